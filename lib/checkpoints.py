@@ -1,0 +1,105 @@
+"""Finding a model's files and identifying them by content, without loading the model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lib.digests import digest, files_digest
+from lib.errors import InputError
+
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
+_MODEL_FILES = ("config.json", "*.index.json", *_WEIGHTS)
+_TOKENIZER_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+    *_VOCABULARIES,
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model and its tokenizer on disk.
+
+    Attributes:
+        label: What pages and tables call the model: its hub name, or its folder's name.
+        key: Changes whenever the weights, the configuration or the tokenizer do.
+    """
+
+    label: str
+    folder: Path
+    tokenizer_folder: Path
+    key: str
+
+
+def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> Checkpoint:
+    """Resolve folders or hub names. The network is used only for files not yet on disk."""
+    folder = _locate(str(model), "model")
+    tokenizer_folder = _locate(str(tokenizer or model), "tokenizer")
+    key = digest(
+        files_digest(folder, _matching(folder, _MODEL_FILES)),
+        files_digest(tokenizer_folder, _matching(tokenizer_folder, _TOKENIZER_FILES)),
+    )
+    label = folder.name if Path(model).expanduser().is_dir() else str(model)
+    return Checkpoint(label, folder, tokenizer_folder, key)
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def _holds(folder: Path, part: str) -> bool:
+    if part == "tokenizer":
+        return bool(_matching(folder, _VOCABULARIES))
+    return (folder / "config.json").is_file() and bool(_matching(folder, _WEIGHTS))
+
+
+def _locate(name: str, part: str) -> Path:
+    local = Path(name).expanduser()
+    if local.is_dir():
+        if _holds(local, part):
+            return local.resolve()
+        if part == "tokenizer":
+            raise InputError(f"{name} holds no tokenizer. Name one with --tokenizer NAME_OR_DIR.")
+        raise InputError(
+            f"{name} holds no config.json with weights beside it. "
+            "Give the folder that save_pretrained wrote."
+        )
+    if local.exists() or local.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise InputError(f"The {part} {name!r} is not a folder. Give a folder or a hub name.")
+    folder = _cached(name, part)
+    if folder is None:
+        _download(name, part)
+        folder = _cached(name, part)
+    if folder is None:
+        raise InputError(f"The hub has no {part} files under {name!r}. Check the name.")
+    return folder
+
+
+def _cached(name: str, part: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for marker in ("config.json", "tokenizer_config.json"):
+        try:
+            found = try_to_load_from_cache(name, marker)
+        except ValueError:  # not a possible hub name
+            return None
+        if isinstance(found, str) and _holds(Path(found).parent, part):
+            return Path(found).parent
+    return None
+
+
+def _download(name: str, part: str) -> None:
+    # Loading is the one way to fetch exactly the files that transformers needs.
+    from lib.families import load_model, load_tokenizer
+
+    try:
+        load_tokenizer(name) if part == "tokenizer" else load_model(name)
+    except InputError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        raise InputError(
+            f"Unknown {part} {name!r}: it is not a folder, and the Hugging Face hub did not "
+            "supply it. Check the spelling and the connection, or give a folder."
+        ) from error

@@ -1,0 +1,144 @@
+"""Diagnostic classifiers on sentence vectors.
+
+A probe is linear, sigmoid, linear, as in SentEval and Jawahar et al. (2019). Integer targets
+are classes; float targets make it a regression, which is right when it rounds to the target.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lib.training import (
+    EVALUATION_BATCH,
+    apply_mlps,
+    check_vectors,
+    count_outputs,
+    mlp_weights,
+    summed_loss,
+    train_stack,
+)
+
+__all__ = ["Probes", "train_probes"]
+
+WEIGHT_DECAYS = (1e-5, 1e-4, 1e-3, 1e-2)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """One trained probe per layer. Call it on vectors for logits, or for the estimate.
+
+    Attributes:
+        hidden_weight: (layers, hidden, width).
+        hidden_bias: (layers, hidden).
+        output_weight: (layers, outputs, hidden); one output means a regression.
+        output_bias: (layers, outputs).
+        weight_decay: (layers,) as chosen on the validation data.
+        validation_accuracy: (layers,).
+    """
+
+    hidden_weight: Tensor
+    hidden_bias: Tensor
+    output_weight: Tensor
+    output_bias: Tensor
+    weight_decay: Tensor
+    validation_accuracy: Tensor
+
+    @property
+    def regression(self) -> bool:
+        return self.output_bias.shape[1] == 1
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        """(sentences, layers, width) to (sentences, layers, outputs)."""
+        weights = (self.hidden_weight, self.hidden_bias, self.output_weight, self.output_bias)
+        here = [weight.to(vectors.device) for weight in weights]
+        return apply_mlps(vectors.float(), here).permute(2, 0, 1)
+
+    def predict(self, vectors: Tensor) -> Tensor:
+        """(sentences, layers): the likeliest class, or the unrounded estimate."""
+        outputs = torch.cat([self(part) for part in vectors.split(EVALUATION_BATCH)])
+        return outputs[..., 0] if self.regression else outputs.argmax(dim=-1)
+
+    def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
+        """(layers,) share of sentences that each probe gets right."""
+        predicted = self.predict(vectors)
+        predicted = predicted.round() if self.regression else predicted
+        return (predicted == targets[:, None]).float().mean(dim=0)
+
+
+def train_probes(
+    vectors: Tensor,
+    targets: Tensor,
+    validation_vectors: Tensor,
+    validation_targets: Tensor,
+    *,
+    seed: int = 0,
+    epochs: int = 200,
+    weight_decays: Sequence[float] = WEIGHT_DECAYS,
+    hidden: int = 50,
+    learning_rate: float = 1e-3,
+    batch_size: int = 64,
+    device: str | torch.device = "cpu",
+) -> Probes:
+    """Train a probe for every layer and weight decay at once, and keep each layer's best.
+
+    The probes share starting weights and batches, both set by the seed, and nothing else: each
+    ends as it would alone. Validation runs every fourth epoch, and a probe stops at its sixth
+    check without improvement. Ties go to the earlier check and the earlier weight decay.
+
+    Args:
+        vectors: (sentences, layers, width), in any precision; batches become float32.
+        targets: (sentences,) class numbers from 0, or floats.
+        weight_decays: Adam's coupled L2 penalties to choose from.
+    """
+    layers, width = check_vectors(vectors, validation_vectors)
+    outputs = count_outputs((len(vectors), targets), (len(validation_vectors), validation_targets))
+    regression = outputs == 1
+    centre, spread = 0.0, 1.0
+    if regression:
+        # Adam moves a weight by about the learning rate per update, so on a small training set
+        # the output could never reach raw targets such as 28.
+        centre, spread = float(targets.mean()), float(targets.std(correction=0)) or 1.0
+        targets = (targets.float() - centre) / spread
+    targets, validation_targets = targets.to(device), validation_targets.to(device)
+
+    decay = torch.tensor(list(weight_decays), dtype=torch.float32).repeat(layers)
+    penalty = decay.to(device)
+    start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, outputs)
+    weights = [torch.stack([weight] * len(decay)).to(device).requires_grad_() for weight in start]
+
+    def backward(rows: Tensor) -> None:
+        summed_loss(apply_mlps(vectors[rows].to(device).float(), weights), targets[rows]).backward()
+        for weight in weights:
+            assert weight.grad is not None
+            weight.grad.view(len(penalty), -1).addcmul_(
+                weight.detach().flatten(1), penalty[:, None]
+            )
+
+    def validate() -> Tensor:
+        parts = validation_vectors.split(EVALUATION_BATCH)
+        scores = torch.cat([apply_mlps(part.to(device).float(), weights) for part in parts], dim=-1)
+        predicted = (scores[:, 0] * spread + centre).round() if regression else scores.argmax(1)
+        return (predicted == validation_targets).float().mean(dim=-1)
+
+    best, accuracy = train_stack(
+        weights,
+        torch.optim.Adam(weights, lr=learning_rate, fused=True),
+        backward,
+        validate,
+        sentences=len(vectors),
+        epochs=epochs,
+        batch_size=batch_size,
+        seed=seed,
+    )
+    chosen = torch.arange(layers) * len(weight_decays) + accuracy.view(layers, -1).argmax(dim=1)
+    hidden_weight, hidden_bias, output_weight, output_bias = (weight[chosen] for weight in best)
+    return Probes(
+        hidden_weight,
+        hidden_bias,
+        output_weight * spread,
+        output_bias * spread + centre,
+        decay[chosen],
+        accuracy[chosen],
+    )

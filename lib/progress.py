@@ -1,0 +1,11 @@
+"""Progress bars, on standard error so that they reach the terminal and stay off the page."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(items: Iterable[Any] | None, doing: str, **options: Any) -> tqdm:
+    """A bar with the time left, shown only once the work has taken a second."""
+    return tqdm(items, f"    {doing}", leave=False, delay=1, mininterval=1, ncols=80, **options)

@@ -1,0 +1,160 @@
+"""Entries on disk, keyed by content, published by atomic rename and checked when read.
+
+An entry is a folder of `values.json`, `tensors.safetensors` and a `manifest.json` with their
+checksums. It holds JSON values, tensors and data frames, nested in dicts and lists; no pickle.
+"""
+
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from lib.digests import checksum, digest
+from lib.errors import InputError
+from lib.paths import cache_folder
+
+FORMAT = 1
+_MANIFEST, _VALUES, _TENSORS = "manifest.json", "values.json", "tensors.safetensors"
+
+logger = logging.getLogger(__name__)
+
+
+class Missing(KeyError):
+    """The entry is absent, or was damaged and has been removed."""
+
+
+class Store:
+    """Entries grouped by kind. Several processes may share one store."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.root = (folder or cache_folder()) / "store"
+        try:
+            for part in ("locks", "incoming"):
+                (self.root / part).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the store in {self.root} ({error.strerror}). "
+                "Set PROBEBOOK_CACHE to a folder that you can write to."
+            ) from error
+
+    def has(self, kind: str, key: str) -> bool:
+        return (self.root / kind / key).is_dir()
+
+    def keys(self, kind: str) -> list[str]:
+        return sorted(path.name for path in (self.root / kind).glob("*") if path.is_dir())
+
+    def lock(self, key: str) -> FileLock:
+        """Hold this while computing an entry, so that no other process repeats the work."""
+        return FileLock(self.root / "locks" / key)
+
+    def write(self, kind: str, key: str, value: Any, *, contents: Any = None) -> None:
+        """Publish `value`. `contents` is a small JSON summary that can be read without it."""
+        tensors: dict[str, Tensor] = {}
+        values = _flatten(value, tensors)
+        target = self.root / kind / key
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
+            draft = Path(scratch) / key
+            draft.mkdir()
+            (draft / _VALUES).write_text(json.dumps(values))
+            save_file(tensors, draft / _TENSORS)
+            files = {name: checksum(draft / name) for name in (_VALUES, _TENSORS)}
+            body = {"format": FORMAT, "key": key, "files": files, "contents": contents}
+            (draft / _MANIFEST).write_text(json.dumps(body | {"checksum": digest(body)}))
+            try:
+                draft.rename(target)
+            except OSError:
+                if not target.is_dir():  # otherwise another process has published the same entry
+                    raise
+
+    def contents(self, kind: str, key: str) -> Any:
+        """The summary given to `write`."""
+        return self._manifest(self.root / kind / key)["contents"]
+
+    def read(self, kind: str, key: str) -> Any:
+        """The stored value, its tensors memory-mapped. Tuples come back as lists."""
+        entry = self.root / kind / key
+        for name, expected in self._manifest(entry)["files"].items():
+            if not (entry / name).is_file() or checksum(entry / name) != expected:
+                raise _discard(entry)
+        return _rebuild(json.loads((entry / _VALUES).read_text()), load_file(entry / _TENSORS))
+
+    def recall(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
+        """The entry, computed first if need be, by one process at a time."""
+        with self.lock(key):
+            with suppress(Missing):
+                return self.read(kind, key)
+            self.write(kind, key, compute())
+            # Reading back makes a first run and a repeat see exactly the same values.
+            return self.read(kind, key)
+
+    def _manifest(self, entry: Path) -> dict[str, Any]:
+        if not entry.is_dir():
+            raise Missing(entry.name)
+        try:
+            body = json.loads((entry / _MANIFEST).read_bytes())
+            sound = body.pop("checksum") == digest(body) and body["key"] == entry.name
+        except (FileNotFoundError, ValueError, KeyError):
+            sound = False
+        if not sound:
+            raise _discard(entry)
+        if body["format"] > FORMAT:
+            raise InputError(
+                f"{entry} was written by a newer Probebook. "
+                "Upgrade, or set PROBEBOOK_CACHE to another folder."
+            )
+        return body
+
+
+def _discard(entry: Path) -> Missing:
+    logger.warning("The store entry %s is damaged and will be computed again.", entry)
+    shutil.rmtree(entry, ignore_errors=True)
+    return Missing(entry.name)
+
+
+def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """JSON for `value`, with its tensors moved into `tensors`. Every dict is a tagged value."""
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        return {"tensor": name}
+    if isinstance(value, pd.DataFrame):
+        return {
+            "frame": [[name, _flatten(_column(column), tensors)] for name, column in value.items()]
+        }
+    if isinstance(value, dict):
+        return {"dict": {name: _flatten(item, tensors) for name, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [_flatten(item, tensors) for item in value]
+    return value
+
+
+def _column(column: pd.Series) -> Tensor | list[Any]:
+    numeric = pd.api.types.is_numeric_dtype(column)
+    return torch.from_numpy(column.to_numpy(copy=True)) if numeric else column.tolist()
+
+
+def _rebuild(value: Any, tensors: dict[str, Tensor]) -> Any:
+    match value:
+        case {"tensor": name}:
+            return tensors[name]
+        case {"frame": columns}:
+            rebuilt = {name: _rebuild(column, tensors) for name, column in columns}
+            return pd.DataFrame(
+                {name: c.numpy() if isinstance(c, Tensor) else c for name, c in rebuilt.items()}
+            )
+        case {"dict": items}:
+            return {name: _rebuild(item, tensors) for name, item in items.items()}
+        case list():
+            return [_rebuild(item, tensors) for item in value]
+    return value

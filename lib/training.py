@@ -1,0 +1,134 @@
+"""What the probes share: seeded starting weights, and SentEval's loop for a stack of probes."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lib.errors import InputError
+
+_CHECK_EVERY = 4  # passes between validation checks
+_PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
+EVALUATION_BATCH = 1024
+
+
+def uniform(generator: torch.Generator, fan_in: int, *shape: int) -> Tensor:
+    """PyTorch's default start for a linear layer's weight or bias, from our own generator."""
+    return torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5, generator=generator)
+
+
+def mlp_weights(generator: torch.Generator, width: int, hidden: int, outputs: int) -> list[Tensor]:
+    """Hidden weight, hidden bias, output weight and output bias, in nn.Linear's layout."""
+    return [
+        uniform(generator, width, hidden, width),
+        uniform(generator, width, hidden),
+        uniform(generator, hidden, outputs, hidden),
+        uniform(generator, hidden, outputs),
+    ]
+
+
+def apply_mlps(vectors: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """Apply a stack of probes, each layer's next to each other, with one product per layer.
+
+    Args:
+        vectors: (sentences, layers, width).
+        weights: As `mlp_weights`, each with a first axis over the probes.
+
+    Returns:
+        (probes, outputs, sentences).
+    """
+    hidden_weight, hidden_bias, output_weight, output_bias = weights
+    sentences, layers, width = vectors.shape
+    hidden = hidden_weight.reshape(layers, -1, width) @ vectors.permute(1, 2, 0)
+    hidden = hidden.view(*hidden_bias.shape, sentences) + hidden_bias[..., None]
+    return torch.baddbmm(output_bias[..., None], output_weight, hidden.sigmoid())
+
+
+def check_vectors(vectors: Tensor, validation_vectors: Tensor) -> tuple[int, int]:
+    """Returns the number of layers and the width."""
+    if vectors.ndim != 3 or vectors.shape[1:] != validation_vectors.shape[1:]:
+        raise InputError(
+            f"Got vectors of shapes {tuple(vectors.shape)} and {tuple(validation_vectors.shape)}. "
+            "Give both as (sentences, layers, width)."
+        )
+    parts = (*vectors.split(EVALUATION_BATCH), *validation_vectors.split(EVALUATION_BATCH))
+    if not all(part.isfinite().all() for part in parts):
+        raise InputError("The vectors hold NaN or infinity. Remove those sentences.")
+    return vectors.shape[1], vectors.shape[2]
+
+
+def count_outputs(*splits: tuple[int, Tensor]) -> int:
+    """Check (sentence count, targets) pairs. Returns the classes, or 1 for float targets."""
+    for sentences, targets in splits:
+        if targets.shape != (sentences,) or not sentences:
+            raise InputError(
+                f"Got {sentences} sentences and targets of shape {tuple(targets.shape)}. "
+                "Give at least one sentence, and one target for each."
+            )
+    targets = torch.cat([targets for _, targets in splits])
+    if targets.is_floating_point():
+        return 1
+    if targets.min() < 0 or len(targets.unique()) < 2:
+        raise InputError("Give at least two classes, numbered from 0.")
+    return int(targets.max()) + 1
+
+
+def summed_loss(outputs: Tensor, targets: Tensor) -> Tensor:
+    """The sum of the probes' mean losses, so that each gets the gradient it would get alone.
+
+    Args:
+        outputs: (probes, outputs, sentences).
+        targets: (sentences,) class numbers for cross-entropy, or floats for squared error.
+    """
+    if targets.is_floating_point():
+        return (outputs[:, 0] - targets).square().mean(dim=-1).sum()
+    expanded = targets.long().expand(len(outputs), -1)
+    return functional.cross_entropy(outputs, expanded, reduction="sum") / len(targets)
+
+
+def train_stack(
+    parameters: Sequence[Tensor],
+    optimizer: torch.optim.Optimizer,
+    backward: Callable[[Tensor], None],
+    validate: Callable[[], Tensor],
+    *,
+    sentences: int,
+    epochs: int,
+    batch_size: int,
+    seed: int,
+) -> tuple[list[Tensor], Tensor]:
+    """Train independent probes side by side, each with its own early stopping.
+
+    Args:
+        parameters: Tensors whose first axis runs over the probes.
+        backward: Fills the gradients for the training rows that it is given.
+        validate: Returns (probes,) validation accuracies.
+
+    Returns:
+        Each probe's parameters at its best check, and its accuracy there, on the CPU.
+    """
+    if epochs < 1:
+        raise InputError("Train for at least one epoch.")
+    best = [parameter.detach().clone() for parameter in parameters]
+    best_accuracy = torch.full((len(best[0]),), -1.0, device=best[0].device)
+    misses = torch.zeros_like(best_accuracy)
+    order = torch.Generator().manual_seed(seed)
+    for epoch in range(1, epochs + 1):
+        for rows in torch.randperm(sentences, generator=order).split(batch_size):
+            optimizer.zero_grad()
+            with torch.enable_grad():
+                backward(rows)
+            optimizer.step()
+        if epoch % _CHECK_EVERY and epoch < epochs:
+            continue
+        with torch.no_grad():
+            accuracy = validate()
+            improved = (accuracy > best_accuracy) & (misses < _PATIENCE)
+            misses += ~improved
+            best_accuracy[improved] = accuracy[improved]
+            for kept, parameter in zip(best, parameters, strict=True):
+                kept[improved] = parameter[improved]
+        if (misses >= _PATIENCE).all():
+            break
+    return [kept.cpu() for kept in best], best_accuracy.cpu()
