@@ -1,0 +1,1 @@
+"""Readers, task builders and the built-in corpus. Internal."""

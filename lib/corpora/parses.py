@@ -1,0 +1,81 @@
+"""Parsed sentences, and the corpus that the task builders draw from."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from lib.corpora.tasks import Example
+
+SHORTEST, LONGEST = 5, 28  # words, punctuation included, as in SentEval
+ROOT = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Parse:
+    """A dependency tree. Every tuple has an item per word.
+
+    Attributes:
+        tags: Universal parts of speech.
+        fine_tags: Language-specific ones; Penn tags in English.
+        features: As in CoNLL-U, such as `Number=Sing|Person=3`.
+        heads: The 0-based index of each word's head, or ROOT.
+        relations: Universal Dependencies labels, or spaCy's.
+    """
+
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+    fine_tags: tuple[str, ...]
+    features: tuple[str, ...]
+    heads: tuple[int, ...]
+    relations: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @property
+    def root(self) -> int:
+        return self.heads.index(ROOT)
+
+    def dependents(self, head: int, *relations: str) -> list[int]:
+        """The words under `head`, or only those with one of the subtype-free relations."""
+        found = [index for index, parent in enumerate(self.heads) if parent == head]
+        return [index for index in found if not relations or self.relation(index) in relations]
+
+    def relation(self, index: int) -> str:
+        """The label without its subtype: `nsubj` for `nsubj:pass`."""
+        return self.relations[index].partition(":")[0]
+
+    def feature(self, index: int, name: str) -> str | None:
+        pairs = (item.partition("=") for item in self.features[index].split("|"))
+        return next((value for key, _, value in pairs if key == name), None)
+
+    def path_to_root(self, index: int) -> list[int]:
+        """The word, its head, and so on up to the root."""
+        path = [index]
+        while self.heads[path[-1]] != ROOT:
+            path.append(self.heads[path[-1]])
+        return path
+
+    def example(self, label: str, *targets: int) -> Example:
+        tags = () if set(self.tags) == {"_"} else self.tags
+        return Example(" ".join(self.words), label, tags, targets)
+
+
+class Corpus:
+    """Distinct sentences of SentEval's lengths; letter case does not make one distinct."""
+
+    def __init__(self, parses: Iterable[Parse]) -> None:
+        self._by_text: dict[str, Parse] = {}
+        for parse in parses:
+            if SHORTEST <= len(parse) <= LONGEST:
+                self._by_text.setdefault(" ".join(parse.words).casefold(), parse)
+        self.parses = list(self._by_text.values())
+
+    def __contains__(self, text: str) -> bool:
+        return text.casefold() in self._by_text
+
+    @cached_property
+    def word_counts(self) -> Counter[str]:
+        """Of lower-cased words."""
+        return Counter(word.lower() for parse in self.parses for word in parse.words)

@@ -1,0 +1,34 @@
+"""Turning a file into lines, however it was saved."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
+
+from lib.errors import InputError
+
+
+def plain_name(path: Path) -> str:
+    """The file's name in lower case, without `.gz`."""
+    return path.name.lower().removesuffix(".gz")
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's contents, unpacked if it is gzipped."""
+    try:
+        data = path.read_bytes()
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path} ({error}). Copy or download it again.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """Lines without their endings. Only CR and LF end a line."""
+    data = read_bytes(path)
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
+    # Files joined with cat carry byte order marks in the middle.
+    return re.split(r"\r*\n|\r", text.replace("\ufeff", ""))

@@ -1,0 +1,131 @@
+"""The ten probing tasks of Conneau et al. (2018), whatever their source."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+TASK_FILES = {
+    "SentLen": "sentence_length.txt",
+    "WC": "word_content.txt",
+    "TreeDepth": "tree_depth.txt",
+    "TopConst": "top_constituents.txt",
+    "BShift": "bigram_shift.txt",
+    "Tense": "past_present.txt",
+    "SubjNum": "subj_number.txt",
+    "ObjNum": "obj_number.txt",
+    "SOMO": "odd_man_out.txt",
+    "CoordInv": "coordination_inversion.txt",
+}
+SPLITS = {"tr": "train", "va": "validation", "te": "test"}
+# Built from dependency trees, where SentEval has constituency trees.
+ANALOGUES = ("TreeDepth", "TopConst")
+
+
+class Sizes(NamedTuple):
+    """Sentences wanted in each split; None means all that there are."""
+
+    train: int | None
+    validation: int | None
+    test: int | None
+
+
+@dataclass(frozen=True)
+class Example:
+    """One labelled sentence, its words joined by single spaces.
+
+    Attributes:
+        tags: Each word's universal part of speech; empty where the source has none.
+        targets: Indices of the words that decide the label, where known.
+    """
+
+    text: str
+    label: str
+    tags: tuple[str, ...] = ()
+    targets: tuple[int, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        return self.text.split(" ")
+
+
+@dataclass(frozen=True, repr=False)
+class Task:
+    """Three splits, each ordered so that its beginning is as balanced as the whole.
+
+    Attributes:
+        built: True if Probebook built it from a corpus, False if it was read from SentEval files.
+        variant: `main`, or the name of the change made to it, such as `regression`.
+    """
+
+    name: str
+    train: tuple[Example, ...]
+    validation: tuple[Example, ...]
+    test: tuple[Example, ...]
+    built: bool
+    variant: str = "main"
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}: {len(self.train)}/{len(self.validation)}/{len(self.test)}>"
+
+    @property
+    def splits(self) -> dict[str, tuple[Example, ...]]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        return self.train + self.validation + self.test
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({example.label for example in self.examples})
+
+    @property
+    def regression(self) -> bool:
+        """Whether the labels are numbers to estimate."""
+        return self.variant == "regression"
+
+    @property
+    def analogue(self) -> bool:
+        return self.built and self.name in ANALOGUES
+
+    @property
+    def majority_share(self) -> float:
+        """Test accuracy of always giving the test split's commonest label."""
+        return float(pd.Series([e.label for e in self.test]).value_counts(normalize=True).max())
+
+    def as_word_counts(self) -> "Task":
+        """The same sentences as a regression on the number of words."""
+        splits: dict[str, Any] = {
+            split: tuple(replace(example, label=str(len(example.words))) for example in examples)
+            for split, examples in self.splits.items()
+        }
+        return replace(self, variant="regression", **splits)
+
+    def table(self) -> pd.DataFrame:
+        """A row per sentence: task, split, label, text, words (a count) and target (as text)."""
+        rows = [
+            (self.name, split, e.label, e.text, len(words), " ".join(words[i] for i in e.targets))
+            for split, examples in self.splits.items()
+            for e in examples
+            for words in [e.words]
+        ]
+        return pd.DataFrame(rows, columns=["task", "split", "label", "text", "words", "target"])
+
+    def to_json(self) -> dict[str, Any]:
+        rows = {
+            split: [(e.text, e.label, " ".join(e.tags), e.targets) for e in examples]
+            for split, examples in self.splits.items()
+        }
+        return {"name": self.name, "built": self.built, "splits": rows}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Task":
+        train, validation, test = (
+            tuple(
+                Example(text, label, tuple(tags.split()), tuple(targets))
+                for text, label, tags, targets in stored["splits"][split]
+            )
+            for split in SPLITS.values()
+        )
+        return cls(stored["name"], train, validation, test, stored["built"])
