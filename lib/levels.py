@@ -1,0 +1,70 @@
+"""Does the order of the tasks' layers follow their linguistic level?"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import kendalltau
+
+LEVEL_NAMES = {1: "surface", 2: "syntactic", 3: "semantic"}
+LEVELS = (
+    dict.fromkeys(["SentLen", "WC"], 1)
+    | dict.fromkeys(["TreeDepth", "TopConst", "BShift"], 2)
+    | dict.fromkeys(["Tense", "SubjNum", "ObjNum", "SOMO", "CoordInv"], 3)
+)
+
+
+def distinct_layers(accuracy: pd.DataFrame) -> pd.Series:
+    """A different layer for each task, so that the product of the accuracies is greatest.
+
+    Args:
+        accuracy: A row per task and a column per layer, with no more tasks than layers.
+    """
+    _, columns = linear_sum_assignment(np.log(accuracy.clip(lower=1e-9)), maximize=True)
+    return pd.Series(accuracy.columns[columns], index=accuracy.index)
+
+
+def level_tests(layers: pd.Series) -> pd.DataFrame:
+    """`level_test` for all the tasks, and again without the surface ones."""
+    deeper = layers[[LEVELS[task] > 1 for task in layers.index]]
+    rows = {"all": level_test(layers), "syntactic and semantic": level_test(deeper)}
+    return pd.DataFrame(rows.values(), index=pd.Index(rows, name="tasks"))
+
+
+def level_test(layers: pd.Series) -> dict[str, float]:
+    """Kendall's tau-b between level and layer, with an exact one-sided permutation test.
+
+    The levels are dealt to whole tasks in every possible way, so all of a task's points keep one
+    level and are never counted as independent.
+
+    Args:
+        layers: Indexed by task, which may repeat.
+
+    Returns:
+        `count`, the number of tasks; `tau`; `p`, the share of deals with a tau at least as high;
+        and `least p`, the lowest that any deal could have given.
+    """
+    codes, tasks = pd.factorize(layers.index)
+    levels = [LEVELS[task] for task in tasks]
+    result = {"count": len(tasks), "tau": np.nan, "p": np.nan, "least p": np.nan}
+    if len(set(levels)) < 2 or layers.nunique() < 2:
+        return result
+
+    def tau(deal: list[int]) -> float:
+        return kendalltau(np.array(deal)[codes], layers).statistic
+
+    observed = tau(levels)
+    null = np.array([tau(deal) for deal in _deals(Counter(levels))])
+    p, least = (float(np.mean(null >= bar - 1e-12)) for bar in (observed, null.max()))
+    return result | {"tau": observed, "p": p, "least p": least}
+
+
+def _deals(remaining: Counter[int]) -> Iterator[list[int]]:
+    """Every distinct ordering of a multiset."""
+    if not remaining:
+        yield []
+    for level in remaining:
+        for rest in _deals(remaining - Counter([level])):
+            yield [level, *rest]

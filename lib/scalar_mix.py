@@ -1,0 +1,125 @@
+"""The scalar mix and cumulative scoring of Tenney et al. (2019), on sentence vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy.special import xlogy
+from torch import Tensor
+
+from lib.training import (
+    EVALUATION_BATCH,
+    apply_mlps,
+    check_vectors,
+    count_outputs,
+    mlp_weights,
+    summed_loss,
+    train_stack,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarMixes:
+    """Probe l reads its own mix of layers 0 to l. The last one is the full scalar mix."""
+
+    parameters: list[Tensor]  # mixing logits, scales, then `mlp_weights`; a row per probe
+
+    @property
+    def weights(self) -> Tensor:
+        """(probes, layers); each row sums to one."""
+        return _weights(self.parameters[0])
+
+    def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
+        """(probes,) for (sentences, layers, width) vectors."""
+        return _accuracy(vectors, targets, self.parameters)
+
+
+def train_scalar_mixes(
+    vectors: Tensor,
+    targets: Tensor,
+    validation_vectors: Tensor,
+    validation_targets: Tensor,
+    *,
+    seed: int = 0,
+    epochs: int = 200,
+    hidden: int = 50,
+    learning_rate: float = 1e-3,
+    mix_learning_rate: float = 1e-3,
+    batch_size: int = 64,
+    device: str | torch.device = "cpu",
+) -> ScalarMixes:
+    """Train all the cumulative probes at once, as `train_probes` does but without weight decay.
+
+    Args:
+        vectors: (sentences, layers, width). Mixing and mean pooling are both linear, so mixing
+            pooled vectors equals pooling mixed tokens.
+        targets: (sentences,) class numbers.
+        mix_learning_rate: For the mixing logits, which Adam moves by about this much an update.
+    """
+    layers, width = check_vectors(vectors, validation_vectors)
+    classes = count_outputs((len(vectors), targets), (len(validation_vectors), validation_targets))
+    start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, classes)
+    start = [torch.zeros(layers), torch.ones(1), *start]
+    parameters = [torch.stack([value] * layers).to(device).requires_grad_() for value in start]
+    groups: list[dict[str, Any]] = [
+        {"params": parameters[:1], "lr": mix_learning_rate},
+        {"params": parameters[1:]},
+    ]
+    targets = targets.to(device)
+    best, _ = train_stack(
+        parameters,
+        torch.optim.Adam(groups, lr=learning_rate, fused=True),
+        lambda rows: summed_loss(_logits(vectors[rows], parameters), targets[rows]).backward(),
+        lambda: _accuracy(validation_vectors, validation_targets, parameters),
+        sentences=len(vectors),
+        epochs=epochs,
+        batch_size=batch_size,
+        seed=seed,
+    )
+    return ScalarMixes(best)
+
+
+def _weights(logits: Tensor) -> Tensor:
+    above = torch.ones_like(logits, dtype=torch.bool).triu(diagonal=1)
+    return logits.masked_fill(above, -torch.inf).softmax(dim=-1)
+
+
+def _logits(vectors: Tensor, parameters: list[Tensor]) -> Tensor:
+    """(probes, classes, sentences)."""
+    mixing, scale, *mlps = parameters
+    mixed = (scale * _weights(mixing)) @ vectors.to(mixing.device).float()
+    return apply_mlps(mixed, mlps)
+
+
+def _accuracy(vectors: Tensor, targets: Tensor, parameters: list[Tensor]) -> Tensor:
+    parts = [_logits(part, parameters).argmax(dim=1) for part in vectors.split(EVALUATION_BATCH)]
+    predicted = torch.cat(parts, dim=1)
+    return (predicted == targets.to(predicted.device)).float().mean(dim=1)
+
+
+def centre_of_gravity(weights: ArrayLike) -> float:
+    """For mixing weights of layers 0, 1, ..."""
+    weights = np.asarray(weights, dtype=float)
+    return float(np.arange(len(weights)) @ weights)
+
+
+def expected_layer(differentials: ArrayLike) -> float:
+    """For differential scores of layers 1, 2, ...; NaN unless they add up to a gain.
+
+    Negative scores count, so the result can lie outside the layers.
+    """
+    differentials = np.asarray(differentials, dtype=float)
+    total = differentials.sum()
+    layers = np.arange(1, len(differentials) + 1)
+    return float(layers @ differentials / total) if total > 1e-6 else np.nan
+
+
+def kl_from_uniform(values: ArrayLike) -> float:
+    """In nats, after clipping at 0 and scaling to sum 1; NaN if no value is positive."""
+    clipped = np.asarray(values, dtype=float).clip(min=0)
+    if not clipped.any():
+        return np.nan
+    shares = clipped / clipped.sum()
+    return float(xlogy(shares, len(shares) * shares).sum())
