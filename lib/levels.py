@@ -1,12 +1,15 @@
 """Does the order of the tasks' layers follow their linguistic level?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import kendalltau
+
+from lib.corpora.tasks import Task
+from lib.markup import listing
 
 LEVEL_NAMES = {1: "surface", 2: "syntactic", 3: "semantic"}
 LEVELS = (
@@ -14,6 +17,18 @@ LEVELS = (
     | dict.fromkeys(["TreeDepth", "TopConst", "BShift"], 2)
     | dict.fromkeys(["Tense", "SubjNum", "ObjNum", "SOMO", "CoordInv"], 3)
 )
+
+
+def titled(task: str) -> str:
+    """Such as `Tense (semantic)`."""
+    return f"{task} ({LEVEL_NAMES[LEVELS[task]]})"
+
+
+def analogue_note(tasks: Iterable[Task]) -> str:
+    """A sentence that names the dependency analogues among the tasks; empty if there are none."""
+    names = [task.name for task in tasks if task.analogue]
+    verb = "is an analogue" if len(names) == 1 else "are analogues"
+    return f"{listing(names)} {verb}, built on dependency trees." if names else ""
 
 
 def distinct_layers(accuracy: pd.DataFrame) -> pd.Series:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from lib.corpora import tagging
 from lib.corpora.inflection import OBJECTS, SUBJECTS
 from lib.corpora.parses import Parse
-from lib.corpora.tasks import Example
+from lib.corpora.tasks import Example, Task
 from lib.digests import digest
+from lib.inversions import shifted_pairs
 from lib.progress import progress
 from lib.store import Store
 
@@ -37,6 +38,17 @@ def annotate(task: str, examples: Sequence[Example]) -> list[Example]:
         replace(example, tags=tuple(tags), targets=example.targets or tuple(targets))
         for example, (tags, targets) in zip(examples, found, strict=True)
     ]
+
+
+def with_expected_targets(task: Task) -> list[Example]:
+    """The test sentences in which we know where a probe ought to look, with those words marked."""
+    if task.name in ("SentLen", "TreeDepth"):
+        return []
+    if task.name == "TopConst":
+        return [replace(example, targets=(0, 1)) for example in task.test]
+    if task.name == "BShift" and not task.built:
+        return [pair.inverted for pair in shifted_pairs(task.test)]
+    return [example for example in annotate(task.name, task.test) if example.targets]
 
 
 def _from_text(task: str, example: Example) -> tuple[int, ...]:

@@ -140,9 +140,8 @@ SEQUELS = [
         tool sharpen and use; tool borrow but break; animal catch and tame;
         animal chase but miss; music compose and sing; music rehearse but forget;
         idea hear and repeat; idea consider but reject; person invite and welcome;
-        person trust but dismiss; furniture assemble and polish; furniture push but abandon""".split(
-        ";"
-    )
+        person trust but dismiss; furniture assemble and polish;
+        furniture push but abandon""".split(";")
 ]
 
 MANNER = """slowly quickly quietly carefully suddenly gladly calmly eagerly proudly gently

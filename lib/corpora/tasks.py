@@ -1,9 +1,12 @@
 """The ten probing tasks of Conneau et al. (2018), whatever their source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from lib.errors import InputError, unknown
 
 TASK_FILES = {
     "SentLen": "sentence_length.txt",
@@ -49,13 +52,23 @@ class Example:
         return self.text.split(" ")
 
 
+def own_example(sentence: str, label: str = "", allowed: Sequence[str] = ("",)) -> Example:
+    """A sentence that a reader gave as a notebook parameter."""
+    if not any(character.isalnum() for character in str(sentence)):
+        raise InputError(f"The example sentence {sentence!r} has no words. Write a sentence.")
+    if label not in allowed:
+        raise unknown("label for the example", str(label), allowed)
+    return Example(" ".join(str(sentence).split()), label)
+
+
 @dataclass(frozen=True, repr=False)
 class Task:
     """Three splits, each ordered so that its beginning is as balanced as the whole.
 
     Attributes:
         built: True if Probebook built it from a corpus, False if it was read from SentEval files.
-        variant: `main`, or the name of the change made to it, such as `regression`.
+        variant: `main`, or the name of the change made to it, such as `uncapped`.
+        regression: Whether the labels are numbers to estimate.
     """
 
     name: str
@@ -64,6 +77,7 @@ class Task:
     test: tuple[Example, ...]
     built: bool
     variant: str = "main"
+    regression: bool = False
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {len(self.train)}/{len(self.validation)}/{len(self.test)}>"
@@ -81,11 +95,6 @@ class Task:
         return sorted({example.label for example in self.examples})
 
     @property
-    def regression(self) -> bool:
-        """Whether the labels are numbers to estimate."""
-        return self.variant == "regression"
-
-    @property
     def analogue(self) -> bool:
         return self.built and self.name in ANALOGUES
 
@@ -94,13 +103,19 @@ class Task:
         """Test accuracy of always giving the test split's commonest label."""
         return float(pd.Series([e.label for e in self.test]).value_counts(normalize=True).max())
 
+    @property
+    def chance_ceiling(self) -> float:
+        """`majority_share` plus two binomial standard errors."""
+        share = self.majority_share
+        return share + 2 * (share * (1 - share) / len(self.test)) ** 0.5
+
     def as_word_counts(self) -> "Task":
         """The same sentences as a regression on the number of words."""
         splits: dict[str, Any] = {
             split: tuple(replace(example, label=str(len(example.words))) for example in examples)
             for split, examples in self.splits.items()
         }
-        return replace(self, variant="regression", **splits)
+        return replace(self, variant="regression", regression=True, **splits)
 
     def table(self) -> pd.DataFrame:
         """A row per sentence: task, split, label, text, words (a count) and target (as text)."""

@@ -1,0 +1,28 @@
+# `probebook build` copies this file, book/ and the executed notebooks into one folder, and
+# compiles that. Paths here are relative to book/.
+title: Probebook
+author: the Probebook developers
+copyright: "2026"
+only_build_toc_files: true
+
+execute:
+  execute_notebooks: "off" # papermill has already run them
+  stderr_output: remove
+
+parse:
+  # No linkify or substitutions: they would act on text that comes from the data.
+  myst_enable_extensions: [dollarmath]
+
+html:
+  home_page_in_navbar: true
+
+sphinx:
+  extra_extensions:
+    - sphinx-mathjax-offline
+  config:
+    nb_render_markdown_format: myst
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
+    myst_heading_anchors: 2
+    smartquotes: false
+    html_show_search_summary: false # summaries are fetched, which file:// forbids

@@ -1,0 +1,32 @@
+format: jb-book
+root: index
+parts:
+  - caption: "Token saliency: Mohebbi et al. 2021"
+    numbered: 1
+    chapters:
+      - file: notebooks/01_data
+      - file: notebooks/02_probes
+      - file: notebooks/03_sentence_length
+      - file: notebooks/04_tense_and_number
+      - file: notebooks/05_word_order
+      - file: notebooks/06_attention_norms
+      - file: notebooks/07_clause_order
+      - file: notebooks/08_control
+  - caption: "GridLoc: Niu et al. 2022"
+    numbered: 1
+    chapters:
+      - file: notebooks/09_best_layers
+      - file: notebooks/10_scalar_mix
+      - file: notebooks/11_gridloc
+      - file: notebooks/12_variance
+      - file: notebooks/13_token_positions
+      - file: notebooks/14_tree_depth
+  # A notebook that is not listed above appears before this last part.
+  - caption: Manual
+    chapters:
+      - file: manual/running
+      - file: manual/data
+      - file: manual/editing
+      - file: manual/library
+      - file: manual/measurements
+      - file: references

@@ -1,0 +1,154 @@
+"""A notebook's link to the book: its settings, its data, its jobs and its page."""
+
+import io
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import HTML, Markdown, display
+from matplotlib.figure import Figure
+
+from lib import markup, plots
+from lib.checkpoints import find_checkpoint
+from lib.corpora.sources import find_source
+from lib.corpora.tasks import TASK_FILES, Task
+from lib.devices import choose_device
+from lib.errors import InputError, Unavailable, unknown
+from lib.experiments import Experiments, describe_model
+from lib.jobs import Runner
+from lib.notices import run_notice
+from lib.paths import PROJECT
+from lib.settings import CHAPTER_VARIABLE, Settings
+from lib.store import Store
+
+
+class Chapter:
+    """Start a chapter, and state its model, data and profile on the page.
+
+    Args:
+        name: The notebook's name without its number; its results go to a folder of that name.
+        parameters: The notebook's variables. Those that are settings are read.
+
+    Attributes:
+        model: What is known of the model: see `ModelFacts`.
+        jobs: Makes the jobs to pass to `run`.
+    """
+
+    def __init__(self, name: str, parameters: Mapping[str, Any]) -> None:
+        # A copied notebook that kept the old name would overwrite that chapter's results.
+        if name != (expected := os.environ.get(CHAPTER_VARIABLE, name)):
+            raise InputError(
+                f"The notebook calls itself {name!r}. Write Chapter({expected!r}, ...)."
+            )
+        self.name = name
+        self.settings = settings = Settings.from_parameters(parameters)
+        self.source = find_source(settings.data)
+        checkpoint = find_checkpoint(settings.model, settings.tokenizer)
+        self._runner = Runner(Store(), choose_device(settings.device))
+        self.model = describe_model(checkpoint, self._runner)
+        self.jobs = Experiments(settings, checkpoint)
+        self._results = Path(settings.out or "_build/alone").expanduser() / "results" / name
+        self._results.mkdir(parents=True, exist_ok=True)
+        for earlier in self._results.glob("*.csv"):
+            earlier.unlink()
+        plots.use_style()
+        self.say(
+            run_notice(checkpoint.label, self.source.label, self.source.kind, settings.profile)
+        )
+
+    def task(self, name: str, *, target_cap: bool | None = None) -> Task:
+        """The task, or a clean end to the chapter if the data lacks it."""
+        return self.tasks(name, target_cap=target_cap)[name]
+
+    def tasks(self, *names: str, target_cap: bool | None = None) -> dict[str, Task]:
+        """Those of the tasks that the data has. The page says why any other is missing."""
+        usual = self.settings.target_cap
+        cap = usual if target_cap is None else target_cap
+        variant = "main" if cap == usual else "capped" if cap else "uncapped"
+        found, reasons = {}, []
+        for name in names:
+            if name in self.settings.tasks:
+                try:
+                    task = self.source.task(name, self.settings.sizes, target_cap=cap)
+                    found[name] = replace(task, variant=variant)
+                except Unavailable as reason:
+                    reasons.append(str(reason))
+        if left_out := [name for name in names if name not in self.settings.tasks]:
+            reasons.append(f"This run's list of tasks leaves out {markup.listing(left_out)}.")
+        if not found:
+            self.stop(" ".join(reasons))
+        if reasons:
+            self.note(" ".join(reasons))
+        return found
+
+    def prefer(self, name: str, found: Mapping[str, Task]) -> Task:
+        """The task that a parameter names, or a stand-in if the data lacks it."""
+        if name not in TASK_FILES:
+            raise unknown("task", str(name), TASK_FILES)
+        if name not in found:
+            self.say(f"This run has no {name}, so {next(iter(found))} takes its place below.")
+        return found.get(name) or next(iter(found.values()))
+
+    def run(self, *jobs: Any) -> Any:
+        """The results of jobs, which may be nested in lists and dicts; several give a list."""
+        results = self._runner.run(jobs)
+        return results[0] if len(jobs) == 1 else results
+
+    def published(self, name: str) -> pd.DataFrame:
+        """A table from book/published."""
+        return pd.read_csv(PROJECT / "book" / "published" / f"{name}.csv")
+
+    def save(self, name: str, data: pd.DataFrame) -> str:
+        """Write a tidy table to the chapter's results, and return its link from the page."""
+        tidy = data.reset_index() if any(data.index.names) else data.copy()
+        if "model" not in tidy:
+            tidy.insert(0, "model", self.model.label)
+        markup.write_csv(tidy, self._results / f"{name}.csv")
+        return f"../results/{self.name}/{name}.csv"
+
+    def figure(self, figure: Figure, name: str, data: pd.DataFrame, caption: str) -> None:
+        """Show a figure, with a link to the table behind it. The caption is plain text."""
+        self.diagram(figure, caption, self.save(name, data))
+
+    def diagram(self, figure: Figure, caption: str, link: str | None = None) -> None:
+        """Show a figure that may have no data behind it."""
+        image = io.BytesIO()
+        figure.savefig(image, format="png", metadata={"Software": None})
+        plt.close(figure)
+        bundle = {"image/png": image.getvalue(), "text/plain": caption}
+        size = {"width": round(figure.get_figwidth() * 96)}
+        display(bundle, raw=True, metadata={"image/png": size, "probebook": {"alt": caption}})
+        display(HTML(markup.caption(caption, link)))
+
+    def table(
+        self, shown: pd.DataFrame, name: str, data: pd.DataFrame, caption: str, *, digits: int = 2
+    ) -> None:
+        """Show a table, with a link to the tidy `data` behind it."""
+        display(HTML(markup.table(shown, digits)))
+        display(HTML(markup.caption(caption, self.save(name, data))))
+
+    def say(self, *sentences: str) -> None:
+        """Show computed Markdown. Pass any text from the data through `markup.code`."""
+        display(Markdown(" ".join(sentences)))
+
+    def note(self, reason: str) -> None:
+        """Say in plain text why a part of the analysis is missing."""
+        self.say(markup.callout("Not shown.", markup.plain(reason), "warning"))
+
+    def answer(self, *sentences: str) -> None:
+        """The chapter's computed answer, in Markdown. The front page repeats it."""
+        text = " ".join(sentences)
+        box = Markdown(markup.callout("Answer.", text, "answer"))
+        display(box, metadata={"probebook": {"answer": text}})
+
+    def stop(self, reason: str) -> NoReturn:
+        """End the notebook without an error. The reason replaces the rest of the page."""
+        box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason), "warning"))
+        display(box, metadata={"probebook": {"stopped": reason}})
+        warnings.filterwarnings("ignore", message="To exit: use")
+        raise SystemExit(0)  # the one exception that papermill counts as success

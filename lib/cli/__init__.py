@@ -1,0 +1,1 @@
+"""The command line: running notebooks and rendering the book. Internal."""

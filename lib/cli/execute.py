@@ -1,0 +1,98 @@
+"""Running one notebook with papermill, in a kernel that is sure to be this installation's."""
+
+import logging
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpec
+from nbclient.exceptions import DeadKernelError
+from papermill.exceptions import PapermillExecutionError
+
+from lib.cli.notebooks import Notebook
+from lib.errors import BuildError, InputError
+from lib.paths import PACKAGE
+from lib.settings import CHAPTER_VARIABLE
+
+# Importing lib before the kernel starts means that no other `lib` can take its place.
+_LAUNCH = (
+    f"import sys; sys.path.insert(0, {str(PACKAGE.parent)!r}); import lib; del sys.path[0]; "
+    "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
+)
+
+
+class _OwnKernel(AsyncKernelManager):
+    """Ignores the installed kernelspecs, any of which may point at another Python."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        options = ["-f", "{connection_file}", "--log-level=ERROR", "--HistoryManager.enabled=False"]
+        return KernelSpec(argv=[sys.executable, "-P", "-c", _LAUNCH, *options], language="python")
+
+
+def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
+    """Write the executed notebook to `target`, whether or not it succeeds."""
+    try:
+        _papermill(nbformat.read(notebook.path, as_version=4), notebook, parameters, target)
+    except PapermillExecutionError as error:
+        raise BuildError(
+            f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
+            f"{_uncoloured(error.evalue)}\nThe traceback is in {target}. "
+            "The HTML was left as it was."
+        ) from error
+    except DeadKernelError as error:
+        raise BuildError(
+            f"The kernel died in the chapter {notebook.name}, perhaps for lack of memory. "
+            f"The notebook so far is {target}. The HTML was left as it was."
+        ) from error
+
+
+def check_parameters(notebook: Notebook, parameters: Mapping[str, Any]) -> None:
+    """Run the cells before the jobs, where a chapter reads its own parameters."""
+    opening = nbformat.read(notebook.path, as_version=4)
+    tagged = (i for i, cell in enumerate(opening.cells) if "jobs" in cell.metadata.get("tags", []))
+    opening.cells = opening.cells[: next(tagged, 0)]
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            _papermill(opening, notebook, {**parameters, "out": scratch}, Path(scratch) / "x.ipynb")
+        except (PapermillExecutionError, DeadKernelError):
+            return  # not the input's fault; the real run reports it and keeps the notebook
+
+
+def _papermill(
+    source: nbformat.NotebookNode, notebook: Notebook, parameters: Mapping[str, Any], target: Path
+) -> None:
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    for cell in source.cells:  # outputs from an editing session must not outlive an early stop
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    os.environ[CHAPTER_VARIABLE] = notebook.name
+    try:
+        papermill.execute_notebook(
+            source,
+            str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats its paths
+            {name: value for name, value in parameters.items() if name in notebook.defaults},
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=_OwnKernel,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+        )
+    except PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(f"In the chapter {notebook.name}: {error.evalue}") from error
+        raise
+    finally:
+        del os.environ[CHAPTER_VARIABLE]
+
+
+def _uncoloured(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)

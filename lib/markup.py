@@ -1,0 +1,64 @@
+"""Writing computed text so that data in it stays data: in Markdown, HTML and CSV."""
+
+import html
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+# A spreadsheet would run a cell that starts so, unless it is a lone sign or a plain number.
+_FORMULA = re.compile(r"(?![-+][\d.]+$)[=+\-@\t\r].", re.DOTALL)
+
+
+def code(text: object) -> str:
+    """A Markdown code span that shows `text` as typed."""
+    text = " ".join(str(text).split())
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text or ' '}{fence}"
+
+
+def plain(text: object) -> str:
+    """Markdown that shows `text` as typed, in the running font."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
+
+
+def listing(items: Iterable[object], empty: str = "none", *, joint: str = "and") -> str:
+    """`a`, `a and b`, or `a, b and c`."""
+    *most, last = [str(item) for item in items] or [empty]
+    return f"{', '.join(most)} {joint} {last}" if most else last
+
+
+def number(value: float, form: str = "z.2f") -> str:
+    """A formatted number; `undefined` for NaN."""
+    return "undefined" if pd.isna(value) else format(value, form)
+
+
+def callout(title: str, body: str, kind: str = "note") -> str:
+    """A box on the page, and a bold lead-in in Jupyter, from the same Markdown."""
+    return f'<div class="callout callout-{kind}">\n\n**{title}** {body}\n\n</div>'
+
+
+def caption(text: str, link: str | None) -> str:
+    """HTML for plain text whose first sentence is its label, with a link to the data."""
+    label, stop, rest = map(html.escape, text.partition(". "))
+    data = f' <a href="{html.escape(link)}">CSV</a>' if link else ""
+    return f'<p class="result-caption mathjax_ignore"><b>{label}{stop}</b>{rest}{data}</p>'
+
+
+def table(frame: pd.DataFrame, digits: int) -> str:
+    body = frame.to_html(
+        float_format=lambda value: f"{value:z.{digits}f}", na_rep="–", border=0, escape=True
+    )
+    return f'<div class="result-table mathjax_ignore">{body}</div>'
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def defuse(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    safe = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(defuse))
+    safe.to_csv(path, index=False, float_format="%.6g", lineterminator="\n")

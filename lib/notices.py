@@ -1,0 +1,20 @@
+"""What every computed page says about the run that it comes from."""
+
+from lib import markup
+
+
+def run_notice(model: str, data: str, kind: str, profile: str) -> str:
+    """Markdown that names the model, data and profile, and says what they can show."""
+    facts = f"Model {markup.code(model)}, data {markup.code(data)}, profile {markup.code(profile)}."
+    if kind == "builtin":
+        limits = (
+            "The built-in corpus is written by a small grammar, so this page demonstrates the "
+            "method and is no evidence about the papers."
+        )
+    elif kind == "senteval":
+        limits = "The tasks are read from SentEval files."
+    else:
+        limits = "The tasks are rebuilt from this corpus; the papers used SentEval's own files."
+    if kind != "builtin" and profile in ("smoke", "quick"):
+        limits += " This profile is a small trial: expect noise."
+    return markup.callout("This run.", f"{facts} {limits}")

@@ -1,0 +1,197 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Can the tasks be trusted?
+#
+# A *probing task* is a set of sentences, each labelled with one linguistic property. If a small
+# classifier can read the label from a model's vectors, we say that the vectors carry the property.
+# That inference fails when the label can be had by a short cut: a lopsided class, a telltale
+# length, or a test sentence that was also in training. So before any model runs, we look for short
+# cuts.
+#
+# Both papers use the ten SentEval tasks of Conneau et al. (2018).
+#
+# | Level | Task | The question | Example |
+# |---|---|---|---|
+# | surface | SentLen | How many words, punctuation included? | *The kettle sang .* has four |
+# | surface | WC | Which word from a fixed list is here? | *She lit the **lantern** .* |
+# | syntactic | TreeDepth | How deep is the parse tree? | each nested phrase adds depth |
+# | syntactic | TopConst | Which phrases top the tree? | adverb, subject, verb phrase |
+# | syntactic | BShift | Were two neighbours swapped? | *She lit **lantern the** .* |
+# | semantic | Tense | Is the main verb past or present? | *She **lit** the lantern .* |
+# | semantic | SubjNum | Is the subject plural? | *The **sailors** lit it .* |
+# | semantic | ObjNum | Is the object plural? | *She lit the **lanterns** .* |
+# | semantic | SOMO | Was a noun or verb replaced? | *She lit the **opinion** .* |
+# | semantic | CoordInv | Were two clauses exchanged? | *It went out and she lit it .* |
+#
+# The tasks are read from SentEval's files or built from a corpus, by the rules in
+# [Data sources](../manual/data.md). When they are built, TreeDepth and TopConst are only
+# *analogues*: they use the dependency tree, where SentEval uses a constituency tree.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+
+# %%
+import pandas as pd
+import seaborn as sns
+
+from lib import plots
+from lib.chapter import Chapter
+from lib.corpora import tagging
+from lib.corpora.annotation import annotate
+from lib.corpora.tasks import TASK_FILES
+from lib.markup import code, listing
+
+chapter = Chapter("data", globals())
+found = chapter.tasks(*TASK_FILES)
+sentences = pd.concat([task.table() for task in found.values()], ignore_index=True)
+
+# %% [markdown]
+# ## Size and balance
+#
+# With equal classes, guessing scores one over the number of classes. The last column gives the
+# largest class in any split as a multiple of an equal share, so 1.00 is perfect balance.
+
+# %%
+by_task = sentences.groupby("task", sort=False)
+shares = sentences.groupby(["task", "split"])["label"].value_counts(normalize=True)
+
+sizes = pd.crosstab(sentences["task"], sentences["split"]).loc[list(found)]
+sizes = sizes[["train", "validation", "test"]].rename_axis(columns=None)
+sizes["classes"] = by_task["label"].nunique()
+sizes["imbalance"] = shares.groupby("task").max() * sizes["classes"]
+
+# %% tags=["hide-input"]
+marked = sizes.rename(index={name: f"{name} (analogue)" for name in found if found[name].analogue})
+chapter.table(marked.rename_axis(None), "sizes", sizes, "Sizes. Sentences in each split.")
+
+# %% [markdown]
+# ## Does length give the label away?
+#
+# Length is easy to read from any model's vectors, so it must not stand in for another property.
+# First the lengths themselves.
+
+# %%
+figure, axes = plots.panels(found, columns=5, height=1.5, sharex=True, sharey=True)
+for ax, (_, rows) in zip(axes, by_task, strict=True):
+    sns.histplot(rows, x="words", discrete=True, stat="percent", linewidth=0, alpha=1, ax=ax)
+plots.axis_labels(figure, "words in the sentence", "% of sentences")
+
+lengths = sentences.value_counts(["task", "words"], sort=False).reset_index()
+chapter.figure(figure, "lengths", lengths, "Lengths. All three splits of each task.")
+
+# %% [markdown]
+# Now a classifier that sees nothing but the length. It answers with the label that was commonest
+# among training sentences of that length.
+
+
+# %%
+def length_only_accuracy(rows):
+    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
+    guess = train.groupby("words")["label"].agg(lambda labels: labels.mode()[0])
+    return (test["words"].map(guess) == test["label"]).mean()
+
+
+checks = pd.DataFrame({"commonest label": {name: found[name].majority_share for name in found}})
+checks["length only"] = by_task.apply(length_only_accuracy)
+
+# %% [markdown]
+# ## Does the test split repeat the training split?
+#
+# We count repeated sentences, ignoring letter case, and those that lie in more than one split. In
+# Tense, SubjNum and ObjNum, a probe could also memorise that *lanterns* is plural, and in SOMO that
+# some word is always the intruder. So no *target form*, the word that decides the label, may serve
+# in two splits. SentEval's files do not mark their targets, which leaves that column empty.
+
+
+# %%
+def in_several_splits(rows, column):
+    return (rows.groupby(rows[column].str.casefold())["split"].nunique() > 1).sum()
+
+
+checks["repeats"] = by_task["text"].agg(lambda texts: texts.str.casefold().duplicated().sum())
+checks["shared sentences"] = by_task.apply(in_several_splits, "text")
+targeted = sentences.query("task in ['Tense', 'SubjNum', 'ObjNum', 'SOMO'] and target != ''")
+shared = {name: in_several_splits(rows, "target") for name, rows in targeted.groupby("task")}
+checks["shared targets"] = pd.Series(shared, dtype=float)
+
+# %% tags=["hide-input"]
+shown = checks.assign(**{"shared targets": [shared.get(name, "–") for name in checks.index]})
+caption = "Short cuts. Test accuracy without a model, and counts of what the splits share."
+chapter.table(shown, "short_cuts", checks.rename_axis("task"), caption)
+
+# %% tags=["hide-input"]
+others = [name for name in found if name != "SentLen"]
+by_length = [name for name in others if checks["length only"][name] > found[name].chance_ceiling]
+leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
+chapter.answer(
+    f"The data yields {len(found)} of the ten tasks, and no class is more than",
+    f"{sizes['imbalance'].max():.2f} times its equal share.",
+    f"The splits share sentences or known targets in {listing(leaking)}."
+    if leaking
+    else "The splits share no sentence and no known target form.",
+    "SentLen aside, length alone beats the commonest label by more than two standard errors in",
+    f"{listing(by_length)}; read those accuracies against the length-only score."
+    if by_length
+    else "no task.",
+)
+
+# %% [markdown]
+# ## Names labelled plural (Appendix A.3)
+#
+# Mohebbi et al. leave SubjNum out of their study. They report that the official file often labels a
+# sentence plural when its subject is a name that ends in *s*, and they give five examples but no
+# rate. Built tasks take common nouns only, so the fault can be measured only on SentEval's own
+# file.
+
+# %%
+official = chapter.source.whole_file("SubjNum") if "SubjNum" in found else None
+if official is None:
+    chapter.stop("Appendix A.3 is about SentEval's own SubjNum file, which this run does not use.")
+
+# %% [markdown]
+# A first screen needs no parser. It takes the plural-labelled sentences that open with a
+# capitalised word in *s* which the file never has in lower case. That catches names, but also rare
+# true plurals. With spaCy, a second screen takes those whose main subject is a proper noun in *s*.
+# That one still lets in true plurals such as *the Romans*. We list the words, so that you can
+# judge.
+
+# %%
+lower_case = {word for example in official.examples for word in example.words if word.islower()}
+suspects = []
+for split, examples in official.splits.items():
+    for example in annotate("SubjNum", [e for e in examples if e.label == "NNS"][:10_000]):
+        first = example.words[0]
+        opener = first if first.istitle() and first.lower() not in lower_case else ""
+        names = [example.words[i] for i in example.targets if example.tags[i] == "PROPN"]
+        suspects.append((split, opener, "".join(names)))
+suspects = pd.DataFrame(suspects, columns=["split", "opening word", "proper subject"])
+
+# %% tags=["hide-input"]
+screens = ["opening word", "proper subject"][: 2 if tagging.parser_version() else 1]
+flagged = suspects[screens].apply(lambda words: words.str.endswith("s"))
+rates = 100 * flagged.groupby(suspects["split"], sort=False).mean().add_suffix(", %")
+rates.insert(0, "labelled plural", suspects["split"].value_counts())
+caption = "Suspect plurals. Of up to 10,000 plural-labelled sentences a split, the share flagged."
+chapter.table(rates.rename_axis(None), "suspect_plurals", rates, caption, digits=1)
+for screen in screens:
+    commonest = suspects.loc[flagged[screen], screen].value_counts().index[:12]
+    chapter.say(f"Flagged most often as the {screen}: {listing(map(code, commonest))}.")
+if len(screens) == 1:
+    chapter.note(f"The second screen needs a parser. {tagging.HOW_TO_INSTALL}")

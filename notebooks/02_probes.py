@@ -1,0 +1,181 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # How well can each layer be read?
+#
+# Mohebbi et al. (2021) start where most probing studies end: with one accuracy per task and layer.
+# Their aim is to explain those numbers by the tokens behind them. This chapter sets up the three
+# tools that the next six use (a sentence vector, a probe and a saliency score) and measures the
+# accuracies. It covers the paper's Section 3 and Appendix A.1.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+example_sentence = "The old miller sharpened his scythes before dawn ."
+example_tense = "PAST"  # PAST or PRES
+
+# %%
+import pandas as pd
+
+from lib import plots, summaries
+from lib.chapter import Chapter
+from lib.corpora.tasks import own_example
+from lib.markup import code, listing
+
+chapter = Chapter("probes", globals())
+found = chapter.tasks("SentLen", "BShift", "Tense", "ObjNum", "CoordInv")
+if "SentLen" in found:
+    found["SentLen"] = found["SentLen"].as_word_counts()
+example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
+
+# %% [markdown]
+# ## From tokens to a sentence vector
+#
+# A transformer splits a sentence into *tokens*: whole words, pieces of rarer words, and special
+# markers. BERT puts `[CLS]` before the sentence and `[SEP]` after it. Each layer $\ell$ gives token
+# $i$ a vector $h_i^\ell$. Layer 0 is the embedding output, and layer $\ell$ the output of block
+# $\ell$. The paper averages the $n$ tokens that follow `[CLS]`:
+#
+# $$\bar h^\ell = \frac{1}{n} \sum_{i=1}^{n} h_i^\ell$$ (mean-pooling)
+#
+# Earlier work took the `[CLS]` vector instead. We try both. A model without such a token lends its
+# last one, which in a decoder is the only token that has seen the whole sentence.
+#
+# ## The probe
+#
+# The model stays frozen. For each layer we train a separate small classifier, the *probe*, with 50
+# hidden units and the logistic function $\sigma$:
+#
+# $$p^\ell = \operatorname{softmax}\big(W_2\, \sigma(W_1 \bar h^\ell + b_1) + b_2\big)$$ (probe)
+#
+# It learns with Adam at $10^{-3}$ on batches of 64. The validation split chooses when to stop, and
+# one of four weight decays from $10^{-5}$ to $10^{-2}$. A seed sets the starting weights and the
+# order of the batches.
+#
+# SentLen is treated apart. Its probe has one output, an estimate of the number of words, and is
+# right when that rounds to the true count. The paper names no loss; we use squared error on
+# standardised counts.
+#
+# ## Saliency
+#
+# Which tokens does a probe rely on? The simplest answer (Li et al. 2016; the paper's Equations 1
+# and 2) differentiates the score $y_c$ of class $c$ by each of a token's $d$ coordinates, and
+# averages the sizes:
+#
+# $$w_c(h[k]) = \frac{\partial y_c}{\partial h[k]}, \qquad
+# \text{score}_c(h) = \frac{1}{d} \sum_{k=1}^{d} \big|w_c(h[k])\big|$$ (sensitivity)
+#
+# That cannot work here: by {eq}`mean-pooling`, every token has the same gradient. The paper's
+# Equation 3 therefore multiplies the gradient by the token's own vector:
+#
+# $$s_i^\ell = \frac{\partial p_c^\ell}{\partial \bar h^\ell} \cdot h_i^\ell$$ (saliency)
+#
+# Here $p_c$ is the *probability* of the correct class, or the estimate for SentLen. A positive
+# score means that the token pushes the probe towards the right answer. `[CLS]` is outside the mean,
+# and scores 0.
+#
+# ## Accuracy
+#
+# We ask for the probes of every task, pooling and seed, and for the saliency of one sentence.
+# Whatever the store already holds is not computed again.
+
+# %% tags=["jobs"]
+poolings = ["mean", chapter.model.summary_pooling]
+accuracies, example_scores = chapter.run(
+    [chapter.jobs.accuracy(task, pooling) for task in found.values() for pooling in poolings],
+    chapter.jobs.saliency(found["Tense"], [example]) if "Tense" in found else None,
+)
+accuracy = pd.concat(accuracies, ignore_index=True)
+
+# %%
+published = chapter.published("mohebbi2021_tableA1").set_index("task")
+by_run = accuracy.groupby(["task", "pooling"])
+figure, axes = plots.panels(found, columns=3, sharex=True, sharey=True)
+for ax, (name, task) in zip(axes, found.items(), strict=True):
+    mean, single = (by_run.get_group((name, pooling)) for pooling in poolings)
+    plots.curve(ax, single, "accuracy", color=plots.ORANGE, label=chapter.model.summary_token)
+    plots.accuracy(ax, mean, published.loc[[name]], task.majority_share, label="mean")
+plots.legend(figure)
+plots.axis_labels(figure, "layer", "test accuracy")
+
+# %% tags=["hide-input"]
+caption = (
+    f"Accuracy by layer. Lines are means over {chapter.settings.seeds} seeds, and bands their"
+    " range. The published curves are for mean pooling, BERT-base and 100,000 training sentences."
+)
+chapter.figure(figure, "accuracy", accuracy, caption)
+
+# %% [markdown]
+# The paper's Table A.1 holds the mean-pooled numbers. Its Table A.2 subtracts the `[CLS]` ones.
+
+# %%
+means = accuracy.query("layer > 0").pivot_table("accuracy", "layer", ["pooling", "task"])
+mean_pooled = means["mean"][list(found)]
+gain = mean_pooled - means[chapter.model.summary_pooling][list(found)]
+
+
+# %% tags=["hide-input"]
+def beside_published(ours, table, column, name, caption):
+    theirs = chapter.published(table).pivot_table(column, "layer", "task")
+    both = pd.concat({"ours": ours, "paper": theirs}, axis=1, names=["source"])
+    both = both.swaplevel(axis=1)[[(task, side) for task in found for side in ("ours", "paper")]]
+    tidy = both.stack(["task", "source"]).dropna().rename(column).reset_index()
+    chapter.table(both.rename_axis(index=None, columns=[None, "layer"]), name, tidy, caption)
+
+
+caption = "Table A.1. Test accuracy with mean pooling, averaged over seeds."
+beside_published(mean_pooled, "mohebbi2021_tableA1", "accuracy", "table_a1", caption)
+
+# %% tags=["hide-input"]
+caption = f"Table A.2. Mean-pooled minus {chapter.model.summary_token} accuracy."
+beside_published(gain, "mohebbi2021_tableA2", "mean_minus_cls_accuracy", "table_a2", caption)
+
+# %% tags=["hide-input"]
+peaks = [f"{t} {mean_pooled[t].max():.2f} at layer {mean_pooled[t].idxmax()}" for t in found]
+gains = [f"{task} {value:+z.2f}" for task, value in gain.mean().items()]
+chapter.answer(
+    f"With mean pooling, test accuracy peaks as follows: {listing(peaks)}.",
+    f"Averaged over the layers, mean pooling differs from the {code(chapter.model.summary_token)}",
+    f"vector by: {listing(gains)}.",
+)
+
+# %% [markdown]
+# **What the paper found.** Length is read best at the bottom of BERT (0.91 at layer 1, 0.44 at
+# layer 12). Word order and clause order need the upper half, and tense and number can be read at
+# every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions are the top
+# layers of CoordInv and, by 0.01, Tense at layer 6.
+#
+# ## Saliency in one sentence
+#
+# Here is {eq}`saliency` for the Tense probes and a sentence of our own. The parameters
+# `example_sentence` and `example_tense` set another.
+
+# %%
+if example_scores is None:
+    chapter.stop("The example needs the Tense task.")
+scores = example_scores.groupby(["position", "token"]).mean()
+relative = scores / scores.abs().max()
+
+# %% tags=["hide-input"]
+figure, (ax,) = plots.panels([""], height=3)
+image = plots.token_map(ax, relative, scores.index.get_level_values("token"), **plots.SIGNED)
+figure.colorbar(image, label="saliency, relative to the layer's largest")
+caption = f"Saliency for the label {example.label}. Mean over seeds; red supports the label."
+chapter.figure(figure, "example_saliency", summaries.tidy(relative, "saliency"), caption)

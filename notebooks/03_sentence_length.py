@@ -1,0 +1,193 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which tokens know the sentence's length?
+#
+# BERT adds a position embedding to every token at its input. The mean of those embeddings depends
+# on how many there are, so at the bottom of the model length is easy to read. Higher up, position
+# fades. Section 4 of Mohebbi et al. (2021) asks which tokens hold on to it.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+tsne_points = None
+
+# %%
+import pandas as pd
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
+
+from lib import plots, summaries
+from lib.chapter import Chapter
+from lib.markup import code, listing
+
+chapter = Chapter("sentence_length", globals())
+task = chapter.task("SentLen").as_word_counts()
+layers = chapter.model.layers
+
+# %% [markdown]
+# The probe is the regression of the [last chapter](02_probes.ipynb). Besides its accuracy and
+# saliency, we sample the vectors of four frequent tokens: two that end a sentence (the closing
+# marker and the full stop) and two that can stand anywhere.
+
+# %% tags=["jobs"]
+kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
+sample_job = chapter.jobs.token_sample(task.test, kinds)
+accuracy, scores, sample, embedding = chapter.run(
+    chapter.jobs.accuracy(task),
+    chapter.jobs.saliency(task),
+    sample_job,
+    chapter.jobs.tsne(sample_job, layers),
+)
+
+# %% [markdown]
+# ## Accuracy
+#
+# An estimate counts only if it rounds to the exact number of words, which is a hard test. The mean
+# error, on the right, shows how far off the probe is.
+
+# %% tags=["hide-input"]
+figure, (left, right) = plots.panels(["Exactly right", "Mean error"], height=2.6)
+published = chapter.published("mohebbi2021_tableA1").query("task == 'SentLen'")
+plots.accuracy(left, accuracy, published, task.majority_share)
+plots.curve(right, accuracy, "mean_absolute_error")
+curves = chapter.published("mohebbi2021_curves")
+plots.published(right, curves.query("quantity == 'mean_absolute_error'"), "value")
+right.set(ylabel="words", ylim=(0, None))
+plots.legend(figure)
+caption = (
+    "Length by layer. Bands span the seeds. The published errors are from the authors' notebooks,"
+    " not the paper."
+)
+chapter.figure(figure, "accuracy", accuracy, caption)
+
+# %% [markdown]
+# ## The most salient tokens
+#
+# A token can raise the estimate or lower it, and either is a contribution, so we take the size of
+# the saliency. For each token type $t$ with occurrences $O_t$ in the test split,
+#
+# $$S_t^\ell = \frac{1}{|O_t|} \sum_{i \in O_t} \big|s_i^\ell\big|,$$ (type-saliency)
+#
+# averaged over the seeds and divided by the layer's largest value. Rare types would win by luck.
+# The paper keeps those with more than 128 occurrences in 10,000 sentences; we keep the same share,
+# and ask for at least ten.
+
+# %%
+top = summaries.top_tokens(scores.abs(), task)
+figure = plots.top_tokens(top, chapter.model.like(1, 4, 7, 10, 12))
+chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient tokens for length.")
+
+# %% tags=["hide-input"]
+chapter.figure(plots.top_tokens(top), "top_tokens", top, "Figure A.2. The same for every layer.")
+
+# %% tags=["hide-input"]
+final_tokens = scores.query("role == 'closing' or text == '.'").index.unique("token")
+leaders = top.query("rank == 1").set_index("layer")["token"]
+upper = [layer for layer in layers if layer > chapter.model.depth / 2]
+led = leaders.isin(final_tokens)
+by_layer = accuracy.groupby("layer")["accuracy"].mean()
+chapter.answer(
+    f"The probe finds the exact length of {by_layer[1]:.0%} of sentences at layer 1 and of",
+    f"{by_layer[layers[-1]]:.0%} at layer {layers[-1]}. A sentence-final token",
+    f"({listing(map(code, final_tokens), joint='or')}) is the most salient in",
+    f"{led[upper].sum()} of the upper {len(upper)} layers, and in {led.drop(upper).sum()} of the",
+    f"lower {len(layers) - len(upper)}.",
+)
+
+# %% [markdown]
+# **What the paper found.** Accuracy falls from 0.91 to 0.44, and in the upper layers `[SEP]` and
+# the full stop are the main contributors. One of them leads in layers 8, 9, 10 and 12, though in
+# layer 11 neither is among the top four.
+#
+# ## Where position survives
+#
+# If final tokens keep their position, their vectors should be arranged by it. t-SNE draws vectors
+# in a plane so that close ones stay close. Each panel is a separate fit, and only neighbourhoods
+# mean anything in it. A smooth run of colour within one token's cluster shows that position is
+# encoded.
+
+# %%
+if embedding.empty:
+    chapter.stop("The test split has too few of the four tokens to draw.")
+
+
+# %% tags=["hide-input"]
+def draw(shown, **options):
+    figure, axes = plots.layer_panels(shown, **options)
+    scale = {"vmin": 0, "vmax": embedding["position"].max(), "cmap": "viridis_r"}
+    for ax, layer in zip(axes, shown, strict=True):
+        groups = embedding[embedding["layer"] == layer].groupby("token", sort=False)
+        for marker, (token, rows) in zip("os^D", groups, strict=False):
+            dots = ax.scatter(rows["x"], rows["y"], 7, rows["position"], marker=marker, **scale)
+            plots.name_cluster(ax, rows, token)
+        ax.set(xticks=[], yticks=[])
+    figure.colorbar(dots, ax=axes, label="position in the sentence", aspect=8 * len(shown) ** 0.6)
+    plots.axis_labels(figure, "t-SNE 1", "t-SNE 2")
+    return figure
+
+
+caption = "Figure 2. Four tokens' vectors, each cluster named at its centre."
+chapter.figure(
+    draw(chapter.model.like(1, 4, 8, 12), columns=2, height=2.7), "tsne", embedding, caption
+)
+
+# %% tags=["hide-input"]
+chapter.figure(draw(layers, height=1.8), "tsne", embedding, "Figure A.1. The same for every layer.")
+
+# %% [markdown]
+# A picture can mislead, so we add a number that the paper does not have. A ridge regression
+# predicts a token's position from its vector, and we report the cross-validated $R^2$: 1 is
+# perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
+
+# %%
+counts = sample["tokens"]["token"].value_counts(sort=False).loc[lambda count: count >= 10]
+if counts.empty:
+    chapter.stop("None of the four tokens occurs ten times in the sample.")
+
+
+def position_r2(token, layer):
+    rows = sample["tokens"].query("token == @token").head(counts.min())
+    vectors = sample["vectors"][rows.index.to_list(), layer].double().numpy()
+    ridge, folds = RidgeCV([1, 10, 100, 1000]), KFold(5, shuffle=True, random_state=0)
+    return r2_score(rows["position"], cross_val_predict(ridge, vectors, rows["position"], cv=folds))
+
+
+fits = [(token, layer, position_r2(token, layer)) for token in counts.index for layer in layers]
+fits = pd.DataFrame(fits, columns=["token", "layer", "r2"])
+
+# %% tags=["hide-input"]
+figure, (ax,) = plots.panels([""], height=2.6)
+plots.curve(ax, fits, "r2", hue="token", style="token", markers=True, dashes=False)
+ax.set(ylabel="R² for position")
+plots.legend(figure)
+caption = (
+    f"Position by layer. Five-fold ridge regression on {counts.min()} occurrences of each token."
+)
+chapter.figure(figure, "position_r2", fits, caption)
+at_top = fits[fits["layer"] == layers[-1]].sort_values("r2", ascending=False)
+values = [f"{row.r2:z.2f} for {code(row.token)}" for row in at_top.itertuples()]
+chapter.say(f"At layer {layers[-1]}, $R^2$ is {listing(values)}.")
+
+# %% [markdown]
+# In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
+# *the* and *and* lose theirs.
+#

@@ -1,0 +1,205 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does a swap change what tokens attend to?
+#
+# The [last chapter](05_word_order.ipynb) measured how far a swap moves each token's vector. Tokens
+# affect one another only through self-attention, so Section 6.2.1 of Mohebbi et al. (2021) looks
+# there for the cause. Nothing in this chapter is trained.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+example_sentence = "The ferry waited at the harbour until dusk ."
+swapped_words = "at the"
+
+# %%
+import pandas as pd
+import torch
+from matplotlib.patches import Rectangle
+
+from lib import inversions, plots
+from lib.chapter import Chapter
+
+chapter = Chapter("attention_norms", globals())
+example = inversions.example_swap(example_sentence, swapped_words)
+if chapter.model.why_no_attention_norms:
+    chapter.stop(chapter.model.why_no_attention_norms)
+task = chapter.task("BShift")
+
+# %% [markdown]
+# ## Attention norms
+#
+# An attention weight $\alpha_{ij}^k$ says how much head $k$ lets token $i$ look at token $j$. That
+# is half of the story, for a large weight on a tiny vector changes nothing. Kobayashi et al. (2020)
+# measure the vector that is really passed on. Let $f^k(x) = (x W_V^k + b_V^k)\, W_O^k$ be an input
+# after head $k$'s value projection and its share of the output projection. The *attention norm* of
+# block $\ell$, the paper's Equation 5, is
+#
+# $$\beta_{ij}^\ell = \Big\|
+# \sum_k \alpha_{ij}^k\, f^k\big(h_j^{\ell-1}\big) \Big\|$$ (attention-norm)
+#
+# Summed over $j$, the vectors inside the norm are the attention output of token $i$, less its bias.
+# So row $i$ of the map $\beta$ shows what token $i$ is made of. We compute it for both orders of
+# each pair of the last chapter.
+
+# %% tags=["jobs"]
+pairs = inversions.shifted_pairs(task.test)
+if not pairs:
+    chapter.stop("No intact test sentence has two words that can be swapped.")
+(example_maps,), maps = chapter.run(
+    chapter.jobs.attention_norms([example]), chapter.jobs.attention_norms(pairs)
+)
+
+# %% [markdown]
+# ## One sentence
+#
+# To compare the two maps, we put the rows and columns of the shifted one, $\tilde\beta$, back in
+# the original order with the permutation $\pi$. Then we take the size of the difference:
+#
+# $$\Delta_{ij}^\ell = \big| \tilde\beta_{\pi(i)\pi(j)}^\ell - \beta_{ij}^\ell \big|$$ (norm-change)
+#
+# The authors' code reorders correctly only when the two words have equally many tokens. Our $\pi$
+# follows each word's own tokens.
+
+
+# %%
+def change(pair):
+    return (pair["reordered"] - pair["original"]).abs()
+
+
+(layer,) = chapter.model.like(3)
+steps = {name: example_maps[name][layer - 1] for name in ("original", "inverted", "reordered")}
+steps["change"] = change(example_maps)[layer - 1]
+
+
+# %% tags=["hide-input"]
+def outline(ax, start, size):
+    box = Rectangle((start - 0.5, start - 0.5), size, size, fill=False, color=plots.ORANGE, lw=1.5)
+    ax.add_patch(box)
+
+
+titles = ["(a) original", "(b) shifted", "(c) shifted, reordered", "(d) change"]
+figure, axes = plots.panels(titles, columns=2, height=3.3)
+cells = []
+for ax, (step, values) in zip(axes, steps.items(), strict=True):
+    tokens = example_maps["inverted_tokens" if step == "inverted" else "tokens"]
+    image = ax.imshow(values, cmap=plots.HEAT, vmin=0)
+    ax.set_xticks(range(len(tokens)), tokens, rotation=90)
+    ax.set_yticks(range(len(tokens)), tokens)
+    outline(ax, min(example_maps["swapped"], default=0), len(example_maps["swapped"]))
+    figure.colorbar(image, shrink=0.8)
+    cells += [
+        (step, layer, i, j, tokens[i], tokens[j], value)
+        for i, row in enumerate(values.tolist())
+        for j, value in enumerate(row)
+    ]
+plots.axis_labels(figure, "token j, attended to", "token i, attending")
+cells = pd.DataFrame(cells, columns=["map", "layer", "i", "j", "token_i", "token_j", "norm"])
+caption = f"Figure 8. Attention norms in layer {layer}. The box marks the swapped words."
+chapter.figure(figure, "example_norms", cells, caption)
+
+# %% [markdown]
+# ## Every sentence
+#
+# Swaps fall at different places, so we slide each change map until the pair begins at offset 0,
+# fill with zeros beyond the sentence, and average. A token's vector is built up block by block, so
+# we then add the layers up to $\ell$.
+
+# %%
+offsets = range(-9, 11)
+usable = [pair for pair in maps if pair["swapped"] and not change(pair).isnan().any()]
+if not usable:
+    chapter.stop("In no pair do both orders split into the same tokens.")
+centred = [inversions.centre_map(change(pair), pair["swapped"][0], offsets) for pair in usable]
+cumulative = torch.stack(centred).mean(dim=0).cumsum(dim=0)
+
+index = pd.MultiIndex.from_product([chapter.model.layers, offsets, offsets])
+changes = pd.DataFrame(
+    {"change": cumulative.flatten()}, index.set_names(["layer", "row", "column"])
+)
+
+
+# %% tags=["hide-input"]
+def draw(layers, **options):
+    titles = [f"layers 1–{layer}" if layer > 1 else "layer 1" for layer in layers]
+    figure, axes = plots.panels(titles, height=1.9, sharex=True, sharey=True, **options)
+    low, high = offsets[0] - 0.5, offsets[-1] + 0.5
+    for ax, layer in zip(axes, layers, strict=True):
+        ax.imshow(cumulative[layer - 1], cmap=plots.HEAT, vmin=0, extent=(low, high, high, low))
+        ax.set(xticks=[-5, 0, 5, 10], yticks=[-5, 0, 5, 10])
+        outline(ax, 0, 2)
+    plots.axis_labels(figure, "offset of the token attended to", "offset of attending token")
+    return figure
+
+
+caption = (
+    f"Figure 9. Cumulative change, averaged over {len(usable)} pairs. Each panel runs from zero"
+    " (dark) to its own maximum (bright). The box is where two one-token words would be."
+)
+chapter.figure(draw(chapter.model.like(3, 6, 9, 12)), "changes", changes, caption)
+
+# %% tags=["hide-input"]
+chapter.figure(
+    draw(chapter.model.layers), "changes", changes, "Figure A.5. The same for every layer."
+)
+
+# %% [markdown]
+# Two shares say how concentrated the change is: that of the pair's own rows (offsets 0 and 1), and
+# that of the central block, which takes in one neighbour on each side (offsets −1 to 2).
+
+# %%
+regions = {
+    "rows_0_1": "0 <= row <= 1",
+    "central_4x4": "-1 <= row <= 2 and -1 <= column <= 2",
+}
+totals = changes["change"].groupby("layer").sum()
+shares = pd.DataFrame(
+    {name: changes.query(rule)["change"].groupby("layer").sum() for name, rule in regions.items()}
+).div(totals, axis=0)
+
+# %% tags=["hide-input"]
+curves = chapter.published("mohebbi2021_curves").sort_values("layer").groupby("series")
+figure, axes = plots.panels(["The pair's rows", "The central block"], height=2.4, sharey=True)
+for ax, name in zip(axes, regions, strict=True):
+    plots.curve(ax, shares.reset_index(), name, label="this run")
+    plots.published(ax, curves.get_group(name), "value")
+    ax.set(ylabel="share of cumulative change", ylim=(0, 1))
+plots.legend(figure)
+caption = (
+    "Concentration. The published shares were estimated by a model from the colours of the authors'"
+    " plots, and include their reordering error."
+)
+chapter.figure(figure, "shares", shares, caption)
+
+# %% tags=["hide-input"]
+row_sums = changes["change"].groupby(["layer", "row"]).sum().unstack()
+pair_leads = sum(set(sums.nlargest(2).index) == {0, 1} for _, sums in row_sums.iterrows())
+central, depth = shares["central_4x4"], chapter.model.depth
+chapter.answer(
+    f"The rows at the swapped pair change more than any others in {pair_leads} of {depth}",
+    f"cumulative maps. The central block, which is {4**2 / len(offsets) ** 2:.0%} of the window,",
+    f"holds {central[1]:.0%} of the change in layer 1 and {central[depth]:.0%} of that of all the",
+    "layers.",
+)
+
+# %% [markdown]
+# **What the paper found.** The change spreads a little with depth, but stays mostly at the swapped
+# pair, and in its *rows*: the two words take in something different, while the other tokens go on
+# much as before. The authors offer this as the reason why those two vectors move the most.
+#

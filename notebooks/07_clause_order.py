@@ -1,0 +1,170 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Where does an exchange of clauses show?
+#
+# *She lit the lantern and the moths came* tells a story. *The moths came and she lit the lantern*
+# is just as grammatical, but tells another, less likely one. In the CoordInv task, half of the
+# sentences have their two clauses exchanged like this. No word is out of place, so where could a
+# model record that something is odd? Section 6.3 of Mohebbi et al. (2021) points to the
+# *coordinator*, the *and* or *but* between the clauses.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+coordinators = "but and"  # the words to follow
+
+# %%
+import pandas as pd
+
+from lib import inversions, plots, summaries
+from lib.chapter import Chapter
+from lib.markup import code, listing, number
+
+chapter = Chapter("clause_order", globals())
+task = chapter.task("CoordInv")
+
+# %% [markdown]
+# No sentence appears in both orders. As the authors do, we take the inverted test sentences and
+# restore each by exchanging the text around its coordinator. A comma before the coordinator stays
+# there, the final mark stays last, and the capital stays first.
+
+# %% tags=["jobs"]
+casing = inversions.Casing(example.words for example in task.examples)
+pairs = inversions.restored_pairs(task.test, casing)
+accuracy, scores, distances = chapter.run(
+    chapter.jobs.accuracy(task),
+    chapter.jobs.saliency(task),
+    chapter.jobs.distances(pairs) if pairs else None,
+)
+
+# %% [markdown]
+# ## Accuracy
+#
+# Both classes hold the same kinds of words and clause lengths. So at the bottom of the model, where
+# a sentence vector is little more than a bag of words, the probe should be near chance. If it is
+# not, suspect a short cut in the data.
+
+# %% tags=["hide-input"]
+published = chapter.published("mohebbi2021_tableA1").query("task == 'CoordInv'")
+figure, (ax,) = plots.panels([""], height=2.5)
+plots.accuracy(ax, accuracy, published, task.majority_share)
+plots.legend(figure)
+chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. The band spans the seeds.")
+
+# %% [markdown]
+# ## The most salient tokens
+#
+# We rank the frequent token types by their mean signed saliency, as for [tense and
+# number](04_tense_and_number.ipynb). Where the probe is near chance, this ranking is noise.
+
+# %%
+top = summaries.top_tokens(scores, task)
+caption = "Figure A.6. The four most salient tokens for clause order, at every layer."
+chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
+
+# %% [markdown]
+# ## Following the coordinator
+#
+# For each coordinator we set three curves side by side. The first is the accuracy above. The second
+# is the coordinator's mean saliency over that of the layer's top type. The third needs no probe: it
+# is the cosine distance of a token to itself when the clauses change places,
+#
+# $$d_i^\ell = 1 - \cos\big(h_i^\ell,\ \tilde h_{\pi(i)}^\ell\big),$$ (clause-distance)
+#
+# where $\pi$ follows token $i$ to its new position. The other tokens of the same sentences are the
+# baseline. They travel further than the coordinator, which keeps its place between the clauses.
+
+# %%
+joined_by = pd.Series([pair.original.words[pair.original.targets[0]] for pair in pairs])
+followed = [word for word in coordinators.split() if (joined_by == word).any()]
+if not followed:
+    chapter.stop(f"No inverted test sentence is joined by one of: {coordinators}.")
+by_layer = accuracy.query("layer > 0").groupby("layer")["accuracy"].mean()
+largest = summaries.largest_type_mean(scores)
+
+
+def follow(word):
+    sentences = distances.index.get_level_values("sentence")
+    moved = distances[sentences.isin(joined_by.index[joined_by == word])].groupby("target").mean()
+    saliency = scores.query("text == @word and role == 'word'").mean() / largest
+    columns = {"saliency": saliency, "coordinator": moved.loc[True], "others": moved.loc[False]}
+    return pd.DataFrame({"accuracy": by_layer, **columns})
+
+
+curves = pd.concat({word: follow(word) for word in followed}, names=["word"])
+
+# %% tags=["hide-input"]
+theirs = chapter.published("mohebbi2021_curves").query("task == 'CoordInv'")
+titles = [f"“{word}”: {what}" for word in followed for what in ("distance", "saliency", "accuracy")]
+figure, axes = plots.panels(titles, columns=3, height=2.3, sharex=True, sharey="col")
+for row, word in enumerate(followed):
+    left, middle, right = axes[3 * row : 3 * row + 3]
+    ours = curves.loc[word].reset_index()
+    for ax, column, series, quantity, colour, label in [
+        (left, "coordinator", word, "cosine_distance", plots.GREEN, "coordinator"),
+        (left, "others", f"other_tokens_{word}", "cosine_distance", plots.PINK, "other tokens"),
+        (middle, "saliency", word, "normalised_saliency", plots.GREEN, None),
+    ]:
+        plots.curve(ax, ours, column, color=colour, label=label)
+        rows = theirs[(theirs["series"] == series) & (theirs["quantity"] == quantity)]
+        plots.published(ax, rows, "value", color=colour, label=None)
+    plots.accuracy(right, ours, published, task.majority_share, label="probe")
+    left.set(ylabel="mean cosine distance")
+    middle.set(ylabel="relative saliency")
+plots.legend(figure, columns=5)
+counts = listing(f"{(joined_by == word).sum()} pairs with “{word}”" for word in followed)
+caption = (
+    f"Figure 10. Distances are from {counts}. Dashed curves are the paper's; its distances and"
+    " saliencies were read off the authors' plots by a model."
+)
+chapter.figure(figure, "coordinators", curves, caption)
+
+
+# %% tags=["hide-input"]
+def describe(word):
+    own = curves.loc[word]
+    upper = own.loc[chapter.model.like(6)[0] :]
+    ratio = upper["coordinator"].mean() / upper["others"].mean()
+    with_saliency, with_distance = (
+        number(own[c].corr(by_layer)) for c in ("saliency", "coordinator")
+    )
+    return (
+        f"From layer {upper.index[0]} up, {code(word)} moves {ratio:.1f} times as far as the other"
+        f" tokens; accuracy correlates with its saliency at r = {with_saliency} and with its"
+        f" distance at r = {with_distance}."
+    )
+
+
+chapter.answer(
+    f"The probe scores {by_layer[1]:.2f} at layer 1 and peaks at {by_layer.max():.2f} in layer",
+    f"{by_layer.idxmax()}.",
+    *map(describe, followed),
+)
+
+# %% [markdown]
+# **What the paper found.** Accuracy climbs from 0.55 to 0.76 at layer 9 and then dips. The
+# coordinators become the most salient tokens as it climbs, and in the upper half they move about
+# three times as far as the other tokens. The text says that those hardly change, although in the
+# authors' plot they move more than *but* does in the first two layers.
+#
+# As with word order, curves that all rise with depth will correlate whatever their causes, so the
+# ratio of the distances is better evidence than the correlations.
+#

@@ -1,0 +1,157 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does saliency depend on how much the probe has learnt?
+#
+# Saliency is measured through a trained probe. It might show what the probe has picked up from many
+# examples, and not what the model has to offer. Section 7 of Mohebbi et al. (2021) has a control
+# for this: train again on a tenth of the data. If the property lies in plain view, the weaker probe
+# should lean on the same tokens.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+
+# %%
+from dataclasses import replace
+
+import pandas as pd
+
+from lib import plots, summaries
+from lib.chapter import Chapter
+from lib.markup import listing
+
+chapter = Chapter("control", globals())
+found = chapter.tasks("SentLen", "ObjNum", "Tense", "BShift", "CoordInv")
+if "SentLen" in found:
+    found["SentLen"] = found["SentLen"].as_word_counts()
+
+# %% [markdown]
+# Each run takes a different tenth of the training split, and keeps the validation split. It also
+# gets a seed that no full probe has. Two probes that start from the same weights would agree in
+# part for that reason alone.
+
+# %%
+runs = range(chapter.settings.seeds)
+
+
+def tenth(task, run):
+    size = len(task.train) // 10
+    start = run % 10 * size
+    return replace(task, train=task.train[start : start + size], variant="tenth")
+
+
+def control(job, task):
+    return [job(tenth(task, run), seeds=[len(runs) + run]) for run in runs]
+
+
+# %% tags=["jobs"]
+jobs = chapter.jobs
+full, weak, accuracies = chapter.run(
+    {name: jobs.saliency(task) for name, task in found.items()},
+    {name: control(jobs.saliency, task) for name, task in found.items()},
+    [
+        job
+        for task in found.values()
+        for job in [jobs.accuracy(task), *control(jobs.accuracy, task)]
+    ],
+)
+
+# %% [markdown]
+# ## What a tenth of the data costs
+#
+# The paper's tenth is still 10,000 sentences. Ours may be a few dozen, and a probe that has learnt
+# nothing cannot agree with anything. So we look at accuracy first.
+
+# %% tags=["hide-input"]
+accuracy = pd.concat(accuracies, ignore_index=True)
+figure, axes = plots.panels(found, columns=3, height=2, sharex=True, sharey=True)
+for ax, (name, task) in zip(axes, found.items(), strict=True):
+    rows = accuracy[accuracy["task"] == name]
+    plots.curve(ax, rows.query("variant != 'tenth'"), "accuracy", label="all training data")
+    plots.curve(ax, rows.query("variant == 'tenth'"), "accuracy", label="a tenth", marker="s")
+    ax.axhline(task.majority_share, color=plots.GREY, linestyle=":", label="commonest label")
+    ax.set_title(f"{name} ({len(task.train)} and {len(task.train) // 10})")
+plots.legend(figure)
+plots.axis_labels(figure, "layer", "test accuracy")
+caption = "Accuracy by layer. Titles give the two training sizes, and bands span the runs."
+chapter.figure(figure, "accuracy", accuracy, caption)
+
+# %% [markdown]
+# ## Agreement
+#
+# For a test sentence $x$, the two probes give two vectors of signed [saliency](02_probes.ipynb),
+# with an entry for each pooled token. We correlate them, and average over the $N$ test sentences:
+#
+# $$r^\ell = \frac{1}{N} \sum_x \operatorname{corr}\big(s_\text{full}^\ell(x),\
+# s_\text{tenth}^\ell(x)\big)$$ (control-correlation)
+#
+# The table gives the mean and the maximum of $r^\ell$ over the layers, each averaged over the runs.
+
+
+# %%
+def agreement(name, method):
+    first, second = (t.query("role != 'opening'") for t in (full[name], pd.concat(weak[name])))
+    return summaries.sentence_correlations(first, second, method).groupby("seed").mean()
+
+
+methods = ["pearson", "spearman"]
+r = {(name, method): agreement(name, method) for name in found for method in methods}
+r = pd.concat(r, names=["task", "correlation"])
+ours = r.agg(["mean", "max"], axis=1).groupby(["task", "correlation"]).mean()
+
+# %% tags=["hide-input"]
+ours_tidy = ours.rename_axis(columns="over_layers").stack().rename("ours").reset_index()
+published = chapter.published("mohebbi2021_table1").rename(columns={"value": "paper"})
+both = ours_tidy.merge(published[["task", "correlation", "over_layers", "paper"]])
+shown = both.pivot_table(["ours", "paper"], "task", ["correlation", "over_layers"])
+order = [(s, m, o) for m in methods for o in ("mean", "max") for s in ("ours", "paper")]
+shown = shown.reindex(index=list(found), columns=order).reorder_levels([1, 2, 0], axis=1)
+shown = shown.rename(columns=str.capitalize, level=0).rename_axis(index=None, columns=[None] * 3)
+caption = "Table 1. Ours is over all test sentences; the paper's rests on one (see below)."
+chapter.table(shown, "table_1", both, caption)
+
+# %% tags=["hide-input"]
+by_layer = summaries.tidy(r, "value")
+figure, (ax,) = plots.panels([""], height=2.8)
+pearson = by_layer.query("correlation == 'pearson'")
+plots.curve(ax, pearson, "value", hue="task", style="task", markers=True, dashes=False)
+ax.set(ylabel="mean Pearson's r")
+plots.legend(figure, columns=5)
+chapter.figure(figure, "agreement", by_layer, "Agreement by layer. Bands span the runs.")
+
+# %% tags=["hide-input"]
+means = ours.xs("pearson", level="correlation")["mean"].sort_values(ascending=False)
+chapter.answer(
+    "Averaged over sentences and layers, the saliency of a probe trained on a tenth of the data",
+    "correlates with that of the full probe at",
+    f"{listing(f'{value:z.2f} for {name}' for name, value in means.items())}.",
+)
+
+# %% [markdown]
+# **What the paper found.** Mean correlations of 0.60 to 0.84, from which the authors conclude that
+# the classifier plays no major part. Their table is described as an average over sentences. The
+# released code, however, overwrites its result for each sentence, and its saved output matches the
+# table. The published values thus describe the last test sentence of each task, and are no target
+# for ours.
+#
+# Agreement between two probes is also weaker evidence than it seems. Both multiply their gradients
+# by the same token vectors, so a token with an unusual vector stands out for both.
+#

@@ -1,0 +1,177 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do the best layers follow the pipeline?
+#
+# A classical NLP system works in stages: surface form, then syntax, then meaning. Jawahar et al.
+# (2019) probed each layer of BERT on the ten [SentEval tasks](01_data.ipynb), and saw the same
+# order from bottom to top. Section 2.1 of Niu et al. (2022) puts a number on that impression. We
+# repeat their arithmetic on the published accuracies, and then on probes of our own.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+
+# %%
+import pandas as pd
+import seaborn as sns
+
+from lib import levels, plots
+from lib.chapter import Chapter
+from lib.markup import code, listing, number
+
+chapter = Chapter("best_layers", globals())
+
+# %% [markdown]
+# ## The published accuracies
+#
+# The numbers are Jawahar's, for the `[CLS]` vector of BERT-base. They reach us second-hand: we
+# rebuilt them from Figure 1 of Niu et al., which prints each task's best accuracy and every other
+# layer's gap to it. We draw them the same way.
+
+# %%
+published = chapter.published("jawahar2019_table2")
+jawahar = published.pivot_table("accuracy_percent", "task", "layer", sort=False)
+
+
+# %% tags=["hide-input"]
+def draw_gaps(accuracy):
+    gaps = accuracy.rsub(accuracy.max(axis=1), axis=0)
+    text = gaps.map("−{:.1f}".format).where(gaps > 1e-9, accuracy.map("{:.1f}".format))
+    figure, (ax,) = plots.panels([""], height=0.3 * len(gaps) + 0.6)
+    bar = {"label": "points below the best layer", "extend": "max"}
+    options = {"cmap": "viridis_r", "vmin": 0, "vmax": 20, "annot_kws": {"size": 8}}
+    sns.heatmap(gaps, annot=text, fmt="", cbar_kws=bar, ax=ax, **options)
+    ax.set_yticks(ax.get_yticks(), [levels.titled(task) for task in gaps.index], rotation=0)
+    for label in ax.texts:
+        label.set_weight("normal" if label.get_text().startswith("−") else "bold")
+    return figure
+
+
+caption = "Figure 1, published. Each task's best accuracy in per cent, and the other layers' gaps."
+chapter.figure(
+    draw_gaps(jawahar), "published_accuracy", published.assign(model="published"), caption
+)
+
+# %% [markdown]
+# Give the surface tasks rank 1, the syntactic ones 2 and the semantic ones 3, and give each task a
+# layer. That can be its *top* layer. Or all ten can be made to take *distinct* layers, chosen so
+# that the product of their accuracies is greatest. Kendall's $\tau_b$ then compares the two orders:
+#
+# $$\tau_b = \frac{C - D}{\sqrt{(P - T_\text{level})(P - T_\text{layer})}}$$ (kendall)
+#
+# Of the $P$ pairs of tasks, $C$ are in the same order by level and by layer, $D$ are in opposite
+# orders, and $T$ are tied. A perfect pipeline scores near 1, and an unrelated order near 0.
+#
+# With so few tasks, luck can give a large $\tau_b$. We add an exact test that the paper does not
+# have: deal the level labels to the tasks in every possible way (2,520 for ten tasks, 56 without
+# the surface ones) and take $p$, the share of deals that score at least as high.
+
+
+# %%
+def assign_layers(accuracy):
+    layers = {"top": accuracy.idxmax(axis=1)}
+    if len(accuracy) <= len(accuracy.columns):
+        layers["distinct"] = levels.distinct_layers(accuracy)
+    return pd.DataFrame(layers).rename_axis(columns="assignment")
+
+
+def test_levels(layers):
+    return pd.concat({name: levels.level_tests(layers[name]) for name in layers}, names=["layers"])
+
+
+published_layers = assign_layers(jawahar)
+published_tests = test_levels(published_layers)
+
+
+# %% tags=["hide-input"]
+def show_layers(layers, name, caption, **constants):
+    tidy = layers.stack().rename("layer").reset_index().assign(**constants)
+    chapter.table(layers.T.rename_axis(index=None, columns=None), name, tidy, caption)
+
+
+caption = "Table 1, layers. Computed from the published accuracies."
+show_layers(published_layers, "published_layers", caption, model="published")
+
+# %% tags=["hide-input"]
+printed = chapter.published("niu2022_table1_tau")["kendall_tau"].to_numpy()
+tests = published_tests.assign(**{"printed tau": printed})
+caption = "Table 1, correlations. “Least p” is the lowest that any deal of the labels could give."
+chapter.table(tests, "published_tau", tests.assign(model="published"), caption, digits=3)
+
+# %% [markdown]
+# **What the paper found.** A moderate correlation over all ten tasks (0.596 and 0.455), which
+# nearly vanishes without the two surface tasks (0.269 and 0.049). The authors conclude that layers
+# set only the surface tasks apart.
+#
+# A small $\tau_b$ over eight tasks does not establish that syntax and semantics are inseparable.
+# With three tasks against five, the test detects only a nearly perfect order. Failing to find one
+# is not finding that there is none.
+#
+# ## Our own probes
+#
+# Now the same analysis on this run's model and data. Following Jawahar, the
+# [probes](02_probes.ipynb) read one token's vector, and SentLen has six classes of length.
+
+# %% tags=["jobs"]
+found = chapter.tasks(*levels.LEVELS)
+pooling = chapter.model.summary_pooling
+accuracy = pd.concat(chapter.run([chapter.jobs.accuracy(task, pooling) for task in found.values()]))
+
+# %%
+ours = 100 * accuracy.query("layer > 0").pivot_table("accuracy", "task", "layer", sort=False)
+our_layers = assign_layers(ours)
+our_tests = test_levels(our_layers)
+
+# %% tags=["hide-input"]
+caption = (
+    f"Figure 1, this run. Accuracy of the {chapter.model.summary_token} probes, averaged over"
+    f" {chapter.settings.seeds} seeds. {levels.analogue_note(found.values())}"
+)
+chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
+
+# %% tags=["hide-input"]
+show_layers(our_layers, "layers", "Table 1, layers of this run. Ties go to the lower layer.")
+if "distinct" not in our_layers:
+    chapter.note("The model has fewer layers than there are tasks, so they cannot all differ.")
+caption = "Table 1, correlations of this run. They are undefined with only one level or one layer."
+chapter.table(our_tests, "tau", our_tests, caption, digits=3)
+
+# %% [markdown]
+# A best layer means little when its neighbours are nearly as good. Niu et al. point out that Tense
+# varies by only 0.3 points from layer 6 to layer 11. So we also count the layers within one
+# binomial standard error of each task's best.
+
+# %%
+best = ours.max(axis=1)
+error = (best * (100 - best) / pd.Series({n: len(task.test) for n, task in found.items()})) ** 0.5
+close = ours.ge(best - error, axis=0).sum(axis=1)
+
+# %% tags=["hide-input"]
+counts = listing(f"{name} {count}" for name, count in close.items())
+chapter.say(f"Layers within one standard error of the best, itself included: {counts}.")
+everything, deeper = (row for _, row in our_tests.loc["top"].iterrows())
+chapter.answer(
+    f"With the {code(chapter.model.summary_token)} probes of this run, the top layer follows the",
+    f"level at τ = {number(everything['tau'])} over {len(found)} tasks",
+    f"(p = {number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
+    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}).",
+    f"For {(close > 1).sum()} tasks, another layer is within one standard error of the best.",
+)

@@ -1,0 +1,194 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do layer mixes reveal a pipeline?
+#
+# Tenney et al. (2019) gave the second argument that BERT works like a classical pipeline. Their
+# probe reads a learnt mixture of layers, and they summarise each task by where its weight and its
+# gains lie. Sections 2.2 and 2.3 of Niu et al. (2022) question what those summaries mean. We
+# recompute the published correlations, and then apply the same measures to our tasks.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+mix_learning_rate = None
+
+# %%
+import pandas as pd
+from scipy import stats
+
+from lib import levels, plots, scalar_mix
+from lib.chapter import Chapter
+from lib.markup import number
+
+chapter = Chapter("scalar_mix", globals())
+
+# %% [markdown]
+# ## The measures
+#
+# A *scalar mix* gives each layer one weight, shared by all sentences and learnt with the probe:
+#
+# $$h = \gamma \sum_{\ell=0}^{L} s_\ell\, \bar h^\ell,
+# \qquad s = \operatorname{softmax}(a)$$ (scalar-mix)
+#
+# *Cumulative scoring* trains a probe $P_\ell$ on its own mix of layers 0 to $\ell$. The
+# *differential score* $\Delta_\ell$ is the score of $P_\ell$ minus that of $P_{\ell-1}$: what layer
+# $\ell$ adds. Three numbers sum these up, the *centre of gravity*, the *expected layer* and the
+# divergence from a uniform spread:
+#
+# $$\sum_\ell \ell\, s_\ell, \qquad \frac{\sum_\ell \ell\, \Delta_\ell}{\sum_\ell \Delta_\ell},
+# \qquad K(q) = \sum_{\ell} q_\ell \log (n\, q_\ell)$$ (mix-summaries)
+#
+# In $K$, $q$ is $s$ or $\Delta$ scaled to sum to 1 over its $n$ entries. A high $K$ means that a
+# few layers do the work. Our sources do not settle the base of the logarithm or the treatment of a
+# negative $\Delta$; we use natural logarithms and clip at zero.
+#
+# Niu et al. add a fourth number, which uses only the order of the layers. It is Kendall's $\tau$
+# between the layer and the rank of its $\Delta$, with rank 1 for the largest. A task whose gains
+# come early scores high.
+#
+# ## The published correlations
+#
+# Tenney's eight tasks are about spans of words, on the 24 layers of BERT-large. Their values reach
+# us indirectly. Centre of gravity and expected layer are **second-hand**, from a public
+# replication. The $K$ values are **model-recalled**, with no source at hand; their one check is
+# that they give the correlation that Niu et al. print. The last column is Niu's Table 2, which
+# rests on ranks read from unlabelled bars and so cannot be recomputed.
+
+# %%
+tenney = chapter.published("tenney2019").pivot_table("value", "task", "metric", sort=False)
+table_2 = chapter.published("niu2022_table2").set_index("task")
+measures = tenney.join(table_2["kendall_tau"])
+measures.columns = ["centre of gravity", "expected layer", "K of Δ", "τ of ranks"]
+
+tests = {name: stats.pearsonr(table_2["pipeline_order"], measures[name]) for name in measures}
+correlations = pd.DataFrame(tests, index=["r", "p"]).T.rename_axis("measure")
+
+# %% tags=["hide-input"]
+caption = "Table 2, published. Beside it are Tenney's measures; tasks are in pipeline order."
+tidy = measures.assign(model="published")
+chapter.table(measures.rename_axis(None), "published_measures", tidy, caption, digits=3)
+printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
+ids = ["r_centre_of_gravity", "r_expected_layer", "r_kl", "r_table2"]
+correlations["printed r"] = printed[ids].to_numpy()
+caption = "Pipeline order. Pearson's r of each measure with the order of the eight tasks."
+tidy = correlations.assign(model="published")
+chapter.table(correlations.rename_axis(None), "published_correlations", tidy, caption, digits=3)
+
+# %% tags=["hide-input"]
+gaps = (correlations["r"] - correlations["printed r"]).abs()
+chapter.say(
+    f"The recomputed values lie within {gaps.max():.3f} of the printed ones; the largest gap is",
+    f"for the {gaps.idxmax()}. The paper prints a fifth correlation, r =",
+    f"{printed['r_difficulty_dispersion']}, between difficulty and dispersion. It does not name",
+    "the inputs, so we cannot check it.",
+)
+
+# %% [markdown]
+# **What the paper found.** The expected layer does follow the pipeline, but so does $K$, almost as
+# closely. The later tasks may simply be spread more evenly over the layers, which pulls an average
+# towards the middle without their being *at* any depth. The authors also note that the gains of
+# every task peak in the first four layers, and that adding a layer often makes a probe worse.
+#
+# ## The same measures on our tasks
+#
+# This is an analogue, not a replication: our tasks label whole sentences. We mix the mean-pooled
+# vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
+# which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
+# about its learning rate at each update, so the smaller profiles give those logits a larger rate.
+
+# %% tags=["jobs"]
+found = chapter.tasks(*levels.LEVELS)
+mixes = pd.concat(chapter.run([chapter.jobs.scalar_mixes(task) for task in found.values()]))
+mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
+
+# %% tags=["hide-input"]
+means = mixes.groupby(["task", "layer"], sort=False)[["weight", "differential"]].mean()
+figure, axes = plots.panels(map(levels.titled, found), columns=2, height=1.35, sharex=True)
+for ax, name in zip(axes, found, strict=True):
+    rows = 100 * means.loc[name]
+    ax.bar(rows.index - 0.2, rows["weight"], 0.4, label="mixing weight, %")
+    outlined = {
+        "facecolor": "none",
+        "edgecolor": plots.ORANGE,
+        "label": "differential score, points",
+    }
+    ax.bar(rows.index + 0.2, rows["differential"], 0.4, **outlined)
+    ax.axhline(0, color=plots.GREY, linewidth=0.6)
+plots.legend(figure)
+plots.axis_labels(figure, "layer", "per cent or points")
+caption = (
+    f"Figure 2, this run. Means over {chapter.settings.seeds} seeds, with the mixing logits"
+    f" learning at {chapter.settings.mix_learning_rate:g}. {levels.analogue_note(found.values())}"
+)
+chapter.figure(figure, "mixes", mixes, caption)
+
+
+# %%
+def summarise(rows):
+    gains = rows["differential"].iloc[1:].round(6)  # equal gains must tie
+    ranks = gains.rank(ascending=False)
+    return {
+        "centre of gravity": scalar_mix.centre_of_gravity(rows["weight"]),
+        "expected layer": scalar_mix.expected_layer(gains),
+        "K of s": scalar_mix.kl_from_uniform(rows["weight"]),
+        "K of Δ": scalar_mix.kl_from_uniform(gains),
+        "τ of ranks": stats.kendalltau(gains.index, ranks).statistic,
+        "peak of Δ": gains.idxmax(),
+        "total Δ": gains.sum(),
+    }
+
+
+ours = pd.DataFrame([summarise(means.loc[name]) for name in found], pd.Index(found, name="task"))
+
+# %% tags=["hide-input"]
+caption = (
+    "Table 2, this run. From the means over seeds. The expected layer divides by the total gain, so"
+    " it is wild where that is small, and undefined where there is none."
+)
+chapter.table(ours.rename_axis(None), "measures", ours, caption)
+
+# %% [markdown]
+# Our tasks have three levels in place of Tenney's eight stages, so we test each measure against the
+# levels as in the [last chapter](09_best_layers.ipynb). A pipeline would make $K$ and the rank
+# statistic *fall* with the level, so their signs are turned.
+
+# %%
+deeper_is_more = ours[["centre of gravity", "expected layer"]].join(
+    -ours[["K of Δ", "τ of ranks"]].add_prefix("minus ")
+)
+order = {name: levels.level_test(values.dropna()) for name, values in deeper_is_more.items()}
+order = pd.DataFrame(order.values(), pd.Index(order, name="measure"))
+
+# %% tags=["hide-input"]
+caption = "Level order, this run. Kendall's tau with the level, over the tasks that have a value."
+chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
+
+# %% tags=["hide-input"]
+single = mixes["differential"].dropna()
+(early,) = chapter.model.like(4)
+centre, expected = (number(order.loc[m, "tau"]) for m in ("centre of gravity", "expected layer"))
+chapter.answer(
+    f"On our tasks, the level goes with the centre of gravity at τ = {centre} and with the",
+    f"expected layer at τ = {expected}. The differential score peaks by layer {early} in",
+    f"{(ours['peak of Δ'] <= early).sum()} of {len(found)} tasks. In single runs, adding a layer",
+    f"lowers the score {(single < -1e-6).mean():.0%} of the time; noise alone would do that up to",
+    "half of the time.",
+)

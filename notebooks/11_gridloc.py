@@ -1,0 +1,199 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which layers does GridLoc choose?
+#
+# A probe's accuracy mixes what a layer holds with how well the probe learns. Niu et al. (2022)
+# propose to watch the probe's *attention* instead. Their probe, GridLoc, is given every token at
+# every layer, and learns where to look, separately for each sentence. This chapter builds it (the
+# paper's Sections 3 and 4) and asks whether the layers that it chooses follow the pipeline (Section
+# 5.1).
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+
+# %%
+import inspect
+
+import pandas as pd
+from IPython.display import Code
+
+from lib import gridloc, levels, plots
+from lib.chapter import Chapter
+from lib.markup import number
+
+chapter = Chapter("gridloc", globals())
+found = chapter.tasks(*levels.LEVELS)
+
+# %% [markdown]
+# ## The probe
+#
+# Let $H^\ell$ hold the vectors of all the tokens at layer $\ell \geq 1$, the special ones included.
+# A small recurrent network, the same for all layers, reads them from left to right and scores each
+# token. A softmax turns the scores into *token weights*, which pool the layer:
+#
+# $$A^\ell = \operatorname{softmax}_t\big(w_\text{token} \cdot \operatorname{RNN}(H^\ell)_t\big),
+# \qquad g^\ell = \sum_t A_t^\ell\, H_t^\ell$$ (token-attention)
+#
+# A second score gives *layer weights*, which pool the layers for the classifier:
+#
+# $$w = \operatorname{softmax}_\ell\big(w_\text{layer} \cdot g^\ell\big), \qquad
+# p = \operatorname{softmax}\Big(
+# \operatorname{MLP}\big(\textstyle\sum_\ell w_\ell\, g^\ell\big)\Big)$$ (layer-attention)
+
+# %% tags=["hide-input"]
+stages = {
+    "frozen model\nH: layers × tokens\n× width": (0, 0),
+    "RNN, softmax\nover tokens\nA: layers × tokens": (0.5, 1),
+    "pooled tokens\ng: layers × width": (1, 0),
+    "linear, softmax\nover layers\nw: layers": (1.5, 1),
+    "pooled layers\nwidth": (2, 0),
+    "MLP\nclasses": (2.8, 0),
+}
+figure, (ax,) = plots.panels([""], height=1.8)
+boxes = []
+for index, (text, place) in enumerate(stages.items()):
+    colour = "#fbe3d0" if index % 2 else "#dcecf5"
+    style = {"boxstyle": "round,pad=0.5", "facecolor": colour, "edgecolor": plots.GREY}
+    boxes.append(ax.text(*place, text, ha="center", va="center", bbox=style))
+for start, end in [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4), (2, 4), (4, 5)]:
+    tail, head = boxes[start], boxes[end]
+    ends = {"patchA": tail.get_bbox_patch(), "patchB": head.get_bbox_patch()}
+    arrow = {"arrowstyle": "-|>", "color": "black", **ends}
+    ax.annotate("", head.get_position(), tail.get_position(), arrowprops=arrow, zorder=4)
+ax.set(xlim=(-0.4, 3.05), ylim=(-0.5, 1.5))
+ax.set_axis_off()
+chapter.diagram(figure, "Figure 3. GridLoc for one sentence. Only the orange parts learn.")
+
+# %% [markdown]
+# The library's plain version follows those equations line by line.
+
+# %%
+Code(inspect.getsource(gridloc.GridLoc), language="python")
+
+# %% [markdown]
+# ## Training
+#
+# We train with Adam and cross-entropy on batches of 64, with no weight decay and no early stopping.
+# The *best epoch* is the one with the highest validation accuracy. The model is the pretrained one,
+# without dropout. (The released code builds BERT from a configuration alone, with random weights,
+# though the paper's figures suggest that its runs were pretrained.)
+#
+# For speed, all the seeds train side by side on stored vectors; a test holds that version to the
+# plain one in outputs and gradients. A seed sets a probe's starting weights, and nothing else. The
+# seeds share their batches, which the [next chapter](12_variance.ipynb) checks. A batch holds
+# sentences of similar length, except in SentLen and TopConst, where it would then hold few classes.
+
+# %% tags=["jobs"]
+histories, located = chapter.run(
+    [chapter.jobs.gridloc_history(task) for task in found.values()],
+    {name: chapter.jobs.gridloc_layers(task) for name, task in found.items()},
+)
+history = pd.concat(histories, ignore_index=True)
+
+# %% tags=["hide-input"]
+settings, paper_epoch = chapter.settings, 1563
+fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
+chapter.say(
+    f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
+    f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
+    f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}",
+    f"updates a task. The paper trains 20 seeds at 0.0001 for 30 epochs of {paper_epoch:,} updates",
+    f"each, so all our training amounts to at most {most / paper_epoch:.2g} of its epochs. The",
+    "smaller profiles make up for that with a larger rate, and we plot against updates. Where a",
+    "curve is still climbing, the attention has not converged either.",
+)
+
+# %% tags=["hide-input"]
+epochs = history.query("layer == 1")[["task", "seed", "epoch", "updates", "validation_accuracy"]]
+right = {
+    name: table.index.get_level_values("right").to_numpy().mean() for name, table in located.items()
+}
+titles = [f"{name}\ntest {right[name]:.2f}" for name in found]
+figure, axes = plots.panels(titles, columns=5, height=1.8, sharey=True)
+for ax, (name, task) in zip(axes, found.items(), strict=True):
+    plots.curve(ax, epochs[epochs["task"] == name], "validation_accuracy", x="updates", marker=None)
+    ax.axhline(task.majority_share, color=plots.GREY, linestyle=":")
+plots.axis_labels(figure, "updates", "validation accuracy")
+caption = (
+    "Learning. Bands span the seeds, and dotted lines mark the commonest test label. Titles give"
+    " the mean test accuracy at the best epochs."
+)
+chapter.figure(figure, "learning", epochs.assign(test_accuracy=epochs["task"].map(right)), caption)
+
+# %% [markdown]
+# ## Layer weights
+#
+# Averaging $w$ over the test sentences gives each task a profile. The paper shows seed 0; we draw
+# the other seeds as dots. The weights of a probe that has not learnt its task say nothing about the
+# task.
+
+# %% tags=["hide-input"]
+best = history.query("best")
+titles = [levels.titled(name).replace(" (", "\n(") for name in found]
+figure, axes = plots.panels(titles, columns=5, height=1.9, sharex=True, sharey=True)
+for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
+    ax.bar("layer", "weight", data=rows.query("seed == 0"), label="seed 0")
+    ax.scatter("layer", "weight", 5, plots.ORANGE, data=rows.query("seed > 0"), label="other seeds")
+    ax.set_xticks(chapter.model.like(1, 4, 8, 12))
+plots.legend(figure)
+plots.axis_labels(figure, "layer", "mean layer weight")
+caption = f"Figure 4. Layer weights at the best epoch. {levels.analogue_note(found.values())}"
+chapter.figure(figure, "gridloc_layers", history, caption)
+
+# %% [markdown]
+# ## Do they follow the levels?
+#
+# The paper takes the top layer of every seed and epoch, and correlates all those points with the
+# tasks' levels. It calls the result more robust for having 600 points a task. But the checkpoints
+# of one task are not independent samples: however many we take, there are only ten tasks. So our
+# [permutation test](09_best_layers.ipynb) again deals the levels to whole tasks. We read “top
+# layer” as the largest mean weight, which the paper does not spell out.
+
+# %%
+checkpoints = history.groupby(["task", "seed", "epoch"], sort=False)
+top_layers = history.loc[checkpoints["weight"].idxmax()].set_index("task")["layer"]
+tests = levels.level_tests(top_layers)
+
+# %% tags=["hide-input"]
+printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
+tests["paper's tau"] = printed[["tau_gridloc_all", "tau_gridloc_syntactic_semantic"]].to_numpy()
+caption = f"Level order. Kendall's tau over {len(top_layers):,} checkpoints, and the exact test."
+chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
+
+# %% tags=["hide-input"]
+everything, deeper = (row for _, row in tests.iterrows())
+learnt = [name for name, task in found.items() if right[name] > task.chance_ceiling]
+chapter.answer(
+    f"GridLoc's top layer follows the level at τ = {number(everything['tau'])} over {len(found)}",
+    f"tasks (p = {number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
+    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). It",
+    f"beats the commonest label by more than two standard errors on {len(learnt)} of the",
+    f"{len(found)} tasks.",
+)
+
+# %% [markdown]
+# **What the paper found.** $\tau = 0.503$ over all ten tasks and $0.134$ over eight: surface tasks
+# attend to low layers, and the rest spread over the middle and top. The authors call syntax and
+# semantics inseparable by layer. A small $\tau$ over eight tasks does not establish that; it shows
+# only that these tasks give no sign of an order.
+#

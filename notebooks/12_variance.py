@@ -1,0 +1,197 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is there one best layer at all?
+#
+# The [last chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one profile for each
+# task. Section 5.2 of Niu et al. (2022) asks what that average hides. Does the preferred layer stay
+# put when we change the sentence, the seed, or the length of training?
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+example_task = "BShift"  # the task of Figures 5a and 5b
+drift_task = "SOMO"  # the task of Figure 6
+
+# %%
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+
+from lib import levels, plots, summaries
+from lib.chapter import Chapter
+from lib.markup import number
+
+chapter = Chapter("variance", globals())
+found = chapter.tasks(*levels.LEVELS)
+example, drifting = (chapter.prefer(name, found) for name in (example_task, drift_task))
+seeds = range(chapter.settings.gridloc_seeds)
+
+# %% [markdown]
+# We reuse the runs of the last chapter. For a check further down, we also train up to five of one
+# task's seeds again, each alone and on batches of its own.
+
+# %% tags=["jobs"]
+jobs = chapter.jobs
+histories, alone, weights = chapter.run(
+    [jobs.gridloc_history(task) for task in found.values()],
+    [jobs.gridloc_history(example, own_batches=seed) for seed in seeds[:5]],
+    jobs.gridloc_layers(example),
+)
+history = pd.concat(histories + alone, ignore_index=True)
+
+# %% [markdown]
+# ## From sentence to sentence
+#
+# Here are the layer weights that one probe gives to the first three test sentences.
+
+# %% tags=["hide-input"]
+first = summaries.tidy(weights.query("seed == 0 and sentence < 3"), "weight")
+figure, axes = plots.panels([f"sentence {n}" for n in (1, 2, 3)], height=1.8, sharey=True)
+for ax, (_, rows) in zip(axes, first.groupby("sentence"), strict=True):
+    ax.bar(rows["layer"], rows["weight"])
+    ax.set_xticks(chapter.model.like(1, 4, 8, 12))
+plots.axis_labels(figure, "layer", "layer weight")
+chapter.figure(figure, "sentences", first, f"Figure 5a. {example.name}, seed 0, best epoch.")
+
+# %% [markdown]
+# Call the layer with the largest weight a sentence's *top layer*, and let $q_\ell$ be the share of
+# test sentences whose top layer is $\ell$. The paper measures their spread by the standard
+# deviation
+#
+# $$\sigma = \sqrt{\sum_\ell q_\ell\, (\ell - \mu)^2},
+# \qquad \mu = \sum_\ell q_\ell\, \ell$$ (layer-spread)
+
+# %%
+counts = history.query("best").pivot_table("top_count", ["variant", "task", "seed"], "layer")
+shares = counts.div(counts.sum(axis=1), axis=0)
+
+
+def spread(q):
+    return np.sqrt(np.cov(q.index, aweights=q, bias=True)).item()
+
+
+sigma = shares.apply(spread, axis=1).rename("sigma")
+
+# %% tags=["hide-input"]
+shown = shares.loc["main", example.name].head(4)
+titles = [f"seed {seed}, σ = {sigma['main', example.name, seed]:.2f}" for seed in shown.index]
+figure, axes = plots.panels(titles, height=1.8, sharey=True)
+for ax, (_, q) in zip(axes, shown.iterrows(), strict=True):
+    ax.bar(q.index, q)
+    ax.set_xticks(chapter.model.like(1, 4, 8, 12))
+plots.axis_labels(figure, "top layer", "share of sentences")
+caption = f"Figure 5b. Top layers of the {example.name} test sentences, at each seed's best epoch."
+chapter.figure(figure, "top_layers", summaries.tidy(shares, "share"), caption)
+
+# %% [markdown]
+# ## From seed to seed
+#
+# Two seeds' histograms $q$ and $q'$ can be compared by their *total variation distance*: the share
+# of sentences that must change layer to turn one into the other.
+#
+# $$\operatorname{TV}(q, q') = \tfrac{1}{2} \sum_\ell |q_\ell - q'_\ell|$$ (total-variation)
+
+
+# %%
+def between_seeds(rows):
+    distances = [abs(a - b).sum() / 2 for a, b in combinations(rows.to_numpy(), 2)]
+    return pd.Series(distances, dtype=float).agg(["mean", "max"]).add_suffix(" TV")
+
+
+table = sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ").loc[list(found)]
+table["paper's σ"] = chapter.published("niu2022_fig5c_sigma").set_index("task")["sigma"]
+table = table.join(shares.loc["main"].groupby("task").apply(between_seeds))
+
+# %% tags=["hide-input"]
+caption = (
+    "Figure 5c. σ over the seeds, and TV over the pairs of seeds. The paper's values are printed,"
+    " but which task each belongs to is inferred from the order of its Table 1."
+)
+chapter.table(table.rename_axis(None), "spread", table, caption)
+
+# %% [markdown]
+# Our seeds share their batches, whereas the paper's each have their own. If the order of the
+# batches were a large source of variation, we would understate the spread. So we compare the same
+# starting weights trained both ways.
+
+# %%
+same = shares.query("task == @example.name and seed < 5")
+check = same.groupby("variant").apply(between_seeds)
+check["mean σ"] = sigma[same.index].groupby("variant").mean()
+check["SD of σ"] = sigma[same.index].groupby("variant").std()
+check = check.rename(index={"main": "shared batches"}).sort_index(ascending=False)
+
+# %% tags=["hide-input"]
+caption = f"Shared batches. {example.name} with {len(alone)} seeds, trained together and apart."
+chapter.table(check.rename_axis(None), "batches", check, caption)
+together, apart = check["mean TV"]
+chapter.say(
+    f"Seeds lie {number(together)} apart on average with shared batches, and {number(apart)} with",
+    "their own. So few seeds reveal only a large difference; the manual has",
+    "[a comparison with twenty](../manual/measurements.md).",
+)
+
+# %% [markdown]
+# ## Over training
+#
+# Last, we follow the mean weights from epoch to epoch. On the right is their distance from where
+# they end, which falls to zero at the last epoch by definition. Weights that have settled get close
+# to zero well before.
+
+# %%
+path = history.query("variant == 'main' and task == @drifting.name")
+path = path.pivot_table("weight", ["seed", "updates"], "layer")
+drift = (path - path.groupby("seed").transform("last")).abs().sum(axis=1).rename("distance") / 2
+
+# %% tags=["hide-input"]
+figure, (left, right) = plots.panels(["Seed 0", "All seeds"], height=2.7)
+sns.heatmap(
+    path.loc[0].T, cmap=plots.HEAT, vmin=0, cbar_kws={"label": "mean layer weight"}, ax=left
+)
+left.invert_yaxis()
+left.tick_params(axis="y", rotation=0)
+plots.curve(right, drift.reset_index(), "distance", x="updates")
+right.set(ylabel="TV from the last epoch")
+chapter.save("drift", drift.reset_index().assign(task=drifting.name))
+caption = f"Figure 6. {drifting.name}'s layer weights after each epoch. The band spans the seeds."
+chapter.figure(figure, "gridloc_layers", history, caption)
+
+# %% tags=["hide-input"]
+mean_drift = drift.groupby("updates").mean()
+late = mean_drift.iloc[len(mean_drift) * 2 // 3 :]
+chapter.answer(
+    "From sentence to sentence, the top layer has a standard deviation of one layer or more in",
+    f"{(table['mean σ'] >= 1).sum()} of {len(found)} tasks. Two seeds' histograms differ by",
+    f"{number(table['mean TV'].mean())} in total variation on average, and by",
+    f"{number(table['max TV'].max())} at most. {drifting.name}'s mean weights are",
+    f"{mean_drift.iloc[0]:.2f} from their final values after one epoch, and up to {late.max():.2f}",
+    "from them in the last third of training.",
+)
+
+# %% [markdown]
+# **What the paper found.** The top layer varies from sentence to sentence, with $\sigma$ from 0.58
+# to 2.36. The text says that all but two tasks reach 1, though its table has four below. Two BShift
+# seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. A single
+# best layer is thus partly an accident of the sentence and the run.
+#

@@ -1,0 +1,267 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which tokens does GridLoc choose?
+#
+# GridLoc's choice of layer [varies](12_variance.ipynb). Section 5.3 of Niu et al. (2022) says that
+# its choice of *token* does not: within a sentence every layer picks the same one, and that token
+# makes linguistic sense. The paper shows this by example. We draw the same pictures, and then
+# count.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+example_sentence = "Then the beekeepers carried a ladder , and their neighbour grumbled ."
+second_sentence = "A badger burrows under the hedges ."
+third_sentence = "She mended the nets but they tore again ."
+swapped_words = "a ladder"  # exchanged in the first sentence for BShift
+
+# %%
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from lib import inversions, levels, plots, summaries
+from lib.chapter import Chapter
+from lib.corpora import tagging
+from lib.corpora.annotation import with_expected_targets
+from lib.corpora.tasks import own_example
+from lib.markup import listing, number
+
+chapter = Chapter("token_positions", globals())
+own = [own_example(text) for text in (example_sentence, second_sentence, third_sentence)]
+shifted = inversions.example_swap(example_sentence, swapped_words).inverted
+found = chapter.tasks(*levels.LEVELS)
+
+# %% [markdown]
+# The paper draws test sentences. We draw three of our own, the same for every task, so that the
+# differences between panels come from the probes alone. BShift gets the first with two words
+# swapped.
+
+# %% tags=["jobs"]
+jobs = chapter.jobs
+drawn = {name: [shifted, *own[1:]] if name == "BShift" else own for name in found}
+targeted = {name: with_expected_targets(task) for name, task in found.items()}
+examples, tokens, layers, at_targets = chapter.run(
+    {name: jobs.gridloc_tokens(task, drawn[name]) for name, task in found.items()},
+    {name: jobs.gridloc_tokens(task) for name, task in found.items()},
+    {name: jobs.gridloc_layers(task) for name, task in found.items()},
+    {name: jobs.gridloc_tokens(found[name], rows) for name, rows in targeted.items() if rows},
+)
+
+# %% [markdown]
+# ## The maps
+#
+# Each map shows the token weights $A$ of the [GridLoc chapter](11_gridloc.ipynb), not multiplied by
+# the layer weights, so every row sums to 100%. A bright vertical line is a token that all the
+# layers choose. TreeDepth, the paper's exception, has the [next chapter](14_tree_depth.ipynb) to
+# itself.
+
+# %% tags=["hide-input"]
+maps = 100 * pd.concat(examples, names=["task"]).query("seed == 0")
+names = [name for name in found if name != "TreeDepth"] or list(found)
+titles = [name for name in names for _ in own]
+widths = maps.loc[names[0]].groupby("sentence").size().tolist()
+figure, axes = plots.panels(titles, columns=3, height=1.6, sharey=True, width_ratios=widths)
+for ax, (_, rows) in zip(
+    axes, maps.loc[names].groupby(["task", "sentence"], sort=False), strict=True
+):
+    image = plots.token_map(ax, rows, rows.index.get_level_values("token"), vmax=100)
+    ax.tick_params(labelsize=7, length=2, pad=1)
+plots.axis_labels(figure, "token", "layer")
+figure.colorbar(image, ax=axes, label="token weight, %", location="top", shrink=0.4, aspect=25)
+caption = "Figure 7. Token weights for three sentences; seed 0, best epoch."
+chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+
+# %% tags=["hide-input"]
+closer = [
+    n for n in ("SentLen", "WC", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst") if n in found
+]
+figure, axes = plots.panels(closer or names, columns=2, height=2.8, sharey=True)
+for ax, name in zip(axes, closer or names, strict=True):
+    rows = maps.loc[name].query("sentence == 0")
+    plots.token_map(ax, rows, rows.index.get_level_values("token"), numbers=True, vmax=100)
+plots.axis_labels(figure, "token", "layer")
+caption = (
+    "Figure 8. The first sentence again, with weights of 10% or more written in. WC has something"
+    " to find only if the sentence holds one of its words."
+)
+chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+
+# %% [markdown]
+# ## Do the layers agree?
+#
+# In each test sentence, every layer has a top token. We take the token that most layers choose, and
+# the share of the layers that choose it. A perfect vertical line scores 1. As a baseline, we let
+# each layer pick a token at random. That baseline is easy to beat: neighbouring layers hold similar
+# vectors and share one scorer, so they would tend to agree even without training.
+
+
+# %%
+def majority_share(choices):
+    """(rows, layers) choices to each row's share of the commonest one."""
+    return (choices[:, :, None] == choices[:, None, :]).mean(axis=2).max(axis=1)
+
+
+def layer_agreement(weights):
+    lengths = weights.groupby(["seed", "sentence"]).size().to_numpy()
+    ours = summaries.top_positions(weights).to_numpy()
+    random = np.random.default_rng(0).integers(lengths[:, None], size=ours.shape)
+    return {"GridLoc": majority_share(ours).mean(), "chance": majority_share(random).mean()}
+
+
+agreement = pd.DataFrame({name: layer_agreement(table) for name, table in tokens.items()}).T
+
+# %% tags=["hide-input"]
+caption = "Vertical lines. The share of layers on a sentence's most chosen token, over all seeds."
+figure = plots.against_chance(agreement, "share of layers that agree")
+chapter.figure(figure, "layer_agreement", agreement.rename_axis("task"), caption)
+
+# %% [markdown]
+# ## Is it the right token?
+#
+# A sentence's *top token* has the highest weight averaged over the layers. The paper expects it on
+# the word that decides the label: WC's word, the main verb, the subject, the object, or the swapped
+# pair. For TopConst it expects the first two words, and for SentLen `[CLS]`. We add the replaced
+# word of SOMO and the coordinator of CoordInv. Chance is the share of the sentence's tokens that
+# belong to the target.
+
+
+# %%
+def top_token_rows(weights):
+    rows = weights.mean(axis=1).rename("weight").reset_index()
+    return rows.loc[rows.groupby(["seed", "sentence"])["weight"].idxmax()]
+
+
+def hit_rate(weights):
+    chance = weights.index.to_frame(index=False).groupby("sentence")["target"].mean().mean()
+    return {"GridLoc": top_token_rows(weights)["target"].mean(), "chance": chance}
+
+
+hits = {name: hit_rate(table) for name, table in at_targets.items()}
+if "SentLen" in found and chapter.model.opening:
+    lengths = tokens["SentLen"].groupby(["seed", "sentence"]).size()
+    on_opening = (top_token_rows(tokens["SentLen"])["role"] == "opening").mean()
+    hits = {"SentLen": {"GridLoc": on_opening, "chance": (1 / lengths).mean()}} | hits
+hits = pd.DataFrame(hits, index=["GridLoc", "chance"]).T.rename_axis("task")
+
+# %% tags=["hide-input"]
+if len(hits):
+    caption = (
+        "Targets. How often the top token is the expected one, over the sentences that have one."
+    )
+    chapter.figure(plots.against_chance(hits, "share of sentences"), "targets", hits, caption)
+if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not targeted[n]]:
+    chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
+
+# %% [markdown]
+# When the tokenizer splits a target verb or noun, the paper sees the weight on the piece that
+# carries the inflection. So within each split target we ask how often the last piece has the most
+# weight.
+
+
+# %%
+def suffix_wins(weights):
+    pieces = weights.query("target")
+    counts = pieces.groupby(["seed", "sentence"]).size().loc[lambda size: size > 1]
+    winners = top_token_rows(pieces).set_index(["seed", "sentence"]).loc[counts.index]
+    split = counts.index.unique("sentence")
+    return len(split), (winners["role"] == "suffix").mean(), (1 / counts).mean()
+
+
+inflected = [name for name in ("Tense", "SubjNum", "ObjNum") if name in at_targets]
+suffixes = pd.DataFrame(
+    [suffix_wins(at_targets[name]) for name in inflected],
+    index=pd.Index(inflected, name="task"),
+    columns=["split targets", "last piece wins", "chance"],
+)
+
+# %% tags=["hide-input"]
+if inflected:
+    caption = "Endings. Within target words of two or more tokens, over all seeds."
+    chapter.table(suffixes.rename_axis(None), "suffixes", suffixes, caption)
+else:
+    chapter.note("This run has no Tense, SubjNum or ObjNum sentences with known targets.")
+
+# %% [markdown]
+# ## Are tokens steadier than layers?
+#
+# The paper concludes that token positions are more stable than layers, but never measures the two
+# on one scale. We can. For each pair of seeds, let $o$ be the share of test sentences on which they
+# choose the same top token, or the same top layer, and $e$ the share expected by chance:
+#
+# $$\kappa = \frac{o - e}{1 - e}$$ (chance-corrected)
+#
+# There are two readings of chance. A *uniform* pick has $e = 1/n$ among $n$ tokens or layers.
+# Cohen's $e$ comes from each seed's own *habits*: it gives no credit for always choosing layer 7,
+# or always the first token. For tokens, we take those habits among sentences of the same length.
+
+
+# %%
+def kappas(choices, options):
+    """Choices are (seeds, sentences); options gives the number on offer in each sentence."""
+    observed, habitual = [], []
+    for a, b in combinations(choices.to_numpy(), 2):
+        observed.append(np.mean(a == b))
+        habitual.append(summaries.agreement_by_habit(a, b, options))
+    o, expected = pd.Series(observed).mean(), [np.mean(1 / options), pd.Series(habitual).mean()]
+    return [(o - e) / (1 - e) if e < 1 else np.nan for e in expected]
+
+
+def stability(name):
+    token = top_token_rows(tokens[name]).pivot_table("position", "seed", "sentence")
+    layer = layers[name].idxmax(axis=1).droplevel("right").unstack()
+    lengths = tokens[name].query("seed == 0").groupby("sentence").size().to_numpy()
+    return kappas(token, lengths) + kappas(layer, np.full_like(lengths, chapter.model.depth))
+
+
+columns = pd.MultiIndex.from_product([["token", "layer"], ["uniform", "habits"]])
+kappa = pd.DataFrame(map(stability, found), index=list(found), columns=columns)
+
+# %% tags=["hide-input"]
+shown = kappa.swaplevel(axis=1)[[(e, c) for e in ("uniform", "habits") for c in ("token", "layer")]]
+tidy = kappa.rename_axis(index="task", columns=["choice", "chance"]).stack(["choice", "chance"])
+caption = "Agreement between seeds. κ is 1 for full agreement and 0 for chance; it needs two seeds."
+chapter.table(shown, "seed_agreement", tidy.rename("kappa").reset_index(), caption)
+
+# %% tags=["hide-input"]
+steadier, defined = (
+    (kappa["token"] > kappa["layer"]).sum(),
+    (kappa["token"] - kappa["layer"]).count(),
+)
+on_target = list(hits.index[(hits["GridLoc"] >= 0.5) & (hits["GridLoc"] >= 2 * hits["chance"])])
+chapter.answer(
+    f"On average {agreement['GridLoc'].mean():.0%} of the layers choose the same token, where",
+    f"chance gives {agreement['chance'].mean():.0%}. The top token is the expected one in at least",
+    f"half of the sentences, and twice as often as by chance, for {listing(on_target, 'no task')}",
+    f"({len(on_target)} of {len(hits)} tested). Seeds agree more on the token than on the layer in",
+    f"{steadier['uniform']} of {defined['uniform']} tasks against uniform chance (mean κ",
+    f"{number(kappa['token', 'uniform'].mean())} and {number(kappa['layer', 'uniform'].mean())}),",
+    f"and in {steadier['habits']} of {defined['habits']} once their habits are discounted.",
+)
+
+# %% [markdown]
+# **What the paper found.** Bright vertical lines in almost every sentence, for every task but
+# TreeDepth. They fall on `[CLS]` for length, on the target word or its ending for word content,
+# tense and number, on the swapped words for word order, and on the first words for the top
+# constituents.
+#

@@ -1,0 +1,186 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does the depth probe read different words at different layers?
+#
+# The depth of a parse tree belongs to no one word. In Section 5.4 of Niu et al. (2022), TreeDepth
+# is the one task whose token weights form no [vertical line](13_token_positions.ipynb). They move
+# as the layers rise, and the authors find that they move by part of speech.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+example_sentence = "The keeper of the lighthouse rowed to a cove at the end of the bay ."
+second_sentence = "We knew that the goat in the orchard ate the apples ."
+
+# %%
+from itertools import combinations
+
+import pandas as pd
+import seaborn as sns
+from scipy import stats
+
+from lib import levels, plots, summaries
+from lib.chapter import Chapter
+from lib.corpora import tagging
+from lib.corpora.annotation import annotate
+from lib.corpora.tasks import own_example
+from lib.markup import code, listing
+
+chapter = Chapter("tree_depth", globals())
+own = [own_example(example_sentence), own_example(second_sentence)]
+task = chapter.task("TreeDepth")
+
+# %% tags=["jobs"]
+examples, weights, layers = chapter.run(
+    chapter.jobs.gridloc_tokens(task, own),
+    chapter.jobs.gridloc_tokens(task),
+    chapter.jobs.gridloc_layers(task),
+)
+accuracy = layers.reset_index()["right"].mean()
+
+# %% tags=["hide-input"]
+chapter.say(
+    f"The probes are right on {accuracy:.0%} of the test sentences, where the commonest of the",
+    f"{len(task.classes)} depths would give {task.majority_share:.0%}.",
+    ""
+    if accuracy > task.chance_ceiling
+    else "That is within noise, so their weights may mean nothing.",
+    levels.analogue_note([task]),
+)
+
+# %% [markdown]
+# ## Two sentences
+
+# %% tags=["hide-input"]
+maps = 100 * examples.query("seed == 0")
+figure, axes = plots.panels(["", ""], columns=1, height=2.8)
+for ax, (_, rows) in zip(axes, maps.groupby("sentence"), strict=True):
+    tokens = rows.index.get_level_values("token")
+    image = plots.token_map(ax, rows, tokens, numbers=True, vmax=maps.max(axis=None))
+figure.colorbar(image, ax=axes, label="token weight, %", aspect=40)
+caption = (
+    "Figure 9. Token weights of seed 0 at its best epoch; those of 10% or more are written in."
+)
+chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+
+# %% [markdown]
+# ## Parts of speech
+#
+# For each word of the test split, take its first token $t$ and find the layer that weighs it most:
+#
+# $$\ell^*(t) = \operatorname*{arg\,max}_\ell A_t^\ell$$ (best-attending-layer)
+#
+# Then group the words by universal part of speech; `ADP` stands for prepositions. A corpus brings
+# its own tags. SentEval's sentences have none, so we tag them with spaCy, where the paper used
+# Stanza.
+
+# %%
+tagged = annotate("TreeDepth", task.test)
+if not tagged[0].tags:
+    chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
+
+words = weights.query("word >= 0").idxmax(axis=1).rename("layer").reset_index()
+words = words.drop_duplicates(["seed", "sentence", "word"])
+words["tag"] = [tagged[row.sentence].tags[row.word] for row in words.itertuples()]
+counts = words.query("seed == 0")["tag"].value_counts()
+mean_layer = words.groupby(["tag", "seed"])["layer"].mean()
+
+# %% tags=["hide-input"]
+paper = chapter.published("niu2022_table3a").set_index("pos")["mean_top_layer_1_based"]
+listed = [tag for tag in counts.index if tag in counts.index[:5] or tag in paper.index]
+table_3a = pd.DataFrame({"words": counts, "seed 0": mean_layer.xs(0, level="seed")}).loc[listed]
+table_3a = table_3a.join(
+    mean_layer.groupby("tag").agg(["mean", "min", "max"]).add_suffix(" of seeds")
+)
+table_3a["paper"] = paper
+caption = (
+    "Table 3a. Mean best-attending layer of our five commonest tags, and of the paper's. The"
+    " authors' code counts these layers from 0, so we have added 1 to their printed values."
+)
+chapter.table(table_3a.rename_axis(None), "table_3a", table_3a, caption)
+
+# %% tags=["hide-input"]
+common = counts.index[counts >= min(20, counts.max())]
+by_seed = mean_layer.loc[common].reset_index()
+figure, (ax,) = plots.panels([""], height=2.6)
+order = by_seed.groupby("tag")["layer"].mean().sort_values().index
+sns.stripplot(by_seed, x="tag", y="layer", order=order, jitter=False, alpha=0.7, ax=ax)
+ax.set(xlabel="part of speech", ylabel="mean best-attending layer")
+caption = "By seed. One dot for each seed, for the tags with at least 20 words."
+chapter.figure(figure, "layers_by_seed", by_seed, caption)
+
+# %% [markdown]
+# To say how well the layer tells two tags apart, the paper pools their words and correlates
+# $\ell^*$ with a 0 or 1 for the tag. This is the *point-biserial* correlation. We leave out tags
+# with fewer than 20 words, which would top the list by luck.
+
+
+# %%
+def point_biserial(rows, first, second):
+    both = rows[rows["tag"].isin([first, second])]
+    if both["layer"].nunique() < 2:
+        return 0.0
+    return abs(stats.pointbiserialr(both["tag"] == first, both["layer"]).statistic)
+
+
+if len(common) < 2:
+    chapter.stop("Fewer than two parts of speech have 20 words in the test split.")
+pairs = list(combinations(sorted(common), 2))
+r = {seed: [point_biserial(rows, *pair) for pair in pairs] for seed, rows in words.groupby("seed")}
+r = pd.DataFrame(r, index=pd.Index(["–".join(pair) for pair in pairs], name="tags"))
+
+# %% tags=["hide-input"]
+paper = chapter.published("niu2022_table3b")
+paper.index = ["–".join(sorted(pair)) for pair in zip(paper["pos_1"], paper["pos_2"], strict=True)]
+table_3b = pd.DataFrame({"seed 0": r[0], "mean of seeds": r.mean(axis=1)})
+table_3b["paper"] = paper["abs_point_biserial_r"]
+strongest = table_3b["seed 0"].nlargest(5).index
+table_3b = table_3b.sort_values("seed 0", ascending=False)
+shown = table_3b[table_3b.index.isin(strongest) | table_3b["paper"].notna()]
+caption = "Table 3b. Absolute correlations: seed 0's five strongest pairs, and the paper's five."
+chapter.table(shown.rename_axis(None), "table_3b", table_3b, caption, digits=3)
+
+# %% tags=["hide-input"]
+five = mean_layer.loc[counts.index[:5]].unstack()
+average = five.mean(axis=1)
+lowest, highest = average.idxmin(), average.idxmax()
+theirs = table_3b.dropna()["mean of seeds"]
+chapter.answer(
+    f"Of the commonest tags ({listing(map(code, five.index))}), {code(lowest)} is attended lowest,",
+    f"at layer {average[lowest]:.1f} on average, and {code(highest)} highest, at",
+    f"{average[highest]:.1f}. {(five.idxmin() == lowest).sum()} of {five.shape[1]} seeds agree on",
+    "the lowest.",
+    f"Over {len(theirs)} of the paper's five pairs, the mean correlation is {theirs.mean():.2f}."
+    if len(theirs)
+    else "",
+    f"The probes' accuracy is {accuracy:.2f},",
+    f"against {task.majority_share:.2f} for the commonest label.",
+)
+
+# %% [markdown]
+# **What the paper found.** For seed 0, prepositions are attended lowest, about four layers below
+# nouns and punctuation, with correlations of 0.40 to 0.48. The authors take this to show that BERT
+# holds parts of speech, since the depth labels never mention them.
+#
+# That step needs care. Prepositions are a small closed set of words, so a probe could single them
+# out by identity alone, and each one tends to deepen the tree.
+#
