@@ -13,13 +13,20 @@ parse:
   # No linkify or substitutions: they would act on text that comes from the data.
   myst_enable_extensions: [dollarmath]
 
-html:
-  home_page_in_navbar: true
-
 sphinx:
-  extra_extensions:
-    - sphinx-mathjax-offline
   config:
+    # jupyter-book's own list loads Thebe, which needs the network and raises a script error.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx_multitoc_numbering
+      - sphinx-mathjax-offline
+    html_theme_options:
+      home_page_in_toc: true
+      navbar_persistent: [] # the sidebar already has the search box
     nb_render_markdown_format: myst
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

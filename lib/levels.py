@@ -58,12 +58,11 @@ def level_test(layers: pd.Series) -> dict[str, float]:
         layers: Indexed by task, which may repeat.
 
     Returns:
-        `count`, the number of tasks; `tau`; `p`, the share of deals with a tau at least as high;
-        and `least p`, the lowest that any deal could have given.
+        `count`, the number of tasks; `tau`; and `p`, the share of deals that reach it.
     """
     codes, tasks = pd.factorize(layers.index)
     levels = [LEVELS[task] for task in tasks]
-    result = {"count": len(tasks), "tau": np.nan, "p": np.nan, "least p": np.nan}
+    result = {"count": len(tasks), "tau": np.nan, "p": np.nan}
     if len(set(levels)) < 2 or layers.nunique() < 2:
         return result
 
@@ -72,8 +71,7 @@ def level_test(layers: pd.Series) -> dict[str, float]:
 
     observed = tau(levels)
     null = np.array([tau(deal) for deal in _deals(Counter(levels))])
-    p, least = (float(np.mean(null >= bar - 1e-12)) for bar in (observed, null.max()))
-    return result | {"tau": observed, "p": p, "least p": least}
+    return result | {"tau": observed, "p": float(np.mean(null >= observed - 1e-12))}
 
 
 def _deals(remaining: Counter[int]) -> Iterator[list[int]]:

@@ -125,6 +125,11 @@ def axis_labels(figure: Figure, x: str, y: str) -> None:
     figure.supylabel(y)
 
 
+def token_labels(tokens: Iterable[str]) -> list[str]:
+    """Quotes a lone punctuation mark, which beside a tick would pass for a speck."""
+    return [f"“{t}”" if len(t) == 1 and not t.isalnum() else t for t in tokens]
+
+
 def top_tokens(top: pd.DataFrame, layers: Sequence[int] | None = None) -> Figure:
     """Bars for the rows of `summaries.top_tokens`: a panel per layer and, if several, per task."""
     top = top if layers is None else top[top["layer"].isin(layers)]
@@ -137,7 +142,7 @@ def top_tokens(top: pd.DataFrame, layers: Sequence[int] | None = None) -> Figure
     figure, axes = panels(titles, columns=columns, height=1.3, sharex=True)
     for ax, (_, rows) in zip(axes, groups, strict=True):
         ax.barh(range(len(rows)), rows["saliency"], color=BLUE)
-        ax.set_yticks(range(len(rows)), rows["token"])
+        ax.set_yticks(range(len(rows)), token_labels(rows["token"]))
         ax.invert_yaxis()
         ax.title.set_fontsize(9)
     axis_labels(figure, "mean saliency, relative to the layer's top token", "token")
@@ -163,7 +168,7 @@ def token_map(
     extent = (-0.5, len(tokens) - 0.5, 0.5, len(grid) + 0.5)
     style: dict[str, Any] = {"cmap": HEAT, "vmin": 0} | options
     image = ax.imshow(grid, origin="lower", extent=extent, aspect="auto", **style)
-    ax.set_xticks(range(len(tokens)), tokens, rotation=90)
+    ax.set_xticks(range(len(tokens)), token_labels(tokens), rotation=90)
     for label, stressed in zip(ax.get_xticklabels(), bold, strict=False):
         label.set_fontweight("bold" if stressed else "normal")
     for row, column in np.argwhere(grid >= 10) if numbers else ():
@@ -180,14 +185,15 @@ def name_cluster(ax: Axes, points: pd.DataFrame, name: str) -> None:
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": GREY, "alpha": 0.8}
     centre = (points["x"].median(), points["y"].median())
     place: dict[str, Any] = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
-    ax.annotate(name, centre, size=8, bbox=box, **place).set_in_layout(False)
+    ax.annotate(token_labels([name])[0], centre, size=8, bbox=box, **place).set_in_layout(False)
 
 
 def against_chance(shares: pd.DataFrame, label: str) -> Figure:
     """Bars for a table with a row per task: the first column, and `chance` as a mark."""
     figure, (ax,) = panels([""], height=2.3)
-    bars = ax.bar(shares.index, shares.iloc[:, 0], 0.6, color=SKY, label=str(shares.columns[0]))
-    ax.bar_label(bars, fmt="%.2f", padding=2)
+    ax.bar(shares.index, shares.iloc[:, 0], 0.6, color=SKY, label=str(shares.columns[0]))
+    for place, (share, chance) in enumerate(shares.to_numpy()):
+        ax.text(place, max(share, chance) + 0.03, f"{share:.2f}", ha="center")
     ax.scatter(shares.index, shares["chance"], 500, "black", marker="_", label="chance", zorder=3)
     ax.set(xlabel="task", ylabel=label, ylim=(0, 1.1))
     legend(figure)

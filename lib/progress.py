@@ -1,9 +1,13 @@
 """Progress bars, on standard error so that they reach the terminal and stay off the page."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
+
+# Other libraries ask for widget bars, which a kernel without ipywidgets warns about.
+warnings.filterwarnings("ignore", message="IProgress not found")
 
 
 def progress(items: Iterable[Any] | None, doing: str, **options: Any) -> tqdm:

@@ -137,12 +137,15 @@ caption = "Short cuts. Test accuracy without a model, and counts of what the spl
 chapter.table(shown, "short_cuts", checks.rename_axis("task"), caption)
 
 # %% tags=["hide-input"]
+imbalance = sizes["imbalance"].max()
 others = [name for name in found if name != "SentLen"]
 by_length = [name for name in others if checks["length only"][name] > found[name].chance_ceiling]
 leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
 chapter.answer(
-    f"The data yields {len(found)} of the ten tasks, and no class is more than",
-    f"{sizes['imbalance'].max():.2f} times its equal share.",
+    f"The data yields {len(found)} of the 10 tasks.",
+    "Their classes are equal in every split."
+    if imbalance < 1.001
+    else f"The most frequent class has {imbalance:.2f} times its equal share.",
     f"The splits share sentences or known targets in {listing(leaking)}."
     if leaking
     else "The splits share no sentence and no known target form.",

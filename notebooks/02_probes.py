@@ -104,7 +104,7 @@ accuracies, example_scores = chapter.run(
 )
 accuracy = pd.concat(accuracies, ignore_index=True)
 
-# %%
+# %% tags=["hide-input"]
 published = chapter.published("mohebbi2021_tableA1").set_index("task")
 by_run = accuracy.groupby(["task", "pooling"])
 figure, axes = plots.panels(found, columns=3, sharex=True, sharey=True)
@@ -115,7 +115,6 @@ for ax, (name, task) in zip(axes, found.items(), strict=True):
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "test accuracy")
 
-# %% tags=["hide-input"]
 caption = (
     f"Accuracy by layer. Lines are means over {chapter.settings.seeds} seeds, and bands their"
     " range. The published curves are for mean pooling, BERT-base and 100,000 training sentences."
@@ -176,6 +175,9 @@ relative = scores / scores.abs().max()
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=3)
 image = plots.token_map(ax, relative, scores.index.get_level_values("token"), **plots.SIGNED)
-figure.colorbar(image, label="saliency, relative to the layer's largest")
-caption = f"Saliency for the label {example.label}. Mean over seeds; red supports the label."
+figure.colorbar(image, label="relative saliency")
+caption = (
+    f"Saliency for the label {example.label}. Mean over seeds, with each layer scaled by its"
+    " largest size. Red supports the label."
+)
 chapter.figure(figure, "example_saliency", summaries.tidy(relative, "saliency"), caption)

@@ -46,11 +46,12 @@ layers = chapter.model.layers
 # %% [markdown]
 # The probe is the regression of the [last chapter](02_probes.ipynb). Besides its accuracy and
 # saliency, we sample the vectors of four frequent tokens: two that end a sentence (the closing
-# marker and the full stop) and two that can stand anywhere.
+# marker and the full stop) and two that can stand anywhere. The paper has 10,000 test sentences to
+# sample from. No probe is involved, so we make up a shortfall from the other splits.
 
 # %% tags=["jobs"]
 kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
-sample_job = chapter.jobs.token_sample(task.test, kinds)
+sample_job = chapter.jobs.token_sample(chapter.jobs.sampling_pool(task), kinds)
 accuracy, scores, sample, embedding = chapter.run(
     chapter.jobs.accuracy(task),
     chapter.jobs.saliency(task),
@@ -125,12 +126,11 @@ chapter.answer(
 # mean anything in it. A smooth run of colour within one token's cluster shows that position is
 # encoded.
 
-# %%
-if embedding.empty:
-    chapter.stop("The test split has too few of the four tokens to draw.")
-
-
 # %% tags=["hide-input"]
+if embedding.empty:
+    chapter.stop("The sentences have too few of the four tokens to draw.")
+
+
 def draw(shown, **options):
     figure, axes = plots.layer_panels(shown, **options)
     scale = {"vmin": 0, "vmax": embedding["position"].max(), "cmap": "viridis_r"}

@@ -58,8 +58,7 @@ jobs, cap = chapter.jobs, chapter.settings.target_cap
 other = {name: chapter.task(name, target_cap=not cap) for name in found if found[name].built}
 pool, ending_jobs = [], None
 if "Tense" in found:
-    tense = jobs.gridloc_part(found["Tense"])  # the part whose token vectors are kept anyway
-    pool = (tense.test + tense.validation + tense.train)[:10_000]
+    pool = jobs.sampling_pool(found["Tense"])
     kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
     sample_job = jobs.token_sample(pool, kinds)
     ending_jobs = [sample_job, jobs.tsne(sample_job, chapter.model.like(1, 3, 9, 12))]
@@ -125,7 +124,8 @@ labels = {"main": "capped" if cap else "uncapped"} if other else {"main": "ours"
 theirs = chapter.published("mohebbi2021_top_tokens").assign(variant="paper")
 both = pd.concat([top.replace({"variant": labels}), theirs[theirs["task"].isin(found)]])
 both = both[both["layer"].isin(shown_layers)][["task", "variant", "layer", "rank", "token"]]
-ranking = both.groupby(["task", "layer", "variant"])["token"].agg(" ".join).unstack()
+ranking = both.groupby(["task", "layer", "variant"])["token"].agg(" · ".join).unstack()
+ranking = ranking[both["variant"].unique()]
 caption = (
     "Rankings. The top four tokens, best first. The paper's are for BERT-base, and were read off"
     " the authors' plots by a model."
@@ -167,7 +167,7 @@ chapter.answer(*sentences)
 # As in the paper, colour is the tense of the *sentence*. A verbal ending should occur mostly in
 # present sentences, and a plural one in both kinds.
 
-# %%
+# %% tags=["hide-input"]
 if endings is None:
     chapter.stop("The ending -s is sampled from the Tense task, which this run lacks.")
 sample, embedding = endings
@@ -175,7 +175,6 @@ if (sample["tokens"]["role"] == "suffix").sum() < 10:
     chapter.stop("This tokenizer splits off -s fewer than ten times in the Tense sentences.")
 embedding["tense"] = [pool[sentence].label for sentence in embedding["sentence"]]
 
-# %% tags=["hide-input"]
 drawn = embedding["layer"].unique()
 figure, axes = plots.layer_panels(drawn, columns=2, height=2.7)
 look = {"hue": "tense", "style": "tense", "hue_order": ["PAST", "PRES"], "s": 16, "linewidth": 0}

@@ -100,8 +100,8 @@ cells = []
 for ax, (step, values) in zip(axes, steps.items(), strict=True):
     tokens = example_maps["inverted_tokens" if step == "inverted" else "tokens"]
     image = ax.imshow(values, cmap=plots.HEAT, vmin=0)
-    ax.set_xticks(range(len(tokens)), tokens, rotation=90)
-    ax.set_yticks(range(len(tokens)), tokens)
+    ax.set_xticks(range(len(tokens)), plots.token_labels(tokens), rotation=90)
+    ax.set_yticks(range(len(tokens)), plots.token_labels(tokens))
     outline(ax, min(example_maps["swapped"], default=0), len(example_maps["swapped"]))
     figure.colorbar(image, shrink=0.8)
     cells += [
@@ -138,7 +138,7 @@ changes = pd.DataFrame(
 # %% tags=["hide-input"]
 def draw(layers, **options):
     titles = [f"layers 1–{layer}" if layer > 1 else "layer 1" for layer in layers]
-    figure, axes = plots.panels(titles, height=1.9, sharex=True, sharey=True, **options)
+    figure, axes = plots.panels(titles, height=2.1, sharex=True, sharey=True, **options)
     low, high = offsets[0] - 0.5, offsets[-1] + 0.5
     for ax, layer in zip(axes, layers, strict=True):
         ax.imshow(cumulative[layer - 1], cmap=plots.HEAT, vmin=0, extent=(low, high, high, low))

@@ -83,14 +83,15 @@ chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
 # %% [markdown]
 # ## Following the coordinator
 #
-# For each coordinator we set three curves side by side. The first is the accuracy above. The second
-# is the coordinator's mean saliency over that of the layer's top type. The third needs no probe: it
+# For each coordinator we draw three panels. On the right is the accuracy above. In the middle is
+# the coordinator's mean saliency over that of the layer's top type. The left one needs no probe: it
 # is the cosine distance of a token to itself when the clauses change places,
 #
 # $$d_i^\ell = 1 - \cos\big(h_i^\ell,\ \tilde h_{\pi(i)}^\ell\big),$$ (clause-distance)
 #
 # where $\pi$ follows token $i$ to its new position. The other tokens of the same sentences are the
-# baseline. They travel further than the coordinator, which keeps its place between the clauses.
+# baseline. It is a hard one, since their positions change more than that of the coordinator, which
+# stays between the clauses.
 
 # %%
 joined_by = pd.Series([pair.original.words[pair.original.targets[0]] for pair in pairs])

@@ -64,24 +64,21 @@ def control(job, task):
 
 # %% tags=["jobs"]
 jobs = chapter.jobs
-full, weak, accuracies = chapter.run(
+full, weak, full_accuracy, weak_accuracy = chapter.run(
     {name: jobs.saliency(task) for name, task in found.items()},
     {name: control(jobs.saliency, task) for name, task in found.items()},
-    [
-        job
-        for task in found.values()
-        for job in [jobs.accuracy(task), *control(jobs.accuracy, task)]
-    ],
+    [jobs.accuracy(task) for task in found.values()],
+    [job for task in found.values() for job in control(jobs.accuracy, task)],
 )
 
 # %% [markdown]
 # ## What a tenth of the data costs
 #
-# The paper's tenth is still 10,000 sentences. Ours may be a few dozen, and a probe that has learnt
-# nothing cannot agree with anything. So we look at accuracy first.
+# The paper's tenth is still 10,000 sentences. Ours may be a few dozen, which makes the control much
+# harsher. So we first look at how much the weak probes learn.
 
 # %% tags=["hide-input"]
-accuracy = pd.concat(accuracies, ignore_index=True)
+accuracy = pd.concat(full_accuracy + weak_accuracy, ignore_index=True)
 figure, axes = plots.panels(found, columns=3, height=2, sharex=True, sharey=True)
 for ax, (name, task) in zip(axes, found.items(), strict=True):
     rows = accuracy[accuracy["task"] == name]

@@ -78,7 +78,8 @@ chapter.figure(
 # $$\tau_b = \frac{C - D}{\sqrt{(P - T_\text{level})(P - T_\text{layer})}}$$ (kendall)
 #
 # Of the $P$ pairs of tasks, $C$ are in the same order by level and by layer, $D$ are in opposite
-# orders, and $T$ are tied. A perfect pipeline scores near 1, and an unrelated order near 0.
+# orders, and $T$ are tied. An unrelated order scores near 0. A perfect pipeline scores 1 if the
+# tasks of a level share their layer, and 0.83 if all ten layers differ.
 #
 # With so few tasks, luck can give a large $\tau_b$. We add an exact test that the paper does not
 # have: deal the level labels to the tasks in every possible way (2,520 for ten tasks, 56 without
@@ -113,7 +114,7 @@ show_layers(published_layers, "published_layers", caption, model="published")
 # %% tags=["hide-input"]
 printed = chapter.published("niu2022_table1_tau")["kendall_tau"].to_numpy()
 tests = published_tests.assign(**{"printed tau": printed})
-caption = "Table 1, correlations. “Least p” is the lowest that any deal of the labels could give."
+caption = "Table 1, correlations. Computed from those layers, beside the printed values."
 chapter.table(tests, "published_tau", tests.assign(model="published"), caption, digits=3)
 
 # %% [markdown]
@@ -137,6 +138,7 @@ accuracy = pd.concat(chapter.run([chapter.jobs.accuracy(task, pooling) for task 
 
 # %%
 ours = 100 * accuracy.query("layer > 0").pivot_table("accuracy", "task", "layer", sort=False)
+ours = ours.round(6)  # equal counts must tie, whatever the order of summing
 our_layers = assign_layers(ours)
 our_tests = test_levels(our_layers)
 
@@ -169,9 +171,9 @@ counts = listing(f"{name} {count}" for name, count in close.items())
 chapter.say(f"Layers within one standard error of the best, itself included: {counts}.")
 everything, deeper = (row for _, row in our_tests.loc["top"].iterrows())
 chapter.answer(
-    f"With the {code(chapter.model.summary_token)} probes of this run, the top layer follows the",
-    f"level at τ = {number(everything['tau'])} over {len(found)} tasks",
-    f"(p = {number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
-    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}).",
-    f"For {(close > 1).sum()} tasks, another layer is within one standard error of the best.",
+    f"With the {code(chapter.model.summary_token)} probes of this run, top layer and level",
+    f"correlate at τ = {number(everything['tau'])} over {len(found)} tasks (p =",
+    f"{number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
+    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). For",
+    f"{(close > 1).sum()} tasks, another layer is within one standard error of the best.",
 )

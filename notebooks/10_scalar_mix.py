@@ -113,6 +113,8 @@ chapter.say(
 # vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
 # which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
 # about its learning rate at each update, so the smaller profiles give those logits a larger rate.
+# Even so, a few hundred updates leave a mix far from its best. A negative total gain is the sign of
+# that, since every mix could have copied layer 0.
 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
@@ -186,7 +188,7 @@ single = mixes["differential"].dropna()
 (early,) = chapter.model.like(4)
 centre, expected = (number(order.loc[m, "tau"]) for m in ("centre of gravity", "expected layer"))
 chapter.answer(
-    f"On our tasks, the level goes with the centre of gravity at τ = {centre} and with the",
+    f"On our tasks, the level correlates with the centre of gravity at τ = {centre} and with the",
     f"expected layer at τ = {expected}. The differential score peaks by layer {early} in",
     f"{(ours['peak of Δ'] <= early).sum()} of {len(found)} tasks. In single runs, adding a layer",
     f"lowers the score {(single < -1e-6).mean():.0%} of the time; noise alone would do that up to",

@@ -184,11 +184,11 @@ chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
 everything, deeper = (row for _, row in tests.iterrows())
 learnt = [name for name, task in found.items() if right[name] > task.chance_ceiling]
 chapter.answer(
-    f"GridLoc's top layer follows the level at τ = {number(everything['tau'])} over {len(found)}",
-    f"tasks (p = {number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
-    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). It",
-    f"beats the commonest label by more than two standard errors on {len(learnt)} of the",
-    f"{len(found)} tasks.",
+    f"GridLoc's top layer and the level correlate at τ = {number(everything['tau'])} over",
+    f"{len(found)} tasks (p = {number(everything['p'], '.3f')}), and at τ =",
+    f"{number(deeper['tau'])} over the {deeper['count']:.0f} syntactic and semantic ones (p =",
+    f"{number(deeper['p'], '.3f')}). The probe beats the commonest label by more than two standard",
+    f"errors on {len(learnt)} of the {len(found)} tasks.",
 )
 
 # %% [markdown]

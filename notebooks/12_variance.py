@@ -53,10 +53,11 @@ seeds = range(chapter.settings.gridloc_seeds)
 
 # %% tags=["jobs"]
 jobs = chapter.jobs
-histories, alone, weights = chapter.run(
+histories, alone, weights, drifting_weights = chapter.run(
     [jobs.gridloc_history(task) for task in found.values()],
     [jobs.gridloc_history(example, own_batches=seed) for seed in seeds[:5]],
     jobs.gridloc_layers(example),
+    jobs.gridloc_layers(drifting),
 )
 history = pd.concat(histories + alone, ignore_index=True)
 
@@ -176,6 +177,8 @@ right.set(ylabel="TV from the last epoch")
 chapter.save("drift", drift.reset_index().assign(task=drifting.name))
 caption = f"Figure 6. {drifting.name}'s layer weights after each epoch. The band spans the seeds."
 chapter.figure(figure, "gridloc_layers", history, caption)
+if drifting_weights.reset_index()["right"].mean() <= drifting.chance_ceiling:
+    chapter.say(f"These probes have not learnt {drifting.name}, so this drift may mean nothing.")
 
 # %% tags=["hide-input"]
 mean_drift = drift.groupby("updates").mean()
@@ -192,6 +195,6 @@ chapter.answer(
 # %% [markdown]
 # **What the paper found.** The top layer varies from sentence to sentence, with $\sigma$ from 0.58
 # to 2.36. The text says that all but two tasks reach 1, though its table has four below. Two BShift
-# seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. A single
-# best layer is thus partly an accident of the sentence and the run.
+# seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. The
+# authors conclude that a single best layer is partly an accident of the sentence and the run.
 #

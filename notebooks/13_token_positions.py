@@ -79,16 +79,18 @@ examples, tokens, layers, at_targets = chapter.run(
 # %% tags=["hide-input"]
 maps = 100 * pd.concat(examples, names=["task"]).query("seed == 0")
 names = [name for name in found if name != "TreeDepth"] or list(found)
-titles = [name for name in names for _ in own]
+titles = [title for name in names for title in (name, "", "")]
 widths = maps.loc[names[0]].groupby("sentence").size().tolist()
-figure, axes = plots.panels(titles, columns=3, height=1.6, sharey=True, width_ratios=widths)
+figure, axes = plots.panels(titles, columns=3, height=1.65, sharey=True, width_ratios=widths)
 for ax, (_, rows) in zip(
     axes, maps.loc[names].groupby(["task", "sentence"], sort=False), strict=True
 ):
     image = plots.token_map(ax, rows, rows.index.get_level_values("token"), vmax=100)
     ax.tick_params(labelsize=7, length=2, pad=1)
 plots.axis_labels(figure, "token", "layer")
-figure.colorbar(image, ax=axes, label="token weight, %", location="top", shrink=0.4, aspect=25)
+figure.colorbar(
+    image, ax=axes, label="token weight, %", location="top", shrink=0.4, pad=0.01, fraction=0.02
+)
 caption = "Figure 7. Token weights for three sentences; seed 0, best epoch."
 chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
 

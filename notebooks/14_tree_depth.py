@@ -87,7 +87,7 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 #
 # For each word of the test split, take its first token $t$ and find the layer that weighs it most:
 #
-# $$\ell^*(t) = \operatorname*{arg\,max}_\ell A_t^\ell$$ (best-attending-layer)
+# $$\ell^*(t) = \operatorname*{arg\,max}_\ell\; A_t^\ell$$ (best-attending-layer)
 #
 # Then group the words by universal part of speech; `ADP` stands for prepositions. A corpus brings
 # its own tags. SentEval's sentences have none, so we tag them with spaCy, where the paper used
@@ -114,7 +114,7 @@ table_3a = table_3a.join(
 table_3a["paper"] = paper
 caption = (
     "Table 3a. Mean best-attending layer of our five commonest tags, and of the paper's. The"
-    " authors' code counts these layers from 0, so we have added 1 to their printed values."
+    " authors' code counts these layers from 0; we infer that the table does too, and have added 1."
 )
 chapter.table(table_3a.rename_axis(None), "table_3a", table_3a, caption)
 
@@ -167,8 +167,8 @@ theirs = table_3b.dropna()["mean of seeds"]
 chapter.answer(
     f"Of the commonest tags ({listing(map(code, five.index))}), {code(lowest)} is attended lowest,",
     f"at layer {average[lowest]:.1f} on average, and {code(highest)} highest, at",
-    f"{average[highest]:.1f}. {(five.idxmin() == lowest).sum()} of {five.shape[1]} seeds agree on",
-    "the lowest.",
+    f"{average[highest]:.1f}. The former is lowest in {(five.idxmin() == lowest).sum()} of",
+    f"{five.shape[1]} seeds.",
     f"Over {len(theirs)} of the paper's five pairs, the mean correlation is {theirs.mean():.2f}."
     if len(theirs)
     else "",

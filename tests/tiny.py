@@ -11,12 +11,11 @@ from lib.corpora import lexicon
 
 FAMILIES = ("bert", "roberta", "distilbert", "gpt2")
 LAYERS, WIDTH, HEADS, POSITIONS = 3, 24, 4, 160
+_TABLES = (lexicon.NOUNS, lexicon.TRANSITIVE, lexicon.INTRANSITIVE)
+STEMS = [word for table in _TABLES for words in table.values() for word in words]
 
 
-def _wordpiece(cls):
-    stems = [word for words in lexicon.NOUNS.values() for word in words]
-    stems += [word for words in lexicon.TRANSITIVE.values() for word in words]
-    stems += [word for words in lexicon.INTRANSITIVE.values() for word in words]
+def _wordpiece(cls, stems):
     characters = string.ascii_lowercase + string.digits
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *characters, *string.punctuation]
     tokens += [f"##{piece}" for piece in [*characters, "ed", "es"]]
@@ -31,10 +30,10 @@ def _byte_level(cls):
     return cls(vocab={token: number for number, token in enumerate(tokens)}, merges=merges)
 
 
-def save_tiny_model(folder, family="bert", seed=0):
+def save_tiny_model(folder, family="bert", seed=0, words=STEMS):
     tokenizer = {
-        "bert": lambda: _wordpiece(transformers.BertTokenizer),
-        "distilbert": lambda: _wordpiece(transformers.DistilBertTokenizer),
+        "bert": lambda: _wordpiece(transformers.BertTokenizer, words),
+        "distilbert": lambda: _wordpiece(transformers.DistilBertTokenizer, words),
         "roberta": lambda: _byte_level(transformers.RobertaTokenizer),
         "gpt2": lambda: _byte_level(transformers.GPT2Tokenizer),
     }[family]()
@@ -42,12 +41,14 @@ def save_tiny_model(folder, family="bert", seed=0):
     config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **{inner: 48})
     config.num_hidden_layers, config.num_attention_heads = LAYERS, HEADS
     config.hidden_size, config.max_position_embeddings = WIDTH, POSITIONS
-    torch.manual_seed(seed)
+    config.bos_token_id = config.eos_token_id = 0
     model = transformers.AutoModel.from_config(config)
     # The usual start has zero biases and nearly uniform attention, which would hide mistakes.
+    generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
-        for parameter in model.parameters():
-            parameter += 0.2 * torch.randn_like(parameter)
+        for name, parameter in sorted(model.named_parameters()):
+            is_scale = parameter.ndim == 1 and name.endswith("weight")
+            parameter.normal_(float(is_scale), 0.2, generator=generator)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

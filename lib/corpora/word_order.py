@@ -32,18 +32,19 @@ def bigram_shift(corpus: Corpus, request: Request) -> Splits:
 
 
 def coordination_inversion(corpus: Corpus, request: Request) -> Splits:
-    """A round's sentences agree in their coordinator and in which clause is the longer."""
+    """A round's sentences agree in coordinator, in which clause is longer, and nearly in length."""
     versions = list(_both_orders(corpus, request))
     pools = group(versions, lambda pair: _shape(pair[0]))
     rounds: list[Round] = []
     for (coordinator, longer), pool in pools.items():
-        if longer == "neither":
-            partners = zip(pool[::2], pool[1::2], strict=False)
-        elif longer == "first":
-            partners = zip(pool, pools.get((coordinator, "second"), []), strict=False)
-        else:
+        if longer == "second":
             continue
-        for pair in partners:
+        # Inverting a second-longer sentence gives a first-longer one, and the other way round.
+        sides = (pool, pools.get((coordinator, "second"), []))
+        sides = (pool[::2], pool[1::2]) if longer == "neither" else sides
+        count = min(map(len, sides))
+        by_length = (sorted(side[:count], key=lambda pair: len(pair[0].words)) for side in sides)
+        for pair in zip(*by_length, strict=True):
             kept, inverted = shuffled(pair, request.rng)
             rounds.append((kept[0], inverted[1]))
     return deal(shuffled(rounds, request.rng), request)

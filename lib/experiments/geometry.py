@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib.corpora.tasks import Example
+from lib.corpora.tasks import Example, Task
 from lib.experiments.base import BaseJobs
 from lib.extraction import Encoder, Encoding
 from lib.inversions import UNMATCHED, Pair, realign, reorder_map
@@ -16,6 +16,7 @@ from lib.progress import progress
 from lib.tokens import token_table
 
 _LEAST_POINTS = 10
+_PAPERS_TEST_SIZE = 10_000
 
 
 @recipe("distances")
@@ -122,6 +123,14 @@ class GeometryJobs(BaseJobs):
             inversions=[pair.inverted.text for pair in pairs],
             orders=[pair.order for pair in pairs],
         )
+
+    def sampling_pool(self, task: Task) -> tuple[Example, ...]:
+        """As many sentences as SentEval's test split has, to sample tokens from.
+
+        Test sentences come first, then others whose token vectors are kept in any case.
+        """
+        train = task.train[: self._settings.gridloc_train_size]
+        return (task.test + task.validation + train)[:_PAPERS_TEST_SIZE]
 
     def token_sample(self, examples: Sequence[Example], kinds: Sequence[tuple[str, str]]) -> Job:
         """Some types' occurrences: `tokens`, a table, and `vectors`, (rows, layers + 1, width).

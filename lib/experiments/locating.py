@@ -107,12 +107,8 @@ class LocatingJobs(BaseJobs):
             "learning_rate": settings.gridloc_learning_rate,
             "similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL,
         }
-        inputs = self._splits(self.gridloc_part(task))
+        inputs = self._splits(replace(task, train=task.train[: settings.gridloc_train_size]))
         return _train(**inputs, test=self.vectors(task.test), options=options)
-
-    def gridloc_part(self, task: Task) -> Task:
-        """The task with only the training sentences that GridLoc uses."""
-        return replace(task, train=task.train[: self._settings.gridloc_train_size])
 
     def gridloc_history(self, task: Task, *, own_batches: int | None = None) -> Job:
         """A row per seed, epoch and layer, as in results/gridloc_layers.csv.

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: book test lint lab sync bench spacy
+
+book: .venv/ready
+	$(BIN)/probebook build $(ARGS)
+
+test: .venv/ready
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The override makes JupyterLab open a .py file as the notebook that it is paired with.
+lab: .venv/ready
+	$(BIN)/jupytext --quiet --sync notebooks/*.py
+	mkdir -p .venv/share/jupyter/lab/settings
+	echo '{"@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"python": "Jupytext Notebook"}}}' \
+		> .venv/share/jupyter/lab/settings/overrides.json
+	JUPYTER_PREFER_ENV_PATH=1 PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab $(ARGS)
+
+# Before a commit: bring each pair into step, and drop the outputs.
+sync: .venv/ready
+	$(BIN)/jupytext --quiet --sync notebooks/*.py
+	$(BIN)/jupyter nbconvert --log-level WARN --clear-output --inplace notebooks/*.ipynb
+	touch notebooks/*.py
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks.gridloc_speed $(ARGS)
+
+spacy: .venv/spacy
+
+.venv/ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Probebook needs Python 3.11 or later: set PYTHON=...")'
+	@echo "Setting up .venv; the first time takes a few minutes."
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) -r requirements.txt
+	$(PIP) --no-deps --editable .
+	touch $@
+
+# The model is not a PyPI package: it comes from conda-forge, or else from its makers.
+.venv/spacy: .venv/ready
+	$(PIP) -c requirements.txt spacy==3.8.21
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/.venv/spacy-model" \
+			--override-channels --channel conda-forge spacy-model-en_core_web_sm=3.8.0 && \
+		echo "$(CURDIR)/.venv/spacy-model" \
+			> "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/spacy-model.pth"; \
+	else \
+		$(BIN)/python -m spacy download en_core_web_sm; \
+	fi
+	$(BIN)/python -c 'from lib.corpora import tagging; tagging.pipeline()'
+	touch $@

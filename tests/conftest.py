@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from lib.corpora import tagging
+from lib.paths import PROJECT
+from tests.tiny import FAMILIES, save_tiny_model
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def _lacking(reason):
+    """CI has everything, so a skip there would hide a test."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_store(tmp_path_factory):
+    """No test touches the user's own store."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PROBEBOOK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("PROBEBOOK_TEST_DATA", PROJECT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        _lacking("set PROBEBOOK_TEST_DATA to a folder with treebanks/, senteval-sample/, fiction/")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def parser():
+    if tagging.parser_version() is None:
+        _lacking("spaCy's English model is not installed; run `make spacy`")
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    root = tmp_path_factory.mktemp("models")
+    return {family: save_tiny_model(root / f"tiny-{family}", family) for family in FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tiny_models):
+    return tiny_models["bert"]
+
+
+@pytest.fixture(params=FAMILIES)
+def any_model(request, tiny_models):
+    return tiny_models[request.param]

@@ -1,0 +1,144 @@
+"""What the store reuses, and what it must never reuse."""
+
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+
+from lib import inversions
+from lib.checkpoints import find_checkpoint
+from lib.corpora.sources import find_source
+from lib.corpora.tasks import Example
+from lib.experiments import Experiments, describe_model
+from lib.extraction import Encoder
+from lib.jobs import Runner
+from lib.settings import Settings
+from lib.store import Store
+from tests.tiny import edit_json, save_tiny_model
+
+SMOKE = Settings.from_parameters({"profile": "smoke"})
+
+
+@pytest.fixture(scope="module")
+def task():
+    return find_source("builtin").task("BShift", SMOKE.sizes)
+
+
+@pytest.fixture
+def encoded(monkeypatch, empty_store):
+    """How often each sentence has gone through the model."""
+    counts, encode = Counter(), Encoder.encode
+
+    def counting(self, sentences, **options):
+        counts.update(sentences)
+        return encode(self, sentences, **options)
+
+    monkeypatch.setattr(Encoder, "encode", counting)
+    return counts
+
+
+def run(request):
+    """Each call stands for another notebook, which shares only the store."""
+    return Runner(Store(), torch.device("cpu")).run(request)
+
+
+def jobs_for(model, settings=SMOKE):
+    return Experiments(settings, find_checkpoint(model))
+
+
+def test_no_sentence_is_encoded_twice(tiny_bert, task, encoded):
+    jobs, pairs = jobs_for(tiny_bert), inversions.shifted_pairs(task.test)
+    run(jobs.accuracy(task))
+    run([jobs.accuracy(task, "cls"), jobs.distances(pairs), jobs.saliency(task)])
+    run(jobs.accuracy(replace(task, train=task.train[20:60], variant="tenth")))
+    run([jobs.gridloc_tokens(task), jobs.scalar_mixes(task)])
+    assert set(encoded.values()) == {1}
+    assert len(encoded) == len(task.examples) + len(pairs)
+
+
+def test_stored_vectors_equal_fresh_ones_in_any_order(any_model, task, empty_store):
+    jobs, examples = jobs_for(any_model), [*task.test[::-1], task.test[0]]
+    run(jobs.vectors(task.test[:20], with_tokens=5))
+    stored = run(jobs.vectors(examples))
+    fresh = Encoder(any_model).encode([example.text for example in examples])
+    assert stored.tokens == fresh.tokens
+    torch.testing.assert_close(stored.pooled(), fresh.pooled(), atol=4e-3, rtol=2e-3)
+    torch.testing.assert_close(stored.states(), fresh.states(), atol=4e-3, rtol=2e-3)
+
+
+def test_results_outlive_their_vectors(tiny_bert, task, encoded, empty_store):
+    request = [jobs_for(tiny_bert).accuracy(task), jobs_for(tiny_bert).saliency(task)]
+    first = run(request)
+    shutil.rmtree(empty_store / "store" / "vectors")
+    encoded.clear()
+    assert all(a.equals(b) for a, b in zip(first, run(request), strict=True))
+    assert not encoded
+
+
+def test_a_damaged_shard_is_encoded_again(tiny_bert, task, empty_store):
+    request = jobs_for(tiny_bert).vectors(task.test)
+    before = run(request).pooled()
+    (shard,) = empty_store.glob("store/vectors/*/*/tensors.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-50] + bytes(50))
+    assert torch.equal(run(request).pooled(), before)
+
+
+def _swap_two_tokens(tokenizer):
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary["the"], vocabulary["."] = vocabulary["."], vocabulary["the"]
+
+
+@pytest.mark.parametrize("change", ["weights", "config", "tokenizer", "text", "label", "epochs"])
+def test_a_changed_input_never_hits_an_old_entry(change, task, tmp_path, monkeypatch, empty_store):
+    model, settings = save_tiny_model(tmp_path / "model"), SMOKE
+    before = run(jobs_for(model).probes(task)).hidden_weight
+    first, *rest = task.train
+    if change == "weights":
+        save_tiny_model(model, seed=1)
+    elif change == "config":
+        edit_json(model / "config.json", lambda config: config.update(hidden_act="tanh"))
+    elif change == "tokenizer":
+        edit_json(model / "tokenizer.json", _swap_two_tokens)
+    elif change == "text":
+        task = replace(task, train=(Example("Another sentence .", first.label), *rest))
+    elif change == "label":
+        task = replace(task, train=(replace(first, label="I"), *rest))
+    else:
+        settings = replace(SMOKE, epochs=3)
+    after = run(jobs_for(model, settings).probes(task)).hidden_weight
+    assert not torch.equal(before, after)
+    monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "another"))
+    torch.testing.assert_close(
+        after, run(jobs_for(model, settings).probes(task)).hidden_weight, atol=1e-3, rtol=0
+    )
+
+
+def test_a_moved_model_keeps_its_entries(tiny_bert, task, tmp_path):
+    moved = shutil.copytree(tiny_bert, tmp_path / "elsewhere")
+    assert jobs_for(moved).probes(task).key == jobs_for(tiny_bert).probes(task).key
+
+
+def test_model_facts(any_model):
+    facts = describe_model(find_checkpoint(any_model), Runner(Store(), torch.device("cpu")))
+    expected = {"tiny-gpt2": (None, None, "last"), "tiny-roberta": ("<s>", "</s>", "cls")}
+    found = (facts.opening, facts.closing, facts.summary_pooling)
+    assert found == expected.get(any_model.name, ("[CLS]", "[SEP]", "cls"))
+    assert facts.like(1, 4, 7, 10, 12) == [1, 2, 3]
+
+
+def test_distances_follow_the_swapped_tokens(tiny_bert):
+    swap = inversions.example_swap("the xyz dog ran .", "xyz dog")
+    same = inversions.Pair(swap.original, swap.original, tuple(range(5)))
+    jobs = jobs_for(tiny_bert)
+    unmoved, moved = run([jobs.distances([same]), jobs.distances([swap])])
+    assert unmoved.abs().max(axis=None) < 1e-5
+    assert moved.query("target").index.get_level_values("token").tolist() == [
+        "x",
+        "##y",
+        "##z",
+        "dog",
+    ]
+    assert moved.query("target")[1].mean() > 3 * moved.query("not target")[1].mean()
+    assert "opening" not in moved.index.get_level_values("role")
