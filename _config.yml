@@ -20,6 +20,7 @@ sphinx:
       - jupyter_book
       - myst_nb
       - sphinx_book_theme
+      - sphinx_comments # unused, but jupyter-book configures it
       - sphinx_copybutton
       - sphinx_external_toc
       - sphinx_multitoc_numbering

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import kendalltau
 
 from lib.corpora.tasks import Task
 from lib.markup import listing
@@ -66,12 +65,15 @@ def level_test(layers: pd.Series) -> dict[str, float]:
     if len(set(levels)) < 2 or layers.nunique() < 2:
         return result
 
-    def tau(deal: list[int]) -> float:
-        return kendalltau(np.array(deal)[codes], layers).statistic
-
-    observed = tau(levels)
-    null = np.array([tau(deal) for deal in _deals(Counter(levels))])
-    return result | {"tau": observed, "p": float(np.mean(null >= observed - 1e-12))}
+    counts = pd.crosstab(codes, layers.to_numpy()).to_numpy().astype(float)  # (tasks, layers)
+    steps, sizes = np.arange(counts.shape[1]), counts.sum(axis=1)
+    # For two tasks: the pairs of their points with the first's layer higher, less those lower.
+    lead = counts @ np.sign(steps[:, None] - steps) @ counts.T
+    untied_layers = sizes.sum() ** 2 - (counts.sum(axis=0) ** 2).sum()
+    deals = np.array([levels, *_deals(Counter(levels))])
+    order = np.sign(deals[:, :, None] - deals[:, None, :])
+    taus = (order * lead).sum(axis=(1, 2)) / np.sqrt(abs(order) @ sizes @ sizes * untied_layers)
+    return result | {"tau": float(taus[0]), "p": float(np.mean(taus[1:] >= taus[0] - 1e-12))}
 
 
 def _deals(remaining: Counter[int]) -> Iterator[list[int]]:

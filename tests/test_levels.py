@@ -20,11 +20,15 @@ def test_nius_table_1_follows_from_jawahars_accuracies():
 
 
 def test_the_exact_test_equals_brute_force():
-    layers = pd.Series({"WC": 2, "BShift": 7, "TopConst": 2, "Tense": 5, "SOMO": 9, "ObjNum": 7})
-    ranks = [levels.LEVELS[task] for task in layers.index]
-    null = np.array([kendalltau(order, layers).statistic for order in permutations(ranks)])
-    expected = np.mean(null >= kendalltau(ranks, layers).statistic - 1e-9)
-    assert levels.level_test(layers)["p"] == pytest.approx(expected)
+    points = {"WC": [2, 6], "BShift": [7], "TopConst": [2, 2, 9], "Tense": [5, 7], "SOMO": [9]}
+    layers = pd.Series(points).explode().astype(int)
+
+    def tau(ranks):
+        return kendalltau(pd.Series(ranks, list(points))[layers.index], layers).statistic
+
+    ranks = [levels.LEVELS[task] for task in points]
+    p = np.mean([tau(order) >= tau(ranks) - 1e-9 for order in permutations(ranks)])
+    assert levels.level_test(layers) == pytest.approx({"count": 5, "tau": tau(ranks), "p": p})
 
 
 def test_more_checkpoints_of_the_same_tasks_are_no_more_evidence():

@@ -1,5 +1,6 @@
 """Joining the chapters' tables and compiling the HTML."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -100,7 +101,9 @@ def _compile(stage: Path) -> Path:
     files = ["--config", "_config.yml", "--toc", "_toc.yml"]
     strict = ["--warningiserror", "--nitpick", "--keep-going", "--quiet"]
     command = [*launch, "build", ".", *files, *strict]
-    done = subprocess.run(command, cwd=stage, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=stage, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}
+    )
     if done.returncode:
         lines = (done.stdout + done.stderr).splitlines()
         problems = [line for line in lines if "WARNING" in line or "ERROR" in line] or lines[-30:]

@@ -6,8 +6,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
 from lib.errors import InputError
 from lib.paths import cache_folder
 
@@ -29,6 +27,8 @@ class Repository:
         path = cache_folder() / "downloads" / self.name / file
         if path.is_file() and blob_id(path.read_bytes()) == expected:
             return path
+        import pooch
+
         path.unlink(missing_ok=True)
         variable = f"PROBEBOOK_{self.name.upper()}_URL"
         url = f"{os.environ.get(variable, self.url).rstrip('/')}/{file}"

@@ -3,7 +3,7 @@
 import pytest
 from filelock import FileLock
 
-from lib import checkpoints
+from lib import families
 from lib.cli.main import main
 from lib.errors import InputError
 
@@ -52,7 +52,7 @@ def test_a_name_that_the_hub_lacks(refused, monkeypatch):
     def absent(source):
         raise InputError("cannot load") from OSError("not a valid model identifier")
 
-    monkeypatch.setattr(checkpoints, "load_model", absent)
+    monkeypatch.setattr(families, "load_model", absent)
     assert "Unknown model 'bert-base-uncasd'" in refused("--model", "bert-base-uncasd")
 
 
