@@ -1,6 +1,6 @@
 """Do GridLoc's two short cuts change its results?
 
-First, seeds that share their batches against seeds that each have their own, on BShift.
+First, seeds that share their batches against seeds that each have their own, on ObjNum.
 Then batches of similar length against shuffled ones, on tasks where length does and does not
 predict the label.
 """
@@ -42,10 +42,10 @@ def main() -> None:
         )
         return lambda **options: train_gridloc(*train, *validation, **OPTIONS, **options)
 
-    train = trainer("BShift")
+    train = trainer("ObjNum")
     report("shared batches", [train(seeds=seeds)])
     report("own batches", [train(seeds=[seed], batch_seed=seed + 1) for seed in seeds])
-    for name in ("BShift", "SentLen"):
+    for name in ("ObjNum", "SentLen"):
         train = trainer(name)
         similar, shuffled = (
             train(seeds=seeds[:3], similar_lengths=choice).validation_accuracy.amax(dim=1).mean()

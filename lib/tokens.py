@@ -70,7 +70,7 @@ def token_table(sentences: Sequence[Tokens]) -> pd.DataFrame:
     """A row per token: sentence, position, token, text (lower-cased), word and role.
 
     The role is the same in every family: `opening` ([CLS]), `closing` ([SEP]), `word` (a whole
-    word), `suffix` (ends a word, after a letter, like ##s) or `part` (any other piece).
+    word), `suffix` (letters that end one, like ##s) or `part` (any other piece).
     """
     rows = [
         (
@@ -96,4 +96,5 @@ def _role(tokens: Tokens, at: int) -> str:
     ends = at + 1 == len(tokens) or tokens.words[at + 1] != word
     if starts and ends:
         return "word"
-    return "suffix" if ends and tokens.texts[at - 1][-1:].isalpha() else "part"
+    follows_letter = not starts and tokens.texts[at - 1][-1].isalpha()
+    return "suffix" if ends and follows_letter and tokens.texts[at].isalpha() else "part"

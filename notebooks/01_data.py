@@ -50,6 +50,9 @@ target_cap = None
 # %%
 import pandas as pd
 import seaborn as sns
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 from lib import plots
 from lib.chapter import Chapter
@@ -112,6 +115,23 @@ checks = pd.DataFrame({"commonest label": {name: found[name].majority_share for 
 checks["length only"] = by_task.apply(length_only_accuracy)
 
 # %% [markdown]
+# A naive Bayes classifier then sees which words occur, but not their order. That is enough for WC,
+# and it helps with tense and number. In BShift and CoordInv it must be at chance. In SOMO it can
+# fall *below* chance, because a word that intrudes in the training split is always innocent in the
+# test split.
+
+
+# %%
+def words_only_accuracy(rows):
+    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
+    bag = CountVectorizer(analyzer=str.split, binary=True)
+    classifier = make_pipeline(bag, MultinomialNB()).fit(train["text"], train["label"])
+    return classifier.score(test["text"], test["label"])
+
+
+checks["words only"] = by_task.apply(words_only_accuracy)
+
+# %% [markdown]
 # ## Does the test split repeat the training split?
 #
 # We count repeated sentences, ignoring letter case, and those that lie in more than one split. In
@@ -150,7 +170,7 @@ chapter.answer(
     if leaking
     else "The splits share no sentence and no known target form.",
     "SentLen aside, length alone beats the commonest label by more than two standard errors in",
-    f"{listing(by_length)}; read those accuracies against the length-only score."
+    f"{listing(by_length)}; luck alone does that to one task in forty."
     if by_length
     else "no task.",
 )

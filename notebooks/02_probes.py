@@ -88,8 +88,8 @@ example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
 # $$s_i^\ell = \frac{\partial p_c^\ell}{\partial \bar h^\ell} \cdot h_i^\ell$$ (saliency)
 #
 # Here $p_c$ is the *probability* of the correct class, or the estimate for SentLen. A positive
-# score means that the token pushes the probe towards the right answer. `[CLS]` is outside the mean,
-# and scores 0.
+# score means that the token pushes the probe towards the right class, or raises the estimate.
+# `[CLS]` is outside the mean, and scores 0.
 #
 # ## Accuracy
 #
@@ -157,9 +157,9 @@ chapter.answer(
 
 # %% [markdown]
 # **What the paper found.** Length is read best at the bottom of BERT (0.91 at layer 1, 0.44 at
-# layer 12). Word order and clause order need the upper half, and tense and number can be read at
-# every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions are the top
-# layers of CoordInv and, by 0.01, Tense at layer 6.
+# layer 12). Word order and clause order are read best in the upper half, and tense and number can
+# be read at every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions
+# are the top layers of CoordInv and, by 0.01, Tense at layer 6.
 #
 # ## Saliency in one sentence
 #

@@ -55,8 +55,9 @@ task = chapter.task("BShift")
 # \sum_k \alpha_{ij}^k\, f^k\big(h_j^{\ell-1}\big) \Big\|$$ (attention-norm)
 #
 # Summed over $j$, the vectors inside the norm are the attention output of token $i$, less its bias.
-# So row $i$ of the map $\beta$ shows what token $i$ is made of. We compute it for both orders of
-# each pair of the last chapter.
+# So row $i$ of the map $\beta$ shows how much token $i$ takes from each token. (A model that
+# normalises before attention, such as GPT-2, feeds $f$ the normalised vector.) We compute it for
+# both orders of each pair of the last chapter.
 
 # %% tags=["jobs"]
 pairs = inversions.shifted_pairs(task.test)

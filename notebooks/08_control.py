@@ -143,11 +143,11 @@ chapter.answer(
 )
 
 # %% [markdown]
-# **What the paper found.** Mean correlations of 0.60 to 0.84, from which the authors conclude that
-# the classifier plays no major part. Their table is described as an average over sentences. The
-# released code, however, overwrites its result for each sentence, and its saved output matches the
-# table. The published values thus describe the last test sentence of each task, and are no target
-# for ours.
+# **What the paper found.** Mean Pearson correlations of 0.60 to 0.84, from which the authors
+# conclude that the classifier plays no major part. Their table is described as an average over
+# sentences. The released code, however, overwrites its result for each sentence, and its saved
+# output matches the table. The published values thus describe the last test sentence of each task,
+# and are no target for ours.
 #
 # Agreement between two probes is also weaker evidence than it seems. Both multiply their gradients
 # by the same token vectors, so a token with an unusual vector stands out for both.

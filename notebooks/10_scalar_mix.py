@@ -36,7 +36,7 @@ from scipy import stats
 
 from lib import levels, plots, scalar_mix
 from lib.chapter import Chapter
-from lib.markup import number
+from lib.markup import listing, number
 
 chapter = Chapter("scalar_mix", globals())
 
@@ -145,15 +145,16 @@ chapter.figure(figure, "mixes", mixes, caption)
 
 # %%
 def summarise(rows):
-    gains = rows["differential"].iloc[1:].round(6)  # equal gains must tie
-    ranks = gains.rank(ascending=False)
+    gains = rows["differential"].iloc[1:]
+    rounded = gains.round(6)  # equal gains must tie
+    ranks = rounded.rank(ascending=False)
     return {
         "centre of gravity": scalar_mix.centre_of_gravity(rows["weight"]),
         "expected layer": scalar_mix.expected_layer(gains),
         "K of s": scalar_mix.kl_from_uniform(rows["weight"]),
-        "K of Δ": scalar_mix.kl_from_uniform(gains),
+        "K of Δ": scalar_mix.kl_from_uniform(rounded),
         "τ of ranks": stats.kendalltau(gains.index, ranks).statistic,
-        "peak of Δ": gains.idxmax(),
+        "peak of Δ": rounded.idxmax() if rounded.max() > 0 else float("nan"),
         "total Δ": gains.sum(),
     }
 
@@ -169,8 +170,8 @@ chapter.table(ours.rename_axis(None), "measures", ours, caption)
 
 # %% [markdown]
 # Our tasks have three levels in place of Tenney's eight stages, so we test each measure against the
-# levels as in the [last chapter](09_best_layers.ipynb). A pipeline would make $K$ and the rank
-# statistic *fall* with the level, so their signs are turned.
+# levels as in the [last chapter](09_best_layers.ipynb). In Tenney's results, $K$ and the rank
+# statistic *fall* along the pipeline, so we turn their signs.
 
 # %%
 deeper_is_more = ours[["centre of gravity", "expected layer"]].join(
@@ -185,12 +186,18 @@ chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 
 # %% tags=["hide-input"]
 single = mixes["differential"].dropna()
-(early,) = chapter.model.like(4)
-centre, expected = (number(order.loc[m, "tau"]) for m in ("centre of gravity", "expected layer"))
+centre, expected = (
+    f"τ = {number(row['tau'])} (over {row['count']:.0f} tasks)" for _, row in order[:2].iterrows()
+)
+gainless = list(ours.index[ours["expected layer"].isna()])
 chapter.answer(
-    f"On our tasks, the level correlates with the centre of gravity at τ = {centre} and with the",
-    f"expected layer at τ = {expected}. The differential score peaks by layer {early} in",
-    f"{(ours['peak of Δ'] <= early).sum()} of {len(found)} tasks. In single runs, adding a layer",
-    f"lowers the score {(single < -1e-6).mean():.0%} of the time; noise alone would do that up to",
-    "half of the time.",
+    f"The level correlates with the centre of gravity at {centre}, and with the expected layer at",
+    f"{expected}.",
+    f"The latter leaves out {listing(gainless)}, where the full mix is no better than layer 0."
+    if gainless
+    else "",
+    "The differential score peaks within the first four layers in",
+    f"{(ours['peak of Δ'] <= 4).sum()} of {len(found)} tasks.",
+    "In single runs, adding a layer lowers the score",
+    f"{(single < -1e-6).mean():.0%} of the time; noise alone would do that up to half of the time.",
 )

@@ -94,9 +94,10 @@ Code(inspect.getsource(gridloc.GridLoc), language="python")
 # ## Training
 #
 # We train with Adam and cross-entropy on batches of 64, with no weight decay and no early stopping.
-# The *best epoch* is the one with the highest validation accuracy. The model is the pretrained one,
-# without dropout. (The released code builds BERT from a configuration alone, with random weights,
-# though the paper's figures suggest that its runs were pretrained.)
+# That follows the released code; the paper cites Jawahar's settings, which have both, and ten times
+# the learning rate. The *best epoch* is the one with the highest validation accuracy. The model is
+# the pretrained one, without dropout. (The released code builds BERT from a configuration alone,
+# with random weights, though the paper's figures suggest that its runs were pretrained.)
 #
 # For speed, all the seeds train side by side on stored vectors; a test holds that version to the
 # plain one in outputs and gradients. A seed sets a probe's starting weights, and nothing else. The
@@ -117,10 +118,10 @@ chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
     f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
     f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}",
-    f"updates a task. The paper trains 20 seeds at 0.0001 for 30 epochs of {paper_epoch:,} updates",
-    f"each, so all our training amounts to at most {most / paper_epoch:.2g} of its epochs. The",
-    "smaller profiles make up for that with a larger rate, and we plot against updates. Where a",
-    "curve is still climbing, the attention has not converged either.",
+    f"updates a task. The released code trains 20 seeds at 0.0001 for 30 epochs of {paper_epoch:,}",
+    f"updates each, so all our training amounts to at most {most / paper_epoch:.2g} of those",
+    "epochs. The smaller profiles make up for that with a larger rate, and we plot against",
+    "updates. Where a curve is still climbing, the attention has not converged either.",
 )
 
 # %% tags=["hide-input"]

@@ -29,7 +29,7 @@ gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
 example_task = "BShift"  # the task of Figures 5a and 5b
-drift_task = "SOMO"  # the task of Figure 6
+drift_task = "SOMO"  # the task of Figure 6, and of the check on shared batches
 
 # %%
 from itertools import combinations
@@ -55,7 +55,7 @@ seeds = range(chapter.settings.gridloc_seeds)
 jobs = chapter.jobs
 histories, alone, weights, drifting_weights = chapter.run(
     [jobs.gridloc_history(task) for task in found.values()],
-    [jobs.gridloc_history(example, own_batches=seed) for seed in seeds[:5]],
+    [jobs.gridloc_history(drifting, own_batches=seed) for seed in seeds[:5]],
     jobs.gridloc_layers(example),
     jobs.gridloc_layers(drifting),
 )
@@ -137,14 +137,14 @@ chapter.table(table.rename_axis(None), "spread", table, caption)
 # starting weights trained both ways.
 
 # %%
-same = shares.query("task == @example.name and seed < 5")
+same = shares.query("task == @drifting.name and seed < 5")
 check = same.groupby("variant").apply(between_seeds)
 check["mean σ"] = sigma[same.index].groupby("variant").mean()
 check["SD of σ"] = sigma[same.index].groupby("variant").std()
 check = check.rename(index={"main": "shared batches"}).sort_index(ascending=False)
 
 # %% tags=["hide-input"]
-caption = f"Shared batches. {example.name} with {len(alone)} seeds, trained together and apart."
+caption = f"Shared batches. {drifting.name} with {len(alone)} seeds, trained together and apart."
 chapter.table(check.rename_axis(None), "batches", check, caption)
 together, apart = check["mean TV"]
 chapter.say(
@@ -182,14 +182,14 @@ if drifting_weights.reset_index()["right"].mean() <= drifting.chance_ceiling:
 
 # %% tags=["hide-input"]
 mean_drift = drift.groupby("updates").mean()
-late = mean_drift.iloc[len(mean_drift) * 2 // 3 :]
+late = mean_drift.iloc[len(mean_drift) * 2 // 3 : -1]  # the last epoch is at 0 by definition
 chapter.answer(
     "From sentence to sentence, the top layer has a standard deviation of one layer or more in",
     f"{(table['mean σ'] >= 1).sum()} of {len(found)} tasks. Two seeds' histograms differ by",
     f"{number(table['mean TV'].mean())} in total variation on average, and by",
     f"{number(table['max TV'].max())} at most. {drifting.name}'s mean weights are",
-    f"{mean_drift.iloc[0]:.2f} from their final values after one epoch, and up to {late.max():.2f}",
-    "from them in the last third of training.",
+    f"{mean_drift.iloc[0]:.2f} from their final values after one epoch.",
+    f"In the last third of training they are up to {late.max():.2f} away." if len(late) else "",
 )
 
 # %% [markdown]

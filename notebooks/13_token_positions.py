@@ -187,7 +187,8 @@ def suffix_wins(weights):
     counts = pieces.groupby(["seed", "sentence"]).size().loc[lambda size: size > 1]
     winners = top_token_rows(pieces).set_index(["seed", "sentence"]).loc[counts.index]
     split = counts.index.unique("sentence")
-    return len(split), (winners["role"] == "suffix").mean(), (1 / counts).mean()
+    last = pieces.reset_index().groupby(["seed", "sentence"])["position"].max()[counts.index]
+    return len(split), (winners["position"] == last).mean(), (1 / counts).mean()
 
 
 inflected = [name for name in ("Tense", "SubjNum", "ObjNum") if name in at_targets]

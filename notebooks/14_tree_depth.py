@@ -169,7 +169,7 @@ chapter.answer(
     f"at layer {average[lowest]:.1f} on average, and {code(highest)} highest, at",
     f"{average[highest]:.1f}. The former is lowest in {(five.idxmin() == lowest).sum()} of",
     f"{five.shape[1]} seeds.",
-    f"Over {len(theirs)} of the paper's five pairs, the mean correlation is {theirs.mean():.2f}."
+    f"Over {len(theirs)} of the paper's five pairs, our mean correlation is {theirs.mean():.2f}."
     if len(theirs)
     else "",
     f"The probes' accuracy is {accuracy:.2f},",

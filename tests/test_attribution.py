@@ -75,3 +75,11 @@ def test_a_planted_cue_word_comes_out_as_the_top_token(tiny_bert):
     scores = Runner(Store(), torch.device("cpu")).run(jobs.saliency(task))
     best = summaries.top_tokens(scores, task).query("rank == 1 and layer == 1")
     assert best[["token", "saliency"]].to_numpy().tolist() == [["otter", 1.0]]
+    cued = (
+        scores[1]
+        .reset_index()
+        .groupby("sentence")
+        .filter(lambda rows: "otter" in set(rows["token"]))
+    )
+    leaders = cued.loc[cued.groupby(["seed", "sentence"])[1].idxmax(), "token"]
+    assert (leaders == "otter").mean() > 0.9

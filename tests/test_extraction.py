@@ -75,7 +75,7 @@ def test_a_long_sentence_is_cut_at_the_models_limit(any_model):
 
 
 def test_roles(tiny_bert):
-    table = token_table(Encoder(tiny_bert).tokenize(["The dogs 's ."]))
+    table = token_table(Encoder(tiny_bert).tokenize(["The dogs 's a. ."]))
     assert list(zip(table["token"], table["role"], strict=True)) == [
         ("[CLS]", "opening"),
         ("the", "word"),
@@ -83,6 +83,8 @@ def test_roles(tiny_bert):
         ("##s", "suffix"),
         ("'", "part"),
         ("s", "part"),
+        ("a", "part"),
+        (".", "part"),
         (".", "word"),
         ("[SEP]", "closing"),
     ]

@@ -33,7 +33,12 @@ class _OwnKernel(AsyncKernelManager):
 
     @property
     def kernel_spec(self) -> KernelSpec:
-        options = ["-f", "{connection_file}", "--log-level=ERROR", "--HistoryManager.enabled=False"]
+        options = [
+            "-f",
+            "{connection_file}",
+            "--log-level=CRITICAL",
+            "--HistoryManager.enabled=False",
+        ]
         return KernelSpec(argv=[sys.executable, "-P", "-c", _LAUNCH, *options], language="python")
 
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
@@ -38,6 +39,8 @@ _LABELS = {
     "SOMO": ("O", "C"),
     "CoordInv": ("O", "I"),
 }
+# In SentEval's own text a quote is a word, with a space beside it.
+_WRAPPED = re.compile(r'"(?! )(?:[^"]|"")+"')
 _SPLIT_NAMES = SPLITS | {name: name for name in SPLITS.values()} | {"dev": "validation"}
 
 
@@ -49,10 +52,9 @@ def read_task(name: str, path: Path) -> Task:
     """Every row of the file, in order. Fields between the label and the last are ignored."""
     splits: dict[str, list[Example]] = {split: [] for split in SPLITS.values()}
     allowed = _LABELS.get(name)
-    for number, line in enumerate(read_lines(path), start=1):
-        if not line.strip():
+    for number, fields in enumerate(_rows(path), start=1):
+        if not any(fields):
             continue
-        fields = [field.strip() for field in line.strip().split("\t")]
         where = f"{path}, line {number}"
         if len(fields) < 3 or not fields[1]:
             raise InputError(
@@ -64,11 +66,24 @@ def read_task(name: str, path: Path) -> Task:
             raise InputError(
                 f"{where}: the split is {fields[0]!r}. Use tr, va or te, and no header line."
             )
+        if any(len(field.split()) > len(fields[-1].split()) for field in fields[2:-1]):
+            raise InputError(
+                f"{where}: the last field does not look like the sentence. Remove any column "
+                "after the sentence, and any tab inside it."
+            )
         if allowed and (label := label.upper()) not in allowed:
             raise InputError(f"{where}: the label is {fields[1]!r}. Use {' or '.join(allowed)}.")
         splits[split].append(Example(" ".join(fields[-1].split()), label))
     train, validation, test = map(tuple, splits.values())
     return Task(name, train, validation, test, built=False)
+
+
+def _rows(path: Path) -> list[list[str]]:
+    """Quotes are text, unless a spreadsheet has wrapped every field that holds one."""
+    rows = [[field.strip() for field in line.strip().split("\t")] for line in read_lines(path)]
+    if not all(_WRAPPED.fullmatch(field) for row in rows for field in row if '"' in field):
+        return rows
+    return [[f[1:-1].replace('""', '"') if '"' in f else f for f in row] for row in rows]
 
 
 def sample_task(task: Task, sizes: Sizes) -> Task:

@@ -55,6 +55,22 @@ def test_senteval_files_as_people_save_them(write, form):
     )
 
 
+@pytest.mark.parametrize(
+    ("fields", "texts"),
+    [
+        (
+            ['"Rain , then sun ."', '""" Go ! """', "Dry ."],
+            ["Rain , then sun .", '" Go ! "', "Dry ."],
+        ),
+        (['" Go ! "'], ['" Go ! "']),
+        (['"Go!"', '"Stop , he said'], ['"Go!"', '"Stop , he said']),
+    ],
+)
+def test_only_a_spreadsheets_quotes_are_removed(write, fields, texts):
+    task = senteval.read_task("Tense", write("".join(f"tr\tPAST\t{field}\n" for field in fields)))
+    assert [example.text for example in task.train] == texts
+
+
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_conllu_as_people_save_it(write, form):
     (parse,) = read_conllu(write(SAVED_AS[form](TREE)))
@@ -94,6 +110,7 @@ def test_damaged_conllu_is_a_tree_or_an_error_with_a_line(write, at, cut, insert
         ("xx\tPAST\ta", "tr, va or te"),
         ("tr\tFUT\ta", "PAST or PRES"),
         ("tr\t\ta", "missing"),
+        ("tr\tPAST\tIt rained .\tchecked", "after the sentence"),
     ],
 )
 def test_a_malformed_row_is_named(write, row, cure):
