@@ -12,7 +12,7 @@ def run_notice(model: str, data: str, kind: str, profile: str) -> str:
             "method and is no evidence about the papers."
         )
     elif kind == "senteval":
-        limits = "The tasks are read from SentEval files."
+        limits = "The tasks are read from files in SentEval's format, and taken to be its own."
     else:
         limits = "The tasks are rebuilt from this corpus; the papers used SentEval's own files."
     if kind != "builtin" and profile in ("smoke", "quick"):

@@ -186,7 +186,7 @@ chapter.answer(
 # %%
 official = chapter.source.whole_file("SubjNum") if "SubjNum" in found else None
 if official is None:
-    chapter.stop("Appendix A.3 is about SentEval's own SubjNum file, which this run does not use.")
+    chapter.stop("Names labelled plural can be counted only in SentEval's own SubjNum file.")
 
 # %% [markdown]
 # A first screen needs no parser. It takes the plural-labelled sentences that open with a

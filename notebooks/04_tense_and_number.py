@@ -203,7 +203,7 @@ tags = pd.Series([tagged[r.sentence].tags[r.word] for r in rows.itertuples()], i
 tags = tags[tags.isin(["NOUN", "VERB"])]
 nouns, verbs = (tags == "NOUN").sum(), (tags == "VERB").sum()
 if min(nouns, verbs) < 5:
-    chapter.stop(f"The ending is on {nouns} nouns and {verbs} verbs; five of each are needed.")
+    chapter.stop(f"The ending -s is on {nouns} nouns and {verbs} verbs; it needs five of each.")
 
 # %%
 vectors = sample["vectors"][tags.index.to_list()].float()

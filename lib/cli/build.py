@@ -51,10 +51,16 @@ def build(
     parameters = parameters | stated | {"out": str(out)}
     keys = {notebook.name: _page_key(notebook, parameters, record) for notebook in notebooks}
     with folder.reserved():
-        current = {n: c for n, c in folder.finished().items() if c["key"] == keys.get(n)}
+        earlier = folder.finished()
+        current = {n: c for n, c in earlier.items() if c["key"] == keys.get(n)}
         record["chapters"] = {
             n.name: current.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
         }
+        if dropped := [n for n in earlier if n not in [*current, *(c.name for c in chosen)]]:
+            print(
+                f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
+                "Their training is still in the store."
+            )
         folder.start(record)
         due = [notebook for notebook in chosen if notebook.name not in current]
         if current:
@@ -131,7 +137,8 @@ def _run_chapters(
         }
         folder.save()
         if "stopped" in chapter:
-            print(f"    ended early: {chapter['stopped']}")
+            part = "an optional section" if "answer" in chapter else "the rest"
+            print(f"    skipped {part}: {chapter['stopped']}")
 
 
 def _duration(seconds: float) -> str:

@@ -89,7 +89,12 @@ def _run(arguments: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0; 1 if a chapter or the compilation failed; 2 for bad input."""
     try:
-        _run(_parser().parse_args(argv))
+        arguments, extra = _parser().parse_known_args(argv)
+        if extra:
+            raise InputError(
+                f"Unknown argument {extra[0]}. See `probebook {arguments.command} --help`."
+            )
+        _run(arguments)
     except (InputError, BuildError) as error:
         print(f"probebook: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

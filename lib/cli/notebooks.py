@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 import jupytext
 import nbformat
 
-from lib.digests import digest
+from lib.digests import checksum, digest
 from lib.errors import InputError, unknown
 from lib.paths import INSTALLED, PROJECT
 from lib.settings import Settings
@@ -99,7 +100,13 @@ def find_notebooks() -> list[Notebook]:
 
 
 def _sync(newer: Path) -> None:
-    print(f"Updating the pair of {newer.name}, which has changed.")
+    older = newer.with_suffix(".ipynb" if newer.suffix == ".py" else ".py")
+    if older.exists():
+        # Both sides may have been edited, and nothing here can tell.
+        backup = PROJECT / "_build" / "overwritten" / f"{checksum(older)[:8]}_{older.name}"
+        backup.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(older, backup)
+        print(f"Updating {older.name} from the newer {newer.name}; it was saved as {backup}.")
     # --update keeps the outputs that someone is looking at in Jupyter.
     target = ["--to", "ipynb", "--update"] if newer.suffix == ".py" else ["--to", "py:percent"]
     command = [sys.executable, "-P", "-m", "jupytext", "--quiet", *target, str(newer)]

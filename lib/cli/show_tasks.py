@@ -36,12 +36,13 @@ def show_tasks(flags: Mapping[str, str], out: Path | None) -> None:
     print(f"{'task':<10}{'classes':>8}{'train':>8}{'validation':>12}{'test':>8}")
     for task in tasks.values():
         if isinstance(task, str):
-            print(task)
             continue
         train, validation, test = map(len, task.splits.values())
         note = "  (an analogue, on the dependency tree)" if task.analogue else ""
         print(f"{task.name:<10}{len(task.classes):>8}{train:>8}{validation:>12}{test:>8}{note}")
         if out:
             write_task(task, out)
+    for reason in (task for task in tasks.values() if isinstance(task, str)):
+        print(reason)
     if out:
         print(f"Written to {out.resolve()}")

@@ -9,7 +9,7 @@ from typing import Any
 from lib.corpora import fiction, grammar, plain_text, senteval, tagging
 from lib.corpora.builder import build_task
 from lib.corpora.conllu import read_conllu
-from lib.corpora.parses import Corpus, Parse
+from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
 from lib.corpora.reading import plain_name, read_lines
 from lib.corpora.tasks import TASK_FILES, Sizes, Task
 from lib.digests import digest, file_digest, files_digest
@@ -89,7 +89,14 @@ class Source:
 
     @cached_property
     def _corpus(self) -> Corpus:
-        return Corpus(self._parses())
+        corpus = Corpus(self._parses())
+        if not corpus.parses:
+            rule = "start with a capital, end in . ! or ?, and " if self.kind == "text" else ""
+            raise InputError(
+                f"{self.label} has no usable sentence. Give sentences that {rule}have "
+                f"{SHORTEST} to {LONGEST} words."
+            )
+        return corpus
 
     def _parses(self) -> Iterator[Parse]:
         if self.kind == "builtin":

@@ -69,6 +69,11 @@ def test_a_malformed_line(refused, tmp_path):
     assert "past_present.txt, line 2" in refused("--data", tmp_path)
 
 
+def test_a_corpus_with_no_usable_sentence(refused, tmp_path):
+    (tmp_path / "empty.conllu").write_text("")
+    assert "no usable sentence" in refused("--data", tmp_path)
+
+
 def test_a_folder_of_the_users_own_is_not_overwritten(refused, tmp_path):
     (tmp_path / "out" / "results").mkdir(parents=True)
     assert "Choose another --out" in refused()

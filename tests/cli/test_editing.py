@@ -50,11 +50,13 @@ def test_an_edit_on_either_side_reruns_that_chapter_and_keeps_the_rest(project, 
     assert "Edited in Jupyter" in script.read_text() and in_step(notebook)
     assert "Edited in Jupyter" in _page(project, "notebooks/01_data.html")
     assert "Forty-two." in _page(project, "notebooks/20_mine.html")
+    (backup,) = project.glob("_build/overwritten/*.py")
+    assert "Edited as text" in backup.read_text()
 
     # Runs never mix: after a change to lib, what was not rerun is no longer shown.
     with (project / "lib/plots.py").open("a") as file:
         file.write("# changed\n")
-    build_copy("--only", "mine")
+    assert "out of date, and are removed: data." in build_copy("--only", "mine").stdout
     assert "Not run." in _page(project, "notebooks/01_data.html")
     assert not (project / "a {folder}/results/data").exists()
 
