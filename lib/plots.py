@@ -126,8 +126,9 @@ def axis_labels(figure: Figure, x: str, y: str) -> None:
 
 
 def token_labels(tokens: Iterable[str]) -> list[str]:
-    """Quotes a lone punctuation mark, which beside a tick would pass for a speck."""
-    return [f"“{t}”" if len(t) == 1 and not t.isalnum() else t for t in tokens]
+    """Names the small punctuation marks, which beside a tick would pass for specks."""
+    names = {".": "stop", ",": "comma", "'": "apostr.", '"': "quote", "-": "hyphen"}
+    return [f"{token} ({names[token]})" if token in names else token for token in tokens]
 
 
 def top_tokens(top: pd.DataFrame, layers: Sequence[int] | None = None) -> Figure:
@@ -173,7 +174,7 @@ def token_map(
         label.set_fontweight("bold" if stressed else "normal")
     for row, column in np.argwhere(grid >= 10) if numbers else ():
         value = grid[row, column]
-        colour = "black" if image.norm(value) > 0.6 else "white"
+        colour = "black" if value > 0.6 * image.get_clim()[1] else "white"
         ax.text(column, row + 1, f"{value:.0f}", ha="center", va="center", size=7, color=colour)
     ax.yaxis.set_major_locator(_whole_numbers())
     ax.set(xlabel="token", ylabel="layer")

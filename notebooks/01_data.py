@@ -169,10 +169,10 @@ chapter.answer(
     f"The splits share sentences or known targets in {listing(leaking)}."
     if leaking
     else "The splits share no sentence and no known target form.",
-    "SentLen aside, length alone beats the commonest label by more than two standard errors in",
-    f"{listing(by_length)}; luck alone does that to one task in forty."
+    f"Length alone predicts {listing(by_length)} more than two standard errors above chance,"
+    " which luck does for one task in forty."
     if by_length
-    else "no task.",
+    else "Outside SentLen, length alone predicts no label better than luck could.",
 )
 
 # %% [markdown]

@@ -101,7 +101,7 @@ chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient token
 chapter.figure(plots.top_tokens(top), "top_tokens", top, "Figure A.2. The same for every layer.")
 
 # %% tags=["hide-input"]
-final_tokens = scores.query("role == 'closing' or text == '.'").index.unique("token")
+final_tokens = scores.query("role == 'closing' or text in ['.', '?', '!']").index.unique("token")
 leaders = top.query("rank == 1").set_index("layer")["token"]
 upper = [layer for layer in layers if layer > chapter.model.depth / 2]
 led = leaders.isin(final_tokens)
@@ -176,7 +176,8 @@ fits = pd.DataFrame(fits, columns=["token", "layer", "r2"])
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.6)
-plots.curve(ax, fits, "r2", hue="token", style="token", markers=True, dashes=False)
+named = fits.assign(token=plots.token_labels(fits["token"]))
+plots.curve(ax, named, "r2", hue="token", style="token", markers=True, dashes=False)
 ax.set(ylabel="R² for position")
 plots.legend(figure)
 caption = (

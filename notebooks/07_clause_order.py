@@ -158,6 +158,9 @@ chapter.answer(
     f"The probe scores {by_layer[1]:.2f} at layer 1 and peaks at {by_layer.max():.2f} in layer",
     f"{by_layer.idxmax()}.",
     *map(describe, followed),
+    "The probe averages within noise of chance, so those correlations mean little."
+    if by_layer.mean() <= task.chance_ceiling
+    else "",
 )
 
 # %% [markdown]
