@@ -21,10 +21,15 @@ parts:
       - file: notebooks/12_variance
       - file: notebooks/13_token_positions
       - file: notebooks/14_tree_depth
+  - caption: Your own data
+    numbered: 1
+    chapters:
+      - file: notebooks/15_own_data
   # A notebook that is not listed above appears before this last part.
   - caption: Manual
     chapters:
       - file: manual/running
+      - file: manual/tables
       - file: manual/data
       - file: manual/editing
       - file: manual/library

@@ -14,7 +14,7 @@ from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from lib import markup, plots
-from lib.checkpoints import find_checkpoint
+from lib.checkpoints import find_checkpoint, find_rival
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.devices import choose_device
@@ -37,7 +37,10 @@ class Chapter:
     Attributes:
         model: What is known of the model: see `ModelFacts`.
         jobs: Makes the jobs to pass to `run`.
+        rival, rival_jobs: The same for the model to compare; `rival` is None if there is none.
     """
+
+    figure_formats: tuple[str, ...] = ()  # saved beside the tables
 
     def __init__(self, name: str, parameters: Mapping[str, Any]) -> None:
         # A copied notebook that kept the old name would overwrite that chapter's results.
@@ -47,19 +50,27 @@ class Chapter:
             )
         self.name = name
         self.settings = settings = Settings.from_parameters(parameters)
-        self.source = find_source(settings.data)
-        checkpoint = find_checkpoint(settings.model, settings.tokenizer)
+        self._checkpoint = checkpoint = find_checkpoint(settings.model, settings.tokenizer)
         self._runner = Runner(Store(), choose_device(settings.device))
         self.model = describe_model(checkpoint, self._runner)
         self.jobs = Experiments(settings, checkpoint)
+        rival = find_rival(settings.compare, checkpoint) if settings.compare else None
+        self._rival_checkpoint = rival
+        self.rival = describe_model(rival, self._runner) if rival else None
+        self.rival_jobs = Experiments(settings, rival or checkpoint)
+        notice = self._open_data()
         self._results = Path(settings.out or "_build/alone").expanduser() / "results" / name
         self._results.mkdir(parents=True, exist_ok=True)
-        for earlier in self._results.glob("*.csv"):
-            earlier.unlink()
+        for suffix in ("csv", *self.figure_formats):
+            for earlier in self._results.glob(f"*.{suffix}"):
+                earlier.unlink()
         plots.use_style()
-        self.say(
-            run_notice(checkpoint.label, self.source.label, self.source.kind, settings.profile)
-        )
+        self.say(notice)
+
+    def _open_data(self) -> str:
+        """Returns the notice that heads the page."""
+        self.source = source = find_source(self.settings.data)
+        return run_notice(self.model.label, source.label, source.kind, self.settings.profile)
 
     def task(self, name: str, *, target_cap: bool | None = None) -> Task:
         """The task, or a clean end to the chapter if the data lacks it."""
@@ -81,7 +92,7 @@ class Chapter:
         if left_out := [name for name in names if name not in self.settings.tasks]:
             reasons.append(f"This run's list of tasks leaves out {markup.listing(left_out)}.")
         if not found:
-            self.stop(" ".join(reasons))
+            self.stop(" ".join(dict.fromkeys(reasons)))
         if reasons:
             self.note(" ".join(reasons))
         return found
@@ -113,17 +124,21 @@ class Chapter:
 
     def figure(self, figure: Figure, name: str, data: pd.DataFrame, caption: str) -> None:
         """Show a figure, with a link to the table behind it. The caption is plain text."""
-        self.diagram(figure, caption, self.save(name, data))
+        links = [self.save(name, data)]
+        for suffix in self.figure_formats:
+            plots.save(figure, self._results / f"{name}.{suffix}", suffix)
+            links.append(f"{links[0].removesuffix('csv')}{suffix}")
+        self.diagram(figure, caption, *links)
 
-    def diagram(self, figure: Figure, caption: str, link: str | None = None) -> None:
+    def diagram(self, figure: Figure, caption: str, *links: str) -> None:
         """Show a figure that may have no data behind it."""
         image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
+        plots.save(figure, image, "png")
         plt.close(figure)
         bundle = {"image/png": image.getvalue(), "text/plain": caption}
         size = {"width": round(figure.get_figwidth() * 96)}
         display(bundle, raw=True, metadata={"image/png": size, "probebook": {"alt": caption}})
-        display(HTML(markup.caption(caption, link)))
+        display(HTML(markup.caption(caption, *links)))
 
     def table(
         self, shown: pd.DataFrame, name: str, data: pd.DataFrame, caption: str, *, digits: int = 2

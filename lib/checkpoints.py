@@ -1,6 +1,7 @@
 """Finding a model's files and identifying them by content, without loading the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 
 from lib.digests import digest, files_digest
@@ -25,12 +26,20 @@ class Checkpoint:
     Attributes:
         label: What pages and tables call the model: its hub name, or its folder's name.
         key: Changes whenever the weights, the configuration or the tokenizer do.
+        random_seed: If set, the weights are drawn at random instead of being read.
     """
 
     label: str
     folder: Path
     tokenizer_folder: Path
     key: str
+    random_seed: int | None = None
+
+    def untrained(self, seed: int = 0) -> "Checkpoint":
+        """The same architecture and tokenizer, as they would be before any training."""
+        # Another release of either library may draw other weights from the same seed.
+        key = digest(self.key, "untrained", seed, version("torch"), version("transformers"))
+        return replace(self, key=key, random_seed=seed)
 
 
 def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> Checkpoint:
@@ -43,6 +52,14 @@ def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> C
     )
     label = folder.name if Path(model).expanduser().is_dir() else str(model)
     return Checkpoint(label, folder, tokenizer_folder, key)
+
+
+def find_rival(model: str, main: Checkpoint) -> Checkpoint:
+    """The model to compare. One that was saved without a tokenizer borrows the main model's."""
+    folder = Path(model).expanduser()
+    bare = folder.is_dir() and not _holds(folder, "tokenizer")
+    rival = find_checkpoint(model, main.tokenizer_folder if bare else None)
+    return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
@@ -62,6 +79,9 @@ def _locate(name: str, part: str) -> Path:
             return local.resolve()
         if part == "tokenizer":
             raise InputError(f"{name} holds no tokenizer. Name one with --tokenizer NAME_OR_DIR.")
+        _refuse_adapter(name, local)
+        if inner := [path.name for path in sorted(local.iterdir()) if _holds(path, part)]:
+            raise InputError(f"{name} holds no model itself. Give one of: {', '.join(inner)}.")
         raise InputError(
             f"{name} holds no config.json with weights beside it. "
             "Give the folder that save_pretrained wrote."
@@ -77,17 +97,28 @@ def _locate(name: str, part: str) -> Path:
     return folder
 
 
+def _refuse_adapter(name: str, folder: Path) -> None:
+    if (folder / "adapter_config.json").is_file():
+        raise InputError(
+            f"{name} holds only an adapter. Merge it into its base model with the peft package, "
+            "and give the new folder: peft.AutoPeftModel.from_pretrained(ADAPTER)"
+            ".merge_and_unload().save_pretrained(FOLDER)."
+        )
+
+
 def _cached(name: str, part: str) -> Path | None:
+    folders = (_cached_beside(name, file) for file in ("config.json", "tokenizer_config.json"))
+    return next((folder for folder in folders if folder and _holds(folder, part)), None)
+
+
+def _cached_beside(name: str, file: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    for marker in ("config.json", "tokenizer_config.json"):
-        try:
-            found = try_to_load_from_cache(name, marker)
-        except ValueError:  # not a possible hub name
-            return None
-        if isinstance(found, str) and _holds(Path(found).parent, part):
-            return Path(found).parent
-    return None
+    try:
+        found = try_to_load_from_cache(name, file)
+    except ValueError:  # not a possible hub name
+        return None
+    return Path(found).parent if isinstance(found, str) else None
 
 
 def _download(name: str, part: str) -> None:
@@ -97,6 +128,8 @@ def _download(name: str, part: str) -> None:
     try:
         load_tokenizer(name) if part == "tokenizer" else load_model(name)
     except InputError as error:
+        if adapter := _cached_beside(name, "adapter_config.json"):
+            _refuse_adapter(name, adapter)
         if not isinstance(error.__cause__, OSError):
             raise
         raise InputError(

@@ -67,6 +67,14 @@ class Encoding:
         return kept
 
 
+def select(encoding: Encoding, rows: Sequence[int]) -> Encoding:
+    """Some of the sentences, with nothing copied."""
+    tokens, summaries, states = encoding.tokens, encoding._summaries, encoding._states
+    return Encoding(
+        [tokens[r] for r in rows], [summaries[r] for r in rows], [states[r] for r in rows]
+    )
+
+
 class Encoder:
     """A pretrained model, frozen and without dropout.
 
@@ -75,6 +83,7 @@ class Encoder:
         tokenizer: The same for the tokenizer, if it is not with the model.
         device: A torch device; by default the best one present. Results are on the CPU.
         batch_tokens: The most tokens in one forward pass.
+        random_seed: Draw untrained weights from this seed, for a baseline.
     """
 
     def __init__(
@@ -84,12 +93,14 @@ class Encoder:
         tokenizer: str | Path | None = None,
         device: str | torch.device | None = None,
         batch_tokens: int = 1536,
+        random_seed: int | None = None,
     ) -> None:
         self._device = choose_device(device)
         self._batch_tokens = batch_tokens
         checkpoint = find_checkpoint(name, tokenizer)
         self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
-        self._model = families.load_model(checkpoint.folder).to(self._device)
+        model = families.load_model(checkpoint.folder, random_seed=random_seed)
+        self._model = model.to(self._device)
         self._limit = families.token_limit(self._model, self._tokenizer)
         rows = self._model.get_input_embeddings().num_embeddings
         if self._tokenizer.vocab_size > rows:

@@ -67,22 +67,29 @@ def load_tokenizer(source: str | Path) -> Any:
     return tokenizer
 
 
-def load_model(source: str | Path) -> Any:
+def load_model(source: str | Path, *, random_seed: int | None = None) -> Any:
     """The frozen float32 stack of blocks, without dropout, task head or decoder."""
-    from transformers import AutoModel
+    from transformers import AutoConfig, AutoModel
 
-    with _loading("model", source):
-        model, report = AutoModel.from_pretrained(
-            source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
-    unused = ("pooler.", "decoder.")
+    options = {"dtype": torch.float32, "trust_remote_code": False}
+    with _loading("model", source), torch.random.fork_rng(devices=[]):
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        # A checkpoint of T5's encoder alone no longer says that its family has a decoder.
+        two_stacks = config.is_encoder_decoder or config.model_type in ("t5", "mt5", "umt5")
+        if random_seed is None:
+            model, report = AutoModel.from_pretrained(source, output_loading_info=True, **options)
+        else:
+            torch.default_generator.manual_seed(random_seed)
+            model, report = AutoModel.from_config(config, **options), {"missing_keys": []}
+    unused = ("pooler.", "decoder.") if two_stacks else ("pooler.",)
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith(unused)):
         raise InputError(
             f"{source} lacks {len(missing)} of the model's weights, such as {missing[0]}. "
             "Give a complete checkpoint."
         )
-    if model.config.is_encoder_decoder or model.config.model_type in ("t5", "mt5"):
-        model = model.get_encoder()
+    if model.main_input_name != "input_ids":
+        raise InputError(f"{source} is not a model of text. Choose another.")
+    model = model.get_encoder() if two_stacks else model
     model.config.use_cache = False
     return model.eval().requires_grad_(False)
 

@@ -86,7 +86,7 @@ class Runner:
                 yield from self._pending(value.inputs, seen)
                 if kind:
                     yield value.key, value
-        elif isinstance(value, dict | list | tuple):
+        elif isinstance(value, dict | list | tuple) and not _plain(value):
             for item in value.values() if isinstance(value, dict) else value:
                 yield from self._pending(item, seen)
 
@@ -100,7 +100,7 @@ class Runner:
                 return self._encoder(value)
             case dict():
                 return {name: self._resolve(item) for name, item in value.items()}
-            case list() | tuple():
+            case list() | tuple() if not _plain(value):
                 return [self._resolve(item) for item in value]
         return value
 
@@ -121,6 +121,14 @@ class Runner:
     def _encoder(self, checkpoint: Checkpoint) -> Encoder:
         if checkpoint.key not in self._encoders:
             self._encoders[checkpoint.key] = Encoder(
-                checkpoint.folder, tokenizer=checkpoint.tokenizer_folder, device=self._device
+                checkpoint.folder,
+                tokenizer=checkpoint.tokenizer_folder,
+                device=self._device,
+                random_seed=checkpoint.random_seed,
             )
         return self._encoders[checkpoint.key]
+
+
+def _plain(items: Any) -> bool:
+    """Whether it is a list of labels or sentences, too long to look through one by one."""
+    return isinstance(items, list) and set(map(type, items)) <= {int, float, str}

@@ -40,10 +40,10 @@ def callout(title: str, body: str, kind: str = "note") -> str:
     return f'<div class="callout callout-{kind}">\n\n**{title}** {body}\n\n</div>'
 
 
-def caption(text: str, link: str | None) -> str:
-    """HTML for plain text whose first sentence is its label, with a link to the data."""
+def caption(text: str, *links: str) -> str:
+    """HTML for plain text whose first sentence is its label, with links named by their format."""
     label, stop, rest = map(html.escape, text.partition(". "))
-    data = f' <a href="{html.escape(link)}">CSV</a>' if link else ""
+    data = "".join(f' <a href="{html.escape(to)}">{to[-3:].upper()}</a>' for to in links if to)
     return f'<p class="result-caption mathjax_ignore"><b>{label}{stop}</b>{rest}{data}</p>'
 
 

@@ -1,6 +1,7 @@
 """The book's one figure style, and the kinds of panel that several chapters draw."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -25,14 +27,17 @@ BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = (
 GREY = "#666666"
 HEAT = "viridis"
 SIGNED = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
+_OTHER_SCRIPTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI")
+_UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def use_style() -> None:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
     sns.set_theme(
         style="ticks",
         palette=[BLUE, ORANGE, GREEN, PINK, SKY, YELLOW],
-        font="DejaVu Sans",
         rc={
+            "font.family": ["DejaVu Sans", *(f for f in _OTHER_SCRIPTS if f in installed)],
             "font.size": 9,
             "axes.titlesize": 10,
             "axes.labelsize": 9.5,
@@ -47,9 +52,18 @@ def use_style() -> None:
             "axes.spines.top": False,
             "axes.spines.right": False,
             "savefig.dpi": 160,
+            "pdf.fonttype": 42,  # journals refuse the default, Type 3
+            "svg.hashsalt": "probebook",
             "text.parse_math": False,  # a token such as $x^$ is text
         },
     )
+
+
+def save(figure: Figure, target: Any, suffix: str) -> None:
+    """The same figure always gives the same bytes."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # once for every character
+        figure.savefig(target, format=suffix, metadata=_UNDATED[suffix])
 
 
 def panels(
@@ -79,6 +93,17 @@ def layer_panels(layers: Iterable[int], **options: Any) -> tuple[Figure, list[Ax
 def curve(ax: Axes, data: pd.DataFrame, y: str, *, x: str = "layer", **options: Any) -> None:
     """The mean of `y` at each x, with a band from the lowest to the highest value there."""
     sns.lineplot(data, x=x, y=y, ax=ax, errorbar=("pi", 100), **({"marker": "o"} | options))
+    ax.xaxis.set_major_locator(_whole_numbers())
+
+
+def interval_curve(ax: Axes, data: pd.DataFrame, *, band: bool = True, **options: Any) -> None:
+    """`value` by `layer`, with a band from `low` to `high`."""
+    (line,) = ax.plot(data["layer"], data["value"], **({"marker": "o"} | options))
+    if band:
+        ax.fill_between(
+            data["layer"], data["low"], data["high"], color=line.get_color(), alpha=0.18, lw=0
+        )
+    ax.set(xlabel="layer")
     ax.xaxis.set_major_locator(_whole_numbers())
 
 
@@ -131,7 +156,12 @@ def token_labels(tokens: Iterable[str]) -> list[str]:
     return [f"{token} ({names[token]})" if token in names else token for token in tokens]
 
 
-def top_tokens(top: pd.DataFrame, layers: Sequence[int] | None = None) -> Figure:
+def top_tokens(
+    top: pd.DataFrame,
+    layers: Sequence[int] | None = None,
+    *,
+    measure: str = "mean saliency, relative to the layer's top token",
+) -> Figure:
     """Bars for the rows of `summaries.top_tokens`: a panel per layer and, if several, per task."""
     top = top if layers is None else top[top["layer"].isin(layers)]
     groups = list(top.groupby(["task", "layer"], sort=False))
@@ -146,7 +176,7 @@ def top_tokens(top: pd.DataFrame, layers: Sequence[int] | None = None) -> Figure
         ax.set_yticks(range(len(rows)), token_labels(rows["token"]))
         ax.invert_yaxis()
         ax.title.set_fontsize(9)
-    axis_labels(figure, "mean saliency, relative to the layer's top token", "token")
+    axis_labels(figure, measure, "token")
     return figure
 
 

@@ -5,18 +5,21 @@ are classes; float targets make it a regression, which is right when it rounds t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from lib.errors import unknown
 from lib.training import (
     EVALUATION_BATCH,
     apply_mlps,
     check_vectors,
     count_outputs,
     mlp_weights,
-    summed_loss,
+    moments,
+    row_losses,
+    row_weights,
     train_stack,
 )
 
@@ -79,6 +82,10 @@ def train_probes(
     hidden: int = 50,
     learning_rate: float = 1e-3,
     batch_size: int = 64,
+    classes: int | None = None,
+    standardise: bool = False,
+    balanced: bool = False,
+    select_by: str = "accuracy",
     device: str | torch.device = "cpu",
 ) -> Probes:
     """Train a probe for every layer and weight decay at once, and keep each layer's best.
@@ -91,54 +98,83 @@ def train_probes(
         vectors: (sentences, layers, width), in any precision; batches become float32.
         targets: (sentences,) class numbers from 0, or floats.
         weight_decays: Adam's coupled L2 penalties to choose from.
+        classes: How many there are, where the targets given may lack some.
+        standardise: Learn on coordinates scaled to the training mean and deviation, which keeps
+            large activations from saturating the probe. The result still takes raw vectors.
+        balanced: Weigh every class equally in the loss.
+        select_by: What validation compares: `accuracy`, or the `loss`, which is steadier on few
+            sentences and suits a target that is not a whole number.
     """
+    if select_by not in ("accuracy", "loss"):
+        raise unknown("select_by", select_by, ("accuracy", "loss"))
     layers, width = check_vectors(vectors, validation_vectors)
-    outputs = count_outputs((len(vectors), targets), (len(validation_vectors), validation_targets))
-    regression = outputs == 1
+    splits = (len(vectors), targets), (len(validation_vectors), validation_targets)
+    outputs = count_outputs(*splits, classes=classes)
     centre, spread = 0.0, 1.0
-    if regression:
+    fitted, checked = targets, validation_targets
+    if outputs == 1:
         # Adam moves a weight by about the learning rate per update, so on a small training set
         # the output could never reach raw targets such as 28.
         centre, spread = float(targets.mean()), float(targets.std(correction=0)) or 1.0
-        targets = (targets.float() - centre) / spread
-    targets, validation_targets = targets.to(device), validation_targets.to(device)
+        fitted, checked = ((values.float() - centre) / spread for values in (fitted, checked))
+    fitted, checked = fitted.to(device), checked.to(device)
+    emphasis, checked_emphasis = (row_weights(t, balanced=balanced) for t in (fitted, checked))
+    shift, scale = moments(vectors) if standardise else (torch.zeros(()), torch.ones(()))
+    shift_here, scale_here = shift.to(device), scale.to(device)
 
     decay = torch.tensor(list(weight_decays), dtype=torch.float32).repeat(layers)
     penalty = decay.to(device)
     start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, outputs)
     weights = [torch.stack([weight] * len(decay)).to(device).requires_grad_() for weight in start]
 
+    def forward(batch: Tensor) -> Tensor:
+        batch = batch.to(device).float()
+        return apply_mlps((batch - shift_here) / scale_here if standardise else batch, weights)
+
     def backward(rows: Tensor) -> None:
-        summed_loss(apply_mlps(vectors[rows].to(device).float(), weights), targets[rows]).backward()
+        losses = row_losses(forward(vectors[rows]), fitted[rows])
+        (losses * emphasis[rows]).mean(dim=-1).sum().backward()
         for weight in weights:
             assert weight.grad is not None
             weight.grad.view(len(penalty), -1).addcmul_(
                 weight.detach().flatten(1), penalty[:, None]
             )
 
-    def validate() -> Tensor:
-        parts = validation_vectors.split(EVALUATION_BATCH)
-        scores = torch.cat([apply_mlps(part.to(device).float(), weights) for part in parts], dim=-1)
-        predicted = (scores[:, 0] * spread + centre).round() if regression else scores.argmax(1)
-        return (predicted == validation_targets).float().mean(dim=-1)
+    def validation_outputs() -> Tensor:
+        return torch.cat([forward(p) for p in validation_vectors.split(EVALUATION_BATCH)], dim=-1)
 
-    best, accuracy = train_stack(
+    def accuracy() -> Tensor:
+        found = validation_outputs()
+        predicted = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
+        return (predicted == validation_targets.to(device)).float().mean(dim=-1)
+
+    def fit() -> Tensor:
+        return -(row_losses(validation_outputs(), checked) * checked_emphasis).mean(dim=-1)
+
+    best, merit = train_stack(
         weights,
         torch.optim.Adam(weights, lr=learning_rate, fused=True),
         backward,
-        validate,
+        accuracy if select_by == "accuracy" else fit,
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,
         seed=seed,
     )
-    chosen = torch.arange(layers) * len(weight_decays) + accuracy.view(layers, -1).argmax(dim=1)
+    chosen = torch.arange(layers) * len(weight_decays) + merit.view(layers, -1).argmax(dim=1)
     hidden_weight, hidden_bias, output_weight, output_bias = (weight[chosen] for weight in best)
-    return Probes(
+    if standardise:
+        hidden_weight = hidden_weight / scale[:, None]
+        hidden_bias = hidden_bias - (hidden_weight * shift[:, None]).sum(dim=-1)
+    probes = Probes(
         hidden_weight,
         hidden_bias,
         output_weight * spread,
         output_bias * spread + centre,
         decay[chosen],
-        accuracy[chosen],
+        merit[chosen],
     )
+    if select_by == "accuracy":
+        return probes
+    accuracies = probes.accuracy(validation_vectors.cpu(), validation_targets.cpu())
+    return replace(probes, validation_accuracy=accuracies)

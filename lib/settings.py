@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from lib.corpora.tasks import TASK_FILES, Sizes
+from lib.corpora.tasks import TASK_FILES, Sizes, is_table, table_name
 from lib.errors import InputError, unknown
+from lib.paths import EXAMPLE_TABLE
 
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
@@ -30,7 +31,15 @@ class Settings:
     profile: str = "quick"
     model: str = "bert-base-uncased"
     tokenizer: str | None = None
+    compare: str | None = None
     data: str = "builtin"
+    table: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+    sheet: str | None = None
+    regression: bool | None = None
     tasks: tuple[str, ...] = tuple(TASK_FILES)
     target_cap: bool = True
     device: str | None = None
@@ -40,14 +49,22 @@ class Settings:
     def sizes(self) -> Sizes:
         return Sizes(self.train_size, self.validation_size, self.test_size)
 
+    def wants(self, table: str) -> bool:
+        """Whether a table's task is among those chosen, as it is when there was no choice."""
+        return table in self.tasks or self.tasks == tuple(TASK_FILES)
+
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> "Settings":
         """The profile, overridden by those parameters that are settings and are not None."""
         given = {
             field.name: _checked(field.name, parameters[field.name])
             for field in fields(cls)
-            if parameters.get(field.name) is not None
+            if parameters.get(field.name) is not None and field.name != "tasks"
         }
+        if parameters.get("tasks") is not None:
+            path = Path(given.get("table") or given.get("data", ""))
+            own = table_name(path if "table" in given or is_table(path) else EXAMPLE_TABLE)
+            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, own])
         profile = given.get("profile", "quick")
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
@@ -114,9 +131,7 @@ _LEAST = {
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name == "tasks":
-        return _task_names(value)
-    if name == "target_cap":
+    if name in ("target_cap", "regression"):
         valid, expected = isinstance(value, bool), "True or False"
     elif name.endswith("learning_rate"):
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
@@ -132,12 +147,12 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def _task_names(value: Any) -> tuple[str, ...]:
+def _task_names(value: Any, allowed: list[str]) -> tuple[str, ...]:
     names = value if isinstance(value, list | tuple) else str(value).split(",")
-    known = {name.casefold(): name for name in TASK_FILES}
+    known = {name.casefold(): name for name in allowed}
     chosen = set()
     for name in [str(name).strip() for name in names] or [""]:
         if name.casefold() not in known:
-            raise unknown("task", name, TASK_FILES)
+            raise unknown("task", name, allowed)
         chosen.add(known[name.casefold()])
-    return tuple(name for name in TASK_FILES if name in chosen)
+    return tuple(name for name in dict.fromkeys(allowed) if name in chosen)

@@ -1,7 +1,9 @@
 """A sentence's tokens, and the words that they belong to."""
 
+import re
+import unicodedata
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -11,6 +13,7 @@ import pandas as pd
 from lib.errors import InputError
 
 SPECIAL = -1
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
 
 
 @dataclass(frozen=True)
@@ -48,22 +51,39 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
     split = [sentence.split() for sentence in sentences]
     texts = [" ".join(words) for words in split]
     batch = tokenizer(texts, truncation=True, max_length=limit, split_special_tokens=True)
+    reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     result = []
     for row, (words, text, found) in enumerate(zip(split, texts, batch.encodings, strict=True)):
         if not words or not found.ids:
             raise InputError(f"Sentence {row + 1} has no tokens. Remove blank sentences.")
+        pieces = list(_pieces(tokenizer, found, text, reserved))
+        excess = len(pieces) - limit
+        if excess > 0:  # spelling out has lengthened a sentence that was at the limit
+            end = max(at for at, (_, _, span) in enumerate(pieces) if span) + 1
+            del pieces[end - excess : end]
+        ids, names, spans = zip(*pieces, strict=True)
         # A token that starts on the space after a word belongs to the next word.
         ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
-        owners = [
-            SPECIAL if sequence is None else min(bisect_right(ends, start), len(words) - 1)
-            for (start, _), sequence in zip(found.offsets, found.sequence_ids, strict=True)
-        ]
-        covered = [text[start:end].strip() for start, end in found.offsets]
-        cut = bool(found.overflowing)
-        result.append(
-            Tokens(tuple(found.ids), tuple(found.tokens), tuple(covered), tuple(owners), cut)
-        )
+        owners = (min(bisect_right(ends, s[0]), len(words) - 1) if s else SPECIAL for s in spans)
+        covered = (text[slice(*span)].strip() if span else "" for span in spans)
+        cut = bool(found.overflowing) or excess > 0
+        result.append(Tokens(ids, names, tuple(covered), tuple(owners), cut))
     return result
+
+
+def _pieces(
+    tokenizer: Any, found: Any, text: str, reserved: set[int]
+) -> Iterator[tuple[int, str, tuple[int, int] | None]]:
+    """Id, name and span of characters; a token that the tokenizer added has no span."""
+    rows = zip(found.ids, found.tokens, found.offsets, found.sequence_ids, strict=True)
+    for number, name, (start, end), sequence in rows:
+        if sequence is not None and number in reserved and text[start:end] == name:
+            # SentencePiece vocabularies hold `</s>` as a piece, which typed text can match.
+            for at in range(start, end):
+                for part in tokenizer.backend_tokenizer.model.tokenize(text[at]):
+                    yield part.id, part.value, (at, at + 1)
+        else:
+            yield number, name, None if sequence is None else (start, end)
 
 
 def token_table(sentences: Sequence[Tokens]) -> pd.DataFrame:
@@ -98,3 +118,26 @@ def _role(tokens: Tokens, at: int) -> str:
         return "word"
     follows_letter = not starts and tokens.texts[at - 1][-1].isalpha()
     return "suffix" if ends and follows_letter and tokens.texts[at].isalpha() else "part"
+
+
+def whole_words(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
+    """For each row of a `token_table`, the lower-cased word that the token is part of.
+
+    Punctuation, the tokenizer's own markers, and scripts without spaces stay as their tokens.
+    """
+    split = {number: sentences[number].lower().split() for number in tokens["sentence"].unique()}
+    words = []
+    for row in tokens.itertuples():
+        if row.word == SPECIAL:
+            words.append(row.token)
+        elif row.text and (not _letters(row.text) or re.search(f"[{UNSPACED}]", row.text)):
+            words.append(row.text)
+        else:
+            word = split[row.sentence][row.word]
+            letters = _letters(word)
+            words.append(word[letters[0] : letters[-1] + 1] if letters else word)
+    return words
+
+
+def _letters(text: str) -> list[int]:
+    return [at for at, mark in enumerate(text) if unicodedata.category(mark)[0] in "LMN"]

@@ -58,7 +58,7 @@ def check_vectors(vectors: Tensor, validation_vectors: Tensor) -> tuple[int, int
     return vectors.shape[1], vectors.shape[2]
 
 
-def count_outputs(*splits: tuple[int, Tensor]) -> int:
+def count_outputs(*splits: tuple[int, Tensor], classes: int | None = None) -> int:
     """Check (sentence count, targets) pairs. Returns the classes, or 1 for float targets."""
     for sentences, targets in splits:
         if targets.shape != (sentences,) or not sentences:
@@ -69,22 +69,47 @@ def count_outputs(*splits: tuple[int, Tensor]) -> int:
     targets = torch.cat([targets for _, targets in splits])
     if targets.is_floating_point():
         return 1
-    if targets.min() < 0 or len(targets.unique()) < 2:
+    if targets.min() < 0 or (len(targets.unique()) if classes is None else classes) < 2:
         raise InputError("Give at least two classes, numbered from 0.")
-    return int(targets.max()) + 1
+    if classes is not None and targets.max() >= classes:
+        raise InputError(f"A target is {int(targets.max())}. Number {classes} classes from 0.")
+    return classes or int(targets.max()) + 1
 
 
-def summed_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """The sum of the probes' mean losses, so that each gets the gradient it would get alone.
+def moments(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """Each coordinate's mean and standard deviation, (layers, width); 1 for one that is constant."""
+    parts = vectors.split(EVALUATION_BATCH)
+    mean = torch.stack([part.cpu().double().sum(dim=0) for part in parts]).sum(0) / len(vectors)
+    squares = torch.stack([(part.cpu() - mean).square().sum(dim=0) for part in parts]).sum(0)
+    deviation = (squares / len(vectors)).sqrt()
+    # Anything smaller is the rounding of half precision, which scaling would turn into noise.
+    return mean.float(), deviation.where(deviation > 1e-3 * mean.abs() + 1e-7, 1.0).float()
+
+
+def row_weights(targets: Tensor, *, balanced: bool) -> Tensor:
+    """(sentences,) with a mean of one; `balanced` gives every class present the same total."""
+    if not balanced or targets.is_floating_point():
+        return torch.ones(len(targets), device=targets.device)
+    counts = targets.long().bincount()
+    return len(targets) / (counts[targets.long()] * counts.count_nonzero())
+
+
+def row_losses(outputs: Tensor, targets: Tensor) -> Tensor:
+    """(probes, sentences).
 
     Args:
         outputs: (probes, outputs, sentences).
         targets: (sentences,) class numbers for cross-entropy, or floats for squared error.
     """
     if targets.is_floating_point():
-        return (outputs[:, 0] - targets).square().mean(dim=-1).sum()
+        return (outputs[:, 0] - targets).square()
     expanded = targets.long().expand(len(outputs), -1)
-    return functional.cross_entropy(outputs, expanded, reduction="sum") / len(targets)
+    return functional.cross_entropy(outputs, expanded, reduction="none")
+
+
+def summed_loss(outputs: Tensor, targets: Tensor) -> Tensor:
+    """The sum of the probes' mean losses, so that each gets the gradient it would get alone."""
+    return row_losses(outputs, targets).mean(dim=-1).sum()
 
 
 def train_stack(
@@ -103,16 +128,16 @@ def train_stack(
     Args:
         parameters: Tensors whose first axis runs over the probes.
         backward: Fills the gradients for the training rows that it is given.
-        validate: Returns (probes,) validation accuracies.
+        validate: Returns (probes,) validation scores; higher is better.
 
     Returns:
-        Each probe's parameters at its best check, and its accuracy there, on the CPU.
+        Each probe's parameters at its best check, and its score there, on the CPU.
     """
     if epochs < 1:
         raise InputError("Train for at least one epoch.")
     best = [parameter.detach().clone() for parameter in parameters]
-    best_accuracy = torch.full((len(best[0]),), -1.0, device=best[0].device)
-    misses = torch.zeros_like(best_accuracy)
+    best_score = torch.full((len(best[0]),), -torch.inf, device=best[0].device)
+    misses = torch.zeros_like(best_score)
     order = torch.Generator().manual_seed(seed)
     for epoch in range(1, epochs + 1):
         for rows in torch.randperm(sentences, generator=order).split(batch_size):
@@ -123,12 +148,12 @@ def train_stack(
         if epoch % _CHECK_EVERY and epoch < epochs:
             continue
         with torch.no_grad():
-            accuracy = validate()
-            improved = (accuracy > best_accuracy) & (misses < _PATIENCE)
+            score = validate()
+            improved = (score > best_score) & (misses < _PATIENCE)
             misses += ~improved
-            best_accuracy[improved] = accuracy[improved]
+            best_score[improved] = score[improved]
             for kept, parameter in zip(best, parameters, strict=True):
                 kept[improved] = parameter[improved]
         if (misses >= _PATIENCE).all():
             break
-    return [kept.cpu() for kept in best], best_accuracy.cpu()
+    return [kept.cpu() for kept in best], best_score.cpu()

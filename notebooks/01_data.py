@@ -99,6 +99,16 @@ plots.axis_labels(figure, "words in the sentence", "% of sentences")
 lengths = sentences.value_counts(["task", "words"], sort=False).reset_index()
 chapter.figure(figure, "lengths", lengths, "Lengths. All three splits of each task.")
 
+# %% tags=["jobs"]
+counts = chapter.run([chapter.jobs.lengths(rows["text"]) for _, rows in by_task])
+counts = pd.concat(counts)
+
+# %% tags=["hide-input"]
+chapter.say(
+    f"This model's tokenizer makes {counts['tokens'].mean():.1f} tokens of a sentence on average.",
+    f"Sentences that run past its limit, and are cut there: {counts['cut'].sum():,}.",
+)
+
 # %% [markdown]
 # Now a classifier that sees nothing but the length. It answers with the label that was commonest
 # among training sentences of that length.

@@ -17,6 +17,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -34,7 +35,7 @@ example_tense = "PAST"  # PAST or PRES
 # %%
 import pandas as pd
 
-from lib import plots, summaries
+from lib import comparison, plots, summaries
 from lib.chapter import Chapter
 from lib.corpora.tasks import own_example
 from lib.markup import code, listing
@@ -98,9 +99,10 @@ example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
 
 # %% tags=["jobs"]
 poolings = ["mean", chapter.model.summary_pooling]
-accuracies, example_scores = chapter.run(
+accuracies, example_scores, compared = chapter.run(
     [chapter.jobs.accuracy(task, pooling) for task in found.values() for pooling in poolings],
     chapter.jobs.saliency(found["Tense"], [example]) if "Tense" in found else None,
+    comparison.accuracy_jobs(chapter, found.values()),
 )
 accuracy = pd.concat(accuracies, ignore_index=True)
 
@@ -120,6 +122,9 @@ caption = (
     " range. The published curves are for mean pooling, BERT-base and 100,000 training sentences."
 )
 chapter.figure(figure, "accuracy", accuracy, caption)
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # The paper's Table A.1 holds the mean-pooled numbers. Its Table A.2 subtracts the `[CLS]` ones.

@@ -16,6 +16,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -35,7 +36,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 
-from lib import plots, summaries
+from lib import comparison, plots, summaries
 from lib.chapter import Chapter
 from lib.markup import code, listing
 
@@ -52,11 +53,12 @@ layers = chapter.model.layers
 # %% tags=["jobs"]
 kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
 sample_job = chapter.jobs.token_sample(chapter.jobs.sampling_pool(task), kinds)
-accuracy, scores, sample, embedding = chapter.run(
+accuracy, scores, sample, embedding, compared = chapter.run(
     chapter.jobs.accuracy(task),
     chapter.jobs.saliency(task),
     sample_job,
     chapter.jobs.tsne(sample_job, layers),
+    comparison.accuracy_jobs(chapter, [task]),
 )
 
 # %% [markdown]
@@ -79,6 +81,9 @@ caption = (
     " not the paper."
 )
 chapter.figure(figure, "accuracy", accuracy, caption)
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens

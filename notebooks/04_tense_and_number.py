@@ -18,6 +18,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -37,7 +38,7 @@ import pandas as pd
 import seaborn as sns
 from sklearn.metrics import silhouette_score
 
-from lib import plots, summaries
+from lib import comparison, plots, summaries
 from lib.chapter import Chapter
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate
@@ -64,10 +65,11 @@ if "Tense" in found:
     ending_jobs = [sample_job, jobs.tsne(sample_job, chapter.model.like(1, 3, 9, 12))]
 
 versions = [*found.values(), *other.values()]
-accuracies, scores, endings = chapter.run(
+accuracies, scores, endings, compared = chapter.run(
     [jobs.accuracy(task) for task in versions],
     [jobs.saliency(task) for task in versions],
     ending_jobs,
+    comparison.accuracy_jobs(chapter, found.values()),
 )
 
 # %% [markdown]
@@ -86,6 +88,9 @@ for ax, (name, task) in zip(axes, found.items(), strict=True):
     plots.accuracy(ax, ours, theirs, task.majority_share)
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. Bands span the seeds.")
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens

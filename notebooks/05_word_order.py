@@ -17,6 +17,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -34,7 +35,7 @@ swapped_words = "at the"
 # %%
 import pandas as pd
 
-from lib import inversions, plots, summaries
+from lib import comparison, inversions, plots, summaries
 from lib.chapter import Chapter
 from lib.markup import number
 
@@ -52,11 +53,12 @@ pairs = inversions.shifted_pairs(task.test)
 if not pairs:
     chapter.stop("No intact test sentence has two words that can be swapped.")
 sides = {"original": [p.original for p in pairs], "shifted": [p.inverted for p in pairs]}
-accuracy, example_scores, scores, distances = chapter.run(
+accuracy, example_scores, scores, distances, compared = chapter.run(
     chapter.jobs.accuracy(task),
     chapter.jobs.saliency(task, [example.original, example.inverted]),
     {side: chapter.jobs.saliency(task, examples) for side, examples in sides.items()},
     chapter.jobs.distances(pairs),
+    comparison.accuracy_jobs(chapter, [task]),
 )
 
 # %% [markdown]
@@ -147,6 +149,9 @@ plots.legend(figure, columns=5)
 chapter.save("accuracy", accuracy)
 caption = "Figure 7. How far a swap moves each token, beside the probe's accuracy."
 chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), caption)
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% tags=["hide-input"]
 best = by_layer.idxmax()

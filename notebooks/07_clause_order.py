@@ -18,6 +18,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -34,7 +35,7 @@ coordinators = "but and"  # the words to follow
 # %%
 import pandas as pd
 
-from lib import inversions, plots, summaries
+from lib import comparison, inversions, plots, summaries
 from lib.chapter import Chapter
 from lib.markup import code, listing, number
 
@@ -49,10 +50,11 @@ task = chapter.task("CoordInv")
 # %% tags=["jobs"]
 casing = inversions.Casing(example.words for example in task.examples)
 pairs = inversions.restored_pairs(task.test, casing)
-accuracy, scores, distances = chapter.run(
+accuracy, scores, distances, compared = chapter.run(
     chapter.jobs.accuracy(task),
     chapter.jobs.saliency(task),
     chapter.jobs.distances(pairs) if pairs else None,
+    comparison.accuracy_jobs(chapter, [task]),
 )
 
 # %% [markdown]
@@ -68,6 +70,9 @@ figure, (ax,) = plots.panels([""], height=2.5)
 plots.accuracy(ax, accuracy, published, task.majority_share)
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. The band spans the seeds.")
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens

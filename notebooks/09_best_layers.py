@@ -17,6 +17,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -33,7 +34,7 @@ epochs = None
 import pandas as pd
 import seaborn as sns
 
-from lib import levels, plots
+from lib import comparison, levels, plots
 from lib.chapter import Chapter
 from lib.markup import code, listing, number
 
@@ -134,7 +135,11 @@ chapter.table(tests, "published_tau", tests.assign(model="published"), caption, 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
 pooling = chapter.model.summary_pooling
-accuracy = pd.concat(chapter.run([chapter.jobs.accuracy(task, pooling) for task in found.values()]))
+accuracies, compared = chapter.run(
+    [chapter.jobs.accuracy(task, pooling) for task in found.values()],
+    comparison.accuracy_jobs(chapter, found.values(), one_token=True),
+)
+accuracy = pd.concat(accuracies)
 
 # %%
 ours = 100 * accuracy.query("layer > 0").pivot_table("accuracy", "task", "layer", sort=False)
@@ -148,6 +153,9 @@ caption = (
     f" {chapter.settings.seeds} seeds. {levels.analogue_note(found.values())}"
 )
 chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
+
+# %% tags=["hide-input"]
+comparison.show_accuracy(chapter, compared)
 
 # %% tags=["hide-input"]
 show_layers(our_layers, "layers", "Table 1, layers of this run. Ties go to the lower layer.")

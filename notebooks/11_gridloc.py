@@ -18,6 +18,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+compare = None  # a second model, to overlay
 data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -37,7 +38,7 @@ import inspect
 import pandas as pd
 from IPython.display import Code
 
-from lib import gridloc, levels, plots
+from lib import comparison, gridloc, levels, plots
 from lib.chapter import Chapter
 from lib.markup import number
 
@@ -105,9 +106,10 @@ Code(inspect.getsource(gridloc.GridLoc), language="python")
 # sentences of similar length, except in SentLen and TopConst, where it would then hold few classes.
 
 # %% tags=["jobs"]
-histories, located = chapter.run(
+histories, located, compared = chapter.run(
     [chapter.jobs.gridloc_history(task) for task in found.values()],
     {name: chapter.jobs.gridloc_layers(task) for name, task in found.items()},
+    {name: chapter.rival_jobs.gridloc_layers(found[name]) for name in found if chapter.rival},
 )
 history = pd.concat(histories, ignore_index=True)
 
@@ -160,6 +162,15 @@ plots.legend(figure)
 plots.axis_labels(figure, "layer", "mean layer weight")
 caption = f"Figure 4. Layer weights at the best epoch. {levels.analogue_note(found.values())}"
 chapter.figure(figure, "gridloc_layers", history, caption)
+
+# %% tags=["hide-input"]
+if compared:
+    shapes = {name: (settings.gridloc_seeds, len(task.test), -1) for name, task in found.items()}
+    both = {
+        name: [side[name].to_numpy().reshape(shapes[name]) for side in (located, compared)]
+        for name in found
+    }
+    comparison.show_means(chapter, both, "layer weight", first=1)
 
 # %% [markdown]
 # ## Do they follow the levels?

@@ -9,6 +9,8 @@ from typing import NoReturn
 from lib.errors import BuildError, InputError
 
 DEFAULT_OUT = Path("_build/book")
+REPORTS = Path("_build/reports")
+_NOT_PARAMETERS = ("command", "only", "parameters", "out")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,11 +23,48 @@ def _parser() -> argparse.ArgumentParser:
     data.add_argument(
         "--data",
         metavar="SOURCE",
-        help="builtin (the default), senteval, fiction, or a path to SentEval files, CoNLL-U "
-        "or plain text",
+        help="builtin (the default), senteval, fiction, or a path to SentEval files, CoNLL-U, "
+        "plain text or a table",
     )
-    data.add_argument("--profile", help="smoke, quick (the default), reference or paper")
-    data.add_argument("--tasks", metavar="A,B", help="only these tasks, such as Tense,BShift")
+    choice = _Parser(add_help=False)
+    choice.add_argument("--profile", help="smoke, quick (the default), reference or paper")
+    choice.add_argument("--tasks", metavar="A,B", help="only these tasks, such as Tense,BShift")
+
+    table = _Parser(add_help=False)
+    add = table.add_argument_group("reading a table").add_argument
+    for role in ("text", "label"):
+        add(f"--{role}-column", metavar="C", help="its heading; default: found by its usual names")
+    add("--split-column", metavar="C", help="the same for train/dev/test; none cross-validates")
+    add("--group-column", metavar="C", help="rows with one value there stay together")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add(
+        "--regression",
+        action=argparse.BooleanOptionalAction,
+        help="the labels are numbers to estimate; default: only if some have decimals",
+    )
+
+    running = _Parser(add_help=False)
+    add = running.add_argument
+    add("--model", metavar="NAME_OR_DIR", help="default: bert-base-uncased")
+    add("--tokenizer", metavar="NAME_OR_DIR", help="if it is not with the model")
+    add("--compare", metavar="MODEL", help="a second model, to overlay on the layer curves")
+    add("--only", metavar="CHAPTER,...", help="run these and keep the others")
+    add(
+        "-p",
+        dest="parameters",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter",
+    )
+    add("--device", help="cpu, cuda, cuda:N or mps; default: the best one present")
+    add(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help=f"default: {DEFAULT_OUT}, or {REPORTS}/STEM for probe",
+    )
 
     parser = _Parser(
         prog="probebook",
@@ -39,27 +78,13 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, parents=parents, allow_abbrev=False
         )
 
-    build = command("build", "run the notebooks and compile the book", data)
-    build.add_argument("--model", metavar="NAME_OR_DIR", help="default: bert-base-uncased")
-    build.add_argument("--tokenizer", metavar="NAME_OR_DIR", help="if it is not with the model")
-    build.add_argument("--only", metavar="CHAPTER,...", help="run these and keep the others")
-    build.add_argument(
-        "-p",
-        dest="parameters",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a notebook parameter",
+    command("build", "run the notebooks and compile the book", data, choice, running, table)
+    probe = command("probe", "report on a table of labelled sentences", choice, running, table)
+    probe.add_argument("table", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    tasks = command(
+        "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
-    build.add_argument("--device", help="cpu, cuda, cuda:N or mps; default: the best one present")
-    build.add_argument(
-        "--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=f"default: {DEFAULT_OUT}"
-    )
-
-    tasks = command("tasks", "show the tasks that a source yields; needs no model", data)
     tasks.add_argument("--out", metavar="DIR", type=Path, help="also write them as SentEval files")
-
     render = command("render", "compile the book of an earlier build again; runs no notebook")
     render.add_argument("--out", metavar="DIR", type=Path, help="that build's folder")
     return parser
@@ -67,23 +92,25 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> None:
     # Imports wait until here, so that --help and usage errors answer at once.
-    names = ("data", "profile", "tasks", "model", "tokenizer", "device")
-    flags = {n: value for n in names if (value := getattr(arguments, n, None)) is not None}
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    flags = {name: value for name, value in given.items() if name not in _NOT_PARAMETERS}
     out = arguments.out and arguments.out.expanduser()
     if arguments.command == "tasks":
         from lib.cli.show_tasks import show_tasks
 
         show_tasks(flags, out)
-        return
-    if arguments.command == "build":
-        from lib.cli.build import build
-
-        page = build(flags, arguments.parameters, only=arguments.only, out=out)
-    else:
+    elif arguments.command == "render":
         from lib.cli.render import render_again
 
-        page = render_again(out)
-    print(f"The book is ready. Open {page.resolve()}")
+        print(f"The book is ready. Open {render_again(out).resolve()}")
+    else:
+        from lib.cli.build import build
+        from lib.corpora.tasks import table_name
+
+        alone = arguments.command == "probe"
+        out = out or (REPORTS / table_name(Path(arguments.table)) if alone else DEFAULT_OUT)
+        page = build(flags, arguments.parameters, only=arguments.only, out=out, report_alone=alone)
+        print(f"The {'report' if alone else 'book'} is ready. Open {page.resolve()}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

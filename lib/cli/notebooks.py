@@ -20,7 +20,7 @@ from lib.paths import INSTALLED, PROJECT
 from lib.settings import Settings
 
 _NUMBERED = re.compile(r"\d+_\w+")
-_TEXT_SETTINGS = ("model", "tokenizer", "data", "profile", "tasks", "device")
+_TEXT_SETTINGS = {"tasks", *(f.name for f in fields(Settings) if f.type in (str, str | None))}
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def choose(notebooks: Sequence[Notebook], only: str | None) -> list[Notebook]:
 
 
 def parse_parameters(
-    notebooks: Sequence[Notebook], flags: Mapping[str, str], pairs: Sequence[Sequence[str]]
+    notebooks: Sequence[Notebook], flags: Mapping[str, Any], pairs: Sequence[Sequence[str]]
 ) -> dict[str, Any]:
     """The flags and the `-p` pairs as typed values; papermill only warns of a wrong name."""
     defaults = {name: value for n in notebooks for name, value in n.defaults.items()}
@@ -138,11 +138,13 @@ def parse_parameters(
             raise InputError("The parameter out is set by the build. Use --out DIR.")
         if name not in defaults:
             raise unknown("parameter", name, [known for known in defaults if known != "out"])
-        if flags.get(name, text) != text:
-            raise InputError(f"--{name} and -p {name} disagree. Give one of them.")
         default = defaults[name]
         is_text = name in _TEXT_SETTINGS or isinstance(default, str)
         value = text if is_text else _literal(text)
+        if flags.get(name, value) != value:
+            raise InputError(
+                f"--{name.replace('_', '-')} and -p {name} disagree. Give one of them."
+            )
         expected = (int, float) if type(default) is float else (type(default),)
         if name not in settings and default is not None and type(value) not in expected:
             raise InputError(f"The parameter {name} is {text!r}. Give a value like {default!r}.")

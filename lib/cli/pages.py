@@ -48,6 +48,15 @@ def chapter_page(executed: Path) -> NotebookNode:
     return notebook
 
 
+def as_front_page(page: NotebookNode) -> NotebookNode:
+    """The page with its links to results mended for the folder above."""
+    for output in (output for cell in page.cells for output in cell.get("outputs", [])):
+        html = output.get("data", {}).get("text/html", "")
+        if html.startswith('<p class="result-caption'):
+            output.data["text/html"] = html.replace('href="../results/', 'href="results/')
+    return page
+
+
 def absent_page(name: str, chapter: dict[str, Any]) -> NotebookNode:
     cure = f"To add it, repeat the build with `--only {name}`, or without `--only`."
     text = f"# {chapter['title']}\n\n{markup.callout('Not run.', f'{_NOT_RUN} {cure}', 'warning')}"

@@ -37,7 +37,7 @@ def render(folder: RunFolder) -> Path:
     _join_tables(folder, finished)
     stage = folder.path / ".staging"
     shutil.rmtree(stage, ignore_errors=True)
-    _stage(folder, finished, stage)
+    (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
     html = _compile(stage)
     shutil.copytree(folder.results, html / "results")
     if folder.html.exists():
@@ -49,12 +49,26 @@ def render(folder: RunFolder) -> Path:
 
 def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
     for table, columns in JOINED_TABLES.items():
-        files = [folder.results / name / f"{table}.csv" for name in chapters]
+        stems = (table, f"{table}_compared")
+        files = [folder.results / name / f"{stem}.csv" for name in chapters for stem in stems]
         # Read as text, so that a token such as NA or 01 comes out as it went in.
         parts = [pd.read_csv(f, dtype=str, keep_default_na=False) for f in files if f.is_file()]
         joined = pd.concat([pd.DataFrame(columns=columns), *parts])
         joined = joined.drop_duplicates(columns)  # chapters share some runs
         joined.to_csv(folder.results / f"{table}.csv", index=False, lineterminator="\n")
+
+
+def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
+    """A book of one page."""
+    shutil.copytree(PROJECT / "book" / "_static", stage / "_static", copy_function=shutil.copyfile)
+    shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
+    (stage / "_toc.yml").write_text("format: jb-book\nroot: index\n")
+    ((name, chapter),) = folder.record["chapters"].items()
+    if name not in finished:
+        raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
+    nbformat.write(
+        pages.as_front_page(pages.chapter_page(folder.executed(chapter))), stage / "index.ipynb"
+    )
 
 
 def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:

@@ -15,13 +15,17 @@ def plain_name(path: Path) -> str:
     return path.name.lower().removesuffix(".gz")
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's contents, unpacked if it is gzipped."""
+def read_bytes(path: Path, *, most: int | None = None) -> bytes:
+    """The file's contents, unpacked if it is gzipped; refused if they exceed `most` bytes."""
     try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            data = stream.read(-1 if most is None else most + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path} ({error}). Copy or download it again.") from error
+    if most is not None and len(data) > most:
+        raise InputError(f"{path} holds more than {most // 10**6} MB. Give a sample of its rows.")
+    return data
 
 
 def read_lines(path: Path) -> list[str]:

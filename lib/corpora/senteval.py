@@ -123,10 +123,12 @@ def _alternate(
     return tuple(example for examples in rounds for example in examples if example)
 
 
-def write_task(task: Task, folder: Path) -> None:
+def write_task(task: Task, folder: Path, file: str | None = None) -> None:
     lines = [
-        f"{code}\t{example.label}\t{example.text}\n"
+        f"{code}\t{' '.join(example.label.split())}\t{example.text}\n"
         for code, split in SPLITS.items()
         for example in task.splits[split]
     ]
-    (folder / TASK_FILES[task.name]).write_text("".join(lines), encoding="utf-8", newline="\n")
+    (folder / (file or TASK_FILES[task.name])).write_text(
+        "".join(lines), encoding="utf-8", newline="\n"
+    )

@@ -1,24 +1,27 @@
 """What `--data` names, and the tasks that it yields."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from lib.corpora import fiction, grammar, plain_text, senteval, tagging
 from lib.corpora.builder import build_task
+from lib.corpora.columns import Layout
 from lib.corpora.conllu import read_conllu
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
 from lib.corpora.reading import plain_name, read_lines
-from lib.corpora.tasks import TASK_FILES, Sizes, Task
+from lib.corpora.table import Table, read_table
+from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
 from lib.digests import digest, file_digest, files_digest
 from lib.errors import InputError, Unavailable
-from lib.paths import PACKAGE
+from lib.paths import EXAMPLE_TABLE, PACKAGE
+from lib.settings import Settings
 from lib.store import Store
 
 _CAPPED = ("Tense", "SubjNum", "ObjNum")
-_FORMS = "builtin, senteval, fiction, or a path to SentEval files, CoNLL-U or plain text"
+_FORMS = "builtin, senteval, fiction, or a path to SentEval files, CoNLL-U, text or a table"
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Source:
 
     Attributes:
         label: What pages call it: the keyword, or the file's or folder's name.
-        kind: `builtin`, `senteval`, `treebank` or `text`.
+        kind: `builtin`, `senteval`, `treebank`, `text` or `table`.
         files: Empty where nothing is read, or where files are downloaded as they are needed.
     """
 
@@ -41,6 +44,8 @@ class Source:
         Raises:
             Unavailable: If the source lacks it or has too little of it; the message says which.
         """
+        if self.kind == "table":
+            raise Unavailable(f"{self.label} is a table, which only the chapter own_data reads.")
         target_cap = target_cap or name not in _CAPPED or self.kind == "senteval"
 
         def make() -> dict[str, Any]:
@@ -139,10 +144,25 @@ def find_source(data: str) -> Source:
             _require_running_text(file)
         _require_parser(data)
         return Source(label, "text", tuple(texts))
+    if len(tables := [file for file in nearest if is_table(file)]) == 1:
+        return Source(tables[0].name, "table", tuple(tables))
     raise InputError(
         f"{data} is not a known kind of data. Give --data {_FORMS}. SentEval files keep their "
-        "official names, CoNLL-U files end in .conllu, and plain text in .txt."
+        "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is one "
+        ".csv, .tsv, .jsonl, .parquet or .xlsx file."
     )
+
+
+def open_table(settings: Settings) -> tuple[Table, bool]:
+    """The table that `table` or else `data` names, or the example; and whether it is that."""
+    layout = Layout(**{field.name: getattr(settings, field.name) for field in fields(Layout)})
+    if settings.table is not None:
+        return read_table(Path(settings.table).expanduser(), layout), False
+    if (source := find_source(settings.data)).kind == "table":
+        return read_table(source.files[0], layout), False
+    return read_table(
+        EXAMPLE_TABLE, replace(layout, group_column=layout.group_column or "scene")
+    ), True
 
 
 def _require_parser(data: str) -> None:
@@ -156,7 +176,8 @@ def _require_running_text(path: Path) -> None:
     if sum(line.count("\t") >= 2 for line in lines) > len(lines) / 2:
         raise InputError(
             f"{path} holds tab-separated columns, not running text. Give a SentEval file its "
-            f"official name ({', '.join(TASK_FILES.values())}), and end CoNLL-U in .conllu."
+            f"official name ({', '.join(TASK_FILES.values())}), end CoNLL-U in .conllu, "
+            "and a table in .tsv."
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -23,6 +24,16 @@ TASK_FILES = {
 SPLITS = {"tr": "train", "va": "validation", "te": "test"}
 # Built from dependency trees, where SentEval has constituency trees.
 ANALOGUES = ("TreeDepth", "TopConst")
+_TABLE_SUFFIXES = ".csv .tsv .tab .jsonl .ndjson .json .parquet .xlsx .xlsm .xls .ods".split()
+
+
+def is_table(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES
+
+
+def table_name(path: Path) -> str:
+    """A user's table is a task named by its file's stem."""
+    return Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
 
 
 class Sizes(NamedTuple):

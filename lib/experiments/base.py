@@ -1,6 +1,6 @@
 """What all jobs need: facts about the model, requests for vectors, and labels as numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from lib.tokens import token_table
 from lib.vectors import Vectors
 
 _PAPERS_DEPTH = 12
+_TOKENISING_BATCH = 5000
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,15 @@ def _tokens(encoding: Encoding) -> pd.DataFrame:
     return token_table(encoding.tokens)
 
 
+@recipe("lengths")
+def _lengths(encoder: Encoder, sentences: list[str]) -> pd.DataFrame:
+    starts = range(0, len(sentences), _TOKENISING_BATCH)
+    parts = (encoder.tokenize(sentences[at : at + _TOKENISING_BATCH]) for at in starts)
+    return pd.DataFrame(
+        [(len(t), t.cut) for part in parts for t in part], columns=["tokens", "cut"]
+    )
+
+
 @recipe()
 def _with_targets(tokens: pd.DataFrame, targets: list[list[int]]) -> pd.DataFrame:
     places = zip(tokens["sentence"], tokens["word"], strict=True)
@@ -99,6 +109,10 @@ class BaseJobs:
         """`tokens.token_table`, with a column `target` for tokens of the label's own words."""
         table = _tokens(encoding=self.vectors(examples))
         return _with_targets(tokens=table, targets=[example.targets for example in examples])
+
+    def lengths(self, sentences: Iterable[str]) -> Job:
+        """For each sentence, its number of `tokens`, and whether the model's limit `cut` it."""
+        return _lengths(encoder=self._checkpoint, sentences=list(sentences))
 
     def _splits(self, task: Task) -> dict[str, Any]:
         """The inputs of a job that trains on a task.

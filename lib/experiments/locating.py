@@ -36,7 +36,8 @@ def _train(
     options: dict[str, Any],
     device: torch.device,
 ) -> GridLocRuns:
-    updates = options["epochs"] * math.ceil(len(train) / _BATCH_SIZE)
+    options = {"batch_size": _BATCH_SIZE} | options
+    updates = options["epochs"] * math.ceil(len(train) / options["batch_size"])
     with progress(None, "GridLoc", total=updates, unit="update") as bar:
         return train_gridloc(
             _blocks(train),
@@ -44,7 +45,6 @@ def _train(
             _blocks(validation),
             torch.tensor(validation_targets),
             tracked_states=_blocks(test),
-            batch_size=_BATCH_SIZE,
             device=device,
             on_update=bar.update,
             **options,
@@ -105,7 +105,7 @@ class LocatingJobs(BaseJobs):
             "batch_seed": batch_seed,
             "epochs": settings.gridloc_epochs,
             "learning_rate": settings.gridloc_learning_rate,
-            "similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL,
+            **self._batching(task),
         }
         inputs = self._splits(replace(task, train=task.train[: settings.gridloc_train_size]))
         return _train(**inputs, test=self.vectors(task.test), options=options)
@@ -139,6 +139,9 @@ class LocatingJobs(BaseJobs):
             scores=_token_weights(found=found),
             seeds=self._gridloc_seeds(None),
         )
+
+    def _batching(self, task: Task) -> dict[str, Any]:
+        return {"similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL}
 
     def _gridloc_seeds(self, seeds: Iterable[int] | None) -> list[int]:
         return list(range(self._settings.gridloc_seeds) if seeds is None else seeds)

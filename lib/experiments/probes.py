@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -47,12 +48,22 @@ def _predict(probes: Probes, test: Encoding, pooling: str) -> dict[str, Tensor]:
     }
 
 
+def _hits(outcome: dict[str, Tensor], targets: list[Any]) -> Tensor:
+    """(sentences, layers); an estimate must round to its target."""
+    return outcome["predicted"].float().round() == torch.tensor(targets)[:, None]
+
+
+@recipe()
+def _right(outcomes: list[dict[str, Tensor]], targets: list[Any]) -> np.ndarray:
+    return np.stack([_hits(outcome, targets).numpy() for outcome in outcomes])
+
+
 @recipe()
 def _accuracy(outcome: dict[str, Tensor], targets: list[Any]) -> pd.DataFrame:
     predicted, gold = outcome["predicted"], torch.tensor(targets)[:, None]
     columns = {
         "layer": torch.arange(predicted.shape[1]),
-        "accuracy": (predicted.float().round() == gold).double().mean(dim=0),
+        "accuracy": _hits(outcome, targets).double().mean(dim=0),
         "validation_accuracy": outcome["validation_accuracy"],
         "weight_decay": outcome["weight_decay"],
     }
@@ -124,16 +135,17 @@ class ProbeJobs(BaseJobs):
     ) -> Job:
         """Test accuracy by seed and layer, as in results/accuracy.csv."""
         seeds = self._seeds(seeds)
-        test, targets = self.vectors(task.test), label_numbers(task, task.test)
-        outcomes = [
-            _predict(probes=self.probes(task, pooling, seed=seed), test=test, pooling=pooling)
-            for seed in seeds
-        ]
+        outcomes, targets = self._outcomes(task, pooling, seeds), label_numbers(task, task.test)
         run = {"task": task.name, "variant": task.variant, "train_size": len(task.train)}
         return stack(
             frames=[_accuracy(outcome=outcome, targets=targets) for outcome in outcomes],
             labels=[run | {"pooling": pooling, "seed": seed} for seed in seeds],
         )
+
+    def right(self, task: Task, pooling: str = "mean") -> Job:
+        """(seeds, test sentences, layers): whether each probe gets each sentence right."""
+        outcomes = self._outcomes(task, pooling, self._seeds(None))
+        return _right(outcomes=outcomes, targets=label_numbers(task, task.test))
 
     def saliency(
         self,
@@ -169,6 +181,13 @@ class ProbeJobs(BaseJobs):
             frames=[_mix(**inputs, options=options | {"seed": seed}) for seed in seeds],
             labels=[{"task": task.name, "seed": seed} for seed in seeds],
         )
+
+    def _outcomes(self, task: Task, pooling: str, seeds: list[int]) -> list[Job]:
+        test = self.vectors(task.test)
+        return [
+            _predict(probes=self.probes(task, pooling, seed=seed), test=test, pooling=pooling)
+            for seed in seeds
+        ]
 
     def _seeds(self, seeds: Iterable[int] | None) -> list[int]:
         return list(range(self._settings.seeds) if seeds is None else seeds)

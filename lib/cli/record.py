@@ -1,0 +1,85 @@
+"""Checking a run's input, and describing it by content for `run.json` and the pages' keys."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from lib.checkpoints import find_checkpoint, find_rival
+from lib.cli.notebooks import Notebook
+from lib.cli.show_tasks import load_tasks
+from lib.corpora.sources import find_source, open_table
+from lib.corpora.tagging import parser_version
+from lib.devices import choose_device
+from lib.digests import digest, files_digest
+from lib.errors import unknown
+from lib.experiments import describe_model
+from lib.jobs import Runner
+from lib.markup import listing
+from lib.paths import PACKAGE, PROJECT
+from lib.settings import Settings
+from lib.store import Store
+
+_PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
+# A page's key holds these by content, or not at all since they change no result.
+_LOCATIONS = ("model", "tokenizer", "compare", "data", "table", "device", "out")
+
+
+def describe_run(
+    settings: Settings, parameters: Mapping[str, Any], *, report_alone: bool
+) -> dict[str, Any]:
+    """Reads the data and then loads the models, so that any fault in either shows now."""
+    device = choose_device(settings.device)
+    table, example = open_table(settings)
+    if not example:
+        if report_alone and not settings.wants(table.name):
+            raise unknown("task", settings.tasks[0], [table.name])
+        print(*table.describe(), sep="\n")
+    data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
+    source = None if report_alone else find_source(settings.data)
+    checkpoint = find_checkpoint(settings.model, settings.tokenizer)
+    rival = find_rival(settings.compare, checkpoint) if settings.compare else None
+    names = [model.label for model in (checkpoint, rival, source) if model]
+    print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
+    for model in filter(None, (checkpoint, rival)):
+        describe_model(model, Runner(Store(), device))
+    if source:
+        tasks = load_tasks(source, settings)
+        for reason in dict.fromkeys(task for task in tasks.values() if isinstance(task, str)):
+            print(reason)
+        key = digest({name: source.key(name) for name in tasks})
+        data = {"name": source.label, "kind": source.kind, "digest": key}
+    published = PROJECT / "book" / "published"
+    sources = [
+        path for path in PACKAGE.rglob("*.py") if "_bundled" not in path.relative_to(PACKAGE).parts
+    ]
+    return {
+        "book": "report" if report_alone else "whole",
+        "settings": {n: value for n, value in asdict(settings).items() if n not in _LOCATIONS},
+        "parameters": {n: value for n, value in parameters.items() if n not in _LOCATIONS},
+        "device": str(device),
+        "model": {"name": checkpoint.label, "digest": checkpoint.key},
+        "compare": rival and {"name": rival.label, "digest": rival.key},
+        "data": data,
+        "table": table_record,
+        "code": {
+            "lib": files_digest(PACKAGE, [*sources, *PACKAGE.glob("*.html")]),
+            "published": files_digest(published, published.glob("*.csv")),
+        },
+        "versions": {
+            "probebook": version("probebook"),
+            "python": platform.python_version(),
+            **{package: version(package) for package in _PACKAGES},
+            "parser": parser_version(),
+        },
+    }
+
+
+def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
+    effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
+    resolved = asdict(Settings.from_parameters(effective))
+    values = {n: value for n, value in (effective | resolved).items() if n not in _LOCATIONS}
+    own = [part for part in ("compare", "table") if part in notebook.defaults]
+    inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
+    return digest(notebook.path.stem, notebook, values, inputs)

@@ -1,0 +1,89 @@
+"""Dealing a table's rows into folds, so that rows which belong together stay together."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+FOLDS = 5
+
+
+class Fold(NamedTuple):
+    """Positions of rows. The training rows are in a seeded random order."""
+
+    train: list[int]
+    validation: list[int]
+    test: list[int]
+
+
+def link(*keys: Sequence[str]) -> np.ndarray:
+    """(rows,) a number for each set of rows that are joined by equal keys; "" joins nothing."""
+    count = len(keys[0])
+    rows = pd.Series(range(count))
+    firsts = [rows.groupby(list(k)).transform("min").where(pd.Series(k) != "", rows) for k in keys]
+    edges = (np.tile(rows, len(keys)), np.concatenate(firsts))
+    graph = coo_array((np.ones(len(edges[0])), edges), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def quartiles(values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """(rows,) classes from 0 for a numeric target: four of equal size, as far as ties allow."""
+    share = (pd.Series(values).rank().to_numpy() - 0.5) / len(values)
+    return np.unique((4 * share).astype(int), return_inverse=True)[1]
+
+
+def deal(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """`rows` in `FOLDS` parts that split no group, each about as mixed in strata as the whole.
+
+    Raises:
+        ValueError: If there are too few rows or groups to put something in every part.
+    """
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    _, own = np.unique(groups[rows], return_inverse=True)
+    renumbered = np.random.default_rng(0).permutation(own.max() + 1)[own]
+    with warnings.catch_warnings(action="ignore"):  # a rare class cannot be in every part
+        if own.max() + 1 == len(rows):  # far faster, where it is enough
+            parts = StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(rows, strata[rows])
+        else:
+            parts = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], renumbered)
+        dealt = [rows[part] for _, part in parts]
+    if not all(map(len, dealt)):
+        raise ValueError("a part is empty")
+    return dealt
+
+
+def make_folds(splits: np.ndarray | None, strata: np.ndarray, groups: np.ndarray) -> list[Fold]:
+    """One fold for given splits, or five that test every row once.
+
+    Where no rows are given for validation, a fifth of the training rows serve.
+    """
+    rows = np.arange(len(strata))
+    if splits is None:
+        return [
+            _fold(np.setdiff1d(rows, test), rows[:0], test, strata, groups)
+            for test in deal(rows, strata, groups)
+        ]
+    train, validation, test = (rows[splits == name] for name in Fold._fields)
+    return [_fold(train, validation, test, strata, groups)]
+
+
+def _fold(
+    train: np.ndarray,
+    validation: np.ndarray,
+    test: np.ndarray,
+    strata: np.ndarray,
+    groups: np.ndarray,
+) -> Fold:
+    if not len(validation):
+        # Of the five parts, take one that leaves the most classes something to be learnt from.
+        parts = deal(train, strata, groups)
+        validation = max(parts, key=lambda part: len(set(strata[np.setdiff1d(train, part)])))
+        train = np.setdiff1d(train, validation)
+    return Fold(
+        np.random.default_rng(0).permutation(train).tolist(), validation.tolist(), test.tolist()
+    )

@@ -1,0 +1,88 @@
+"""Whether a table's labels are classes or numbers, and whether they are fit to learn."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from lib.errors import InputError
+
+MOST_CLASSES = 2000
+_PLAIN = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([., '])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,])[0-9]+)?")
+
+
+def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.Series | None:
+    """The labels as floats if they are a numeric target, or None if they are classes.
+
+    Args:
+        labels: Text, indexed by row number.
+        regression: None takes them as numbers if some have a fractional part.
+    """
+    if regression is False:
+        return None
+    tidied = {label: " ".join(label.replace("−", "-").rstrip("%").split()) for label in set(labels)}
+    readings = {label: _readings(text) for label, text in tidied.items()}
+    numeric = [label for label in readings if readings[label]]
+    fractional = any(v % 1 for label in numeric for v in readings[label].values())
+    if not regression and not (fractional and len(numeric) > len(readings) / 2):
+        return None
+    # A value that can be read only one way shows which decimal mark the column uses.
+    marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    values = {}
+    for row, label in labels.drop_duplicates().items():
+        found = readings[label]
+        options = {found[mark] for mark in (marks & set(found) or found)}
+        if not marks and "." in label:
+            options &= {found.get(".")}
+        if len(options) != 1:
+            fault, cure = (
+                ("could have a decimal mark or a thousands separator", "Write 1234 or 1.234")
+                if options
+                else ("is not a number", "Correct or empty it")
+            )
+            raise InputError(
+                f"{path}, row {row}: the label {label!r} {fault}. {cure}, or give "
+                "--no-regression if the labels are classes."
+            )
+        values[label] = options.pop()
+    if len(set(values.values())) < 2:
+        raise InputError(f"{path}: every label is {labels.iloc[0]!r}. Give labels that vary.")
+    return labels.map(values).astype(float)
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The number that `text` is under each decimal mark that makes it one."""
+    found = {}
+    for mark, other in (".,", ",."):
+        grouped = _GROUPED.fullmatch(text)
+        if _PLAIN.fullmatch(text) and other not in text:
+            found[mark] = float(text.replace(mark, "."))
+        elif grouped and grouped[1] != mark and grouped[2] in (None, mark):
+            found[mark] = float(text.replace(grouped[1], "").replace(mark, "."))
+    return {mark: value for mark, value in found.items() if abs(value) < 1e100}
+
+
+def check_classes(path: Path, labels: pd.Series) -> None:
+    """Refuse one class, too many, and two spellings of one."""
+    firsts = labels.drop_duplicates()
+    if len(firsts) < 2:
+        raise InputError(
+            f"{path}: every row has the one class {labels.iloc[0]!r}. Give at least two classes, "
+            "or choose another column with --label-column."
+        )
+    if len(firsts) > MOST_CLASSES:
+        raise InputError(
+            f"{path} has {len(firsts):,} classes, and the limit is {MOST_CLASSES:,}. Merge some, "
+            "choose another column with --label-column, or give --regression if they are numbers."
+        )
+    seen: dict[str, tuple[object, str]] = {}
+    for row, label in firsts.items():
+        spelling = re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(label.casefold().split()))
+        other_row, other = seen.setdefault(spelling, (row, label))
+        if other != label:
+            raise InputError(
+                f"{path}, row {row}: the label {label!r} differs from {other!r} (row {other_row}) "
+                "only in case, spaces or a final .0. Spell them alike if they are one class, or "
+                "rename one."
+            )

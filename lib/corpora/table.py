@@ -1,0 +1,237 @@
+"""A user's table of labelled sentences: read, checked and dealt into folds."""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lib.corpora import labels
+from lib.corpora.columns import SPLIT_NAMES, Columns, Layout, find_columns, folded
+from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
+from lib.corpora.tasks import Example, Task, table_name
+from lib.digests import digest
+from lib.errors import InputError
+from lib.markup import listing
+
+LEAST_ROWS = 20
+_SKEW = 1.5  # the largest class over the smallest, beyond which accuracy alone misleads
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Make one with `read_table`.
+
+    Attributes:
+        name: The file's stem, which names the task.
+        columns: The heading of each column used: text, label, and any split and group.
+        rows: Those kept. `row` is the number in the file. `target` is the class's place in
+            `classes`, or the number to estimate. `split` is empty under cross-validation. `repeat`
+            is shared by duplicates, and `cluster` by rows joined as duplicates or as a `group`.
+        dropped: `row` and `reason`.
+        notes: Choices made for the user, in plain text.
+    """
+
+    name: str
+    file: str
+    columns: dict[str, str]
+    rows: pd.DataFrame
+    dropped: pd.DataFrame
+    classes: list[str]
+    folds: list[Fold]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name}: {len(self.rows)} rows>"
+
+    @property
+    def regression(self) -> bool:
+        return not self.classes
+
+    @property
+    def cross_validated(self) -> bool:
+        return len(self.folds) > 1
+
+    @cached_property
+    def skewed(self) -> bool:
+        counts = self.rows["label"].value_counts()
+        return not self.regression and bool(counts.max() > _SKEW * counts.min())
+
+    @cached_property
+    def tested(self) -> list[int]:
+        """The positions of the rows that are scored, fold by fold."""
+        return [row for fold in self.folds for row in fold.test]
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """(rows,) the class, or for a numeric target its quartile."""
+        return _strata(self.rows["target"].to_numpy(), self.regression)
+
+    @cached_property
+    def leaks(self) -> pd.DataFrame:
+        """Held-out rows whose text or group also lies in an earlier one of the given splits."""
+        order = self.rows["split"].map({name: at for at, name in enumerate(Fold._fields)})
+        return self.rows[order > order.groupby(self.rows["cluster"]).transform("min")]
+
+    @cached_property
+    def key(self) -> str:
+        frames = (frame.to_dict("list") for frame in (self.rows, self.dropped))
+        return digest(self.name, self.file, self.columns, *frames, self.folds, self.notes)
+
+    def task(self) -> Task:
+        """The first fold."""
+        examples = list(map(Example, self.rows["text"], self.rows["label"]))
+        train, validation, test = (tuple(examples[r] for r in sorted(p)) for p in self.folds[0])
+        return Task(self.name, train, validation, test, built=False, regression=self.regression)
+
+    def describe(self) -> list[str]:
+        """Plain sentences on what was read."""
+        roles = listing(f"the {role} from {name!r}" for role, name in self.columns.items())
+        target = "a numeric target" if self.regression else f"{len(self.classes):,} classes"
+        sizes = listing(f"{len(r):,} {name}" for name, r in self.folds[0]._asdict().items())
+        splits = f"{FOLDS}-fold cross-validation" if self.cross_validated else f"{sizes} rows"
+        said = [f"{self.file} gives {len(self.rows):,} rows, with {roles}: {target}, and {splits}."]
+        for reason, rows in self.dropped.groupby("reason")["row"]:
+            said.append(f"Dropped for {reason}: {row_list(rows)}.")
+        if len(self.leaks):
+            said.append(
+                "The splits leak, so scores may be too high. A text or group of an earlier split "
+                f"recurs in {row_list(self.leaks['row'])}."
+            )
+        return said + self.notes
+
+
+def row_list(numbers: pd.Series, most: int = 10) -> str:
+    """`1 row (7)`, or `3 rows (2, 5 and 9)`."""
+    shown = [*numbers[:most], *["more"] * (len(numbers) > most)]
+    return f"{len(numbers):,} row{'s' * (len(numbers) != 1)} ({listing(shown)})"
+
+
+def read_table(path: Path, layout: Layout | None = None) -> Table:
+    """Raises `InputError` for anything that would spoil the analysis."""
+    layout = layout or Layout()
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}. Give the path of a table.")
+    columns = find_columns(path, layout)
+    rows, dropped = _usable_rows(path, columns)
+    notes = [f"The table is the sheet {columns.sheet!r}."] if columns.sheet else []
+
+    numbers = labels.read_numbers(path, rows["label"], layout.regression)
+    if numbers is None:
+        labels.check_classes(path, rows["label"])
+    elif not layout.regression:
+        notes.append(
+            "The labels have decimals, so they are estimated; --no-regression makes them classes."
+        )
+    classes = sorted(set(rows["label"])) if numbers is None else []
+    rows["target"] = (
+        pd.Categorical(rows["label"], classes).codes.astype(int) if classes else numbers
+    )
+    same_text = [unicodedata.normalize("NFKC", text).casefold() for text in rows["text"]]
+    rows["repeat"], rows["cluster"] = link(same_text), link(same_text, rows["group"].tolist())
+    rows["split"] = _splits(path, rows["split"], notes)
+    if classes:
+        _check_learnable(path, rows)
+
+    rows = rows.reset_index()
+    used = {role: columns.names[at] for role, at in columns.places.items()}
+    folds = _folds(path, rows, regression=not classes)
+    return Table(table_name(path), path.name, used, rows, dropped, classes, folds, notes)
+
+
+def _usable_rows(path: Path, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
+    kept, dropped = [], []
+    width = max(
+        at + 1 for at, name in enumerate(columns.names) if name or at in columns.places.values()
+    )
+    for number, cells in columns.rows:
+        if any(cells[len(columns.names) :]):
+            raise InputError(
+                f"{path}, row {number}: it has more cells than the header's {width}. Put quotes "
+                "around any text that holds the delimiter, or give the extra column a heading."
+            )
+        row = {role: "".join(cells[at : at + 1]) for role, at in columns.places.items()}
+        empty = [role for role in row if role != "group" and not _visible(row[role])]
+        if empty or cells == columns.names:
+            dropped.append((number, f"an empty {empty[0]}" if empty else "repeating the header"))
+        else:
+            text = " ".join(row["text"].split())
+            kept.append({"row": number, "split": "", "group": ""} | row | {"text": text})
+    if not kept:
+        raise InputError(f"{path} has no row with both a text and a label. Check the columns.")
+    rows = pd.DataFrame(kept, columns=["row", "text", "label", "split", "group"]).set_index("row")
+    return rows, pd.DataFrame(dropped, columns=["row", "reason"])
+
+
+def _visible(text: str) -> bool:
+    return any(unicodedata.category(character) not in ("Cc", "Cf", "Zs") for character in text)
+
+
+def _splits(path: Path, given: pd.Series, notes: list[str]) -> pd.Series | str:
+    if (given == "").all():
+        return ""
+    splits = given.map(lambda name: SPLIT_NAMES.get(folded(name)))
+    for row, name in given[splits.isna()].items():
+        raise InputError(
+            f"{path}, row {row}: the split is {name!r}. Write train, dev or test, or give "
+            "--split-column none to cross-validate."
+        )
+    present = set(splits)
+    if len(present) == 1:
+        notes.append("All rows are in one split, so they are cross-validated.")
+        return ""
+    if "train" not in present:
+        raise InputError(
+            f"{path} has no train rows. Mark some, or give --split-column none to cross-validate."
+        )
+    if "test" not in present:
+        notes.append("There are no test rows, so the validation rows serve as the test split.")
+    if len(present) == 2:
+        notes.append("A fifth of the train rows are set aside for validation.")
+    return splits if "test" in present else splits.replace("validation", "test")
+
+
+def _check_learnable(path: Path, rows: pd.DataFrame) -> None:
+    """Every class that is tested must have rows to be learnt from."""
+    for label, own in rows.groupby("label", sort=False):
+        splits = set(own["split"])
+        if splits == {""} and own["cluster"].nunique() == 1:
+            fault = "has one row" if len(own) == 1 else "lies in one group, or one repeated text"
+            fault += ", so it would be only in a test fold"
+        elif not splits & {"", "train"}:
+            fault = f"is only in the {' and '.join(sorted(splits))} split"
+        else:
+            continue
+        raise InputError(
+            f"{path}, row {own.index[0]}: the class {label!r} {fault}. Add rows to learn it from, "
+            "merge it or remove it; or give --regression if the labels are numbers."
+        )
+
+
+def _folds(path: Path, rows: pd.DataFrame, *, regression: bool) -> list[Fold]:
+    too_few = InputError(
+        f"{path} is too small to divide: it has {len(rows)} usable rows in "
+        f"{rows['cluster'].nunique()} independent groups. Give at least {LEAST_ROWS} rows in "
+        f"{2 * FOLDS} groups, with 10 in some class; a few hundred rows are better."
+    )
+    if len(rows) < LEAST_ROWS:
+        raise too_few
+    splits = rows["split"].to_numpy() if rows["split"].iloc[0] else None
+    strata = _strata(rows["target"].to_numpy(), regression)
+    try:
+        folds = make_folds(splits, strata, rows["cluster"].to_numpy())
+    except ValueError as error:
+        raise too_few from error
+    tested = rows["target"].iloc[[row for fold in folds for row in fold.test]]
+    if tested.nunique() < 2:
+        raise InputError(
+            f"{path}: every test row has the label {rows['label'][tested.index[0]]!r}. Give test "
+            "rows whose labels vary, or --split-column none to cross-validate."
+        )
+    return folds
+
+
+def _strata(targets: np.ndarray, regression: bool) -> np.ndarray:
+    return quartiles(targets) if regression else targets

@@ -1,0 +1,128 @@
+"""Scores of predictions, their bootstrap intervals, and paired tests between them.
+
+Rows that share a group number, such as duplicates, are drawn or exchanged together.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+DRAWS = 2000
+EXCHANGES = 9999
+LEVEL = 0.05
+_CELLS_AT_ONCE = 4_000_000
+
+
+class Scorer:
+    """One metric on one set of test rows.
+
+    Its methods take predictions of (runs, rows, systems). A system's score is the mean of its
+    runs' scores, so the intervals cover the choice of test rows and not that of seeds.
+
+    Args:
+        metric: `accuracy`, `balanced_accuracy`, `r2` or `mean_absolute_error`; or `mean`, which
+            averages the given values themselves.
+        targets: (rows,).
+        groups: (rows,); by default every row stands alone.
+    """
+
+    def __init__(self, metric: str, targets: ArrayLike, groups: ArrayLike | None = None) -> None:
+        self.metric = metric
+        self._targets = np.asarray(targets)
+        rows = np.arange(len(self._targets))
+        self._members = _indicator(rows if groups is None else np.asarray(groups))
+
+    def scores(self, predicted: ArrayLike) -> np.ndarray:
+        """(systems,)."""
+        return self._weighted(np.ones((1, len(self._targets))), self._terms(predicted))[0]
+
+    def intervals(self, predicted: ArrayLike, minus: ArrayLike | None = None) -> pd.DataFrame:
+        """A row per system: `value`, and the 95% percentile interval from `low` to `high`.
+
+        Args:
+            minus: Other predictions, of one system or as many; gives the paired difference.
+        """
+        terms, others = self._terms(predicted), None if minus is None else self._terms(minus)
+
+        def statistic(weights: np.ndarray) -> np.ndarray:
+            own = self._weighted(weights, terms)
+            return own if others is None else own - self._weighted(weights, others)
+
+        count, random = self._members.shape[1], np.random.default_rng(0)
+        drawn = [
+            statistic(random.multinomial(count, np.full(count, 1 / count), size) @ self._members.T)
+            for size in _chunks(DRAWS, len(terms))
+        ]
+        low, high = np.nanquantile(np.concatenate(drawn), [LEVEL / 2, 1 - LEVEL / 2], axis=0)
+        value = statistic(np.ones((1, len(terms))))[0]
+        return pd.DataFrame({"value": value, "low": low, "high": high})
+
+    def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
+        """(systems,) two-sided, from exchanging the two sides' predictions group by group."""
+        shares = self._row_weights(np.ones((1, len(self._targets)))).T
+        gaps = self._members.T @ (shares * (self._terms(predicted) - self._terms(other)))
+        observed = np.abs(gaps.sum(axis=0)) * (1 - 1e-9) - 1e-15  # rounding must not break a tie
+        random = np.random.default_rng(0)
+        as_large = sum(
+            (np.abs(random.choice([-1.0, 1.0], (size, len(gaps))) @ gaps) >= observed).sum(axis=0)
+            for size in _chunks(EXCHANGES, len(gaps))
+        )
+        return np.asarray((as_large + 1) / (EXCHANGES + 1))
+
+    def _terms(self, predicted: ArrayLike) -> np.ndarray:
+        """(rows, systems): what each row adds to the metric."""
+        values, targets = np.asarray(predicted), self._targets[:, None]
+        match self.metric:
+            case "accuracy" | "balanced_accuracy":
+                terms = values == targets
+            case "r2":
+                terms = -((values - targets) ** 2)
+            case "mean_absolute_error":
+                terms = np.abs(values - targets)
+            case "mean":
+                terms = values
+            case other:
+                raise ValueError(f"unknown metric {other}")
+        return terms.mean(axis=0, dtype=float)
+
+    def _weighted(self, counts: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        return (self.metric == "r2") + self._row_weights(counts) @ terms
+
+    def _row_weights(self, counts: np.ndarray) -> np.ndarray:
+        """(draws, rows) weights of the terms, from how often each row was drawn."""
+        total = counts.sum(axis=1, keepdims=True)
+        if self.metric == "balanced_accuracy":
+            classes = _indicator(self._targets)
+            sizes = counts @ classes
+            present = (sizes > 0).sum(axis=1, keepdims=True)
+            return counts / (np.maximum(sizes, 1) @ classes.T) / present
+        if self.metric == "r2":
+            centred = self._targets - self._targets.mean()
+            squares = (counts @ centred**2)[:, None]
+            spread = squares - (counts @ centred)[:, None] ** 2 / total
+            return counts / np.where(spread > 1e-9 * squares, spread, np.nan)
+        return counts / total
+
+
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Holm's adjusted p-values: below 0.05 they keep the chance of any false finding at 5%."""
+    values = np.asarray(p_values, dtype=float)
+    order = values.argsort(kind="stable")
+    adjusted = np.empty_like(values)
+    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
+    return adjusted.clip(max=1)
+
+
+def _indicator(labels: np.ndarray) -> Any:
+    """Sparse (rows, distinct labels)."""
+    _, codes = np.unique(labels, return_inverse=True)
+    return csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+
+
+def _chunks(total: int, width: int) -> Iterator[int]:
+    step = max(1, _CELLS_AT_ONCE // width)
+    return (min(step, total - start) for start in range(0, total, step))
