@@ -36,6 +36,9 @@ def predict_baseline(
         usual = targets[train].mean() if metric == "r2" else np.bincount(targets[train]).argmax()
         return np.full(len(test), usual)
     candidates = {"sentence length": _by_length, "bag of words": _by_words}[name]
+    # A tree finds variances as differences of squares, which a large mean would swamp.
+    centre = targets[train].mean() if metric == "r2" else 0
+    targets = targets - centre
     scorer = tuning_scorer(metric, targets[validation])
     best = (-np.inf, np.empty(0))
     with warnings.catch_warnings(action="ignore"):  # a weak penalty may not converge, and loses
@@ -44,7 +47,7 @@ def predict_baseline(
             score = scorer(learner.predict(features[validation])[None, :, None])[0]
             if score > best[0]:
                 best = (score, learner.predict(features[test]))
-    return best[1]
+    return best[1] + centre
 
 
 def tuning_scorer(metric: str, targets: np.ndarray) -> Any:

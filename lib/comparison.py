@@ -119,8 +119,8 @@ def show(chapter: "Chapter", curves: dict[str, pd.DataFrame], quantity: str) -> 
     tidy = pd.concat(curves, names=["task", None]).reset_index("task").reset_index(drop=True)
     chapter.figure(figure, "comparison", tidy.assign(compared_model=rival.label), caption)
     counts = [
-        f"higher at {(rows['low'] > 0).sum()} and lower at {(rows['high'] < 0).sum()} for {code(name)}"
-        for name, rows in curves.items()
+        f"higher at {sum(own['low'] > 0)} and lower at {sum(own['high'] < 0)} for {code(name)}"
+        for name, own in curves.items()
     ]
     chapter.say(
         f"Of {len(tidy) // len(names)} layers, the {quantity} of {code(rival.label)} is",

@@ -35,10 +35,13 @@ class Scorer:
         self._targets = np.asarray(targets)
         rows = np.arange(len(self._targets))
         self._members = _indicator(rows if groups is None else np.asarray(groups))
+        # Every metric is a base plus a weighted sum of one term for each row.
+        self._base = float(metric == "r2")
+        self._shares = self._row_weights(np.ones((1, len(rows))))[0]
 
     def scores(self, predicted: ArrayLike) -> np.ndarray:
         """(systems,)."""
-        return self._weighted(np.ones((1, len(self._targets))), self._terms(predicted))[0]
+        return self._base + self._shares @ self._terms(predicted)
 
     def intervals(self, predicted: ArrayLike, minus: ArrayLike | None = None) -> pd.DataFrame:
         """A row per system: `value`, and the 95% percentile interval from `low` to `high`.
@@ -46,11 +49,11 @@ class Scorer:
         Args:
             minus: Other predictions, of one system or as many; gives the paired difference.
         """
-        terms, others = self._terms(predicted), None if minus is None else self._terms(minus)
+        terms = self._terms(predicted) - (0 if minus is None else self._terms(minus))
+        base = self._base if minus is None else 0
 
-        def statistic(weights: np.ndarray) -> np.ndarray:
-            own = self._weighted(weights, terms)
-            return own if others is None else own - self._weighted(weights, others)
+        def statistic(counts: np.ndarray) -> np.ndarray:
+            return base + self._row_weights(counts) @ terms
 
         count, random = self._members.shape[1], np.random.default_rng(0)
         drawn = [
@@ -58,13 +61,14 @@ class Scorer:
             for size in _chunks(DRAWS, len(terms))
         ]
         low, high = np.nanquantile(np.concatenate(drawn), [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-        value = statistic(np.ones((1, len(terms))))[0]
+        value = base + self._shares @ terms
         return pd.DataFrame({"value": value, "low": low, "high": high})
 
     def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
         """(systems,) two-sided, from exchanging the two sides' predictions group by group."""
-        shares = self._row_weights(np.ones((1, len(self._targets)))).T
-        gaps = self._members.T @ (shares * (self._terms(predicted) - self._terms(other)))
+        gaps = self._members.T @ (
+            self._shares[:, None] * (self._terms(predicted) - self._terms(other))
+        )
         observed = np.abs(gaps.sum(axis=0)) * (1 - 1e-9) - 1e-15  # rounding must not break a tie
         random = np.random.default_rng(0)
         as_large = sum(
@@ -88,9 +92,6 @@ class Scorer:
             case other:
                 raise ValueError(f"unknown metric {other}")
         return terms.mean(axis=0, dtype=float)
-
-    def _weighted(self, counts: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        return (self.metric == "r2") + self._row_weights(counts) @ terms
 
     def _row_weights(self, counts: np.ndarray) -> np.ndarray:
         """(draws, rows) weights of the terms, from how often each row was drawn."""

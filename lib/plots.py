@@ -98,7 +98,8 @@ def curve(ax: Axes, data: pd.DataFrame, y: str, *, x: str = "layer", **options: 
 
 def interval_curve(ax: Axes, data: pd.DataFrame, *, band: bool = True, **options: Any) -> None:
     """`value` by `layer`, with a band from `low` to `high`."""
-    (line,) = ax.plot(data["layer"], data["value"], **({"marker": "o"} | options))
+    options.setdefault("marker", "o")
+    (line,) = ax.plot(data["layer"], data["value"], **options)
     if band:
         ax.fill_between(
             data["layer"], data["low"], data["high"], color=line.get_color(), alpha=0.18, lw=0

@@ -83,6 +83,7 @@ def _pieces(
                 for part in tokenizer.backend_tokenizer.model.tokenize(text[at]):
                     yield part.id, part.value, (at, at + 1)
         else:
+            end = start if name == "▁" else end  # the bare space marker claims the next letter
             yield number, name, None if sequence is None else (start, end)
 
 

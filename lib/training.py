@@ -77,7 +77,7 @@ def count_outputs(*splits: tuple[int, Tensor], classes: int | None = None) -> in
 
 
 def moments(vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """Each coordinate's mean and standard deviation, (layers, width); 1 for one that is constant."""
+    """Each coordinate's mean and standard deviation, (layers, width); 1 where constant."""
     parts = vectors.split(EVALUATION_BATCH)
     mean = torch.stack([part.cpu().double().sum(dim=0) for part in parts]).sum(0) / len(vectors)
     squares = torch.stack([(part.cpu() - mean).square().sum(dim=0) for part in parts]).sum(0)

@@ -454,7 +454,8 @@ def shortened(text, most):
 if len(errors):
     shown = errors.head(10).drop(columns=["split", "layer"]).set_index("row")
     shown["text"] = [shortened(text, 300) for text in shown["text"]]
-    caption = f"{'Largest' if numeric else 'Most confident'} errors. The first seed's probe at layer {best}, on test rows."
+    worst = "Largest" if numeric else "Most confident"
+    caption = f"{worst} errors. The first seed's probe at layer {best}, on test rows."
     report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
 else:
     report.say(f"The first seed's probe at layer {best} gets every test row right.")
@@ -503,9 +504,11 @@ report.explorer([entry(row) for row in chosen])
 # %% tags=["hide-input"]
 grouped = "duplicates and groups" if "group" in report.data.columns else "duplicates"
 design = (
-    f"seeded, stratified five-fold cross-validation that kept {grouped} together, holding out a fifth of each training set for validation"
+    f"seeded, stratified five-fold cross-validation that kept {grouped} together, holding out a"
+    " fifth of each training set for validation"
     if report.data.cross_validated
-    else f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test sentences"
+    else f"{len(fold.train):,} training, {len(fold.validation):,} validation and"
+    f" {len(fold.test):,} test sentences"
 )
 loss = "squared error" if numeric else "class-weighted " * report.data.skewed + "cross-entropy"
 report.say(
@@ -529,8 +532,8 @@ report.say(
 )
 
 # %% [markdown]
-# - Hosein Mohebbi, Ali Modarressi and Mohammad Taher Pilehvar. 2021. Exploring the Role of BERT Token
-#   Representations to Explain Sentence Probing Results. *EMNLP*.
+# - Hosein Mohebbi, Ali Modarressi and Mohammad Taher Pilehvar. 2021. Exploring the Role of BERT
+#   Token Representations to Explain Sentence Probing Results. *EMNLP*.
 # - Jingcheng Niu, Wenjie Lu and Gerald Penn. 2022. Does BERT Rediscover a Classical NLP Pipeline?
 #   *COLING*.
 # - Elena Voita and Ivan Titov. 2020. Information-Theoretic Probing with Minimum Description Length.
@@ -545,15 +548,19 @@ def spans(numbers):
     )
 
 
-result = f"a test {measure} of {score['value']:z.2f} (95% interval {score['low']:z.2f} to {score['high']:z.2f})"
-unbeaten = [f"{name} ({value:z.2f})" for name, value in versus.query("not beaten")["value"].items()]
+value, low, high = (f"{number:z.2f}" for number in score)
+result = f"a test {measure} of {value} (95% interval {low} to {high})"
+named = versus.index + versus["value"].map(" ({:z.2f})".format)
+unbeaten = listing(named[~versus["beaten"]], "", joint="or")
+verdict = f"The label can be read, with {result}."
 if not found:
-    verdict = f"Nothing was found. With {result}, the probes do not beat these baselines: {listing(unbeaten)}."
+    verdict = f"Nothing was found. With {result}, the probes do not clearly beat {unbeaten}."
 elif unbeaten:
-    verdict = f"The label can be read, with {result}. But that does not beat every baseline: it is not clearly above {listing(unbeaten, joint='or')}."
+    verdict += f" But that does not beat every baseline: it is not clearly above {unbeaten}."
 else:
-    strongest = versus["value"].idxmax()
-    verdict = f"The label can be read, with {result}. That beats all five baselines, of which the strongest is {strongest} ({versus['value'][strongest]:z.2f})."
+    verdict += (
+        f" That beats all five baselines; the strongest is {named[versus['value'].idxmax()]}."
+    )
 
 alike = [layer for layer in tied if layer != best]
 where = f"Layer {best} does best on validation data. " + (

@@ -8,12 +8,14 @@ from lib.attribution import attention_norms, saliency
 from lib.checkpoints import find_checkpoint
 from lib.corpora.lexicon import NOUNS
 from lib.corpora.tasks import Example, Task
+from lib.errors import Unavailable
 from lib.experiments import Experiments
 from lib.extraction import Encoder
 from lib.jobs import Runner
 from lib.probing import train_probes
 from lib.settings import Settings
 from lib.store import Store
+from tests.tiny import WITHOUT_ATTENTION_NORMS
 
 SENTENCES = ["The farmer sharpened two scythes .", "Run", "She hums .", "A goat ate the map ."]
 
@@ -39,6 +41,10 @@ def test_saliency_is_per_token_autograd_times_the_token_count(any_model, targets
 
 def test_attention_norm_vectors_sum_to_the_attention_output(any_model):
     encoder = Encoder(any_model)
+    if any_model.name in WITHOUT_ATTENTION_NORMS:
+        with pytest.raises(Unavailable, match="layout"):
+            encoder.attention_norms(SENTENCES)
+        return
     blocks = families.attention_blocks(encoder._model)
     outputs = []
     for block in blocks:

@@ -33,6 +33,7 @@ CAPTIONS = {
     "12_variance": ["Figure 5a", "Figure 5b", "Figure 5c", "Figure 6", "Shared batches"],
     "13_token_positions": ["Figure 7", "Figure 8", "Targets", "Endings", "Agreement between seeds"],
     "14_tree_depth": ["Figure 9", "Table 3a", "Table 3b"],
+    "15_own_data": ["Score by layer", "Baselines", "Description length", "Top tokens"],
 }
 
 
@@ -67,7 +68,8 @@ def test_every_page_is_whole(book, stem):
     assert labels >= set(CAPTIONS[stem])
     assert len(article.select(".callout-answer")) == 1
     shown = _shown(article)
-    assert "Model tiny-bert, data builtin, profile smoke." in shown
+    data = "voice.csv" if stem == "15_own_data" else "builtin"
+    assert f"Model tiny-bert, data {data}, profile smoke." in shown
     assert "is no evidence about the papers" in shown
     assert not re.search(r"\bnan\b", shown, re.IGNORECASE)
     assert not article.select(
@@ -88,7 +90,7 @@ def test_every_link_works_from_disk_with_no_network(book):
             elif url.path:
                 target = page.parent / unquote(url.path)
                 assert target.exists(), f"{page}: {url.path}"
-                tables |= {target.resolve()} if "results" in target.parts else set()
+                tables |= {target.resolve()} if target.suffix == ".csv" else set()
     assert len(tables) > 40
     assert all(len(pd.read_csv(table)) for table in tables)
 
@@ -98,17 +100,21 @@ def test_the_joined_tables(book):
     run = ["model", "task", "variant", "train_size", "pooling", "layer", "seed"]
     assert not accuracy.duplicated(run).any()
     assert accuracy["accuracy"].between(0, 1).all()
-    assert set(accuracy["variant"]) == {"main", "regression", "uncapped", "tenth"}
-    assert set(accuracy.query("variant == 'main' and pooling == 'cls'")["task"]) == set(TASK_FILES)
+    controls = {"uncapped", "tenth", "random weights", "shuffled labels"}
+    assert set(accuracy["variant"]) == {"main", "regression", *controls}
+    assert set(accuracy.query("variant == 'main' and pooling == 'cls'")["task"]) == {
+        *TASK_FILES,
+        "voice",
+    }
     assert set(accuracy["layer"]) == set(range(LAYERS + 1))
 
     top = pd.read_csv(book / "results/top_tokens.csv", keep_default_na=False)
-    assert set(top["task"]) == {"SentLen", "Tense", "ObjNum", "CoordInv"}
+    assert set(top["task"]) == {"SentLen", "Tense", "ObjNum", "CoordInv", "voice"}
     assert (top.query("rank == 1")["saliency"].abs() == 1).all()
 
     weights = pd.read_csv(book / "results/gridloc_layers.csv").query("variant == 'main'")
     totals = weights.groupby(["model", "task", "seed", "epoch"])["weight"].sum()
-    assert totals.tolist() == pytest.approx([1] * 10 * 2 * 2, abs=1e-4)
+    assert totals.tolist() == pytest.approx([1] * 11 * 2 * 2, abs=1e-4)
 
 
 def test_the_published_arithmetic_is_on_the_page(book):
@@ -131,8 +137,21 @@ def test_a_repeat_runs_nothing_and_a_parameter_reruns_only_its_chapters(book, ti
     assert "Not run." not in (book / "html/index.html").read_text(encoding="utf-8")
 
 
-def test_partial_official_data_and_a_decoder(tmp_path, tiny_models, real_data, parser):
-    book = _build(tmp_path, tiny_models["gpt2"], "--data", real_data / "senteval-sample")
+def test_partial_official_data_a_decoder_and_a_second_model(
+    tmp_path, tiny_models, real_data, parser
+):
+    data = ["--data", real_data / "senteval-sample"]
+    book = _build(tmp_path, tiny_models["gpt2"], *data, "--compare", tiny_models["t5"])
+    for stem in ("02_probes", "04_tense_and_number", "09_best_layers", "11_gridloc", "15_own_data"):
+        assert "tiny-t5 minus tiny-gpt2" in _shown(_article(book, stem))
+    accuracy = pd.read_csv(book / "results/accuracy.csv").query(
+        "task == 'Tense' and pooling == 'mean'"
+    )
+    means = accuracy.groupby(["variant", "layer"])["accuracy"].mean()
+    paired = pd.read_csv(book / "results/probes/comparison.csv").query("task == 'Tense'")
+    assert paired["value"].tolist() == pytest.approx(
+        (means["comparison"] - means["main"]).tolist(), abs=1e-4
+    )
     stopped = _article(book, "05_word_order")
     assert "BShift is skipped: it has 68 usable sentences" in _shown(stopped)
     assert "Every sentence" not in stopped.get_text()

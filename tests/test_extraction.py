@@ -1,14 +1,16 @@
 import shutil
 
+import pandas as pd
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoTokenizer
 
 from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.tokens import token_table
-from tests.tiny import LAYERS, POSITIONS, WIDTH
+from lib.tokens import token_table, whole_words
+from tests.tiny import LAYERS, POSITIONS, WIDTH, WITHOUT_OPENING, edit_json
 
 SENTENCES = [
     "The badgers burrowed under the hedge , and the farmer grumbled .",
@@ -25,7 +27,8 @@ def test_vectors_equal_plain_transformers_in_input_order(any_model):
         AutoTokenizer.from_pretrained(any_model),
         AutoModel.from_pretrained(any_model),
     )
-    opens = "gpt2" not in any_model.name
+    model = model.encoder if any_model.name == "tiny-t5" else model
+    opens = any_model.name not in WITHOUT_OPENING
     assert encoding.pooled("mean").shape == (len(SENTENCES), LAYERS + 1, WIDTH)
     for row, sentence in enumerate(SENTENCES):
         with torch.no_grad():
@@ -66,6 +69,20 @@ def test_a_word_without_tokens_shifts_no_other(tiny_bert):
 def test_text_that_looks_like_a_special_token_is_text(any_model):
     (tokens,) = Encoder(any_model).tokenize(["Type [SEP] or </s> or <|endoftext|> now"])
     assert not {"[SEP]", "</s>", "<|endoftext|>"} & set(tokens.names[:-1])
+    assert (
+        "".join(t for t, word in zip(tokens.texts, tokens.words, strict=True) if word == 3)
+        == "</s>"
+    )
+    assert len(Encoder(any_model).tokenize(["a </s> " * 600])[0]) <= POSITIONS
+
+
+@pytest.mark.parametrize("text", ["the \u200b dog", "\u200b"])
+def test_a_zero_width_space_gives_no_nan_and_moves_no_word(any_model, text):
+    encoding = Encoder(any_model).encode([text])
+    assert encoding.pooled().isfinite().all()
+    (tokens,) = encoding.tokens
+    third = "".join(t for t, word in zip(tokens.texts, tokens.words, strict=True) if word == 2)
+    assert third == "".join(text.split()[2:])
 
 
 def test_a_long_sentence_is_cut_at_the_models_limit(any_model):
@@ -131,3 +148,66 @@ def test_bad_sentences_are_refused(tiny_bert, sentences):
 def test_a_decoder_has_no_cls_pooling(tiny_models):
     with pytest.raises(InputError, match="last"):
         Encoder(tiny_models["gpt2"]).encode(SENTENCES).pooled("cls")
+
+
+def test_random_weights_differ_from_the_trained_ones_and_follow_their_seed(any_model):
+    trained = Encoder(any_model)._model.state_dict()
+    first, again, other = (Encoder(any_model, random_seed=n)._model.state_dict() for n in (0, 0, 1))
+    matrices = [name for name, weight in trained.items() if weight.ndim == 2]
+    assert len(matrices) > 10
+    for name in matrices:
+        assert torch.equal(first[name], again[name])
+        assert not torch.equal(first[name], trained[name]) and not torch.equal(
+            first[name], other[name]
+        )
+
+
+@pytest.mark.parametrize(
+    ("family", "kind"),
+    [
+        ("bert", "AutoModelForSequenceClassification"),
+        ("roberta", "AutoModelForMaskedLM"),
+        ("llama", "AutoModelForCausalLM"),
+        ("t5", "T5EncoderModel"),
+    ],
+)
+def test_a_checkpoint_with_another_head_gives_the_same_vectors(tiny_models, tmp_path, family, kind):
+    getattr(transformers, kind).from_pretrained(tiny_models[family]).save_pretrained(tmp_path)
+    headed = Encoder(tmp_path, tokenizer=tiny_models[family]).encode(SENTENCES).pooled()
+    assert torch.equal(headed, Encoder(tiny_models[family]).encode(SENTENCES).pooled())
+
+
+def test_an_adapter_gets_a_way_to_merge_it(tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with pytest.raises(InputError, match="merge_and_unload"):
+        Encoder(tmp_path)
+
+
+def test_a_trainers_parent_folder_lists_its_checkpoints(tiny_bert, tmp_path):
+    shutil.copytree(tiny_bert, tmp_path / "checkpoint-500")
+    with pytest.raises(InputError, match="checkpoint-500"):
+        Encoder(tmp_path)
+
+
+def test_code_in_a_models_folder_is_never_run(tiny_bert, tmp_path):
+    folder = shutil.copytree(tiny_bert, tmp_path / "m")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModel": "own.M"}}
+    edit_json(folder / "config.json", lambda config: config.update(own))
+    with pytest.raises(InputError, match="Cannot load"):
+        Encoder(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_and_tokenizer_with_no_stated_limit_cut_at_512(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["t5"], tmp_path / "m")
+    edit_json(folder / "config.json", lambda config: config.pop("max_position_embeddings"))
+    (tokens,) = Encoder(folder).tokenize(["the " * 600])
+    assert (len(tokens), tokens.cut) == (512, True)
+
+
+def test_pieces_are_gathered_into_whole_words(any_model):
+    texts = ['"Marmalade," she said.']
+    tokens = token_table(Encoder(any_model).tokenize(texts))
+    words = pd.Series(whole_words(tokens, texts))[tokens["word"] >= 0]
+    assert set(words) == {'"', "marmalade", ",", "she", "said", "."}

@@ -122,7 +122,13 @@ def test_a_moved_model_keeps_its_entries(tiny_bert, task, tmp_path):
 
 def test_model_facts(any_model):
     facts = describe_model(find_checkpoint(any_model), Runner(Store(), torch.device("cpu")))
-    expected = {"tiny-gpt2": (None, None, "last"), "tiny-roberta": ("<s>", "</s>", "cls")}
+    expected = {
+        "tiny-gpt2": (None, None, "last"),
+        "tiny-roberta": ("<s>", "</s>", "cls"),
+        "tiny-xlm-roberta": ("<s>", "</s>", "cls"),
+        "tiny-llama": ("<s>", None, "last"),
+        "tiny-t5": (None, "</s>", "last"),
+    }
     found = (facts.opening, facts.closing, facts.summary_pooling)
     assert found == expected.get(any_model.name, ("[CLS]", "[SEP]", "cls"))
     assert facts.like(1, 4, 7, 10, 12) == [1, 2, 3]

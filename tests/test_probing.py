@@ -79,3 +79,26 @@ def test_bad_input_is_refused():
     for arguments in [(x[:, 0], y), (x, y[:5]), (x * torch.nan, y), (x, y * 0)]:
         with pytest.raises(InputError):
             train_probes(*arguments, *arguments)
+
+
+def test_standardised_probes_ignore_each_coordinates_offset_and_scale():
+    generator = torch.Generator().manual_seed(0)
+    vectors = torch.randn(200, 2, 6, generator=generator)
+    targets = (vectors[:, 1, 0] > 0).long()
+    moved = 50 + vectors * torch.logspace(0, 3, 6)
+    plain, wild = (
+        train_probes(v, targets, v, targets, standardise=True, select_by="loss", epochs=60)(v)
+        for v in (vectors, moved)
+    )
+    torch.testing.assert_close(plain, wild, atol=1e-3, rtol=0)
+    assert (plain[:, 1].argmax(dim=-1) == targets).float().mean() > 0.8
+
+
+@pytest.mark.parametrize(("balanced", "share"), [(False, 0.1), (True, 0.5)])
+def test_with_nothing_to_read_a_probe_learns_the_weighted_shares(balanced, share):
+    vectors, targets = torch.zeros(200, 1, 2), (torch.arange(200) < 20).long()
+    options = {"balanced": balanced, "select_by": "loss", "classes": 3, "learning_rate": 0.01}
+    probes = train_probes(vectors, targets, vectors, targets, **options)
+    assert probes(vectors)[0, 0].softmax(0).tolist() == pytest.approx(
+        [1 - share, share, 0], abs=0.03
+    )

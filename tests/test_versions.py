@@ -8,8 +8,9 @@ import torch
 
 from lib import inversions, vectors
 from lib.checkpoints import find_checkpoint
+from lib.corpora.table import read_table
 from lib.corpora.tasks import Example, Task
-from lib.experiments import Experiments, base, geometry, locating, probes
+from lib.experiments import Experiments, base, geometry, locating, probes, tables
 from lib.jobs import Recipe, Runner
 from lib.settings import Settings
 from lib.store import Store
@@ -30,6 +31,13 @@ GOLDEN = {
     "tsne": (1, 14.308),
     "gridloc": (1, 0.0031533),
     "gridloc-maps": (1, 0.011027),
+    "lengths": (1, 14.194),
+    "fold-probes": (1, 0.11088),
+    "fold-predictions": (1, 0),
+    "baselines": (1, 0),
+    "fold-saliency": (1, 0),
+    "table-tokens": (1, 0),
+    "online-code": (1, 0),
 }
 
 
@@ -66,7 +74,17 @@ def signatures(tmp_path_factory):
     run = Runner(Store(), torch.device("cpu")).run
     facts = run(base._describe(encoder=find_checkpoint(model)))
     plane = run(jobs.tsne(sample, [1]))
+    file = model.with_name("golden.csv")
+    task.table()[["text", "label"]].to_csv(file)
+    own = tables.TableJobs(settings, find_checkpoint(model), read_table(file))
     found = {
+        "lengths": run(jobs.lengths(example.text for example in task.test)),
+        "fold-probes": run(own.saliency().inputs["shares"][0].inputs["probes"][0]).output_weight,
+        "fold-predictions": run(own.outcome()).confidence - 0.5,
+        "baselines": run(own.baseline("bag of words")),
+        "fold-saliency": run(own.saliency()),
+        "table-tokens": run(own.saliency()).index.to_frame()["whole"].str.len(),
+        "online-code": run(own.description_length())["bits"] - 130,
         "vectors": run(jobs.vectors(task.test)).pooled(),
         "model-facts": [facts["depth"], len(facts), len(facts["summary_pooling"])],
         "tokens": run(jobs.tokens(task.test))[["position", "word"]],
@@ -86,7 +104,9 @@ def signatures(tmp_path_factory):
 
 def test_versions_and_values(signatures):
     members = [
-        item for module in (base, geometry, locating, probes) for item in vars(module).values()
+        item
+        for module in (base, geometry, locating, probes, tables)
+        for item in vars(module).values()
     ]
     versions = {
         item.kind: item.version for item in members if isinstance(item, Recipe) and item.kind

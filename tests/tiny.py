@@ -9,18 +9,49 @@ from tokenizers import pre_tokenizers
 
 from lib.corpora import lexicon
 
-FAMILIES = ("bert", "roberta", "distilbert", "gpt2")
+FAMILIES = (
+    "bert",
+    "roberta",
+    "distilbert",
+    "gpt2",
+    "mbert",
+    "minilm",
+    "xlm-roberta",
+    "llama",
+    "t5",
+)
+WITHOUT_OPENING = ("tiny-gpt2", "tiny-t5")
+WITHOUT_ATTENTION_NORMS = ("tiny-llama", "tiny-t5")
 LAYERS, WIDTH, HEADS, POSITIONS = 3, 24, 4, 160
 _TABLES = (lexicon.NOUNS, lexicon.TRANSITIVE, lexicon.INTRANSITIVE)
 STEMS = [word for table in _TABLES for words in table.values() for word in words]
 
 
-def _wordpiece(cls, stems):
-    characters = string.ascii_lowercase + string.digits
+def _wordpiece(cls, stems, cased=False):
+    characters = string.ascii_lowercase + string.digits + cased * (string.ascii_uppercase + "äß")
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *characters, *string.punctuation]
     tokens += [f"##{piece}" for piece in [*characters, "ed", "es"]]
     tokens += ["the", "and", "but", "that", "does", "men", "children", "she", "he", "in", *stems]
-    return cls(vocab={token: number for number, token in enumerate(dict.fromkeys(tokens))})
+    vocabulary = {token: number for number, token in enumerate(dict.fromkeys(tokens))}
+    return cls(vocab=vocabulary, do_lower_case=not cased)
+
+
+_PIECES = ["▁", *string.ascii_letters, *string.digits, *string.punctuation]
+
+
+def _unigram(cls, special, **options):
+    """As in the real vocabularies, the special tokens are also pieces, with the best score."""
+    pieces = [(piece, -5.0) for piece in [*_PIECES, "▁the", "▁M", "ar", "ed"]]
+    return cls(vocab=[*((token, 0.0) for token in special), *pieces], **options)
+
+
+def _llama():
+    merges = [("▁", "t"), ("h", "e"), ("▁t", "he"), ("▁", "M"), ("a", "r")]
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *_PIECES]
+    vocabulary = {token: n for n, token in enumerate([*tokens, *map("".join, merges)])}
+    return transformers.LlamaTokenizer(
+        vocab=vocabulary, merges=merges, add_bos_token=True, padding_side="left"
+    )
 
 
 def _byte_level(cls):
@@ -36,13 +67,28 @@ def save_tiny_model(folder, family="bert", seed=0, words=STEMS):
         "distilbert": lambda: _wordpiece(transformers.DistilBertTokenizer, words),
         "roberta": lambda: _byte_level(transformers.RobertaTokenizer),
         "gpt2": lambda: _byte_level(transformers.GPT2Tokenizer),
+        "mbert": lambda: _wordpiece(transformers.BertTokenizer, words, cased=True),
+        "minilm": lambda: _wordpiece(transformers.BertTokenizer, words),
+        "xlm-roberta": lambda: _unigram(
+            transformers.XLMRobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        ),
+        "t5": lambda: _unigram(transformers.T5Tokenizer, ["<pad>", "</s>", "<unk>"], extra_ids=0),
+        "llama": _llama,
     }[family]()
-    inner = {"distilbert": "hidden_dim", "gpt2": "n_inner"}.get(family, "intermediate_size")
-    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **{inner: 48})
+    sizes = {
+        "distilbert": {"hidden_dim": 48},
+        "gpt2": {"n_inner": 48},
+        "t5": {"d_ff": 48, "d_kv": 6, "num_decoder_layers": 1},
+        "llama": {"intermediate_size": 48, "head_dim": 6, "num_key_value_heads": 2},
+    }.get(family, {"intermediate_size": 48})
+    architecture = "bert" if family in ("mbert", "minilm") else family
+    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **sizes)
     config.num_hidden_layers, config.num_attention_heads = LAYERS, HEADS
     config.hidden_size, config.max_position_embeddings = WIDTH, POSITIONS
     config.bos_token_id = config.eos_token_id = 0
-    model = transformers.AutoModel.from_config(config)
+    # MiniLM has BERT's layout; sentence encoders are often saved without the pooler.
+    options = {"add_pooling_layer": False} if family == "minilm" else {}
+    model = transformers.AutoModel.from_config(config, **options)
     # The usual start has zero biases and nearly uniform attention, which would hide mistakes.
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lib.corpora.reading import plain_name, read_bytes, read_lines
+from lib.corpora.reading import WRAPPED, plain_name, read_bytes, read_lines, unwrap
 from lib.errors import InputError
 
 MOST_BYTES = 500_000_000  # also once unpacked
@@ -20,8 +20,6 @@ MOST_CHARACTERS = 100_000  # in a row
 OPENING_ROWS = 30  # the header must be among these
 
 _DELIMITERS = "\t;,|"
-# In tokenised text a quote is a word, with a space beside it; a spreadsheet's quote never is.
-_WRAPPED = re.compile(r'"(?! )(?:[^"]|"")*"')
 
 
 class Row(NamedTuple):
@@ -98,12 +96,8 @@ def split_cells(path: Path, lines: list[str], delimiter: str) -> list[tuple[int,
         return _quoted(path, lines, delimiter)
     rows = [[cell.strip() for cell in line.split("\t")] for line in lines]
     quoted = [cell for row in rows for cell in row if '"' in cell]
-    if all(_WRAPPED.fullmatch(cell) for cell in quoted):
-        return list(
-            enumerate(
-                ([c[1:-1].replace('""', '"') if '"' in c else c for c in row] for row in rows), 1
-            )
-        )
+    if all(WRAPPED.fullmatch(cell) for cell in quoted):
+        return [(number, list(map(unwrap, row))) for number, row in enumerate(rows, start=1)]
     if len({len(row) for row in rows if any(row)}) > 1:  # a cell may hold a line break or a tab
         try:
             joined = _quoted(path, lines, delimiter)
@@ -202,7 +196,7 @@ def _workbook(path: Path, data: bytes) -> dict[str, list[Row]]:
         raise
     except Exception as error:  # a damaged workbook can fail in any of zipfile, XML and openpyxl
         raise InputError(
-            f"{path} is not a readable workbook. Save it again as .xlsx with no password, or as CSV."
+            f"{path} is not a readable workbook. Save it as .xlsx with no password, or as CSV."
         ) from error
     return sheets
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from lib.corpora.cells import OPENING_ROWS, Row, read_sheets
@@ -79,9 +80,12 @@ def find_columns(path: Path, layout: Layout) -> Columns:
             f"{', '.join(map(repr, [sheet, *rivals]))}. Choose one with --sheet."
         )
     rows = sheets[sheet]
-    if fit[sheet] < 2 and (places := _without_header(rows, layout)):
+    untitled = list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1, rows))
+    if fit[sheet] < 2 and untitled and (places := _without_header(untitled, layout)):
         width = max(len(row.cells) for row in rows)
-        return Columns(sheet, [str(n + 1) for n in range(width)], places, rows)
+        # Above a header a lone cell is a title, but here it may be a row without its label.
+        kept = untitled if "split" in places else rows
+        return Columns(sheet, [str(n + 1) for n in range(width)], places, kept)
 
     opening = [(at, row.cells) for at, row in enumerate(rows[:OPENING_ROWS])]
     if fit[sheet] == 2:

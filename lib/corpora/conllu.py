@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lib.corpora.parses import ROOT, Parse
-from lib.corpora.reading import read_lines
+from lib.corpora.reading import WRAPPED, read_lines, unwrap
 from lib.errors import InputError
 
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # multiword ranges and empty nodes
@@ -16,14 +16,12 @@ def read_conllu(path: Path) -> Iterator[Parse]:
     """The file's sentences, with syntactic words only."""
     rows: list[list[str]] = []
     numbers: list[int] = []
-    for number, line in enumerate([*read_lines(path), ""], start=1):
-        line = line.strip()
-        if not line:
+    for number, fields in _fields(path):
+        if not any(fields):
             if rows:
                 yield _parse(rows, numbers, path)
             rows, numbers = [], []
-        elif not line.startswith("#"):
-            fields = [field.strip() for field in line.split("\t")]
+        elif not fields[0].startswith("#"):
             if len(fields) != 10:
                 raise InputError(
                     f"{path}, line {number}: {len(fields)} fields, where CoNLL-U has 10. "
@@ -37,6 +35,17 @@ def read_conllu(path: Path) -> Iterator[Parse]:
                     f"{path}, line {number}: the ID is {fields[0]!r}, not {len(rows) + 1}. "
                     "Number each sentence's words from 1, and end it with a blank line."
                 )
+
+
+def _fields(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Numbered lines, then an empty one. An editor may have turned the tabs into spaces."""
+    lines = read_lines(path)
+    quoted = (field.strip() for line in lines if '"' in line for field in line.split("\t"))
+    wrapped = all(WRAPPED.fullmatch(field) for field in quoted if '"' in field)
+    for number, line in enumerate([*lines, ""], start=1):
+        spaced = "\t" not in line and not line.startswith('"')
+        fields = [field.strip() for field in line.strip().split(None if spaced else "\t")]
+        yield number, list(map(unwrap, fields)) if wrapped and '"' in line else fields
 
 
 def _parse(rows: list[list[str]], numbers: list[int], path: Path) -> Parse:

@@ -8,12 +8,13 @@ import pandas as pd
 from lib.errors import InputError
 
 MOST_CLASSES = 2000
+_NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _PLAIN = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([., '])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,])[0-9]+)?")
 
 
 def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.Series | None:
-    """The labels as floats if they are a numeric target, or None if they are classes.
+    """The labels as floats, NaN for a mark such as NA; or None if they are classes.
 
     Args:
         labels: Text, indexed by row number.
@@ -31,6 +32,8 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
     marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
     values = {}
     for row, label in labels.drop_duplicates().items():
+        if label.casefold() in _NO_NUMBER:
+            continue
         found = readings[label]
         options = {found[mark] for mark in (marks & set(found) or found)}
         if not marks and "." in label:

@@ -9,6 +9,14 @@ from bs4.dammit import UnicodeDammit
 
 from lib.errors import InputError
 
+# A cell that a spreadsheet has put in quotes. In tokenised text a quote has a space beside it.
+WRAPPED = re.compile(r'"(?! )(?:[^"]|"")*"')
+
+
+def unwrap(cell: str) -> str:
+    """For a file in which every cell that holds a quote is `WRAPPED`."""
+    return cell[1:-1].replace('""', '"') if '"' in cell else cell
+
 
 def plain_name(path: Path) -> str:
     """The file's name in lower case, without `.gz`."""

@@ -2,11 +2,13 @@
 
 import math
 import random
-import re
 from collections import Counter
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
+from lib.corpora.cells import split_cells
+from lib.corpora.columns import SPLIT_NAMES, Layout, find_columns
 from lib.corpora.download import Repository
 from lib.corpora.reading import read_lines
 from lib.corpora.sampling import LEAST_PER_CLASS, group, shuffled, too_small, word_classes
@@ -39,9 +41,6 @@ _LABELS = {
     "SOMO": ("O", "C"),
     "CoordInv": ("O", "I"),
 }
-# In SentEval's own text a quote is a word, with a space beside it.
-_WRAPPED = re.compile(r'"(?! )(?:[^"]|"")+"')
-_SPLIT_NAMES = SPLITS | {name: name for name in SPLITS.values()} | {"dev": "validation"}
 
 
 def download(name: str) -> Path:
@@ -52,20 +51,18 @@ def read_task(name: str, path: Path) -> Task:
     """Every row of the file, in order. Fields between the label and the last are ignored."""
     splits: dict[str, list[Example]] = {split: [] for split in SPLITS.values()}
     allowed = _LABELS.get(name)
-    for number, fields in enumerate(_rows(path), start=1):
+    for number, fields in _rows(path):
         if not any(fields):
             continue
         where = f"{path}, line {number}"
-        if len(fields) < 3 or not fields[1]:
+        if len(fields) < 3 or not (fields[1] and fields[-1]):
             raise InputError(
                 f"{where}: a field is missing. Write the split, the label and the sentence, "
-                "with a tab between them, and no title or header."
+                "with a tab between them."
             )
-        split, label = _SPLIT_NAMES.get(fields[0].lower()), fields[1]
+        split, label = SPLIT_NAMES.get(fields[0].lower()), fields[1]
         if split is None:
-            raise InputError(
-                f"{where}: the split is {fields[0]!r}. Use tr, va or te, and no header line."
-            )
+            raise InputError(f"{where}: the split is {fields[0]!r}. Use tr, va or te.")
         if any(len(field.split()) > len(fields[-1].split()) for field in fields[2:-1]):
             raise InputError(
                 f"{where}: the last field does not look like the sentence. Remove any column "
@@ -78,12 +75,17 @@ def read_task(name: str, path: Path) -> Task:
     return Task(name, train, validation, test, built=False)
 
 
-def _rows(path: Path) -> list[list[str]]:
-    """Quotes are text, unless a spreadsheet has wrapped every field that holds one."""
-    rows = [[field.strip() for field in line.strip().split("\t")] for line in read_lines(path)]
-    if not all(_WRAPPED.fullmatch(field) for row in rows for field in row if '"' in field):
-        return rows
-    return [[f[1:-1].replace('""', '"') if '"' in f else f for f in row] for row in rows]
+def _rows(path: Path) -> list[tuple[int, list[str]]]:
+    """A file that opens in any other way, as with a title or a header, is read as a table."""
+    rows = split_cells(path, [line.strip() for line in read_lines(path)], "\t")
+    first = next((fields for _, fields in rows if any(fields)), ["tr"])
+    if first[0].lower() not in SPLIT_NAMES:
+        with suppress(InputError, KeyError):  # the error is then named as in a SentEval file
+            table = find_columns(path, Layout())
+            order = [table.places[role] for role in ("split", "label", "text")]
+            if all(len(cells) == len(table.names) for _, cells in table.rows):
+                return [(number, [cells[at] for at in order]) for number, cells in table.rows]
+    return rows
 
 
 def sample_task(task: Task, sizes: Sizes) -> Task:

@@ -17,6 +17,7 @@ from lib.errors import InputError
 from lib.markup import listing
 
 LEAST_ROWS = 20
+_TOTALS = ("total", "grandtotal", "sum", "mean", "average")
 _SKEW = 1.5  # the largest class over the smallest, beyond which accuracy alone misleads
 
 
@@ -121,7 +122,14 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
     numbers = labels.read_numbers(path, rows["label"], layout.regression)
     if numbers is None:
         labels.check_classes(path, rows["label"])
-    elif not layout.regression:
+    else:
+        reasons = pd.Series("", rows.index).mask(numbers.isna(), "a missing number")
+        if folded(rows["text"].iloc[-1]) in _TOTALS:
+            reasons.iloc[-1] = "being a spreadsheet's total"
+        left_out = reasons[reasons != ""].rename("reason").reset_index()
+        dropped = pd.concat([dropped, left_out], ignore_index=True)
+        rows = rows[reasons == ""].copy()
+    if numbers is not None and not layout.regression:
         notes.append(
             "The labels have decimals, so they are estimated; --no-regression makes them classes."
         )

@@ -283,5 +283,5 @@ class TableJobs(LocatingJobs):
         return inputs | {"pooling": pooling, "options": options}
 
     def _batching(self, task: Task) -> dict[str, Any]:
-        # Length may predict a user's label, and a small table needs more updates than 64 rows allow.
+        # Length may predict a user's label, and batches of 64 give a small table few updates.
         return {"similar_lengths": False, "batch_size": min(64, max(8, len(task.train) // 16))}

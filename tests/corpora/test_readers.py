@@ -71,6 +71,30 @@ def test_only_a_spreadsheets_quotes_are_removed(write, fields, texts):
     assert [example.text for example in task.train] == texts
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tense, draft 2\n\ntr\tPAST\tRain , then sun .\nte\tPRES\tDry .\n",
+        "split\tlabel\tsentence\ntr\tPAST\tRain , then sun .\nte\tPRES\tDry .\n",
+        "Sentence;Label;Set\nRain , then sun .;PAST;train\nDry .;PRES;test\n",
+        'tr,PAST,"Rain , then sun ."\nte,PRES,Dry .\n',
+    ],
+)
+def test_a_senteval_file_that_has_been_through_a_spreadsheet(write, text):
+    task = senteval.read_task("Tense", write(text))
+    assert (task.train, task.test) == (
+        (Example("Rain , then sun .", "PAST"),),
+        (Example("Dry .", "PRES"),),
+    )
+
+
+def test_conllu_from_a_spreadsheet_or_with_spaces_for_tabs(write):
+    text = TREE.replace("10 000", '"')
+    wrapped = '"# text = a, b"\n' + text.partition("\n")[2].replace('"', '"' * 4)
+    forms = [list(read_conllu(write(form))) for form in (text, wrapped, text.replace("\t", "   "))]
+    assert [parse.words[4] for (parse,) in forms] == ['"'] * 3
+
+
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_conllu_as_people_save_it(write, form):
     (parse,) = read_conllu(write(SAVED_AS[form](TREE)))
