@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: book test lint lab sync bench spacy
+.PHONY: setup book test lint lab sync bench spacy
+
+setup: .venv/ready
 
 book: .venv/ready
 	$(BIN)/probebook build $(ARGS)
