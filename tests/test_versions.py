@@ -33,11 +33,11 @@ GOLDEN = {
     "gridloc-maps": (1, 0.011027),
     "lengths": (1, 14.194),
     "fold-probes": (1, 0.11088),
-    "fold-predictions": (1, 0),
-    "baselines": (1, 0),
-    "fold-saliency": (1, 0),
-    "table-tokens": (1, 0),
-    "online-code": (1, 0),
+    "fold-predictions": (1, 0.054567),
+    "baselines": (1, 0.75033),
+    "fold-saliency": (1, 0.063381),
+    "table-tokens": (1, 4.6906),
+    "online-code": (1, 5.8123),
 }
 
 
