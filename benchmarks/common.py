@@ -10,7 +10,7 @@ from lib.checkpoints import find_checkpoint
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.experiments.base import label_numbers
-from lib.jobs import Runner
+from lib.runner import Runner
 from lib.store import Store
 from lib.vectors import Vectors
 

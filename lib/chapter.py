@@ -20,9 +20,9 @@ from lib.corpora.tasks import TASK_FILES, Task
 from lib.devices import choose_device
 from lib.errors import InputError, Unavailable, unknown
 from lib.experiments import Experiments, describe_model
-from lib.jobs import Runner
 from lib.notices import run_notice
 from lib.paths import PROJECT
+from lib.runner import Runner
 from lib.settings import CHAPTER_VARIABLE, Settings
 from lib.store import Store
 
@@ -50,7 +50,9 @@ class Chapter:
             )
         self.name = name
         self.settings = settings = Settings.from_parameters(parameters)
-        self._checkpoint = checkpoint = find_checkpoint(settings.model, settings.tokenizer)
+        self._checkpoint = checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(
+            settings.precision
+        )
         self._runner = Runner(Store(), choose_device(settings.device))
         self.model = describe_model(checkpoint, self._runner)
         self.jobs = Experiments(settings, checkpoint)

@@ -27,6 +27,7 @@ class Checkpoint:
         label: What pages and tables call the model: its hub name, or its folder's name.
         key: Changes whenever the weights, the configuration or the tokenizer do.
         random_seed: If set, the weights are drawn at random instead of being read.
+        precision: That of the model's arithmetic.
     """
 
     label: str
@@ -34,6 +35,18 @@ class Checkpoint:
     tokenizer_folder: Path
     key: str
     random_seed: int | None = None
+    precision: str = "float32"
+
+    @property
+    def title(self) -> str:
+        """The label, with whatever else sets its vectors apart."""
+        random, lowered = self.random_seed is not None, self.precision != "float32"
+        return self.label + ", random weights" * random + f", {self.precision}" * lowered
+
+    def at(self, precision: str) -> "Checkpoint":
+        if precision == self.precision:
+            return self
+        return replace(self, key=digest(self.key, precision), precision=precision)
 
     def untrained(self, seed: int = 0) -> "Checkpoint":
         """The same architecture and tokenizer, as they would be before any training."""
@@ -58,7 +71,7 @@ def find_rival(model: str, main: Checkpoint) -> Checkpoint:
     """The model to compare. One that was saved without a tokenizer borrows the main model's."""
     folder = Path(model).expanduser()
     bare = folder.is_dir() and not _holds(folder, "tokenizer")
-    rival = find_checkpoint(model, main.tokenizer_folder if bare else None)
+    rival = find_checkpoint(model, main.tokenizer_folder if bare else None).at(main.precision)
     return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
 
 

@@ -1,6 +1,10 @@
-"""Choosing the torch device."""
+"""Choosing the torch device, and living within its memory."""
+
+import sys
+from collections.abc import Callable, Sequence
 
 import torch
+from torch import Tensor
 
 from lib.errors import InputError
 
@@ -19,3 +23,45 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             "Choose cpu, cuda, cuda:N or mps, or leave it out to use the best one present."
         ) from error
     return torch.device(name)
+
+
+def out_of_memory(error: RuntimeError) -> bool:
+    """MPS has no exception of its own for this."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that data could be moved into; none where the device has no memory of its own."""
+    if device.type != "cuda":
+        return 0
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def resident(tensors: Sequence[Tensor], device: str | torch.device) -> Sequence[Tensor]:
+    """The tensors on the device, if they take under a third of its free memory; else as given."""
+    fits = 3 * sum(tensor.nbytes for tensor in tensors) < free_memory(torch.device(device))
+    return [tensor.to(device) for tensor in tensors] if fits else tensors
+
+
+class Halving:
+    """Works through a batch in parts, which it halves for good whenever memory runs out."""
+
+    def __init__(self) -> None:
+        self._most = sys.maxsize
+
+    def __call__(
+        self, rows: Tensor, work: Callable[[Tensor], None], reset: Callable[[], None]
+    ) -> None:
+        """Call `reset`, which must undo any earlier attempt, and then `work` on each part."""
+        while True:
+            reset()
+            size = min(self._most, len(rows))
+            try:
+                for part in rows.split(size):
+                    work(part)
+                return
+            except RuntimeError as error:
+                if not out_of_memory(error) or size == 1:
+                    raise
+                self._most = size // 2

@@ -3,10 +3,12 @@
 Layer 0 is the embedding output and layer l the output of block l.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, fields
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import torch
@@ -16,8 +18,10 @@ from torch.nn.utils.rnn import pad_sequence
 from lib import families
 from lib.attribution import attention_norms
 from lib.checkpoints import find_checkpoint
-from lib.devices import choose_device
+from lib.devices import choose_device, out_of_memory
 from lib.errors import InputError, Unavailable, unknown
+from lib.settings import PRECISIONS
+from lib.streaming import stack_lazily
 from lib.tokens import Tokens, tokenize
 
 __all__ = ["Encoder", "Encoding", "Tokens"]
@@ -31,7 +35,8 @@ class Encoding:
     """The vectors of some sentences, in input order, rounded to half precision."""
 
     tokens: Sequence[Tokens]
-    _summaries: Sequence[Tensor]  # each (poolings, layers + 1, width)
+    # Each (poolings, layers + 1, width); only the mean, where the states hold the other two.
+    _summaries: Sequence[Tensor]
     _states: Sequence[Tensor | None]
 
     def __len__(self) -> int:
@@ -48,13 +53,19 @@ class Encoding:
                 token; or the `last` token, the only one that sees a decoder's whole input.
             compact: Keep the stored precision, which takes half the memory.
         """
+        vectors = torch.stack(self._pooled_rows(pooling))
+        return vectors if compact else vectors.float()
+
+    def _pooled_rows(self, pooling: str) -> list[Tensor]:
         if pooling not in POOLINGS:
             raise unknown("pooling", pooling, POOLINGS)
         if pooling == "cls" and not self.tokens[0].first_pooled:
             raise InputError("This model has no opening token like [CLS]. Pool with 'last'.")
-        index = POOLINGS.index(pooling)
-        vectors = torch.stack([summary[index] for summary in self._summaries])
-        return vectors if compact else vectors.float()
+        index, place = POOLINGS.index(pooling), 0 if pooling == "cls" else -1
+        return [
+            summary[index] if states is None or pooling == "mean" else states[place]
+            for summary, states in zip(self._summaries, self._states, strict=True)
+        ]
 
     def states(self) -> list[Tensor]:
         """Each sentence's token vectors, (tokens, layers + 1, width), unpadded and uncopied.
@@ -67,14 +78,6 @@ class Encoding:
         return kept
 
 
-def select(encoding: Encoding, rows: Sequence[int]) -> Encoding:
-    """Some of the sentences, with nothing copied."""
-    tokens, summaries, states = encoding.tokens, encoding._summaries, encoding._states
-    return Encoding(
-        [tokens[r] for r in rows], [summaries[r] for r in rows], [states[r] for r in rows]
-    )
-
-
 class Encoder:
     """A pretrained model, frozen and without dropout.
 
@@ -82,8 +85,9 @@ class Encoder:
         name: A hub name or a folder.
         tokenizer: The same for the tokenizer, if it is not with the model.
         device: A torch device; by default the best one present. Results are on the CPU.
-        batch_tokens: The most tokens in one forward pass.
+        batch_tokens: The most tokens in one forward pass; halved if the device runs out of memory.
         random_seed: Draw untrained weights from this seed, for a baseline.
+        precision: `bfloat16` or `float16` does `encode`'s matrix products in that type.
     """
 
     def __init__(
@@ -94,7 +98,11 @@ class Encoder:
         device: str | torch.device | None = None,
         batch_tokens: int = 1536,
         random_seed: int | None = None,
+        precision: str = "float32",
     ) -> None:
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        self._precision = precision
         self._device = choose_device(device)
         self._batch_tokens = batch_tokens
         checkpoint = find_checkpoint(name, tokenizer)
@@ -113,6 +121,17 @@ class Encoder:
     def layers(self) -> int:
         """The number of blocks."""
         return self._model.config.num_hidden_layers
+
+    def _size(self) -> dict[str, int]:
+        """The width, and the number of weights in all and in the blocks."""
+        weights = sum(weight.numel() for weight in self._model.parameters())
+        tables = (m for m in self._model.modules() if isinstance(m, torch.nn.Embedding))
+        looked_up = sum(table.weight.numel() for table in tables)
+        return {
+            "width": self._model.config.hidden_size,
+            "weights": weights,
+            "multiplied": weights - looked_up,
+        }
 
     def _why_no_attention_norms(self) -> str | None:
         try:
@@ -137,13 +156,12 @@ class Encoder:
         tokens = self.tokenize(sentences)
         summaries: dict[Tokens, Tensor] = {}
         states: dict[Tokens, Tensor] = {}
-        for batch in self._batches(tokens):
-            hidden = self._forward(batch, output_hidden_states=True).hidden_states
-            rounded = _round(torch.stack(hidden, dim=2)).cpu()
+        for batch, rounded in self._each_batch(tokens, self._hidden_states):
             for sentence, padded in zip(batch, rounded, strict=True):
                 own = padded[: len(sentence)]
                 mean = own[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
-                summaries[sentence] = torch.stack([mean.to(own.dtype), own[0], own[-1]])
+                ends = [] if keep_tokens else [own[0], own[-1]]
+                summaries[sentence] = torch.stack([mean.to(own.dtype), *ends])
                 if keep_tokens:
                     states[sentence] = own
         return Encoding(tokens, [summaries[t] for t in tokens], [states.get(t) for t in tokens])
@@ -156,11 +174,48 @@ class Encoder:
         """
         tokens = self.tokenize(sentences)
         maps: dict[Tokens, Tensor] = {}
-        for batch in self._batches(tokens):
-            norms = torch.stack([attention_norms(*parts) for parts in self._attention(batch)], 1)
-            for sentence, padded in zip(batch, norms.cpu(), strict=True):
+        for batch, norms in self._each_batch(tokens, self._norms):
+            for sentence, padded in zip(batch, norms, strict=True):
                 maps[sentence] = padded[:, : len(sentence), : len(sentence)]
         return [maps[sentence] for sentence in tokens]
+
+    def _each_batch(
+        self, tokens: Sequence[Tokens], work: Callable[[list[Tokens]], Tensor]
+    ) -> Iterator[tuple[list[Tokens], Tensor]]:
+        """Halves the batch, for good, whenever the device runs out of memory."""
+        waiting = deque(self._batches(tokens))
+        while waiting:
+            batch = waiting.popleft()
+            try:
+                result = work(batch)
+            except RuntimeError as error:
+                if not out_of_memory(error) or len(batch) == 1:
+                    raise
+                self._batch_tokens = len(batch) // 2 * len(batch[0])
+                waiting = deque(self._batches([t for left in (batch, *waiting) for t in left]))
+            else:
+                yield batch, result
+
+    def _hidden_states(self, batch: list[Tokens]) -> Tensor:
+        """(sentences, tokens, layers + 1, width), in half precision unless that would overflow."""
+        lowered = self._precision != "float32"
+        with (
+            torch.autocast(self._device.type, getattr(torch, self._precision))
+            if lowered
+            else nullcontext()
+        ):
+            hidden = self._forward(batch, output_hidden_states=True).hidden_states
+        largest = (
+            torch.stack([extreme.float() for h in hidden for extreme in h.aminmax()]).abs().max()
+        )
+        if not largest.isfinite():
+            cure = "Use float32 or bfloat16." if lowered else "Its weights may be damaged."
+            raise InputError(f"The model gives NaN or infinity in {self._precision}. {cure}")
+        dtype = torch.float16 if largest <= torch.finfo(torch.float16).max else torch.float32
+        return torch.stack([layer.to(dtype) for layer in hidden], dim=2).cpu()
+
+    def _norms(self, batch: list[Tokens]) -> Tensor:
+        return torch.stack([attention_norms(*parts) for parts in self._attention(batch)], 1).cpu()
 
     def _attention(self, batch: Sequence[Tokens]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """For each block, the arguments of `attention_norms`."""
@@ -199,8 +254,39 @@ class Encoder:
         )
 
 
-def _round(states: Tensor) -> Tensor:
-    """Half precision, unless that would overflow."""
-    low, high = states.aminmax()
-    fits = max(-low.item(), high.item()) <= torch.finfo(torch.float16).max
-    return states.half() if fits else states
+def gather(rows: Sequence[tuple[Encoding, int]]) -> Encoding:
+    """Single sentences of other encodings, with nothing copied."""
+    return Encoding(
+        [encoding.tokens[row] for encoding, row in rows],
+        [encoding._summaries[row] for encoding, row in rows],
+        [encoding._states[row] for encoding, row in rows],
+    )
+
+
+def select(encoding: Encoding, rows: Sequence[int]) -> Encoding:
+    return gather([(encoding, row) for row in rows])
+
+
+def streamed(encoding: Encoding, pooling: str = "mean") -> Tensor:
+    """`pooled`, compact; but if that is large, a stand-in that reads each batch from the store."""
+    return stack_lazily(encoding._pooled_rows(pooling))
+
+
+def pack(encoding: Encoding) -> dict[str, Any]:
+    """For the store."""
+    return {
+        "tokens": {f.name: [getattr(t, f.name) for t in encoding.tokens] for f in fields(Tokens)},
+        "summaries": torch.stack(list(encoding._summaries)),
+        "states": None if encoding._states[0] is None else torch.cat(encoding.states()),
+    }
+
+
+def unpack(value: dict[str, Any]) -> Encoding:
+    columns = [value["tokens"][field.name] for field in fields(Tokens)]
+    tokens = [
+        Tokens(tuple(ids), tuple(map(intern, names)), tuple(map(intern, texts)), tuple(words), cut)
+        for ids, names, texts, words, cut in zip(*columns, strict=True)
+    ]
+    packed = value["states"]
+    states = [None] * len(tokens) if packed is None else packed.split([len(t) for t in tokens])
+    return Encoding(tokens, value["summaries"].unbind(), states)

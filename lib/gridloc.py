@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from lib.devices import Halving, resident
 from lib.errors import InputError
 from lib.gridloc_stack import forward_all
-from lib.training import count_outputs, summed_loss
+from lib.training import Journal, count_outputs, epochs_left, summed_loss, updater
 
 __all__ = ["GridLoc", "GridLocRuns", "Locations", "train_gridloc"]
 
@@ -109,6 +110,7 @@ def train_gridloc(
     similar_lengths: bool = True,
     device: str | torch.device = "cpu",
     on_update: Callable[[], object] | None = None,
+    journal: Journal | None = None,
 ) -> GridLocRuns:
     """Train one probe per seed, side by side, with Adam and cross-entropy.
 
@@ -122,6 +124,8 @@ def train_gridloc(
         similar_lengths: Batch sentences of about one length, which is faster. Turn it off where
             length predicts the label, or each batch will hold a single class.
         on_update: Called after every update, for a progress bar.
+        journal: An object whose `save(state)` is called after every epoch. If its `load()` returns
+            such a state, training goes on from there.
     """
     classes = count_outputs((len(states), targets), (len(validation_states), validation_targets))
     if targets.is_floating_point() or not seeds or epochs < 1:
@@ -141,13 +145,19 @@ def train_gridloc(
     means = torch.zeros(len(seeds), epochs, layers)
     counts = torch.zeros(len(seeds), epochs, layers, dtype=torch.long)
 
-    for epoch in range(epochs):
+    tracks_validation = tracked is validation_states
+    states, validation_states = resident(states, device), resident(validation_states, device)
+    tracked = validation_states if tracks_validation else resident(tracked, device)
+
+    def loss(rows: Tensor) -> Tensor:
+        logits, _, _ = forward_all(parameters, [states[row] for row in rows.tolist()])
+        return summed_loss(logits.mT, targets[rows].to(device))
+
+    update = updater(optimizer, loss)
+    changing = [*parameters.values(), *best.values(), accuracy, means, counts]
+    for epoch in epochs_left(epochs, journal, changing, optimizer, order):
         for rows in _batches(lengths, batch_size, similar_lengths, order):
-            optimizer.zero_grad()
-            with torch.enable_grad():
-                logits, _, _ = forward_all(parameters, [states[row] for row in rows.tolist()])
-                summed_loss(logits.mT, targets[rows].to(device)).backward()
-            optimizer.step()
+            update(rows)
             if on_update:
                 on_update()
         located = _locate(parameters, validation_states)
@@ -156,7 +166,7 @@ def train_gridloc(
         accuracy[:, epoch] = now
         for name, value in parameters.items():
             best[name][improved] = value.detach().cpu()[improved]
-        if tracked is not validation_states:
+        if not tracks_validation:
             located = _locate(parameters, tracked)
         means[:, epoch] = located.layer_weights.mean(dim=1)
         top_layers = located.layer_weights.argmax(dim=-1)
@@ -188,12 +198,16 @@ def _batches(
 @torch.no_grad()
 def _locate(parameters: dict[str, Tensor], states: Sequence[Tensor]) -> Locations:
     by_length = torch.tensor([len(sentence) for sentence in states]).argsort(stable=True)
-    found = {}
-    for rows in by_length.split(_EVALUATION_BATCH):
+    found, in_parts = {}, Halving()
+
+    def work(rows: Tensor) -> None:
         outputs = forward_all(parameters, [states[row] for row in rows.tolist()])
         logits, tokens, layers = (output.cpu() for output in outputs)
         for at, row in enumerate(rows.tolist()):
             found[row] = logits[:, at], layers[:, at], tokens[:, at, :, : len(states[row])].mT
+
+    for rows in by_length.split(_EVALUATION_BATCH):
+        in_parts(rows, work, lambda: None)
     all_logits, all_layers, all_tokens = zip(*(found[r] for r in range(len(states))), strict=True)
     return Locations(torch.stack(all_logits, 1), torch.stack(all_layers, 1), list(all_tokens))
 

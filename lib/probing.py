@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from lib.devices import resident
 from lib.errors import unknown
 from lib.training import (
     EVALUATION_BATCH,
+    Journal,
     apply_mlps,
     check_vectors,
     count_outputs,
@@ -67,7 +69,7 @@ class Probes:
         """(layers,) share of sentences that each probe gets right."""
         predicted = self.predict(vectors)
         predicted = predicted.round() if self.regression else predicted
-        return (predicted == targets[:, None]).float().mean(dim=0)
+        return (predicted == targets[:, None].to(predicted.device)).float().mean(dim=0)
 
 
 def train_probes(
@@ -87,6 +89,7 @@ def train_probes(
     balanced: bool = False,
     select_by: str = "accuracy",
     device: str | torch.device = "cpu",
+    journal: Journal | None = None,
 ) -> Probes:
     """Train a probe for every layer and weight decay at once, and keep each layer's best.
 
@@ -104,6 +107,8 @@ def train_probes(
         balanced: Weigh every class equally in the loss.
         select_by: What validation compares: `accuracy`, or the `loss`, which is steadier on few
             sentences and suits a target that is not a whole number.
+        journal: An object whose `save(state)` is called every few seconds, at the end of an epoch.
+            If its `load()` returns such a state, training goes on from there.
     """
     if select_by not in ("accuracy", "loss"):
         raise unknown("select_by", select_by, ("accuracy", "loss"))
@@ -120,6 +125,7 @@ def train_probes(
     fitted, checked = fitted.to(device), checked.to(device)
     emphasis, checked_emphasis = (row_weights(t, balanced=balanced) for t in (fitted, checked))
     shift, scale = moments(vectors) if standardise else (torch.zeros(()), torch.ones(()))
+    vectors, checked_vectors = resident([vectors, validation_vectors], device)
     shift_here, scale_here = shift.to(device), scale.to(device)
 
     decay = torch.tensor(list(weight_decays), dtype=torch.float32).repeat(layers)
@@ -131,17 +137,19 @@ def train_probes(
         batch = batch.to(device).float()
         return apply_mlps((batch - shift_here) / scale_here if standardise else batch, weights)
 
-    def backward(rows: Tensor) -> None:
-        losses = row_losses(forward(vectors[rows]), fitted[rows])
-        (losses * emphasis[rows]).mean(dim=-1).sum().backward()
+    def loss(rows: Tensor) -> Tensor:
+        return (
+            (row_losses(forward(vectors[rows]), fitted[rows]) * emphasis[rows]).mean(dim=-1).sum()
+        )
+
+    def penalise(*_: object) -> None:
         for weight in weights:
             assert weight.grad is not None
-            weight.grad.view(len(penalty), -1).addcmul_(
-                weight.detach().flatten(1), penalty[:, None]
-            )
+            flat = weight.detach().flatten(1)
+            weight.grad.view(len(penalty), -1).addcmul_(flat, penalty[:, None])
 
     def validation_outputs() -> Tensor:
-        return torch.cat([forward(p) for p in validation_vectors.split(EVALUATION_BATCH)], dim=-1)
+        return torch.cat([forward(p) for p in checked_vectors.split(EVALUATION_BATCH)], dim=-1)
 
     def accuracy() -> Tensor:
         found = validation_outputs()
@@ -151,15 +159,18 @@ def train_probes(
     def fit() -> Tensor:
         return -(row_losses(validation_outputs(), checked) * checked_emphasis).mean(dim=-1)
 
+    optimizer = torch.optim.Adam(weights, lr=learning_rate, fused=True)
+    optimizer.register_step_pre_hook(penalise)
     best, merit = train_stack(
         weights,
-        torch.optim.Adam(weights, lr=learning_rate, fused=True),
-        backward,
+        optimizer,
+        loss,
         accuracy if select_by == "accuracy" else fit,
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,
         seed=seed,
+        journal=journal,
     )
     chosen = torch.arange(layers) * len(weight_decays) + merit.view(layers, -1).argmax(dim=1)
     hidden_weight, hidden_bias, output_weight, output_bias = (weight[chosen] for weight in best)
@@ -176,5 +187,5 @@ def train_probes(
     )
     if select_by == "accuracy":
         return probes
-    accuracies = probes.accuracy(validation_vectors.cpu(), validation_targets.cpu())
+    accuracies = probes.accuracy(validation_vectors, validation_targets).cpu()
     return replace(probes, validation_accuracy=accuracies)

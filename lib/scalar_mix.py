@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 from torch import Tensor
 
+from lib.devices import resident
 from lib.training import (
     EVALUATION_BATCH,
+    Journal,
     apply_mlps,
     check_vectors,
     count_outputs,
@@ -49,6 +51,7 @@ def train_scalar_mixes(
     mix_learning_rate: float = 1e-3,
     batch_size: int = 64,
     device: str | torch.device = "cpu",
+    journal: Journal | None = None,
 ) -> ScalarMixes:
     """Train all the cumulative probes at once, as `train_probes` does but without weight decay.
 
@@ -68,15 +71,17 @@ def train_scalar_mixes(
         {"params": parameters[1:]},
     ]
     targets = targets.to(device)
+    vectors, validation_vectors = resident([vectors, validation_vectors], device)
     best, _ = train_stack(
         parameters,
         torch.optim.Adam(groups, lr=learning_rate, fused=True),
-        lambda rows: summed_loss(_logits(vectors[rows], parameters), targets[rows]).backward(),
+        lambda rows: summed_loss(_logits(vectors[rows], parameters), targets[rows]),
         lambda: _accuracy(validation_vectors, validation_targets, parameters),
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,
         seed=seed,
+        journal=journal,
     )
     return ScalarMixes(best)
 

@@ -9,6 +9,7 @@ from lib.corpora.tasks import TASK_FILES, Sizes, is_table, table_name
 from lib.errors import InputError, unknown
 from lib.paths import EXAMPLE_TABLE
 
+PRECISIONS = ("float32", "bfloat16", "float16")
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
 
@@ -27,6 +28,7 @@ class Settings:
     gridloc_epochs: int
     gridloc_learning_rate: float
     gridloc_train_size: int | None = None
+    gridloc_group: int | None = None
     mix_learning_rate: float = 1e-2
     profile: str = "quick"
     model: str = "bert-base-uncased"
@@ -43,6 +45,7 @@ class Settings:
     tasks: tuple[str, ...] = tuple(TASK_FILES)
     target_cap: bool = True
     device: str | None = None
+    precision: str = "float32"
     out: str | None = None
 
     @property
@@ -135,7 +138,9 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = isinstance(value, bool), "True or False"
     elif name.endswith("learning_rate"):
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
-    elif isinstance(getattr(PROFILES["reference"], name), int):
+    elif name == "precision":
+        valid, expected = value in PRECISIONS, " or ".join(PRECISIONS)
+    elif name == "gridloc_group" or isinstance(getattr(PROFILES["reference"], name), int):
         least = _LEAST.get(name, 1)
         valid, expected = type(value) is int and value >= least, f"a whole number from {least}"
     else:

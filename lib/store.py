@@ -6,24 +6,29 @@ checksums. It holds JSON values, tensors and data frames, nested in dicts and li
 
 import json
 import logging
+import os
+import re
 import shutil
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 import torch
 from filelock import FileLock
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from lib.digests import checksum, digest
 from lib.errors import InputError
+from lib.holding import held, is_held
 from lib.paths import cache_folder
 
-FORMAT = 1
+FORMAT = 2  # in format 1, a shard with token vectors also repeated its first and last ones
+HOUSEKEEPING = ("locks", "incoming", "leases")
 _MANIFEST, _VALUES, _TENSORS = "manifest.json", "values.json", "tensors.safetensors"
 
 logger = logging.getLogger(__name__)
@@ -39,7 +44,7 @@ class Store:
     def __init__(self, folder: Path | None = None) -> None:
         self.root = (folder or cache_folder()) / "store"
         try:
-            for part in ("locks", "incoming"):
+            for part in HOUSEKEEPING:
                 (self.root / part).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
@@ -57,17 +62,39 @@ class Store:
         """Hold this while computing an entry, so that no other process repeats the work."""
         return FileLock(self.root / "locks" / key)
 
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the store's disk. If its process is killed, `sweep` removes it."""
+        folder = self.root / "incoming" / uuid4().hex
+        with held(folder):
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def sweep(self) -> None:
+        """Remove what killed processes left half written."""
+        for folder in (self.root / "incoming").iterdir():
+            if folder.is_dir() and not is_held(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def remove(self, entry: Path) -> None:
+        """In one step, so that no reader meets half an entry."""
+        with self.scratch() as folder, suppress(FileNotFoundError):
+            entry.rename(folder / "removed")
+
     def write(self, kind: str, key: str, value: Any, *, contents: Any = None) -> None:
         """Publish `value`. `contents` is a small JSON summary that can be read without it."""
         tensors: dict[str, Tensor] = {}
         values = _flatten(value, tensors)
         target = self.root / kind / key
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
-            draft = Path(scratch) / key
+        with self.scratch() as scratch:
+            draft = scratch / key
             draft.mkdir()
             (draft / _VALUES).write_text(json.dumps(values))
-            save_file(tensors, draft / _TENSORS)
+            _save_tensors(tensors, draft / _TENSORS)
             files = {name: checksum(draft / name) for name in (_VALUES, _TENSORS)}
             body = {"format": FORMAT, "key": key, "files": files, "contents": contents}
             (draft / _MANIFEST).write_text(json.dumps(body | {"checksum": digest(body)}))
@@ -84,10 +111,12 @@ class Store:
     def read(self, kind: str, key: str) -> Any:
         """The stored value, its tensors memory-mapped. Tuples come back as lists."""
         entry = self.root / kind / key
-        for name, expected in self._manifest(entry)["files"].items():
-            if not (entry / name).is_file() or checksum(entry / name) != expected:
-                raise _discard(entry)
-        return _rebuild(json.loads((entry / _VALUES).read_text()), load_file(entry / _TENSORS))
+        files = self._manifest(entry)["files"]
+        with suppress(FileNotFoundError):
+            if all(checksum(entry / name) == expected for name, expected in files.items()):
+                values = json.loads((entry / _VALUES).read_text())
+                return _rebuild(values, load_file(entry / _TENSORS))
+        raise self._discard(entry)
 
     def recall(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
         """The entry, computed first if need be, by one process at a time."""
@@ -104,10 +133,10 @@ class Store:
         try:
             body = json.loads((entry / _MANIFEST).read_bytes())
             sound = body.pop("checksum") == digest(body) and body["key"] == entry.name
-        except (FileNotFoundError, ValueError, KeyError):
+        except (FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
             sound = False
         if not sound:
-            raise _discard(entry)
+            raise self._discard(entry)
         if body["format"] > FORMAT:
             raise InputError(
                 f"{entry} was written by a newer Probebook. "
@@ -115,18 +144,33 @@ class Store:
             )
         return body
 
+    def _discard(self, entry: Path) -> Missing:
+        if entry.is_dir():  # otherwise it has just been evicted
+            logger.warning("The store entry %s is damaged and will be computed again.", entry)
+            self.remove(entry)
+        return Missing(entry.name)
 
-def _discard(entry: Path) -> Missing:
-    logger.warning("The store entry %s is damaged and will be computed again.", entry)
-    shutil.rmtree(entry, ignore_errors=True)
-    return Missing(entry.name)
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:  # it hides a full disk in its text
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
+        raise
+    # It also writes for its owner alone, which would shut out others who share the store.
+    shutil.copymode(path.with_name(_VALUES), path)
 
 
 def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
     """JSON for `value`, with its tensors moved into `tensors`. Every dict is a tagged value."""
     if isinstance(value, Tensor):
         name = str(len(tensors))
-        tensors[name] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        own = value.detach().cpu().contiguous()
+        # safetensors refuses tensors that share memory, but a shard's are too large to copy idly.
+        large = own.nbytes == own.untyped_storage().nbytes() > 1 << 20
+        alone = large and all(own.data_ptr() != other.data_ptr() for other in tensors.values())
+        tensors[name] = own if alone else own.clone()
         return {"tensor": name}
     if isinstance(value, pd.DataFrame):
         return {

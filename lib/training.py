@@ -1,15 +1,20 @@
 """What the probes share: seeded starting weights, and SentEval's loop for a stack of probes."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lib.devices import Halving
 from lib.errors import InputError
 
 _CHECK_EVERY = 4  # passes between validation checks
 _PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
+_SAVE_EVERY = 5.0  # seconds; on a small task an epoch takes less time than saving it
 EVALUATION_BATCH = 1024
 
 
@@ -52,7 +57,7 @@ def check_vectors(vectors: Tensor, validation_vectors: Tensor) -> tuple[int, int
             f"Got vectors of shapes {tuple(vectors.shape)} and {tuple(validation_vectors.shape)}. "
             "Give both as (sentences, layers, width)."
         )
-    parts = (*vectors.split(EVALUATION_BATCH), *validation_vectors.split(EVALUATION_BATCH))
+    parts = chain(vectors.split(EVALUATION_BATCH), validation_vectors.split(EVALUATION_BATCH))
     if not all(part.isfinite().all() for part in parts):
         raise InputError("The vectors hold NaN or infinity. Remove those sentences.")
     return vectors.shape[1], vectors.shape[2]
@@ -78,9 +83,11 @@ def count_outputs(*splits: tuple[int, Tensor], classes: int | None = None) -> in
 
 def moments(vectors: Tensor) -> tuple[Tensor, Tensor]:
     """Each coordinate's mean and standard deviation, (layers, width); 1 where constant."""
-    parts = vectors.split(EVALUATION_BATCH)
-    mean = torch.stack([part.cpu().double().sum(dim=0) for part in parts]).sum(0) / len(vectors)
-    squares = torch.stack([(part.cpu() - mean).square().sum(dim=0) for part in parts]).sum(0)
+    mean, squares = torch.zeros(2, *vectors.shape[1:], dtype=torch.float64)
+    for part in vectors.split(EVALUATION_BATCH):
+        mean += part.cpu().double().sum(dim=0) / len(vectors)
+    for part in vectors.split(EVALUATION_BATCH):
+        squares += (part.cpu() - mean).square().sum(dim=0)
     deviation = (squares / len(vectors)).sqrt()
     # Anything smaller is the rounding of half precision, which scaling would turn into noise.
     return mean.float(), deviation.where(deviation > 1e-3 * mean.abs() + 1e-7, 1.0).float()
@@ -112,22 +119,93 @@ def summed_loss(outputs: Tensor, targets: Tensor) -> Tensor:
     return row_losses(outputs, targets).mean(dim=-1).sum()
 
 
+class Journal(Protocol):
+    """Somewhere to keep a run's state: whole numbers and tensors, nested in dicts and lists."""
+
+    def load(self) -> dict[str, Any] | None: ...
+
+    def save(self, state: dict[str, Any]) -> None: ...
+
+
+def epochs_left(
+    epochs: int,
+    journal: Journal | None,
+    tensors: Sequence[Tensor],
+    optimizer: torch.optim.Optimizer,
+    order: torch.Generator,
+    *,
+    pause: float = 0.0,
+) -> Iterator[int]:
+    """Epochs from 0, or from where the journal ends, with all else put back as it was then.
+
+    Args:
+        tensors: Everything else that training changes, which it must change in place.
+        pause: The fewest seconds between two saves.
+    """
+    first, saved = 0, time.monotonic()
+    if journal and (state := journal.load()):
+        first = state["epochs"]
+        order.set_state(state["order"].clone())
+        for tensor, value in zip(tensors, state["tensors"], strict=True):
+            tensor.detach().copy_(value)
+        kept = {
+            n: {k: v.clone() for k, v in own.items()} for n, own in enumerate(state["optimizer"])
+        }
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": kept})
+    for epoch in range(first, epochs):
+        yield epoch
+        if journal and epoch + 1 < epochs and time.monotonic() - saved >= pause:
+            own = [item for _, item in sorted(optimizer.state_dict()["state"].items())]
+            journal.save(
+                {
+                    "epochs": epoch + 1,
+                    "order": order.get_state(),
+                    "tensors": list(tensors),
+                    "optimizer": own,
+                }
+            )
+            saved = time.monotonic()
+
+
+def updater(
+    optimizer: torch.optim.Optimizer, loss: Callable[[Tensor], Tensor]
+) -> Callable[[Tensor], None]:
+    """A function that makes one update from some rows, however little memory there is.
+
+    Args:
+        loss: A mean over the rows that it is given, so that the parts of a batch add up.
+    """
+    in_parts = Halving()
+
+    @torch.enable_grad()
+    def update(rows: Tensor) -> None:
+        in_parts(
+            rows,
+            lambda part: (loss(part) * (len(part) / len(rows))).backward(),
+            optimizer.zero_grad,
+        )
+        optimizer.step()
+
+    return update
+
+
 def train_stack(
     parameters: Sequence[Tensor],
     optimizer: torch.optim.Optimizer,
-    backward: Callable[[Tensor], None],
+    loss: Callable[[Tensor], Tensor],
     validate: Callable[[], Tensor],
     *,
     sentences: int,
     epochs: int,
     batch_size: int,
     seed: int,
+    journal: Journal | None = None,
 ) -> tuple[list[Tensor], Tensor]:
     """Train independent probes side by side, each with its own early stopping.
 
     Args:
         parameters: Tensors whose first axis runs over the probes.
-        backward: Fills the gradients for the training rows that it is given.
+        loss: The sum of the probes' mean losses on the training rows that it is given.
         validate: Returns (probes,) validation scores; higher is better.
 
     Returns:
@@ -139,13 +217,11 @@ def train_stack(
     best_score = torch.full((len(best[0]),), -torch.inf, device=best[0].device)
     misses = torch.zeros_like(best_score)
     order = torch.Generator().manual_seed(seed)
-    for epoch in range(1, epochs + 1):
+    update, changing = updater(optimizer, loss), [*parameters, *best, best_score, misses]
+    for epoch in epochs_left(epochs, journal, changing, optimizer, order, pause=_SAVE_EVERY):
         for rows in torch.randperm(sentences, generator=order).split(batch_size):
-            optimizer.zero_grad()
-            with torch.enable_grad():
-                backward(rows)
-            optimizer.step()
-        if epoch % _CHECK_EVERY and epoch < epochs:
+            update(rows)
+        if (epoch + 1) % _CHECK_EVERY and epoch + 1 < epochs:
             continue
         with torch.no_grad():
             score = validate()

@@ -1,24 +1,21 @@
-"""Stored vectors, found sentence by sentence, so that none is encoded twice.
+"""Requests for vectors, met sentence by sentence from the store, so that none is encoded twice."""
 
-Each model has a folder of shards. A shard's manifest lists the fingerprints of its sentences.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import torch
-
+from lib.budget import Lease
 from lib.checkpoints import Checkpoint
 from lib.digests import digest
-from lib.extraction import Encoder, Encoding, Tokens
-from lib.progress import progress
+from lib.extraction import Encoding
+from lib.shards import VERSION, Shard, Shelf, word_count
 from lib.store import Missing, Store
 
-VERSION = 1  # raise it whenever the same model and text would give other vectors
 _SHARD_WORDS = 6000  # about 150 MB of token vectors for BERT-base
+
+# For each fingerprint, the sentence and whether it needs token vectors.
+Needs = dict[str, tuple[str, bool]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +23,15 @@ class Vectors:
     """A request for an `Encoding`, to be used as a job or as a job's input.
 
     Attributes:
-        with_tokens: How many of the first sentences keep their token vectors. It changes no
-            value, so it is not in the key.
+        with_tokens: How many of the first sentences keep their token vectors.
+        task: The task that trains on them, if any. Like `with_tokens` it changes no value, so it
+            is not in the key.
     """
 
     checkpoint: Checkpoint
     sentences: Sequence[str]
     with_tokens: int
+    task: str | None = None
 
     @cached_property
     def fingerprints(self) -> list[str]:
@@ -43,130 +42,101 @@ class Vectors:
         return digest("vectors", VERSION, self.checkpoint, self.fingerprints)
 
 
+def combine(requests: Iterable[Vectors]) -> dict[Checkpoint, Needs]:
+    needs: dict[Checkpoint, Needs] = {}
+    for request in {(r.key, r.with_tokens): r for r in requests}.values():
+        own = needs.setdefault(request.checkpoint, {})
+        for row, fingerprint in enumerate(request.fingerprints):
+            if row < request.with_tokens or fingerprint not in own:
+                own[fingerprint] = (request.sentences[row], row < request.with_tokens)
+    return needs
+
+
 class VectorStore:
-    """Meets requests from stored shards, and encodes only what they lack."""
+    """Holds the shards that it has been asked for against eviction, until `release`.
 
-    def __init__(self, store: Store, encoder: Callable[[Checkpoint], Encoder]) -> None:
+    Args:
+        encode: Writes shards to the store.
+    """
+
+    def __init__(self, store: Store, encode: Callable[[list[Shard]], None]) -> None:
         self._store = store
-        self._encoder = encoder
-        self._shelves: dict[str, _Shelf] = {}
+        self._encode = encode
+        self._lease = Lease(store)
+        self._shelves: dict[str, Shelf] = {}
+        self._filled: dict[tuple[str, int], Vectors] = {}
 
-    def fill(self, requests: Sequence[Vectors]) -> None:
-        """Store every sentence that the requests name."""
-        for checkpoint in dict.fromkeys(request.checkpoint for request in requests):
-            shelf = self._shelf(checkpoint)
-            own = [request for request in requests if request.checkpoint == checkpoint]
-            if shelf.lacks(own):
+    def shelf(self, checkpoint: Checkpoint) -> Shelf:
+        if checkpoint.key not in self._shelves:
+            self._shelves[checkpoint.key] = Shelf(self._store, checkpoint)
+        return self._shelves[checkpoint.key]
+
+    def fill(self, requests: Sequence[Vectors], later: Iterable[Vectors] = ()) -> None:
+        """Store every sentence that the requests name.
+
+        Args:
+            later: Requests still to come. What they share with these is stored as they will need
+                it, and in shards of its own, so that the rest can be evicted without it.
+        """
+        ahead = combine(later)
+        for checkpoint, needs in combine(requests).items():
+            wanted = ahead.get(checkpoint, {})
+            if self._hold(checkpoint, needs, wanted):
                 with self._store.lock(checkpoint.key):
-                    shelf.scan()  # another process may have done the work meanwhile
-                    self._encode(checkpoint, shelf.lacks(own))
-                    shelf.scan()
+                    # Another process may have done the work meanwhile.
+                    shards = list(
+                        _shards(checkpoint, self._hold(checkpoint, needs, wanted), wanted)
+                    )
+                    self._lease.hold(shard.name for shard in shards)
+                    self._encode(shards)
+                    self.shelf(checkpoint).scan()
+        self._filled |= {(request.key, request.with_tokens): request for request in requests}
 
     def load(self, request: Vectors) -> Encoding:
         """The encoding, memory-mapped. A damaged shard is encoded again."""
-        while True:
+        if (request.key, request.with_tokens) not in self._filled:
             self.fill([request])
+        while True:
             with suppress(Missing):
-                return self._shelf(request.checkpoint).gather(request)
+                return self.shelf(request.checkpoint).read(request.fingerprints)
+            self.fill(list(self._filled.values()))  # all of them, to remake the same batches
 
-    def _shelf(self, checkpoint: Checkpoint) -> "_Shelf":
-        if checkpoint.key not in self._shelves:
-            kind = f"vectors/{digest(VERSION, checkpoint)}"
-            self._shelves[checkpoint.key] = _Shelf(self._store, kind)
-        return self._shelves[checkpoint.key]
+    def release(self) -> None:
+        self._filled.clear()
+        for shelf in self._shelves.values():
+            shelf.close()
+        self._lease.release()
 
-    def _encode(self, checkpoint: Checkpoint, lacking: dict[str, tuple[str, bool]]) -> None:
-        total = sum(len(sentence.split()) for sentence, _ in lacking.values())
-        with progress(None, "encoding", total=total, unit="word") as bar:
-            for keep in (True, False):
-                group = {name: text for name, (text, tokens) in lacking.items() if tokens == keep}
-                for shard in _shards(group):
-                    sentences = list(shard.values())
-                    encoding = self._encoder(checkpoint).encode(sentences, keep_tokens=keep)
-                    self._shelf(checkpoint).add(list(shard), encoding, with_tokens=keep)
-                    bar.update(sum(len(sentence.split()) for sentence in sentences))
-
-
-def _shards(sentences: dict[str, str]) -> Iterator[dict[str, str]]:
-    """Groups of similar length, which need little padding."""
-    shard: dict[str, str] = {}
-    words = 0
-    for fingerprint, sentence in sorted(sentences.items(), key=lambda item: len(item[1].split())):
-        shard[fingerprint] = sentence
-        words += len(sentence.split())
-        if words >= _SHARD_WORDS:
-            yield shard
-            shard, words = {}, 0
-    if shard:
-        yield shard
+    def _hold(self, checkpoint: Checkpoint, needs: Needs, later: Needs) -> Needs:
+        """Lease the shards that are there, and return what they lack."""
+        shelf, leased = self.shelf(checkpoint), None
+        shelf.scan()
+        while (names := shelf.names(needs)) != leased:  # one may be evicted before it is leased
+            self._lease.hold(leased := names, shelf.names(later))
+            shelf.scan()
+        return {name: need for name, need in needs.items() if not shelf.has(name, need[1])}
 
 
-class _Shelf:
-    """One model's shards."""
+def _shards(
+    checkpoint: Checkpoint, lacking: Needs, later: Mapping[str, tuple[str, bool]]
+) -> Iterator[Shard]:
+    """Groups of similar length, which need little padding.
 
-    def __init__(self, store: Store, kind: str) -> None:
-        self._store, self._kind = store, kind
-        self._open: dict[str, Encoding] = {}
-        self.scan()
-
-    def scan(self) -> None:
-        # fingerprint: (has token vectors, shard, row); the greatest is the most useful copy
-        self._places: dict[str, tuple[bool, str, int]] = {}
-        for shard in self._store.keys(self._kind):
-            with suppress(Missing):
-                contents = self._store.contents(self._kind, shard)
-                for row, fingerprint in enumerate(contents["sentences"]):
-                    place = (contents["tokens"], shard, row)
-                    self._places[fingerprint] = max(place, self._places.get(fingerprint, place))
-
-    def lacks(self, requests: Sequence[Vectors]) -> dict[str, tuple[str, bool]]:
-        """fingerprint: (sentence, whether it needs token vectors)."""
-        lacking: dict[str, tuple[str, bool]] = {}
-        for request in requests:
-            for row, fingerprint in enumerate(request.fingerprints):
-                tokens = row < request.with_tokens
-                place = self._places.get(fingerprint)
-                absent = place is None or (tokens and not place[0])
-                if absent and (tokens or fingerprint not in lacking):
-                    lacking[fingerprint] = (request.sentences[row], tokens)
-        return lacking
-
-    def add(self, fingerprints: list[str], encoding: Encoding, *, with_tokens: bool) -> None:
-        value = {
-            "tokens": {
-                f.name: [getattr(t, f.name) for t in encoding.tokens] for f in fields(Tokens)
-            },
-            "summaries": torch.stack(list(encoding._summaries)),
-            "states": torch.cat(encoding.states()) if with_tokens else None,
-        }
-        contents = {"sentences": fingerprints, "tokens": with_tokens}
-        self._store.write(self._kind, digest(contents), value, contents=contents)
-
-    def gather(self, request: Vectors) -> Encoding:
-        places = [self._places[fingerprint] for fingerprint in request.fingerprints]
-        found = [(self._shard(shard), row) for _, shard, row in places]
-        return Encoding(
-            [shard.tokens[row] for shard, row in found],
-            [shard._summaries[row] for shard, row in found],
-            [shard._states[row] for shard, row in found],
-        )
-
-    def _shard(self, key: str) -> Encoding:
-        if key not in self._open:
-            try:
-                self._open[key] = _unpack(self._store.read(self._kind, key))
-            except Missing:
-                self.scan()
-                raise
-        return self._open[key]
-
-
-def _unpack(value: dict[str, Any]) -> Encoding:
-    columns = [value["tokens"][field.name] for field in fields(Tokens)]
-    tokens = [
-        Tokens(tuple(ids), tuple(names), tuple(texts), tuple(words), cut)
-        for ids, names, texts, words, cut in zip(*columns, strict=True)
-    ]
-    packed = value["states"]
-    states = [None] * len(tokens) if packed is None else packed.split([len(t) for t in tokens])
-    return Encoding(tokens, value["summaries"].unbind(), states)
+    Taking away some whole shards leaves the others as they were, so a resumed run repeats the
+    batches, and hence the rounding, of an undisturbed one.
+    """
+    kinds: dict[tuple[bool, bool], list[tuple[int, str, str]]] = {}
+    for name, (text, tokens) in lacking.items():
+        kind = (tokens or (name in later and later[name][1]), name in later)
+        kinds.setdefault(kind, []).append((word_count(text), name, text))
+    for (with_tokens, _), group in sorted(kinds.items(), reverse=True):
+        sentences: dict[str, str] = {}
+        words = 0
+        for count, name, text in sorted(group):
+            sentences[name] = text
+            words += count
+            if words >= _SHARD_WORDS:
+                yield Shard(checkpoint, sentences, with_tokens)
+                sentences, words = {}, 0
+        if sentences:
+            yield Shard(checkpoint, sentences, with_tokens)

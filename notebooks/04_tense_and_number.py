@@ -23,6 +23,7 @@ data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
 train_size = None  # here and below, None takes the profile's value
 validation_size = None

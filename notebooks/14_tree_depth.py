@@ -20,6 +20,7 @@ data = "builtin"  # builtin, senteval, fiction or a path
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
@@ -28,6 +29,7 @@ target_cap = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
+gridloc_group = None  # seeds trained side by side; None is all of them
 example_sentence = "The keeper of the lighthouse rowed to a cove at the end of the bay ."
 second_sentence = "We knew that the goat in the orchard ate the apples ."
 

@@ -28,6 +28,7 @@ regression = None  # None estimates the labels only if some have decimals
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None
 device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
 seeds = None  # here and below, None takes the profile's value
 epochs = None

@@ -11,8 +11,8 @@ from lib.corpora.tasks import Example, Task
 from lib.errors import Unavailable
 from lib.experiments import Experiments
 from lib.extraction import Encoder
-from lib.jobs import Runner
 from lib.probing import train_probes
+from lib.runner import Runner
 from lib.settings import Settings
 from lib.store import Store
 from tests.tiny import WITHOUT_ATTENTION_NORMS

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from lib.cli.main import main
+from lib.extraction import unpack
 from lib.gridloc import GridLocRuns
 from lib.probing import Probes
 from lib.store import Store
-from lib.vectors import _unpack
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def format_1(tmp_path):
 
 def test_store_entries_of_format_1(format_1):
     store = Store(format_1)
-    encoding = _unpack(store.read("vectors", "sample"))
+    encoding = unpack(store.read("vectors", "sample"))
     assert encoding.tokens[1].names == ("[CLS]", "b", "##c", "[SEP]")
     assert torch.equal(torch.cat(encoding.states()), torch.arange(28.0).view(7, 2, 2).half())
     assert encoding.pooled()[0].tolist() == [[6, 7], [8, 9]]

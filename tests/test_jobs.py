@@ -13,7 +13,7 @@ from lib.corpora.sources import find_source
 from lib.corpora.tasks import Example
 from lib.experiments import Experiments, describe_model
 from lib.extraction import Encoder
-from lib.jobs import Runner
+from lib.runner import Runner
 from lib.settings import Settings
 from lib.store import Store
 from tests.tiny import edit_json, save_tiny_model

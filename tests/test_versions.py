@@ -6,12 +6,13 @@ If a value here changes on purpose, raise that recipe's version and write both d
 import pytest
 import torch
 
-from lib import inversions, vectors
+from lib import inversions, shards
 from lib.checkpoints import find_checkpoint
 from lib.corpora.table import read_table
 from lib.corpora.tasks import Example, Task
 from lib.experiments import Experiments, base, geometry, locating, probes, tables
-from lib.jobs import Recipe, Runner
+from lib.jobs import Recipe
+from lib.runner import Runner
 from lib.settings import Settings
 from lib.store import Store
 from tests.tiny import save_tiny_model
@@ -111,7 +112,7 @@ def test_versions_and_values(signatures):
     versions = {
         item.kind: item.version for item in members if isinstance(item, Recipe) and item.kind
     }
-    versions["vectors"] = vectors.VERSION
+    versions["vectors"] = shards.VERSION
     assert versions == {kind: version for kind, (version, _) in GOLDEN.items()}
     assert signatures == pytest.approx(
         {kind: value for kind, (_, value) in GOLDEN.items()}, rel=2e-3

@@ -15,9 +15,9 @@ from lib.devices import choose_device
 from lib.digests import digest, files_digest
 from lib.errors import unknown
 from lib.experiments import describe_model
-from lib.jobs import Runner
 from lib.markup import listing
 from lib.paths import PACKAGE, PROJECT
+from lib.runner import Runner
 from lib.settings import Settings
 from lib.store import Store
 
@@ -38,7 +38,7 @@ def describe_run(
         print(*table.describe(), sep="\n")
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
     source = None if report_alone else find_source(settings.data)
-    checkpoint = find_checkpoint(settings.model, settings.tokenizer)
+    checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(settings.precision)
     rival = find_rival(settings.compare, checkpoint) if settings.compare else None
     names = [model.label for model in (checkpoint, rival, source) if model]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)

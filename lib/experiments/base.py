@@ -9,7 +9,8 @@ import pandas as pd
 from lib.checkpoints import Checkpoint
 from lib.corpora.tasks import Example, Task
 from lib.extraction import Encoder, Encoding
-from lib.jobs import Job, Runner, recipe
+from lib.jobs import Job, recipe
+from lib.runner import Runner
 from lib.settings import Settings
 from lib.tokens import token_table
 from lib.vectors import Vectors
@@ -95,14 +96,20 @@ class BaseJobs:
     def __init__(self, settings: Settings, checkpoint: Checkpoint) -> None:
         self._settings = settings
         self._checkpoint = checkpoint
-        self._requests: dict[tuple[tuple[str, ...], int], Vectors] = {}
+        self._requests: dict[tuple[tuple[str, ...], int, str | None], Vectors] = {}
 
-    def vectors(self, examples: Sequence[Example], *, with_tokens: int | None = None) -> Vectors:
+    def vectors(
+        self,
+        examples: Sequence[Example],
+        *,
+        with_tokens: int | None = None,
+        task: str | None = None,
+    ) -> Vectors:
         """The sentences' `Encoding`, with the token vectors of all, or of the first few."""
         sentences = tuple(example.text for example in examples)
         count = len(sentences) if with_tokens is None else with_tokens
         return self._requests.setdefault(
-            (sentences, count), Vectors(self._checkpoint, sentences, count)
+            (sentences, count, task), Vectors(self._checkpoint, sentences, count, task)
         )
 
     def tokens(self, examples: Sequence[Example]) -> Job:
@@ -127,7 +134,7 @@ class BaseJobs:
         }
         inputs: dict[str, Any] = {}
         for split, count in kept.items():
-            inputs[split] = self.vectors(task.splits[split], with_tokens=count)
+            inputs[split] = self.vectors(task.splits[split], with_tokens=count, task=task.name)
             inputs[f"{split}_targets"] = label_numbers(task, task.splits[split])
         return inputs
 

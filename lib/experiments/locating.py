@@ -16,6 +16,7 @@ from lib.extraction import Encoding
 from lib.gridloc import GridLocRuns, train_gridloc
 from lib.jobs import Job, recipe
 from lib.progress import progress
+from lib.training import Journal
 
 _BATCH_SIZE = 64
 # Batches of one length would be batches of one class, or of few.
@@ -35,6 +36,7 @@ def _train(
     test: Encoding,
     options: dict[str, Any],
     device: torch.device,
+    journal: Journal,
 ) -> GridLocRuns:
     options = {"batch_size": _BATCH_SIZE} | options
     updates = options["epochs"] * math.ceil(len(train) / options["batch_size"])
@@ -46,9 +48,21 @@ def _train(
             torch.tensor(validation_targets),
             tracked_states=_blocks(test),
             device=device,
+            journal=journal,
             on_update=bar.update,
             **options,
         )
+
+
+@recipe()
+def _join(groups: list[GridLocRuns]) -> GridLocRuns:
+    by_seed = ("validation_accuracy", "mean_layer_weights", "top_layer_counts")
+    return GridLocRuns(
+        seeds=[seed for group in groups for seed in group.seeds],
+        parameters={n: torch.cat([g.parameters[n] for g in groups]) for n in groups[0].parameters},
+        updates=groups[0].updates,
+        **{name: torch.cat([getattr(group, name) for group in groups]) for name in by_seed},
+    )
 
 
 @recipe("gridloc-maps")
@@ -101,14 +115,19 @@ class LocatingJobs(BaseJobs):
         """The task's `GridLocRuns` on layers from 1, tracking the test split."""
         settings = self._settings
         options = {
-            "seeds": self._gridloc_seeds(seeds),
             "batch_seed": batch_seed,
             "epochs": settings.gridloc_epochs,
             "learning_rate": settings.gridloc_learning_rate,
             **self._batching(task),
         }
         inputs = self._splits(replace(task, train=task.train[: settings.gridloc_train_size]))
-        return _train(**inputs, test=self.vectors(task.test), options=options)
+        inputs["test"], seeds = self.vectors(task.test), self._gridloc_seeds(seeds)
+        size = settings.gridloc_group or len(seeds)
+        groups = [
+            _train(**inputs, options=options | {"seeds": seeds[at : at + size]})
+            for at in range(0, len(seeds), size)
+        ]
+        return groups[0] if len(groups) == 1 else _join(groups=groups)
 
     def gridloc_history(self, task: Task, *, own_batches: int | None = None) -> Job:
         """A row per seed, epoch and layer, as in results/gridloc_layers.csv.

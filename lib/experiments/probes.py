@@ -11,10 +11,11 @@ from torch import Tensor
 from lib import attribution
 from lib.corpora.tasks import Example, Task
 from lib.experiments.base import BaseJobs, label_numbers, stack
-from lib.extraction import Encoding
+from lib.extraction import Encoding, streamed
 from lib.jobs import Job, recipe
 from lib.probing import Probes, train_probes
 from lib.scalar_mix import train_scalar_mixes
+from lib.training import Journal
 
 
 @recipe("probes", returns=Probes)
@@ -27,22 +28,24 @@ def _train(
     seed: int,
     epochs: int,
     device: torch.device,
+    journal: Journal,
 ) -> Probes:
     return train_probes(
-        train.pooled(pooling, compact=True),
+        streamed(train, pooling),
         torch.tensor(train_targets),
-        validation.pooled(pooling, compact=True),
+        streamed(validation, pooling),
         torch.tensor(validation_targets),
         seed=seed,
         epochs=epochs,
         device=device,
+        journal=journal,
     )
 
 
 @recipe("predictions")
 def _predict(probes: Probes, test: Encoding, pooling: str) -> dict[str, Tensor]:
     return {
-        "predicted": probes.predict(test.pooled(pooling, compact=True)),
+        "predicted": probes.predict(streamed(test, pooling)),
         "weight_decay": probes.weight_decay,
         "validation_accuracy": probes.validation_accuracy,
     }
@@ -76,7 +79,7 @@ def _accuracy(outcome: dict[str, Tensor], targets: list[Any]) -> pd.DataFrame:
 def _saliency(probes: Probes, encoding: Encoding, targets: list[Any]) -> Tensor:
     scores = attribution.saliency(
         probes,
-        encoding.pooled("mean", compact=True),
+        streamed(encoding),
         encoding.states(),
         torch.tensor(targets),
         first_pooled=encoding.tokens[0].first_pooled,
@@ -108,16 +111,18 @@ def _mix(
     test_targets: list[int],
     options: dict[str, Any],
     device: torch.device,
+    journal: Journal,
 ) -> pd.DataFrame:
     mixes = train_scalar_mixes(
-        train.pooled(compact=True),
+        streamed(train),
         torch.tensor(train_targets),
-        validation.pooled(compact=True),
+        streamed(validation),
         torch.tensor(validation_targets),
         device=device,
+        journal=journal,
         **options,
     )
-    score = mixes.accuracy(test.pooled(compact=True), torch.tensor(test_targets))
+    score = mixes.accuracy(streamed(test), torch.tensor(test_targets))
     return pd.DataFrame(
         {"layer": range(len(score)), "weight": mixes.weights[-1].numpy(), "score": score.numpy()}
     )

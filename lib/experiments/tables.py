@@ -15,12 +15,12 @@ from lib.corpora.folds import Fold
 from lib.corpora.table import Table
 from lib.corpora.tasks import Example, Task
 from lib.experiments.locating import LocatingJobs
-from lib.extraction import Encoding, select
+from lib.extraction import Encoding, select, streamed
 from lib.jobs import Job, recipe
 from lib.probing import Probes, train_probes
 from lib.settings import Settings
 from lib.tokens import token_table, whole_words
-from lib.training import EVALUATION_BATCH, moments
+from lib.training import EVALUATION_BATCH, Journal, moments
 from lib.vectors import Vectors
 
 _SALIENCY_BATCH = 128
@@ -66,17 +66,19 @@ def _fit(
     pooling: str,
     options: dict[str, Any],
     device: torch.device,
+    journal: Journal | None,
 ) -> Probes:
     train, validation, _ = map(list, fold)
     gold = torch.tensor(targets)
     return train_probes(
-        select(encoding, train).pooled(pooling, compact=True),
+        streamed(select(encoding, train), pooling),
         gold[train],
-        select(encoding, validation).pooled(pooling, compact=True),
+        streamed(select(encoding, validation), pooling),
         gold[validation],
         standardise=True,
         select_by="loss",
         device=device,
+        journal=journal,
         **options,
     )
 
@@ -135,7 +137,7 @@ def _baseline(
 def _saliency(probes: list[Probes], encoding: Encoding, targets: list[Any], fold: Fold) -> Tensor:
     """(tokens of the test rows, layers): signed shares of each sentence's total, over the seeds."""
     train, _, test = map(list, fold)
-    centre, _ = moments(select(encoding, train).pooled(compact=True))
+    centre, _ = moments(streamed(select(encoding, train)))
     shares = []
     for start in range(0, len(test), _SALIENCY_BATCH):
         rows = test[start : start + _SALIENCY_BATCH]
@@ -169,7 +171,7 @@ def _code(
     encoding: Encoding, order: list[int], targets: list[int], epochs: int, device: torch.device
 ) -> pd.DataFrame:
     sent, classes = torch.tensor(targets)[order], max(targets) + 1
-    vectors = select(encoding, order).pooled(compact=True)
+    vectors = streamed(select(encoding, order))
     blocks = description_length.online_code(
         vectors, sent, classes=classes, epochs=epochs, device=device
     )
@@ -195,7 +197,9 @@ class TableJobs(LocatingJobs):
         super().__init__(replace(settings, gridloc_train_size=None), checkpoint)
         self._table = table
         self._texts = table.rows["text"].tolist()
-        self._vectors = Vectors(checkpoint, self._texts, len(self._texts) if with_tokens else 0)
+        self._vectors = Vectors(
+            checkpoint, self._texts, len(self._texts) if with_tokens else 0, table.name
+        )
         self._targets, self._unit = table.rows["target"].to_numpy(), None
         self.metric = "balanced_accuracy" if table.skewed else "accuracy"
         if table.regression:  # single precision could not tell apart numbers as large as dates
