@@ -32,7 +32,8 @@ sync: .venv/ready
 	touch notebooks/*.py
 
 bench: .venv/ready
-	$(BIN)/python -m benchmarks.gridloc_speed $(ARGS)
+	$(PIP) -c requirements.txt minicons==0.3.39
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 spacy: .venv/spacy
 

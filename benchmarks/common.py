@@ -1,7 +1,11 @@
-"""Tasks and stored vectors for the benchmarks."""
+"""Data, stored vectors and side-by-side timing for the benchmarks."""
 
 import argparse
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -10,17 +14,52 @@ from lib.checkpoints import find_checkpoint
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.experiments.base import label_numbers
+from lib.extraction import Encoding
+from lib.paths import PROJECT
 from lib.runner import Runner
 from lib.store import Store
 from lib.vectors import Vectors
 
 
+@dataclass(frozen=True)
+class Result:
+    """`ratios` has, for each round, the other side's time over ours."""
+
+    work: str
+    against: str
+    ratios: list[float]
+    ours: str
+
+
+def side_by_side(sides: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """Seconds by round. The sides take turns, so that a slow spell of the machine hits them all."""
+    seconds: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, work in sides.items():
+            started = time.perf_counter()
+            work()
+            seconds[name].append(time.perf_counter() - started)
+    return seconds
+
+
+def ratios(theirs: Sequence[float], ours: Sequence[float]) -> list[float]:
+    return [a / b for a, b in zip(theirs, ours, strict=True)]
+
+
+def _real_text() -> str:
+    tests = Path(os.environ.get("PROBEBOOK_TEST_DATA", PROJECT.parent / "shared" / "data"))
+    fiction = tests / "treebanks" / "en_fiction_auto"
+    return str(fiction) if fiction.is_dir() else "senteval"
+
+
 def parse_arguments(description: str | None, *, train_size: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--model", default="bert-base-uncased")
-    parser.add_argument("--data", default="builtin")
+    parser.add_argument("--data", default=_real_text())
     parser.add_argument("--train-size", type=int, default=train_size)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", help="of `make bench`: extraction, probes, gridloc, norms")
     return parser.parse_args()
 
 
@@ -28,10 +67,14 @@ def load_task(name: str, arguments: argparse.Namespace) -> Task:
     return find_source(arguments.data).task(name, Sizes(arguments.train_size, 400, 800))
 
 
+def stored(examples: Sequence[Example], model: str) -> Encoding:
+    request = Vectors(find_checkpoint(model), [e.text for e in examples], len(examples))
+    return Runner(Store(), torch.device("cpu")).run(request)
+
+
 def stored_states(
     task: Task, examples: Sequence[Example], model: str
 ) -> tuple[list[Tensor], Tensor]:
     """Each sentence's (tokens, layers from 1, width) vectors, and the class numbers."""
-    request = Vectors(find_checkpoint(model), [e.text for e in examples], len(examples))
-    encoding = Runner(Store(), torch.device("cpu")).run(request)
-    return [s[:, 1:] for s in encoding.states()], torch.tensor(label_numbers(task, examples))
+    states = stored(examples, model).states()
+    return [s[:, 1:] for s in states], torch.tensor(label_numbers(task, examples))

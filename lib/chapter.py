@@ -3,7 +3,9 @@
 import io
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +27,26 @@ from lib.paths import PROJECT
 from lib.runner import Runner
 from lib.settings import CHAPTER_VARIABLE, Settings
 from lib.store import Store
+
+_planner: ContextVar[Runner | None] = ContextVar("planner", default=None)
+
+
+class Asked(BaseException):
+    """Ends a notebook that is being planned, and carries its jobs to the build."""
+
+    def __init__(self, jobs: Any) -> None:
+        self.jobs = jobs
+
+
+@contextmanager
+def planning(runner: Runner) -> Iterator[None]:
+    """Meanwhile, chapters draw nothing, and `Chapter.run` raises `Asked`."""
+    token = _planner.set(runner)
+    try:
+        yield
+    finally:
+        _planner.reset(token)
+        plt.close("all")
 
 
 class Chapter:
@@ -53,7 +75,7 @@ class Chapter:
         self._checkpoint = checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(
             settings.precision
         )
-        self._runner = Runner(Store(), choose_device(settings.device))
+        self._runner = _planner.get() or Runner(Store(), choose_device(settings.device))
         self.model = describe_model(checkpoint, self._runner)
         self.jobs = Experiments(settings, checkpoint)
         rival = find_rival(settings.compare, checkpoint) if settings.compare else None
@@ -109,6 +131,8 @@ class Chapter:
 
     def run(self, *jobs: Any) -> Any:
         """The results of jobs, which may be nested in lists and dicts; several give a list."""
+        if _planner.get():
+            raise Asked(jobs)
         results = self._runner.run(jobs)
         return results[0] if len(jobs) == 1 else results
 
@@ -134,6 +158,8 @@ class Chapter:
 
     def diagram(self, figure: Figure, caption: str, *links: str) -> None:
         """Show a figure that may have no data behind it."""
+        if _planner.get():
+            return
         image = io.BytesIO()
         plots.save(figure, image, "png")
         plt.close(figure)

@@ -4,10 +4,11 @@ import hashlib
 import json
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lib.paths import cache_folder
+from lib.paths import PACKAGE, cache_folder
 
 _WORTH_REMEMBERING = 32 << 20  # bytes
 _SETTLED = 2.0  # seconds; a younger file could change again within one tick of its timestamp
@@ -42,3 +43,12 @@ def file_digest(path: Path) -> str:
 def files_digest(root: Path, paths: Iterable[Path]) -> str:
     """One hash for the names (relative to `root`) and contents of several files."""
     return digest({path.relative_to(root).as_posix(): file_digest(path) for path in paths})
+
+
+@cache
+def library_digest() -> str:
+    """Of this package's source as it was first seen, which is the source that the process runs."""
+    files = (path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html"))
+    return files_digest(
+        PACKAGE, (f for f in files if "_bundled" not in f.relative_to(PACKAGE).parts)
+    )

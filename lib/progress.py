@@ -1,5 +1,6 @@
 """Progress bars, on standard error so that they reach the terminal and stay off the page."""
 
+import sys
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -11,5 +12,8 @@ warnings.filterwarnings("ignore", message="IProgress not found")
 
 
 def progress(items: Iterable[Any] | None, doing: str, **options: Any) -> tqdm:
-    """A bar with the time left, shown only once the work has taken a second."""
-    return tqdm(items, f"    {doing}", leave=False, delay=1, mininterval=1, ncols=80, **options)
+    """A bar with the time left, shown only once the work has taken a while."""
+    pause = 1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 60  # a log keeps every bar
+    return tqdm(
+        items, f"    {doing}", leave=False, delay=pause, mininterval=pause, ncols=80, **options
+    )

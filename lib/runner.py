@@ -71,7 +71,7 @@ class Runner:
     def encoder(self, checkpoint: Checkpoint) -> Encoder:
         """Only the last one used stays in memory."""
         if checkpoint.key not in self._loaded:
-            self._loaded.clear()
+            self.unload()
             self._loaded[checkpoint.key] = Encoder(
                 checkpoint.folder,
                 tokenizer=checkpoint.tokenizer_folder,
@@ -80,6 +80,11 @@ class Runner:
                 precision=checkpoint.precision,
             )
         return self._loaded[checkpoint.key]
+
+    def unload(self) -> None:
+        """Give up the model's memory."""
+        self._loaded.clear()
+        torch.cuda.empty_cache()
 
     def _encode(self, shards: list[Shard]) -> None:
         with progress(None, "encoding", total=sum(s.words for s in shards), unit="word") as bar:

@@ -1,21 +1,27 @@
-"""`build` and `probe`: check the input, run the pages that are out of date, and render."""
+"""`build` and `probe`: check the input, do the work, run the stale pages, and render."""
 
+import gc
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from lib.cli.execute import check_parameters, execute
+from lib.cli.execute import execute
 from lib.cli.notebooks import Notebook, choose, find_notebooks, parse_parameters
 from lib.cli.pages import notes
+from lib.cli.planning import collect
 from lib.cli.record import describe_run, page_key
 from lib.cli.render import render
 from lib.cli.run_folder import RunFolder, make_folder
+from lib.cli.work import do_work, duration, quote, workers
+from lib.devices import choose_device
+from lib.runner import Runner
 from lib.settings import Settings
+from lib.store import Store
 
-_STATED = ("model", "tokenizer", "compare", "data", "table", "profile")
 REPORT = "own_data"  # the chapter that `probe` builds
+# These go to every notebook, whatever its own defaults say.
+_STATED = ("model", "tokenizer", "compare", "precision", "data", "table", "profile")
 
 
 def build(
@@ -25,43 +31,70 @@ def build(
     only: str | None,
     out: Path,
     report_alone: bool = False,
-) -> Path:
+    scheduler: str | None = None,
+    dry_run: bool = False,
+) -> Path | None:
     """Returns the front page. Nothing in `out` changes until all the input has been checked."""
     notebooks = choose(find_notebooks(), REPORT if report_alone else None)
     chosen = choose(notebooks, only)
     parameters = parse_parameters(notebooks, flags, pairs)
     settings = Settings.from_parameters(parameters)
     folder = RunFolder(out)
-    record = describe_run(settings, parameters, report_alone=report_alone)
-    make_folder(out)
-    own = set(parameters) - {field.name for field in fields(Settings)}
-    for notebook in chosen:
-        if own & set(notebook.defaults):
-            check_parameters(notebook, parameters)
-
-    # The run's models, data and profile go to every notebook, whatever its own defaults say.
-    stated = {name: getattr(settings, name) for name in _STATED}
-    parameters = parameters | stated | {"out": str(out)}
+    local = Runner(Store(), choose_device(settings.device))
+    record, models = describe_run(settings, parameters, local, report_alone=report_alone)
+    parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}
     keys = {notebook.name: page_key(notebook, parameters, record) for notebook in notebooks}
-    with folder.reserved():
-        earlier = folder.finished()
-        current = {n: c for n, c in earlier.items() if c["key"] == keys.get(n)}
-        record["chapters"] = {
-            n.name: current.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
-        }
-        if dropped := [n for n in earlier if n not in [*current, *(c.name for c in chosen)]]:
-            print(
-                f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
-                "Their training is still in the store."
-            )
-        folder.start(record)
-        due = [notebook for notebook in chosen if notebook.name not in current]
-        if current:
-            print(f"{len(current)} of {len(notebooks)} chapters are up to date.")
-        _run_chapters(due, parameters, keys, folder)
-        if absent := [name for name, chapter in record["chapters"].items() if "key" not in chapter]:
-            print(f"Not run with these settings: {', '.join(absent)}.")
-        return render(folder)
+
+    def current() -> dict[str, dict[str, Any]]:
+        return {name: c for name, c in folder.finished().items() if c["key"] == keys.get(name)}
+
+    if kept := current():
+        print(f"{len(kept)} of {len(notebooks)} chapters are up to date.")
+    due = [notebook for notebook in chosen if notebook.name not in kept]
+    plan, unknown = collect(due, parameters, local)
+    quoted = quote(plan, local, len(due))
+    if dry_run or quoted.stages:
+        print(*quoted.lines(), sep="\n", flush=True)
+    if unknown:
+        print(f"Not priced, since they fail before asking for their jobs: {', '.join(unknown)}.")
+    quoted.check()
+    if dry_run:
+        return None
+
+    with workers(local, scheduler, models, settings.device) as runner:
+        make_folder(out)
+        with folder.reserved():
+            do_work(quoted, runner)
+            record["work_seconds"] = {
+                kind: round(spent, 1) for kind, spent in runner.seconds.items()
+            }
+            local.unload()
+            del plan, quoted
+            gc.collect()
+            kept = current()
+            _start(folder, record, notebooks, chosen, kept)
+            _run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
+            if absent := [name for name, c in record["chapters"].items() if "key" not in c]:
+                print(f"Not run with these settings: {', '.join(absent)}.")
+            return render(folder)
+
+
+def _start(
+    folder: RunFolder,
+    record: dict[str, Any],
+    notebooks: Sequence[Notebook],
+    chosen: Sequence[Notebook],
+    kept: Mapping[str, dict[str, Any]],
+) -> None:
+    record["chapters"] = {
+        n.name: kept.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
+    }
+    if dropped := [n for n in folder.finished() if n not in [*kept, *(c.name for c in chosen)]]:
+        print(
+            f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
+            "Their training is still in the store."
+        )
+    folder.start(record)
 
 
 def _run_chapters(
@@ -69,7 +102,7 @@ def _run_chapters(
 ) -> None:
     spent = 0.0
     for done, notebook in enumerate(due):
-        left = f" (about {_duration(spent / done * (len(due) - done))} left)" if done else ""
+        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
         print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
         chapter = folder.record["chapters"][notebook.name]
         started = time.monotonic()
@@ -86,9 +119,3 @@ def _run_chapters(
         if "stopped" in chapter:
             part = "an optional section" if "answer" in chapter else "the rest"
             print(f"    skipped {part}: {chapter['stopped']}")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,7 +44,7 @@ class _OwnKernel(AsyncKernelManager):
 def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
     """Write the executed notebook to `target`, whether or not it succeeds."""
     try:
-        _papermill(nbformat.read(notebook.path, as_version=4), notebook, parameters, target)
+        _papermill(notebook, parameters, target)
     except PapermillExecutionError as error:
         raise BuildError(
             f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
@@ -59,22 +58,9 @@ def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> 
         ) from error
 
 
-def check_parameters(notebook: Notebook, parameters: Mapping[str, Any]) -> None:
-    """Run the cells before the jobs, where a chapter reads its own parameters."""
-    opening = nbformat.read(notebook.path, as_version=4)
-    tagged = (i for i, cell in enumerate(opening.cells) if "jobs" in cell.metadata.get("tags", []))
-    opening.cells = opening.cells[: next(tagged, 0)]
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            _papermill(opening, notebook, {**parameters, "out": scratch}, Path(scratch) / "x.ipynb")
-        except (PapermillExecutionError, DeadKernelError):
-            return  # not the input's fault; the real run reports it and keeps the notebook
-
-
-def _papermill(
-    source: nbformat.NotebookNode, notebook: Notebook, parameters: Mapping[str, Any], target: Path
-) -> None:
+def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    source = nbformat.read(notebook.path, as_version=4)
     for cell in source.cells:  # outputs from an editing session must not outlive an early stop
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None

@@ -1,6 +1,7 @@
 """The `probebook` command."""
 
 import argparse
+import errno
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from lib.errors import BuildError, InputError
 
 DEFAULT_OUT = Path("_build/book")
 REPORTS = Path("_build/reports")
-_NOT_PARAMETERS = ("command", "only", "parameters", "out")
+_NOT_PARAMETERS = ("command", "only", "parameters", "out", "scheduler", "dry_run")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,6 +60,9 @@ def _parser() -> argparse.ArgumentParser:
         help="set a notebook parameter",
     )
     add("--device", help="cpu, cuda, cuda:N or mps; default: the best one present")
+    add("--precision", help="of the model's arithmetic: float32 (the default), bfloat16 or float16")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers share the store")
+    add("--dry-run", action="store_true", help="say what is left and what it will cost, and stop")
     add(
         "--out",
         metavar="DIR",
@@ -87,6 +91,9 @@ def _parser() -> argparse.ArgumentParser:
     tasks.add_argument("--out", metavar="DIR", type=Path, help="also write them as SentEval files")
     render = command("render", "compile the book of an earlier build again; runs no notebook")
     render.add_argument("--out", metavar="DIR", type=Path, help="that build's folder")
+    cache = command("cache", "show or free the store of vectors and trained results")
+    cache.add_argument("action", choices=["list", "clear"])
+    cache.add_argument("--vectors", action="store_true", help="clear these alone, and keep results")
     return parser
 
 
@@ -94,8 +101,12 @@ def _run(arguments: argparse.Namespace) -> None:
     # Imports wait until here, so that --help and usage errors answer at once.
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     flags = {name: value for name, value in given.items() if name not in _NOT_PARAMETERS}
-    out = arguments.out and arguments.out.expanduser()
-    if arguments.command == "tasks":
+    out = given["out"].expanduser() if "out" in given else None
+    if arguments.command == "cache":
+        from lib.cli.cache import clear_cache, list_cache
+
+        list_cache() if arguments.action == "list" else clear_cache(only_vectors=arguments.vectors)
+    elif arguments.command == "tasks":
         from lib.cli.show_tasks import show_tasks
 
         show_tasks(flags, out)
@@ -109,12 +120,13 @@ def _run(arguments: argparse.Namespace) -> None:
 
         alone = arguments.command == "probe"
         out = out or (REPORTS / table_name(Path(arguments.table)) if alone else DEFAULT_OUT)
-        page = build(flags, arguments.parameters, only=arguments.only, out=out, report_alone=alone)
-        print(f"The {'report' if alone else 'book'} is ready. Open {page.resolve()}")
+        options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
+        if page := build(flags, arguments.parameters, out=out, report_alone=alone, **options):
+            print(f"The {'report' if alone else 'book'} is ready. Open {page.resolve()}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0; 1 if a chapter or the compilation failed; 2 for bad input."""
+    """Returns 0; 1 if a chapter, the compilation or the disk failed; 2 for bad input."""
     try:
         arguments, extra = _parser().parse_known_args(argv)
         if extra:
@@ -125,6 +137,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, BuildError) as error:
         print(f"probebook: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        where = f" at {error.filename}" if error.filename else ""
+        print(
+            f"probebook: the disk is full{where}. Free some space (`probebook cache clear "
+            "--vectors` may do), and run the command again to go on from here.",
+            file=sys.stderr,
+        )
+        return 1
     except KeyboardInterrupt:
         print("\nprobebook: stopped. Run the command again to go on from here.", file=sys.stderr)
         return 130

@@ -6,20 +6,18 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from lib.checkpoints import find_checkpoint, find_rival
+from lib.checkpoints import Checkpoint, find_checkpoint, find_rival
 from lib.cli.notebooks import Notebook
 from lib.cli.show_tasks import load_tasks
 from lib.corpora.sources import find_source, open_table
 from lib.corpora.tagging import parser_version
-from lib.devices import choose_device
-from lib.digests import digest, files_digest
+from lib.digests import digest, files_digest, library_digest
 from lib.errors import unknown
 from lib.experiments import describe_model
 from lib.markup import listing
-from lib.paths import PACKAGE, PROJECT
+from lib.paths import PROJECT
 from lib.runner import Runner
 from lib.settings import Settings
-from lib.store import Store
 
 _PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
 # A page's key holds these by content, or not at all since they change no result.
@@ -27,10 +25,10 @@ _LOCATIONS = ("model", "tokenizer", "compare", "data", "table", "device", "out")
 
 
 def describe_run(
-    settings: Settings, parameters: Mapping[str, Any], *, report_alone: bool
-) -> dict[str, Any]:
+    settings: Settings, parameters: Mapping[str, Any], runner: Runner, *, report_alone: bool
+) -> tuple[dict[str, Any], list[Checkpoint]]:
     """Reads the data and then loads the models, so that any fault in either shows now."""
-    device = choose_device(settings.device)
+    device = runner.device
     table, example = open_table(settings)
     if not example:
         if report_alone and not settings.wants(table.name):
@@ -42,8 +40,9 @@ def describe_run(
     rival = find_rival(settings.compare, checkpoint) if settings.compare else None
     names = [model.label for model in (checkpoint, rival, source) if model]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
-    for model in filter(None, (checkpoint, rival)):
-        describe_model(model, Runner(Store(), device))
+    models = [model for model in (checkpoint, rival) if model]
+    for model in models:
+        describe_model(model, runner)
     if source:
         tasks = load_tasks(source, settings)
         for reason in dict.fromkeys(task for task in tasks.values() if isinstance(task, str)):
@@ -51,10 +50,7 @@ def describe_run(
         key = digest({name: source.key(name) for name in tasks})
         data = {"name": source.label, "kind": source.kind, "digest": key}
     published = PROJECT / "book" / "published"
-    sources = [
-        path for path in PACKAGE.rglob("*.py") if "_bundled" not in path.relative_to(PACKAGE).parts
-    ]
-    return {
+    record = {
         "book": "report" if report_alone else "whole",
         "settings": {n: value for n, value in asdict(settings).items() if n not in _LOCATIONS},
         "parameters": {n: value for n, value in parameters.items() if n not in _LOCATIONS},
@@ -64,7 +60,7 @@ def describe_run(
         "data": data,
         "table": table_record,
         "code": {
-            "lib": files_digest(PACKAGE, [*sources, *PACKAGE.glob("*.html")]),
+            "lib": library_digest(),
             "published": files_digest(published, published.glob("*.csv")),
         },
         "versions": {
@@ -74,6 +70,7 @@ def describe_run(
             "parser": parser_version(),
         },
     }
+    return record, models
 
 
 def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:

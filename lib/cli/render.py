@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import nbformat
 import pandas as pd
@@ -35,8 +36,10 @@ def render(folder: RunFolder) -> Path:
     print("Compiling the book.", flush=True)
     finished = folder.finished()
     _join_tables(folder, finished)
-    stage = folder.path / ".staging"
-    shutil.rmtree(stage, ignore_errors=True)
+    for earlier in folder.path.glob(".staging*"):
+        shutil.rmtree(earlier, ignore_errors=True)
+    # A new name each time, since a killed build's compiler may still be writing to the last.
+    stage = folder.path / f".staging-{uuid4().hex[:8]}"
     (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
     html = _compile(stage)
     shutil.copytree(folder.results, html / "results")

@@ -72,6 +72,15 @@ def describe_model(checkpoint: Checkpoint, runner: Runner) -> ModelFacts:
     return ModelFacts(checkpoint.label, **runner.run(_describe(encoder=checkpoint)))
 
 
+@recipe("model-size")
+def _measure(encoder: Encoder) -> dict[str, int]:
+    return encoder._size()
+
+
+def measure_model(checkpoint: Checkpoint, runner: Runner) -> dict[str, int]:
+    return runner.run(_measure(encoder=checkpoint))
+
+
 @recipe("tokens")
 def _tokens(encoding: Encoding) -> pd.DataFrame:
     return token_table(encoding.tokens)

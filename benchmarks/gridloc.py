@@ -3,22 +3,19 @@
 That recipe trains one seed at a time, and reruns the encoder on every shuffled batch of 64.
 """
 
-import statistics
-import time
-from collections.abc import Callable
+from argparse import Namespace
+from statistics import median
 
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.common import load_task, parse_arguments, stored_states
-from lib.extraction import Encoder
+from benchmarks.common import Result, ratios, side_by_side, stored_states
+from lib.corpora.tasks import Task
 from lib.gridloc import GridLoc, train_gridloc
 
-ROUNDS = 3
 BATCH = 64
 RECIPE_SENTENCES = 6 * BATCH
-PAPERS_EPOCHS = 30
 
 
 class ReleasedRecipe:
@@ -43,18 +40,10 @@ class ReleasedRecipe:
             self.optimizer.step()
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def main() -> None:
-    arguments = parse_arguments(__doc__, train_size=3000)
-    task, seeds = load_task("BShift", arguments), range(arguments.seeds)
-    sentences = [example.text for example in task.train]
+def measure(task: Task, arguments: Namespace) -> list[Result]:
+    sentences, seeds = [example.text for example in task.train], range(arguments.seeds)
     states, targets = stored_states(task, task.train, arguments.model)
-    recipe, encoder = ReleasedRecipe(arguments.model), Encoder(arguments.model, device="cpu")
+    recipe = ReleasedRecipe(arguments.model)
 
     one_batch = (states[:BATCH], targets[:BATCH])
     recipe.train(sentences[:BATCH], targets[:BATCH])
@@ -62,21 +51,14 @@ def main() -> None:
     logits, _, layer_weights = recipe.forward(sentences[:BATCH])
     torch.testing.assert_close(ours.logits[0], logits, atol=1e-3, rtol=0)
     torch.testing.assert_close(ours.layer_weights[0], layer_weights, atol=1e-3, rtol=0)
-    print("After one update, both sides give the same logits and layer weights.")
 
-    few = sentences[:RECIPE_SENTENCES]
-    tokens = statistics.mean(map(len, states))
-    print(f"{len(states)} sentences of {tokens:.1f} tokens, {len(seeds)} seeds,", end=" ")
-    print(f"{torch.get_num_threads()} threads. Rates are sentence-seeds a second.")
-    print(f"{'released':>10}{'ours':>10}{'ratio':>8}   ratio with one encoding per 30 epochs")
-    for _ in range(ROUNDS):
-        theirs = seconds(lambda: recipe.train(few, targets)) / len(few)
-        epoch = seconds(lambda: train_gridloc(states, targets, *one_batch, seeds=seeds, epochs=1))
-        fast = epoch / len(states) / len(seeds)
-        encoding = seconds(lambda: encoder.encode(few)) / len(few) / len(seeds) / PAPERS_EPOCHS
-        ratios = f"{theirs / fast:>8.0f}{theirs / (fast + encoding):>8.0f}"
-        print(f"{1 / theirs:>10.1f}{1 / fast:>10.0f}{ratios}")
-
-
-if __name__ == "__main__":
-    main()
+    few, ours_in_all = sentences[:RECIPE_SENTENCES], len(states) * len(seeds)
+    sides = {
+        "ours": lambda: train_gridloc(states, targets, *one_batch, seeds=seeds, epochs=1),
+        "theirs": lambda: recipe.train(few, targets),
+    }
+    seconds = side_by_side(sides, arguments.rounds)
+    scaled = [spent * ours_in_all / len(few) for spent in seconds["theirs"]]
+    rate = f"{ours_in_all / median(seconds['ours']):,.0f} sentence-seeds/s"
+    work = f"GridLoc, {len(seeds)} seeds"
+    return [Result(work, "the released recipe", ratios(scaled, seconds["ours"]), rate)]

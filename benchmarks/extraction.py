@@ -1,0 +1,92 @@
+"""All layers of some sentences: ours into an empty store, the others only into memory."""
+
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from statistics import median
+
+import torch
+from torch import Tensor
+from transformers import AutoModel, AutoTokenizer
+
+from benchmarks.common import Result, ratios, side_by_side
+from lib.checkpoints import find_checkpoint
+from lib.corpora.tasks import Task
+from lib.paths import cache_folder
+from lib.pricing import matmul_rate
+from lib.runner import Runner
+from lib.store import Store
+from lib.vectors import Vectors
+
+SENTENCES = 1000
+BATCH = 32
+CPU = torch.device("cpu")
+
+
+def measure(task: Task, arguments: Namespace) -> list[Result]:
+    from minicons import cwe
+
+    sentences = [example.text for example in task.train[:SENTENCES]]
+    request = Vectors(find_checkpoint(arguments.model), sentences, len(sentences))
+    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+    model = AutoModel.from_pretrained(arguments.model).eval()
+    library = cwe.CWE(arguments.model)
+
+    @torch.no_grad()
+    def plain() -> dict[int, list[Tensor]]:
+        lengths = [len(ids) for ids in tokenizer(sentences)["input_ids"]]
+        found = {}
+        for rows in torch.tensor(lengths).argsort(stable=True).split(BATCH):
+            batch = tokenizer([sentences[r] for r in rows], padding=True, return_tensors="pt")
+            hidden = model(**batch, output_hidden_states=True).hidden_states
+            found |= {row: [h[at] for h in hidden] for at, row in enumerate(rows.tolist())}
+        return found
+
+    @torch.no_grad()
+    def minicons() -> dict[int, list[Tensor]]:
+        found = {}
+        for start in range(0, len(sentences), BATCH):
+            ids, hidden = library.encode_text(sentences[start : start + BATCH], layer="all")
+            found |= {start + at: [h[at] for h in hidden] for at in range(len(ids))}
+        return found
+
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        runner = Runner(Store(Path(scratch)), CPU)
+        states = [own.float() for own in runner.run(request).states()]
+        for other in (plain, minicons):
+            for row, layers in other().items():
+                theirs = torch.stack(layers, dim=1)[: len(states[row])]
+                torch.testing.assert_close(states[row], theirs, atol=2e-3, rtol=2e-3)
+
+        def ours() -> None:
+            runner.vectors.fill([request])
+
+        def empty_the_store() -> None:
+            runner.vectors.release()
+            runner.store.remove(runner.store.root / "vectors")
+
+        peaks: list[float] = []
+        sides = {
+            "emptying": empty_the_store,
+            "peak": lambda: peaks.append(matmul_rate(CPU, seconds=3)),
+            "ours": ours,
+            "plain": plain,
+            "minicons": minicons,
+        }
+        seconds = side_by_side(sides, arguments.rounds)
+        size = runner.encoder(request.checkpoint)._size()
+
+    tokens, ours_took = sum(map(len, states)), seconds["ours"]
+    at_peak = [tokens * 2 * size["multiplied"] / peak for peak in peaks]
+    work, rate = "extraction, with store writes", f"{tokens / median(ours_took):,.0f} tokens/s"
+    peak = f"the float32 matrix-multiply peak ({median(peaks) / 1e9:.0f} GFLOP/s)"
+    return [
+        Result(work, peak, ratios(at_peak, ours_took), rate),
+        Result(
+            "the same",
+            "plain transformers, sorted by length",
+            ratios(seconds["plain"], ours_took),
+            "",
+        ),
+        Result("the same", "minicons, in file order", ratios(seconds["minicons"], ours_took), ""),
+    ]

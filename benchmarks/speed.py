@@ -1,0 +1,37 @@
+"""`make bench`: each method beside the usual way, once both have given the same numbers."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from benchmarks import extraction, gridloc, norms, probes
+from benchmarks.common import load_task, parse_arguments
+
+BENCHMARKS = {"extraction": extraction, "probes": probes, "gridloc": gridloc, "norms": norms}
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    found = listing.is_file() and re.search(r"model name\s*: (.*)", listing.read_text())
+    return found[1] if found else platform.processor()
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__, train_size=3000)
+    task = load_task("BShift", arguments)
+    print(f"{_processor()}, {torch.get_num_threads()} threads of {os.cpu_count()},", end=" ")
+    print(f"torch {torch.__version__}, {arguments.model}, {Path(arguments.data).name}\n")
+    print("| Work | Our rate | Against | Ratio | Range of the rounds |\n|---|---|---|---|---|")
+    for name in arguments.only.split(",") if arguments.only else BENCHMARKS:
+        for result in BENCHMARKS[name].measure(task, arguments):
+            usual, low, high = (f"{f(result.ratios):.3g}" for f in (median, min, max))
+            cells = [result.work, result.ours, result.against, usual, f"{low} to {high}"]
+            print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Pricing the work that the notebooks ask for, and doing it before any of them starts."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+from lib.budget import SPARE, VARIABLE, budget, entries, size_text, stated_budget
+from lib.checkpoints import Checkpoint
+from lib.cluster import Cluster, connect
+from lib.errors import InputError
+from lib.pricing import Price, Pricer, page_seconds
+from lib.runner import Runner
+from lib.stages import Plan, Stage
+
+_SMALLER = "use fewer sentences or a smaller model"
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A plan and its price, beside what the machine has. Sizes are in bytes."""
+
+    plan: Plan
+    stages: list[Stage]
+    price: Price
+    pages: int
+    vectors: int  # now in the store
+    results: int
+    free: int
+
+    @property
+    def least_disk(self) -> float:
+        """The smallest store that the run can be done in."""
+        return self.results + self.price.results + max(self.price.disk, default=0)
+
+    @property
+    def room(self) -> float:
+        """How large the store may grow."""
+        allowed = stated_budget() or max(budget(), self.least_disk)
+        return min(allowed, self.vectors + self.results + self.free - SPARE)
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.price.seconds) + page_seconds(self.pages)
+
+    def lines(self) -> list[str]:
+        price, now = self.price, self.vectors + self.results
+        growth = price.new_vectors + price.results
+        lines = [
+            f"Stored:  {len(self.plan.done):,} results, and the vectors of "
+            f"{price.sentences - price.new_sentences:,} sentences that the rest need",
+            f"Left:    {price.new_sentences:,} sentences to encode, {len(self.plan.left):,} "
+            f"results to compute, {self.pages} pages to run",
+            f"Time:    about {duration(self.seconds)} on this machine",
+            f"Memory:  about {size_text(price.memory)}",
+            f"Disk:    {size_text(growth)} to write; the store goes from {size_text(now)} to "
+            f"{size_text(min(now + growth, max(self.room, self.least_disk)))}, and needs at least "
+            f"{size_text(self.least_disk)}",
+        ]
+        if self.least_disk <= self.room < self.results + price.results + price.overlap:
+            lines.append(
+                "Tasks share more sentences than there is room for: some may be encoded twice."
+            )
+        return lines
+
+    def check(self) -> None:
+        """Refuse a run that cannot fit."""
+        need, allowed = f"This run needs a store of {size_text(self.least_disk)}", stated_budget()
+        if not self.stages:
+            return
+        if allowed and self.least_disk > allowed:
+            raise InputError(
+                f"{need}, and {VARIABLE} allows {size_text(allowed)}. Raise that, or {_SMALLER}."
+            )
+        if self.least_disk > self.room:
+            raise InputError(
+                f"{need}, and its disk has room for {size_text(max(self.room, 0))}. Free some, set "
+                f"PROBEBOOK_CACHE to a larger disk, or {_SMALLER}."
+            )
+        if self.price.memory > (memory := psutil.virtual_memory().total):
+            raise InputError(
+                f"This run needs about {size_text(self.price.memory)} of memory, and the machine "
+                f"has {size_text(memory)}. Use a larger one, or {_SMALLER}."
+            )
+
+
+def quote(plan: Plan, runner: Runner, pages: int) -> Quote:
+    runner.store.sweep()
+    stages, stored = plan.stages(), entries(runner.store)
+    vectors = sum(entry.size for entry in stored if entry.kind == "vectors")
+    results = sum(entry.size for entry in stored) - vectors
+    free = shutil.disk_usage(runner.store.root).free
+    return Quote(plan, stages, Pricer(runner).price(stages), pages, vectors, results, free)
+
+
+@contextmanager
+def workers(
+    local: Runner, address: str | None, checkpoints: Sequence[Checkpoint], device: str | None
+) -> Iterator[Runner]:
+    """The runner to do the work with."""
+    if address is None:
+        yield local
+        return
+    with connect(address) as client, local.store.scratch() as marker:
+        yield Cluster(local.store, client, marker, checkpoints, device)
+
+
+def do_work(quoted: Quote, runner: Runner) -> None:
+    """One task at a time; or on a cluster, as many as have room for their vectors together."""
+    stages, price = quoted.stages, quoted.price
+    room = quoted.room - quoted.results - price.results if isinstance(runner, Cluster) else 0
+    start = 0
+    while start < len(stages):
+        end = start + 1
+        while end < len(stages) and sum(price.disk[start : end + 1]) <= room:
+            end += 1
+        left = duration(sum(price.seconds[start:]) + page_seconds(quoted.pages))
+        names = "; ".join(stage.name for stage in stages[start:end])
+        print(f"Computing {names}" + f" (about {left} left)" * (not room), flush=True)
+        runner.complete(stages[start:end], stages[end:])
+        start = end
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
