@@ -29,6 +29,7 @@ class Result:
     against: str
     ratios: list[float]
     ours: str
+    note: str = ""
 
 
 def side_by_side(sides: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:

@@ -2,6 +2,8 @@
 
 import tempfile
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +22,27 @@ from lib.vectors import Vectors
 
 SENTENCES = 1000
 BATCH = 32
+PARTS = {
+    "matrix products": ("linear", "addmm"),
+    "attention": ("attention",),
+    "GELU and normalisation": ("gelu", "norm", "add_"),
+}
 CPU = torch.device("cpu")
+
+
+def _profile(work: Callable[[], None]) -> str:
+    """Where the time goes."""
+    with torch.profiler.profile() as profile:
+        (seconds,) = side_by_side({"": work}, 1)[""]
+    spent: Counter[str] = Counter()
+    for event in profile.key_averages():
+        part = next(
+            (name for name, marks in PARTS.items() if any(m in event.key for m in marks)),
+            "copies and the like",
+        )
+        spent[part] += event.self_cpu_time_total / 1e6 / seconds
+    spent["writing, hashing and Python"] = 1 - spent.total()
+    return ", ".join(f"{name} {share:.0%}" for name, share in spent.most_common())
 
 
 def measure(task: Task, arguments: Namespace) -> list[Result]:
@@ -74,6 +96,8 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
             "minicons": minicons,
         }
         seconds = side_by_side(sides, arguments.rounds)
+        empty_the_store()
+        shares = _profile(ours)
         size = runner.encoder(request.checkpoint)._size()
 
     tokens, ours_took = sum(map(len, states)), seconds["ours"]
@@ -81,7 +105,7 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     work, rate = "extraction, with store writes", f"{tokens / median(ours_took):,.0f} tokens/s"
     peak = f"the float32 matrix-multiply peak ({median(peaks) / 1e9:.0f} GFLOP/s)"
     return [
-        Result(work, peak, ratios(at_peak, ours_took), rate),
+        Result(work, peak, ratios(at_peak, ours_took), rate, f"Extraction's time: {shares}."),
         Result(
             "the same",
             "plain transformers, sorted by length",

@@ -1,6 +1,7 @@
 """Attention norms from a model's own attention weights and values, without its forward pass."""
 
 from argparse import Namespace
+from itertools import cycle
 from statistics import median
 
 import torch
@@ -24,8 +25,14 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     encoder = Encoder(arguments.model, device="cpu")
     tokens = encoder.tokenize([example.text for example in task.train[:SENTENCES]])
     blocks = [parts for batch in encoder._batches(tokens) for parts in encoder._attention(batch)]
+
+    def ours() -> list[Tensor]:
+        projections = [weight.flatten(0, 1) for _, _, weight in blocks[: encoder.layers]]
+        overlaps = cycle([weight @ weight.T for weight in projections])
+        return [attention_norms(*parts, overlaps=next(overlaps)) for parts in blocks]
+
     sides = {
-        "ours": lambda: [attention_norms(*parts) for parts in blocks],
+        "ours": ours,
         "theirs": lambda: [_in_full(*parts) for parts in blocks],
     }
     torch.testing.assert_close(sides["ours"](), sides["theirs"](), atol=1e-3, rtol=1e-3)

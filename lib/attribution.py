@@ -57,7 +57,9 @@ def _gradients(probes: Probes, pooled: Tensor, targets: Tensor) -> Tensor:
     return torch.autograd.grad(outputs.sum(), pooled)[0]
 
 
-def attention_norms(weights: Tensor, values: Tensor, output_weight: Tensor) -> Tensor:
+def attention_norms(
+    weights: Tensor, values: Tensor, output_weight: Tensor, *, overlaps: Tensor | None = None
+) -> Tensor:
     """The size of what each token takes from each other one (Kobayashi et al. 2020).
 
     Entry (i, j) is the norm of the sum over heads k of weights[k, i, j] * f_k(j), where f_k(j) is
@@ -69,12 +71,21 @@ def attention_norms(weights: Tensor, values: Tensor, output_weight: Tensor) -> T
         weights: (sentences, heads, tokens, tokens) attention probabilities.
         values: (sentences, tokens, heads, head width), the value bias included.
         output_weight: (heads, head width, width).
+        overlaps: `W @ W.T` for `W = output_weight.flatten(0, 1)`, to save computing it each time.
 
     Returns:
         (sentences, tokens, tokens).
     """
-    transformed = torch.einsum("bjkv,kvd->bjkd", values, output_weight)
-    gram = transformed @ transformed.mT
-    by_source = weights.permute(0, 3, 2, 1)  # (sentences, j, i, heads)
+    if overlaps is None:
+        overlaps = output_weight.flatten(0, 1) @ output_weight.flatten(0, 1).T
+    sentences, tokens, heads, size = values.shape
+    values = values.flatten(0, 1)
+    gram = values.new_empty(len(values), heads, heads)
+    for head in range(heads):  # the matrix is symmetric, so each head meets only the later ones
+        crossed = values[:, head] @ overlaps[head * size : (head + 1) * size, head * size :]
+        products = crossed.view(len(values), -1, size).mul_(values[:, head:]).sum(dim=-1)
+        gram[:, head, head:] = gram[:, head:, head] = products
+    gram = gram.unflatten(0, (sentences, tokens))
+    by_source = weights.permute(0, 3, 2, 1).contiguous()  # (sentences, j, i, heads)
     squares = ((by_source @ gram) * by_source).sum(dim=-1)
     return squares.clamp(min=0).sqrt().mT

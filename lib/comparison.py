@@ -9,7 +9,7 @@ import pandas as pd
 from lib import plots
 from lib.corpora.tasks import Task
 from lib.intervals import Scorer
-from lib.markup import code, listing
+from lib.markup import code, layer_list
 
 if TYPE_CHECKING:
     from lib.chapter import Chapter
@@ -118,12 +118,18 @@ def show(chapter: "Chapter", curves: dict[str, pd.DataFrame], quantity: str) -> 
     )
     tidy = pd.concat(curves, names=["task", None]).reset_index("task").reset_index(drop=True)
     chapter.figure(figure, "comparison", tidy.assign(compared_model=rival.label), caption)
-    counts = [
-        f"higher at {sum(own['low'] > 0)} and lower at {sum(own['high'] < 0)} for {code(name)}"
-        for name, own in curves.items()
-    ]
+    clauses = [f"for {code(name)}, {clear_layers(own)}" for name, own in curves.items()]
     chapter.say(
-        f"Of {len(tidy) // len(names)} layers, the {quantity} of {code(rival.label)} is",
-        f"{listing(counts)}. That counts the intervals that leave out zero, as one in twenty would",
-        "by luck.",
+        f"The {quantity} of {code(rival.label)} against that of {code(main.label)}:",
+        f"{'; '.join(clauses)}. A clear difference is one whose interval leaves out zero, as one",
+        "in twenty would by luck.",
     )
+
+
+def clear_layers(curves: pd.DataFrame) -> str:
+    """Where the second model's interval lies above or below the first, in words."""
+    sides = {"higher": curves["low"] > 0, "lower": curves["high"] < 0}
+    found = [
+        f"{side} at {layer_list(curves['layer'][at])}" for side, at in sides.items() if at.any()
+    ]
+    return f"clearly {', and '.join(found)}" if found else "not clearly different at any layer"

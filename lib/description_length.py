@@ -29,6 +29,7 @@ def online_code(
     classes: int,
     seed: int = 0,
     epochs: int = 200,
+    hidden: int = 50,
     device: str | torch.device = "cpu",
 ) -> Tensor:
     """(blocks, layers) bits for each block of `block_ends`, in the order given.
@@ -53,6 +54,7 @@ def online_code(
             select_by="loss",
             seed=seed,
             epochs=epochs,
+            hidden=hidden,
             device=device,
         )
         logits = torch.cat([probes(part) for part in vectors[sent:end].split(EVALUATION_BATCH)])

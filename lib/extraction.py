@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from sys import intern
 from typing import Any
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lib import families
+from lib import families, unpadded
 from lib.attribution import attention_norms
 from lib.checkpoints import find_checkpoint
 from lib.devices import choose_device, out_of_memory
@@ -109,6 +110,8 @@ class Encoder:
         self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
         model = families.load_model(checkpoint.folder, random_seed=random_seed)
         self._model = model.to(self._device)
+        fast = precision == "float32" and unpadded.suits(self._model)
+        self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens) if fast else None
         self._limit = families.token_limit(self._model, self._tokenizer)
         rows = self._model.get_input_embeddings().num_embeddings
         if self._tokenizer.vocab_size > rows:
@@ -156,14 +159,12 @@ class Encoder:
         tokens = self.tokenize(sentences)
         summaries: dict[Tokens, Tensor] = {}
         states: dict[Tokens, Tensor] = {}
-        for batch, rounded in self._each_batch(tokens, self._hidden_states):
-            for sentence, padded in zip(batch, rounded, strict=True):
-                own = padded[: len(sentence)]
-                mean = own[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
-                ends = [] if keep_tokens else [own[0], own[-1]]
-                summaries[sentence] = torch.stack([mean.to(own.dtype), *ends])
-                if keep_tokens:
-                    states[sentence] = own
+        for sentence, own in self._states(tokens):
+            mean = own[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
+            ends = [] if keep_tokens else [own[0], own[-1]]
+            summaries[sentence] = torch.stack([mean.to(own.dtype), *ends])
+            if keep_tokens:
+                states[sentence] = own
         return Encoding(tokens, [summaries[t] for t in tokens], [states.get(t) for t in tokens])
 
     @torch.no_grad()
@@ -196,26 +197,47 @@ class Encoder:
             else:
                 yield batch, result
 
-    def _hidden_states(self, batch: list[Tokens]) -> Tensor:
-        """(sentences, tokens, layers + 1, width), in half precision unless that would overflow."""
-        lowered = self._precision != "float32"
-        with (
-            torch.autocast(self._device.type, getattr(torch, self._precision))
-            if lowered
-            else nullcontext()
-        ):
+    def _states(self, tokens: Sequence[Tokens]) -> Iterator[tuple[Tokens, Tensor]]:
+        """Each distinct sentence with its (tokens, layers + 1, width)."""
+        if self._unpadded:
+            for batch in self._unpadded.batches(tokens):
+                rows = self._rounded(self._unpadded(batch)).split([len(t) for t in batch])
+                yield from zip(batch, rows, strict=True)
+        else:
+            for batch, padded in self._each_batch(tokens, self._padded_states):
+                yield from ((t, own[: len(t)]) for t, own in zip(batch, padded, strict=True))
+
+    def _padded_states(self, batch: list[Tokens]) -> Tensor:
+        dtype, lowered = getattr(torch, self._precision), self._precision != "float32"
+        with torch.autocast(self._device.type, dtype) if lowered else nullcontext():
             hidden = self._forward(batch, output_hidden_states=True).hidden_states
+        return self._rounded(hidden)
+
+    def _rounded(self, layers: Sequence[Tensor]) -> Tensor:
+        """(..., layers + 1, width) on the CPU, in half precision unless that would overflow."""
         largest = (
-            torch.stack([extreme.float() for h in hidden for extreme in h.aminmax()]).abs().max()
+            torch.stack([end.float() for layer in layers for end in layer.aminmax()]).abs().max()
         )
         if not largest.isfinite():
+            lowered = self._precision != "float32"
             cure = "Use float32 or bfloat16." if lowered else "Its weights may be damaged."
             raise InputError(f"The model gives NaN or infinity in {self._precision}. {cure}")
         dtype = torch.float16 if largest <= torch.finfo(torch.float16).max else torch.float32
-        return torch.stack([layer.to(dtype) for layer in hidden], dim=2).cpu()
+        *rows, width = layers[0].shape
+        stacked = layers[0].new_empty(*rows, len(layers), width, dtype=dtype)
+        for at, layer in enumerate(layers):
+            stacked[..., at, :] = layer
+        return stacked.cpu()
 
     def _norms(self, batch: list[Tokens]) -> Tensor:
-        return torch.stack([attention_norms(*parts) for parts in self._attention(batch)], 1).cpu()
+        blocks = zip(self._attention(batch), self._overlaps, strict=True)
+        return torch.stack(
+            [attention_norms(*parts, overlaps=own) for parts, own in blocks], 1
+        ).cpu()
+
+    @cached_property
+    def _overlaps(self) -> list[Tensor]:
+        return [b.output_weight @ b.output_weight.T for b in families.attention_blocks(self._model)]
 
     def _attention(self, batch: Sequence[Tokens]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """For each block, the arguments of `attention_norms`."""

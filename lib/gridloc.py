@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lib.devices import Halving, resident
 from lib.errors import InputError
 from lib.gridloc_stack import forward_all
-from lib.training import Journal, count_outputs, epochs_left, summed_loss, updater
+from lib.training import Journal, count_outputs, epochs_left, row_losses, row_weights, updater
 
 __all__ = ["GridLoc", "GridLocRuns", "Locations", "train_gridloc"]
 
@@ -108,6 +108,7 @@ def train_gridloc(
     learning_rate: float = 1e-4,
     batch_size: int = 64,
     similar_lengths: bool = True,
+    balanced: bool = False,
     device: str | torch.device = "cpu",
     on_update: Callable[[], object] | None = None,
     journal: Journal | None = None,
@@ -123,6 +124,7 @@ def train_gridloc(
         batch_seed: Sets the batches, which all the probes share.
         similar_lengths: Batch sentences of about one length, which is faster. Turn it off where
             length predicts the label, or each batch will hold a single class.
+        balanced: Weigh every class equally, in the loss and in the validation accuracy.
         on_update: Called after every update, for a progress bar.
         journal: An object whose `save(state)` is called after every epoch. If its `load()` returns
             such a state, training goes on from there.
@@ -149,9 +151,14 @@ def train_gridloc(
     states, validation_states = resident(states, device), resident(validation_states, device)
     tracked = validation_states if tracks_validation else resident(tracked, device)
 
+    emphasis, checked_emphasis = (
+        row_weights(t, balanced=balanced) for t in (targets, validation_targets)
+    )
+
     def loss(rows: Tensor) -> Tensor:
         logits, _, _ = forward_all(parameters, [states[row] for row in rows.tolist()])
-        return summed_loss(logits.mT, targets[rows].to(device))
+        losses = row_losses(logits.mT, targets[rows].to(device)) * emphasis[rows].to(device)
+        return losses.mean(dim=-1).sum()
 
     update = updater(optimizer, loss)
     changing = [*parameters.values(), *best.values(), accuracy, means, counts]
@@ -161,7 +168,7 @@ def train_gridloc(
             if on_update:
                 on_update()
         located = _locate(parameters, validation_states)
-        now = (located.logits.argmax(dim=-1) == validation_targets).float().mean(dim=1)
+        now = ((located.logits.argmax(dim=-1) == validation_targets) * checked_emphasis).mean(dim=1)
         improved = now > accuracy.max(dim=1).values
         accuracy[:, epoch] = now
         for name, value in parameters.items():

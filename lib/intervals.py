@@ -98,9 +98,9 @@ class Scorer:
         total = counts.sum(axis=1, keepdims=True)
         if self.metric == "balanced_accuracy":
             classes = _indicator(self._targets)
-            sizes = counts @ classes
-            present = (sizes > 0).sum(axis=1, keepdims=True)
-            return counts / (np.maximum(sizes, 1) @ classes.T) / present
+            # A draw that misses a class keeps that class as it was, or chance itself would move.
+            counts = counts + ((counts @ classes) == 0) @ classes.T
+            return counts / (counts @ classes @ classes.T) / classes.shape[1]
         if self.metric == "r2":
             centred = self._targets - self._targets.mean()
             squares = (counts @ centred**2)[:, None]

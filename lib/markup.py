@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,20 @@ def listing(items: Iterable[object], empty: str = "none", *, joint: str = "and")
     """`a`, `a and b`, or `a, b and c`."""
     *most, last = [str(item) for item in items] or [empty]
     return f"{', '.join(most)} {joint} {last}" if most else last
+
+
+def layer_list(layers: Iterable[int]) -> str:
+    """`layer 3`, or `layers 1, 2 and 5 to 8`."""
+    numbers = sorted(set(layers))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    parts = [
+        p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
+    ]
+    return f"layer{'s' * (len(numbers) > 1)} {listing(parts)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def number(value: float, form: str = "z.2f") -> str:

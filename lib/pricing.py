@@ -193,8 +193,9 @@ def _work(
             else len(inputs.get("order") or inputs["fold"][0])
         )
         updates = min(options["epochs"], _USUAL_EPOCHS) * math.ceil(rows / _BATCH)
-        weights = shape.vector * _HIDDEN * (1 if kind == "scalar-mixes" else _DECAYS)
-        size = 4 * shape.vector * _HIDDEN * (kind in ("probes", "fold-probes"))
+        hidden = shape.vector * options.get("hidden", _HIDDEN)
+        weights = hidden * (1 if kind == "scalar-mixes" else _DECAYS)
+        size = 4 * hidden * (kind in ("probes", "fold-probes"))
         return updates * weights * 900, updates, size
     seeds = len(getattr(inputs.get("runs"), "inputs", {}).get("options", {}).get("seeds", [0]))
     if kind == "gridloc-maps":

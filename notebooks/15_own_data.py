@@ -44,7 +44,7 @@ from lib import comparison, plots
 from lib.baselines import BASELINES
 from lib.corpora.table import row_list
 from lib.intervals import DRAWS, EXCHANGES, LEVEL, Scorer, holm
-from lib.markup import callout, code, listing, plain
+from lib.markup import callout, code, counted, layer_list, listing, plain
 from lib.report import Report
 from lib.summaries import tidy
 
@@ -55,7 +55,7 @@ numeric, settings, facts = report.data.regression, report.settings, report.model
 # %% [markdown]
 # ## What was read
 
-# %% tags=["jobs"]
+# %% tags=["jobs", "hide-input"]
 jobs, untrained, fold = report.probes, report.untrained, report.probes.first_fold
 one_token = f"{facts.summary_token} vector"
 lengths, outcomes, simple, codes, saliency, history, located, attended, compared = report.run(
@@ -138,6 +138,8 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # They show the luck of which rows were tested, and not that of which were learnt from.
 
 # %%
+majority = "training mean" if numeric else "majority class"
+simple = {majority if name == "majority class" else name: own for name, own in simple.items()}
 gold, groups = (rows[column].to_numpy()[tested] for column in ("target", "cluster"))
 metrics = ["r2", "mean_absolute_error"] if numeric else dict.fromkeys([jobs.metric, "accuracy"])
 scorers = {metric: Scorer(metric, gold, groups) for metric in metrics}
@@ -151,7 +153,7 @@ curves["layer"] = curves["layer"].astype("Int64").mask(curves["system"].isin(sim
 # %% tags=["hide-input"]
 names = {"r2": "R²"} | {m: m.replace("_", " ") for m in metrics if m != "r2"}
 measure, main = names[jobs.metric], outcomes["main"]
-best, seeds = main.best_layer, range(settings.seeds)
+seeds = range(settings.seeds)
 looks = {
     "main": {"color": plots.BLUE, "label": "mean of the tokens", "zorder": 5},
     one_token: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4},
@@ -159,7 +161,7 @@ looks = {
     "shuffled labels": {"color": plots.PINK, "marker": "x", "band": False},
     "bag of words": {"color": plots.GREEN, "linestyle": "--"},
     "sentence length": {"color": plots.YELLOW, "linestyle": "-."},
-    "majority class": {"color": plots.GREY, "linestyle": ":"},
+    majority: {"color": plots.GREY, "linestyle": ":"},
 }
 figure, axes = plots.panels([""] * len(metrics), height=3.3)
 for ax, metric in zip(axes, metrics, strict=True):
@@ -172,8 +174,8 @@ for ax, metric in zip(axes, metrics, strict=True):
     ax.set(ylabel=f"test {names[metric]}")
 plots.legend(figure)
 caption = (
-    f"Score by layer. Means over {len(seeds)} seeds on {len(tested):,} test rows; the two bands"
-    " are 95% intervals. Flat lines are baselines that use no model."
+    f"Score by layer. Means over {counted(len(seeds), 'seed')} on {len(tested):,} test rows; the"
+    " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
 report.figure(figure, "scores", curves, caption)
 if facts.summary_pooling == "last":
@@ -219,13 +221,16 @@ if compared:
 # gap is as wide. Holm's correction allows for making five such tests.
 
 # %%
-scorer, ours = scorers[jobs.metric], main.at_own_layers
-rivals = simple | {n: outcomes[n].at_own_layers for n in ("shuffled labels", "random weights")}
+scorer, ours = scorers[jobs.metric], main.at_best_layers
+rivals = simple | {n: outcomes[n].at_best_layers for n in ("shuffled labels", "random weights")}
 versus = pd.concat([scorer.intervals(theirs) for theirs in rivals.values()]).set_axis(list(rivals))
 leads = pd.concat([scorer.intervals(ours, minus=theirs) for theirs in rivals.values()])
 versus[["lead", "lead_low", "lead_high"]] = leads.to_numpy()
 versus["p"] = holm([scorer.p_values(ours, theirs).item() for theirs in rivals.values()])
 versus["beaten"] = (versus["lead"] > 0) & (versus["p"] < LEVEL)
+found = versus["beaten"][[majority, "shuffled labels"]].all()
+# With very few groups, or rows of a class, not even a perfect probe could pass.
+testable = len(rivals) * scorer.p_values(gold[None, :, None], simple[majority]).item() < LEVEL
 
 
 # %% tags=["hide-input"]
@@ -243,38 +248,42 @@ shown = pd.DataFrame(
     }
 )
 shown.loc["the model"] = [spanned(*score), "", "", ""]
-caption = "Baselines. Scores and paired differences, with 95% intervals."
+caption = "Baselines. Scores and paired differences. Unlike p, the 95% intervals are uncorrected."
 data_behind = pd.concat([versus, score.to_frame("the model").T]).rename_axis("system")
 report.table(shown, "baselines", data_behind, caption)
 
 # %% [markdown]
 # ### Which layers are as good as the best?
 #
-# The best layer is the one with the highest validation score. The same test then compares every
-# other layer with it, on the test rows. A layer that cannot be told from the best may still be
-# worse: with few rows, little can be told apart.
+# The best layer is the one with the highest validation score, and each fold has its own. The same
+# test compares every layer with that choice, on the test rows. A layer that cannot be told from the
+# best may still be worse: with few rows, little can be told apart.
 
 # %%
 layers = scorer.intervals(main.predicted).rename_axis("layer")
-others = layers.index.drop(best)
-p = scorer.p_values(main.predicted[..., others], main.predicted[..., [best]])
-layers["p"] = pd.Series(holm(p), others)
-layers["like_the_best"] = ~(layers["p"] < LEVEL)
-tied = list(layers.index[layers["like_the_best"]])
+layers["best_in_folds"] = np.bincount(main.best_layers, minlength=len(layers))
+layers["p"] = holm(scorer.p_values(main.predicted, ours))
+layers["against_the_best"] = np.select(
+    [layers["p"] >= LEVEL, layers["value"] > score["value"]],
+    ["cannot be told apart", "higher"],
+    "lower",
+)
+good = sorted({*layers.query("against_the_best != 'lower'").index, *main.best_layers})
 
 # %% tags=["hide-input"]
 shown = pd.DataFrame(
-    {measure: [spanned(*own) for own in layers[["value", "low", "high"]].to_numpy()]}
+    {
+        measure: [spanned(*own) for own in layers[["value", "low", "high"]].to_numpy()],
+        "best on validation": [counted(n, "fold") if n else "" for n in layers["best_in_folds"]],
+        "corrected p": layers["p"].map("{:.4f}".format),
+        "against the best": layers["against_the_best"],
+    }
 )
-shown["corrected p"] = layers["p"].map("{:.4f}".format).mask(layers.index == best, "")
-shown["against the best"] = np.select(
-    [layers.index == best, layers["like_the_best"], layers["value"] > layers["value"][best]],
-    ["best on validation", "cannot be told apart", "higher"],
-    "lower",
-)
-report.table(
-    shown.rename_axis(columns="layer"), "layers", layers, "Layers. Test scores, with 95% intervals."
-)
+caption = "Layers. Test scores, with 95% intervals."
+report.table(shown.rename_axis(index=None, columns="layer"), "layers", layers, caption)
+if not found:
+    warning = "The probes are not shown to beat guessing, so what follows may be noise."
+    report.say(callout("Take care.", warning, "warning"))
 
 # %% [markdown]
 # ## Description length
@@ -298,10 +307,11 @@ figure, (ax,) = plots.panels([""], height=2.6)
 for name, own in bits.groupby("system"):
     plots.interval_curve(ax, own, **({"label": name} | looks[name] | {"band": False}))
 by_frequency = sent["frequency_bits"] / sent["labels"]
-ax.axhline(by_frequency, label="class frequencies", **looks["majority class"])
+ax.axhline(by_frequency, label="class frequencies", **looks[majority])
 ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
+caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
 caption += " The target is cut into quartiles for this." * numeric
 report.figure(figure, "description_length", bits.rename(columns={"value": "bits_a_label"}), caption)
 shortest = bits.loc[bits.groupby("system")["bits"].idxmin()].set_index("system")
@@ -324,7 +334,7 @@ report.say(
 # A positive share pushes the probe towards the right label; for a numeric target, towards the right
 # side of the mean. Shares keep the few sentences on which a probe hesitates from outweighing the
 # rest. Only test rows count. A token is ranked if it is in at least five of them, and in 1.28% as
-# in the paper.
+# in the paper; if none is, the commonest are ranked.
 
 
 # %%
@@ -343,14 +353,6 @@ def ranked(shares, unit, count):
 top = ranked(saliency, "token", 4).assign(task=report.data.name, variant="main")
 
 # %% tags=["hide-input"]
-found = versus["beaten"][["majority class", "shuffled labels"]].all()
-if not found:
-    report.say(
-        callout(
-            "Noise. The probes are not clearly better than guessing, so nothing below should be",
-            "interpreted. warning",
-        )
-    )
 top["share"] = top["saliency"]
 top["saliency"] /= top.groupby("layer")["share"].transform("max").abs().replace(0, 1)
 caption = "Top tokens. The four with the highest mean share at each layer."
@@ -366,14 +368,14 @@ report.figure(
 # word, and average over the layers that are as good as the best.
 
 # %%
-overall = saliency[tied].mean(axis=1).to_frame("tied")
+overall = saliency.query("word >= 0")[good].mean(axis=1).to_frame("good")
 sides = np.where(rows["target"] < rows["target"].mean(), "below the mean", "above the mean")
-labels = (sides if numeric else rows["label"].to_numpy())[
-    saliency.index.get_level_values("sentence")
-]
+labels = sides if numeric else rows["label"].to_numpy()
+labels = labels[overall.index.get_level_values("sentence")]
 by_class = {label: ranked(own, "whole", 6) for label, own in overall.groupby(labels)}
 by_class = pd.concat(by_class, names=["class", None]).reset_index("class").drop(columns="layer")
-leading = ranked(overall, "whole", 3)["token"]
+by_class = by_class.query("saliency > 0")
+leading = ranked(overall, "whole", 3).query("saliency > 0")["token"]
 
 # %% tags=["hide-input"]
 cells = by_class.assign(cell=by_class["token"] + by_class["saliency"].map(" ({:z.2f})".format))
@@ -425,7 +427,7 @@ report.say(
     f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is {spanned(*learnt)}, where",
     f"guessing gives {chance:.3f}.",
     f"It weighs layer {layer_weights.mean().idxmax()} most."
-    if learnt["low"] > chance
+    if learnt["low"] > chance + 1e-9
     else "That is within noise, so its weights may mean nothing.",
 )
 
@@ -435,14 +437,16 @@ report.say(
 # The probe's surest mistakes are worth reading: they are often mistakes in the labels.
 
 # %%
+best = np.full(len(rows), main.best_layers[0])
+best[tested] = main.best_layers[main.fold]
 predictions = rows[["row", "text", "label"]].assign(split=parts, layer=best)
 if numeric:
-    predictions["predicted"] = main.every_row[:, best]
+    predictions["predicted"] = main.every_row[rows.index, best]
     predictions["error"] = predictions["predicted"] - rows["target"]
     errors = predictions.iloc[tested].sort_values("error", key=abs, ascending=False, kind="stable")
 else:
-    predictions["predicted"] = np.array(classes, dtype=object)[main.every_row[:, best]]
-    predictions["confidence"] = main.confidence[:, best]
+    predictions["predicted"] = np.array(classes, dtype=object)[main.every_row[rows.index, best]]
+    predictions["confidence"] = main.confidence[rows.index, best]
     errors = predictions.iloc[tested].query("predicted != label")
     errors = errors.sort_values("confidence", ascending=False, kind="stable")
 
@@ -456,10 +460,10 @@ if len(errors):
     shown = errors.head(10).drop(columns=["split", "layer"]).set_index("row")
     shown["text"] = [shortened(text, 300) for text in shown["text"]]
     worst = "Largest" if numeric else "Most confident"
-    caption = f"{worst} errors. The first seed's probe at layer {best}, on test rows."
+    caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
     report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
 else:
-    report.say(f"The first seed's probe at layer {best} gets every test row right.")
+    report.say("The first seed's probe at the best layer gets every test row right.")
 caption = "Every row's prediction. "
 caption += (
     "Each is from the fold that tested it."
@@ -487,7 +491,7 @@ def entry(row):
     guess = f"{own['predicted']:.4g}" if numeric else own["predicted"]
     return {
         "title": f"row {own['row']}: {shortened(own['text'], 90)}",
-        "note": f"Label: {own['label']}. Predicted at layer {best}: {guess}.",
+        "note": f"Label: {own['label']}. Predicted at layer {own['layer']}: {guess}.",
         "tokens": shares.index.get_level_values("token").tolist(),
         "maps": {
             "Saliency: the token's share of its layer": shares,
@@ -512,24 +516,28 @@ design = (
     f" {len(fold.test):,} test sentences"
 )
 loss = "squared error" if numeric else "class-weighted " * report.data.skewed + "cross-entropy"
+rival = code(report.rival.label) if compared else None
 report.say(
     f"> We probed {code(facts.label)} with Probebook, on {len(rows):,} sentences with",
     "a numeric target," if numeric else f"{len(classes):,} classes,",
     f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we averaged the",
     f"token vectors{' after the opening one' * bool(facts.opening)}, standardised them, and",
-    f"trained a probe with 50 sigmoid units on {loss} (Adam at 0.001, batches of 64, at most",
-    f"{settings.epochs} epochs, {len(seeds)} seeds). Validation loss chose the epoch and the",
-    f"weight decay (four values from 0.00001 to 0.01), and validation {measure} chose the layer.",
-    f"The baselines were the {'training mean' if numeric else 'majority class'}, a decision tree",
-    "on sentence length and a regularised linear bag of words (both tuned on the same validation",
-    "data), and the same probes with shuffled labels and with one randomly initialised copy of",
-    f"the model. Intervals are 95% percentile intervals from {DRAWS:,} bootstrap draws, and",
-    f"p-values are from two-sided paired permutation tests with {EXCHANGES:,} draws and Holm's",
-    f"correction; both treated {grouped} as units. Description length is the online code of Voita",
-    "and Titov (2020). Token saliency is gradient times centred input (after Mohebbi et al.",
-    "2021), normalised within each sentence. GridLoc (Niu et al. 2022) trained on one split for",
-    f"{settings.gridloc_epochs} epochs at {settings.gridloc_learning_rate:g}, with",
-    f"{settings.gridloc_seeds} seeds.",
+    f"trained a probe with {jobs.hidden} sigmoid units on {loss} (Adam at 0.001, batches of 64, at",
+    f"most {settings.epochs} epochs, {counted(len(seeds), 'seed')}). Validation loss chose the",
+    "epoch and the weight decay (four values from 0.00001 to 0.01), and validation",
+    f"{measure} chose the layer{', separately in each fold' * report.data.cross_validated}.",
+    f"{rival} was probed in the same way." if rival else "",
+    f"The baselines were the {majority}, a decision tree on sentence length and a regularised",
+    "linear model of the lower-cased words (both tuned on the same validation data), and the same",
+    "probes with shuffled labels and with one randomly initialised copy of the model. Intervals",
+    f"are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are from two-sided",
+    f"paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
+    f"Both treated {grouped} as units." if rows["cluster"].duplicated().any() else "",
+    "Description length is the online code of Voita and Titov (2020). Token saliency is gradient",
+    "times centred input (after Mohebbi et al. 2021), normalised within each sentence. GridLoc",
+    f"(Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at",
+    f"{settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}.",
+    "Stratification, description length and GridLoc used the target's quartiles." * numeric,
 )
 
 # %% [markdown]
@@ -542,50 +550,48 @@ report.say(
 
 
 # %% tags=["hide-input"]
-def spans(numbers):
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return listing(
-        part for run in runs for part in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else run)
-    )
-
-
 value, low, high = (f"{number:z.2f}" for number in score)
-result = f"a test {measure} of {value} (95% interval {low} to {high})"
+interval = f"95% interval {low} to {high}" if low != high else f"on {len(tested):,} rows"
+result = f"a test {measure} of {value} ({interval})"
 named = versus.index + versus["value"].map(" ({:z.2f})".format)
-unbeaten = listing(named[~versus["beaten"]], "", joint="or")
-verdict = f"The label can be read, with {result}."
-if not found:
-    verdict = f"Nothing was found. With {result}, the probes do not clearly beat {unbeaten}."
-elif unbeaten:
-    verdict += f" But that does not beat every baseline: it is not clearly above {unbeaten}."
+behind = (versus["lead"] < 0) & (versus["p"] < LEVEL)
+level = listing(named[~versus["beaten"] & ~behind], "", joint="or")
+shortfalls = [f"clearly below {listing(named[behind])}"] if behind.any() else []
+shortfalls = ", and ".join(shortfalls + [f"not clearly above {level}"] * bool(level))
+if not found and not testable:
+    verdict = f"No test could tell: the probes reach {result}, but on so little data"
+    verdict += " even perfect ones would not clearly beat guessing."
+elif not found:
+    verdict = f"Nothing was found. With {result}, the probes are {shortfalls}."
+elif shortfalls:
+    verdict = f"The label can be read, with {result}. But that does not beat every baseline:"
+    verdict += f" it is {shortfalls}."
 else:
-    verdict += (
-        f" That beats all five baselines; the strongest is {named[versus['value'].idxmax()]}."
-    )
+    verdict = f"The label can be read, with {result}. That beats all five baselines;"
+    verdict += f" the strongest is {named[versus['value'].idxmax()]}."
 
-alike = [layer for layer in tied if layer != best]
-where = f"Layer {best} does best on validation data. " + (
-    f"On test data, layer{'s' * (len(alike) > 1)} {spans(alike)} cannot be told from it."
-    if alike
-    else "On test data, every other layer differs from it."
-)
-where += f" The most salient words are {listing(map(code, leading))}, in that order."
-
-units, rarest = (
-    len(set(groups)),
-    pd.Series(gold).value_counts().reindex(range(len(classes)), fill_value=0),
-)
-small = [f"only {units} independent rows or groups are tested"] * (units < 100)
+units, small = len(set(groups)), []
+rarest = pd.Series(gold).value_counts().reindex(range(len(classes)), fill_value=0)
+if units < 100:
+    small.append(f"only {units} independent rows or groups are tested")
 if not numeric and rarest.min() < 10:
     small.append(
-        f"the class {code(classes[rarest.idxmin()])} has only {rarest.min()} of the test rows"
+        f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
 cautions = [f"**The data is too small to rely on:** {listing(small)}."] * bool(small)
-if len(report.data.leaks):
+if leaks := len(report.data.leaks):
     cautions.append(
-        f"**The splits leak:** {len(report.data.leaks):,} held-out rows share a text or group with"
-        " an earlier split."
+        f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
     )
+
+pickers = "The folds' validation rows pick" if report.data.cross_validated else "Validation picks"
+where = [f"{pickers} {layer_list(main.best_layers)}, and the score is for that choice."]
+for side, own in layers.groupby("against_the_best"):
+    ending = {"cannot be told apart": "cannot be told from it", "higher": "did better"}.get(side)
+    where += [f"On test rows, {layer_list(own.index)} {ending}."] if ending else []
+if len(leading):
+    where.append(f"The most salient words are {listing(map(code, leading))}, in that order.")
+others = [f"The score of {rival} is {comparison.clear_layers(paired)}."] if rival else []
 if len(report.data.dropped) or len(cut):
-    cautions.append(f"Rows dropped: {len(report.data.dropped):,}; cut short: {len(cut):,}.")
-report.answer(verdict, where * bool(found), " ".join(cautions))
+    others.append(f"Rows dropped: {len(report.data.dropped):,}; cut short: {len(cut):,}.")
+report.answer(" ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others))

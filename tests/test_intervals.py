@@ -68,3 +68,9 @@ def test_models_of_other_depths_are_matched_by_relative_depth():
     curves = paired_curves(Scorer("mean", np.zeros(5)), ours, theirs + 0.25)
     assert curves["compared_layer"].tolist() == [0, 2, 4, 6, 8]
     assert curves[["value", "low", "high"]].to_numpy() == pytest.approx(0.25)
+
+
+def test_a_constant_guess_stays_at_chance_however_rare_the_classes():
+    gold = np.array([0] * 100 + [*range(1, 50)] * 2)
+    scores = Scorer("balanced_accuracy", gold).intervals(one(np.zeros_like(gold)))
+    assert scores.iloc[0].tolist() == pytest.approx([1 / 50] * 3)

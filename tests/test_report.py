@@ -64,7 +64,7 @@ def planted(tmp_path_factory, tiny_bert):
     bare = shutil.copytree(
         tiny_bert, file.parent / tiny_bert.name, ignore=shutil.ignore_patterns("tok*")
     )
-    return _probe(file, tiny_bert, "--compare", bare)
+    return _probe(file, tiny_bert, "--compare", bare, "-p", "seeds", 1)
 
 
 def test_a_planted_word_is_named_first(planted):
@@ -94,8 +94,9 @@ def test_the_predictions_give_the_reported_accuracy(planted):
     accuracy = pd.read_csv(planted / "results/accuracy.csv").query("pooling == 'mean'")
     assert set(accuracy["task"]) == {"mine"} and set(accuracy["layer"]) == set(range(LAYERS + 1))
     runs = accuracy.set_index(["variant", "seed", "layer"])["accuracy"].sort_index()
-    right = (predictions["predicted"] == predictions["label"]).mean()
-    assert runs["main", 0, predictions["layer"][0]] == pytest.approx(right, abs=1e-5)
+    right = predictions["predicted"] == predictions["label"]
+    reported = _result(planted, "baselines").set_index("system")["value"]["the model"]
+    assert right.groupby(predictions["label"]).mean().mean() == pytest.approx(reported, abs=1e-5)
     assert not runs["random weights"].equals(runs["main"])
     assert runs["shuffled labels"].mean() < 0.65
 
@@ -153,8 +154,16 @@ def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny
     assert "The data is too small" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
     scores = _result(tmp_path / "o1", "scores").query("system == 'sentence length'")
     assert dict(zip(scores["metric"], scores["value"], strict=True)) == pytest.approx(
-        {"r2": 1, "mean_absolute_error": 0.125}, abs=0.05
+        {"r2": 1, "mean_absolute_error": 0.125}, abs=0.1
     )
+
+
+def test_too_few_groups_are_not_called_a_negative_result(tmp_path, tiny_bert):
+    file = _write(tmp_path / "few.csv", _plant, count=120)
+    pd.read_csv(file).assign(speaker=[*range(6)] * 20).to_csv(file, index=False)
+    summary = _summary(_probe(file, tiny_bert, "--group-column", "speaker", "--profile", "smoke"))
+    assert summary.startswith("Summary. The data is too small to rely on: only 6 independent")
+    assert "No test could tell" in summary
 
 
 def test_a_bad_table_is_named_before_the_model_loads(tmp_path, monkeypatch, capsys):

@@ -21,6 +21,7 @@ from tests.tiny import save_tiny_model
 GOLDEN = {
     "vectors": (1, 0.90737),
     "model-facts": (1, 5.5),
+    "model-size": (1, 21212),
     "tokens": (1, 9.3376),
     "probes": (1, 0.11094),
     "predictions": (1, 1.847),
@@ -33,11 +34,11 @@ GOLDEN = {
     "gridloc": (1, 0.0031533),
     "gridloc-maps": (1, 0.011027),
     "lengths": (1, 14.194),
-    "fold-probes": (1, 0.11088),
-    "fold-predictions": (1, 0.054567),
-    "baselines": (1, 0.75033),
-    "fold-saliency": (1, 0.063381),
-    "table-tokens": (1, 4.6906),
+    "fold-probes": (1, 0.11109),
+    "fold-predictions": (1, 0.054129),
+    "baselines": (1, 0.74872),
+    "fold-saliency": (1, 0.062186),
+    "table-tokens": (1, 4.6926),
     "online-code": (1, 5.8123),
 }
 
@@ -79,6 +80,7 @@ def signatures(tmp_path_factory):
     task.table()[["text", "label"]].to_csv(file)
     own = tables.TableJobs(settings, find_checkpoint(model), read_table(file))
     found = {
+        "model-size": list(run(base._measure(encoder=find_checkpoint(model))).values()),
         "lengths": run(jobs.lengths(example.text for example in task.test)),
         "fold-probes": run(own.saliency().inputs["shares"][0].inputs["probes"][0]).output_weight,
         "fold-predictions": run(own.outcome()).confidence - 0.5,

@@ -33,7 +33,7 @@ def describe_run(
     if not example:
         if report_alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
-        print(*table.describe(), sep="\n")
+        print(*table.describe(), *table.preview(), sep="\n")
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
     source = None if report_alone else find_source(settings.data)
     checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(settings.precision)

@@ -36,7 +36,12 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
             raise InputError(f"Writing to {out} would replace the data. Choose another --out.")
         make_folder(out)
     if table:
-        print(*table.describe(), *["The first fold:"] * table.cross_validated, sep="\n")
+        print(
+            *table.describe(),
+            *table.preview(),
+            *["The first fold:"] * table.cross_validated,
+            sep="\n",
+        )
         tasks: dict[str, Task | str] = {table.name: table.task()}
     else:
         tasks = load_tasks(source, settings)

@@ -11,6 +11,7 @@ from lib.budget import SPARE, VARIABLE, budget, entries, size_text, stated_budge
 from lib.checkpoints import Checkpoint
 from lib.cluster import Cluster, connect
 from lib.errors import InputError
+from lib.markup import counted
 from lib.pricing import Price, Pricer, page_seconds
 from lib.runner import Runner
 from lib.stages import Plan, Stage
@@ -52,7 +53,7 @@ class Quote:
             f"Stored:  {len(self.plan.done):,} results, and the vectors of "
             f"{price.sentences - price.new_sentences:,} sentences that the rest need",
             f"Left:    {price.new_sentences:,} sentences to encode, {len(self.plan.left):,} "
-            f"results to compute, {self.pages} pages to run",
+            f"results to compute, {counted(self.pages, 'page')} to run",
             f"Time:    about {duration(self.seconds)} on this machine",
             f"Memory:  about {size_text(price.memory)}",
             f"Disk:    {size_text(growth)} to write; the store goes from {size_text(now)} to "

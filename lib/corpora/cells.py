@@ -22,6 +22,10 @@ OPENING_ROWS = 30  # the header must be among these
 _DELIMITERS = "\t;,|"
 
 
+class Several(str):
+    """The text of a cell that held a list or an object."""
+
+
 class Row(NamedTuple):
     number: int  # from 1, as a spreadsheet would show it
     cells: list[str]
@@ -72,8 +76,9 @@ def _as_text(value: Any) -> str:
         value = None if value != value else int(value) if value.is_integer() else value
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    if isinstance(value, list):  # a tokenised sentence
-        value = " ".join(map(_as_text, value))
+    if isinstance(value, list | dict):  # a list may be a tokenised sentence
+        text = " ".join(map(_as_text, value.values() if isinstance(value, dict) else value))
+        return Several(text) if len(value) > 1 else text
     # JSON can spell half a surrogate pair, which no file or tokenizer accepts.
     return "" if value is None else str(value).encode(errors="replace").decode().strip()
 
@@ -144,7 +149,7 @@ def _json_records(path: Path, lines: list[str]) -> Iterator[tuple[int, list[Any]
             return json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path}, line {line + getattr(error, 'lineno', 1) - 1}: this is not JSON. "
+                f"{path}, line {line + getattr(error, 'lineno', 1) - 1}: this is not JSON Lines. "
                 'Write one object a line, such as {"text": "It rained.", "label": "past"}.'
             ) from error
 
@@ -183,15 +188,15 @@ def _workbook(path: Path, data: bytes) -> dict[str, list[Row]]:
     import openpyxl
 
     try:
-        _check_unpacked(path, sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()))
+        archive = ZipFile(io.BytesIO(data))
+        _check_unpacked(path, sum(part.file_size for part in archive.infolist()))
+        parts = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        merges = any(b"mergeCell" in archive.read(name) for name in parts)
         with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheets = {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some programs record the wrong ones
-                if sheet.sheet_state == "visible":
-                    rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
-                    sheets[sheet.title] = _kept(path, enumerate(rows, start=1))
+            # Only the slow way of loading reports merged cells.
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=not merges, data_only=True)
+            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+            sheets = {sheet.title: _kept(path, _sheet_rows(sheet, merges)) for sheet in visible}
     except InputError:
         raise
     except Exception as error:  # a damaged workbook can fail in any of zipfile, XML and openpyxl
@@ -201,8 +206,23 @@ def _workbook(path: Path, data: bytes) -> dict[str, list[Row]]:
     return sheets
 
 
+def _sheet_rows(sheet: Any, merges: bool) -> Iterator[tuple[int, list[Any]]]:
+    """A cell that is merged downwards gives its value to each of its rows."""
+    if not merges:
+        sheet.reset_dimensions()  # some programs record the wrong ones
+    tops = {
+        (row, span.min_col): sheet.cell(span.min_row, span.min_col)
+        for span in (sheet.merged_cells.ranges if merges else ())
+        for row in range(span.min_row, span.max_row + 1)
+    }
+    for number, row in enumerate(sheet.iter_rows(min_row=1, min_col=1), start=1):
+        yield number, [_shown(tops.get((number, at), cell)) for at, cell in enumerate(row, start=1)]
+
+
 def _shown(cell: Any) -> Any:
-    """The value; a whole number keeps the leading zeros that its format shows."""
+    """The value, or none for an error. A whole number keeps the leading zeros that it shows."""
+    if isinstance(cell.value, str):
+        return None if cell.data_type == "e" else cell.value.replace("_x000D_", "\r")
     padded = type(cell.value) is int and re.fullmatch("00+", cell.number_format or "")
     return str(cell.value).zfill(len(cell.number_format)) if padded else cell.value
 

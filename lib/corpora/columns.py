@@ -11,7 +11,7 @@ from lib.errors import InputError, unknown
 
 USUAL_NAMES = {
     "text": "text sentence sent utterance review tweet content document comment message input",
-    "label": "label class category target y gold goldlabel tag sentiment score rating intent",
+    "label": "label class category target y goldlabel tag sentiment score rating intent stance",
     "split": "split set subset partition datasplit",
 }
 SPLIT_NAMES = {
@@ -94,8 +94,36 @@ def find_columns(path: Path, layout: Layout) -> Columns:
         filled = [sum(map(bool, cells)) for _, cells in opening]
         usual = Counter(filled).most_common(1)[0][0]
         at = next(at for at, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
-    names = rows[at].cells
-    return Columns(sheet, names, _places(path, names, layout), rows[at + 1 :])
+    names, below = rows[at].cells, rows[at + 1 :]
+    if below and all(len(r.cells) == len(names) + 1 and r.cells[0].isdigit() for r in below):
+        names = ["", *names]  # R gives its row numbers no heading
+    places = _places(path, names, layout)
+    if layout.text_column is None:
+        _check_guess(path, names, places, below[:200])
+    return Columns(sheet, names, places, below)
+
+
+def _check_guess(path: Path, names: list[str], places: dict[str, int], rows: list[Row]) -> None:
+    """A heading such as `document` or `comment` may stand over ids or notes."""
+    letters = [
+        sum(mark.isalpha() for row in rows for cell in row.cells[at : at + 1] for mark in cell)
+        for at in range(len(names))
+    ]
+    others = [count for at, count in enumerate(letters) if at not in places.values()]
+    name, own = names[places["text"]], letters[places["text"]]
+    if (
+        rows
+        and folded(name).rstrip("s") not in ("text", "sentence")
+        and 2 * own <= max(others, default=0)
+    ):
+        raise InputError(
+            f"{path}: the column {name!r} does not look like the text. {_listed(names)} "
+            "Choose with --text-column."
+        )
+
+
+def _listed(names: list[str]) -> str:
+    return f"Its columns are: {', '.join(repr(name[:40]) for name in names[:40] if name)}."
 
 
 def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
@@ -110,7 +138,7 @@ def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
 
 
 def _places(path: Path, names: list[str], layout: Layout) -> dict[str, int]:
-    listed = f"Its columns are: {', '.join(repr(name[:40]) for name in names[:40] if name)}."
+    listed = _listed(names)
     places = {}
     for role in (*USUAL_NAMES, "group"):
         found, given = _candidates(names, role, layout), layout.named.get(role)
@@ -148,12 +176,13 @@ def _places(path: Path, names: list[str], layout: Layout) -> dict[str, int]:
 
 def _without_header(rows: list[Row], layout: Layout) -> dict[str, int] | None:
     """Columns given by number, or those of a SentEval file."""
-    named, width = layout.named, len(rows[0].cells)
+    named = {role: name for role, name in layout.named.items() if name.lower() != "none"}
+    width = len(rows[0].cells)
     numbers = [str(number + 1) for number in range(width)]
     if {"text", "label"} <= set(named) and set(named.values()) <= set(numbers):
         distinct = len(set(named.values())) == len(named)
         return {role: int(number) - 1 for role, number in named.items()} if distinct else None
     led_by_splits = all(row.cells[0].lower() in SPLIT_NAMES for row in rows[:OPENING_ROWS])
     if not named and width >= 3 and led_by_splits:
-        return {"text": width - 1, "label": 1, "split": 0}
+        return {"text": width - 1, "label": 1} | ({} if layout.split_column else {"split": 0})
     return None

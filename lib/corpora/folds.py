@@ -37,24 +37,23 @@ def quartiles(values: Sequence[float] | np.ndarray) -> np.ndarray:
 
 
 def deal(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
-    """`rows` in `FOLDS` parts that split no group, each about as mixed in strata as the whole.
-
-    Raises:
-        ValueError: If there are too few rows or groups to put something in every part.
-    """
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+    """`rows` in up to `FOLDS` parts that split no group, each about as mixed as the whole."""
+    from sklearn.model_selection import StratifiedGroupKFold
 
     _, own = np.unique(groups[rows], return_inverse=True)
-    renumbered = np.random.default_rng(0).permutation(own.max() + 1)[own]
-    with warnings.catch_warnings(action="ignore"):  # a rare class cannot be in every part
-        if own.max() + 1 == len(rows):  # far faster, where it is enough
-            parts = StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(rows, strata[rows])
-        else:
-            parts = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], renumbered)
-        dealt = [rows[part] for _, part in parts]
-    if not all(map(len, dealt)):
-        raise ValueError("a part is empty")
-    return dealt
+    count = own.max() + 1
+    own = np.random.default_rng(0).permutation(count)[own]
+    if FOLDS <= count < len(rows) and np.bincount(strata[rows]).max() >= FOLDS:
+        with warnings.catch_warnings(action="ignore"):  # a rare class cannot be in every part
+            split = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], own)
+            parts = [rows[part] for _, part in split]
+        if all(map(len, parts)):
+            return parts
+    # Single rows, and what is too few for that: like cards, one class after another.
+    stratum = np.zeros(count, dtype=int)
+    stratum[own] = strata[rows]
+    turn = stratum.argsort(kind="stable").argsort()[own] % FOLDS
+    return [rows[turn == part] for part in range(min(FOLDS, count))]
 
 
 def make_folds(splits: np.ndarray | None, strata: np.ndarray, groups: np.ndarray) -> list[Fold]:

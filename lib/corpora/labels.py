@@ -8,7 +8,7 @@ import pandas as pd
 from lib.errors import InputError
 
 MOST_CLASSES = 2000
-_NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _PLAIN = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([., '])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,])[0-9]+)?")
 
@@ -30,13 +30,15 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
         return None
     # A value that can be read only one way shows which decimal mark the column uses.
     marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    # Failing that a point is taken as decimal, unless 500 stands beside 2.201.
+    hundreds = any(text.isdigit() and len(text) == 3 for text in tidied.values())
     values = {}
     for row, label in labels.drop_duplicates().items():
-        if label.casefold() in _NO_NUMBER:
+        if label.casefold() in MISSING:
             continue
         found = readings[label]
         options = {found[mark] for mark in (marks & set(found) or found)}
-        if not marks and "." in label:
+        if not marks and "." in label and not hundreds:
             options &= {found.get(".")}
         if len(options) != 1:
             fault, cure = (

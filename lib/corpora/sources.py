@@ -8,7 +8,7 @@ from typing import Any
 
 from lib.corpora import fiction, grammar, plain_text, senteval, tagging
 from lib.corpora.builder import build_task
-from lib.corpora.columns import Layout
+from lib.corpora.columns import USUAL_NAMES, Layout, folded
 from lib.corpora.conllu import read_conllu
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
 from lib.corpora.reading import plain_name, read_lines
@@ -139,6 +139,8 @@ def find_source(data: str) -> Source:
             return Source(label, "senteval", tuple(tasks))
         if trees := [file for file in found if plain_name(file).endswith((".conllu", ".conll"))]:
             return Source(label, "treebank", tuple(trees))
+    if path.is_file() and plain_name(path).endswith(".txt") and _has_header(path):
+        return Source(label, "table", (path,))
     if texts := [file for file in files if plain_name(file).endswith(".txt")]:
         for file in texts:
             _require_running_text(file)
@@ -163,6 +165,12 @@ def open_table(settings: Settings) -> tuple[Table, bool]:
     return read_table(
         EXAMPLE_TABLE, replace(layout, group_column=layout.group_column or "scene")
     ), True
+
+
+def _has_header(path: Path) -> bool:
+    """Spreadsheets save tab-separated tables as .txt."""
+    names = {folded(name) for name in read_lines(path)[0].split("\t")}
+    return all(names & set(USUAL_NAMES[role].split()) for role in ("text", "label"))
 
 
 def _require_parser(data: str) -> None:

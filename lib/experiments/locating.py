@@ -118,7 +118,7 @@ class LocatingJobs(BaseJobs):
             "batch_seed": batch_seed,
             "epochs": settings.gridloc_epochs,
             "learning_rate": settings.gridloc_learning_rate,
-            **self._batching(task),
+            **self._gridloc_options(task),
         }
         inputs = self._splits(replace(task, train=task.train[: settings.gridloc_train_size]))
         inputs["test"], seeds = self.vectors(task.test), self._gridloc_seeds(seeds)
@@ -159,7 +159,7 @@ class LocatingJobs(BaseJobs):
             seeds=self._gridloc_seeds(None),
         )
 
-    def _batching(self, task: Task) -> dict[str, Any]:
+    def _gridloc_options(self, task: Task) -> dict[str, Any]:
         return {"similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL}
 
     def _gridloc_seeds(self, seeds: Iterable[int] | None) -> list[int]:

@@ -45,17 +45,17 @@ class Outcome:
     confidence: np.ndarray
 
     @property
-    def best_layer(self) -> int:
-        """By validation score over all folds; the lowest on ties."""
-        return int(self.validation.mean(axis=0).round(9).argmax())
+    def best_layers(self) -> np.ndarray:
+        """(folds,) by each fold's own validation rows; the lowest on ties.
+
+        One layer for all would flatter, since one fold's validation rows are another's test rows.
+        """
+        return self.validation.round(9).argmax(axis=1)
 
     @property
-    def at_own_layers(self) -> np.ndarray:
-        """(seeds, tested rows, 1), with each fold's layer chosen by its own validation rows.
-
-        One fold's validation rows are another's test rows, so `best_layer` would flatter a little.
-        """
-        layers = self.validation.round(9).argmax(axis=1)[self.fold]
+    def at_best_layers(self) -> np.ndarray:
+        """(seeds, tested rows, 1)."""
+        layers = self.best_layers[self.fold]
         return np.take_along_axis(self.predicted, layers[None, :, None], axis=2)
 
 
@@ -168,12 +168,16 @@ def _saliency_table(tokens: pd.DataFrame, shares: list[Tensor]) -> pd.DataFrame:
 
 @recipe("online-code")
 def _code(
-    encoding: Encoding, order: list[int], targets: list[int], epochs: int, device: torch.device
+    encoding: Encoding,
+    order: list[int],
+    targets: list[int],
+    options: dict[str, int],
+    device: torch.device,
 ) -> pd.DataFrame:
     sent, classes = torch.tensor(targets)[order], max(targets) + 1
     vectors = streamed(select(encoding, order))
     blocks = description_length.online_code(
-        vectors, sent, classes=classes, epochs=epochs, device=device
+        vectors, sent, classes=classes, device=device, **options
     )
     bits = blocks.sum(dim=0).numpy()
     return pd.DataFrame({"layer": range(len(bits)), "bits": bits}).assign(
@@ -188,6 +192,7 @@ class TableJobs(LocatingJobs):
 
     Attributes:
         metric: What tunes and judges everything: `accuracy`, `balanced_accuracy` or `r2`.
+        hidden: The probes' hidden units; the papers' 50 would be a bottleneck for many classes.
         first_fold: A task for GridLoc, with quartiles for the classes of a numeric target.
     """
 
@@ -201,6 +206,7 @@ class TableJobs(LocatingJobs):
             checkpoint, self._texts, len(self._texts) if with_tokens else 0, table.name
         )
         self._targets, self._unit = table.rows["target"].to_numpy(), None
+        self.hidden = min(max(50, 4 * len(table.classes)), 256)
         self.metric = "balanced_accuracy" if table.skewed else "accuracy"
         if table.regression:  # single precision could not tell apart numbers as large as dates
             self.metric, self._unit = "r2", [self._targets.mean(), self._targets.std()]
@@ -271,7 +277,7 @@ class TableJobs(LocatingJobs):
             encoding=self._vectors,
             order=order,
             targets=table.strata.tolist(),
-            epochs=self._settings.epochs,
+            options={"epochs": self._settings.epochs, "hidden": self.hidden},
         )
 
     def _probe_inputs(
@@ -282,10 +288,12 @@ class TableJobs(LocatingJobs):
             "epochs": self._settings.epochs,
             "classes": len(self._table.classes) or None,
             "balanced": self._table.skewed,
+            "hidden": self.hidden,
         }
         inputs = {"encoding": self._vectors, "targets": targets.tolist(), "fold": fold}
         return inputs | {"pooling": pooling, "options": options}
 
-    def _batching(self, task: Task) -> dict[str, Any]:
+    def _gridloc_options(self, task: Task) -> dict[str, Any]:
         # Length may predict a user's label, and batches of 64 give a small table few updates.
-        return {"similar_lengths": False, "batch_size": min(64, max(8, len(task.train) // 16))}
+        size = min(64, max(8, len(task.train) // 16))
+        return {"similar_lengths": False, "batch_size": size, "balanced": self._table.skewed}

@@ -58,6 +58,9 @@ FORMS = {
         CLEAN.map(" {} ".format).replace('"', "'", regex=True), sep="\t"
     ).replace("'", '"'),
     "escaped.csv": _csv(quoting=1, doublequote=False, escapechar="\\"),
+    "r.tsv": CLEAN.to_csv(
+        sep="\t", quoting=1, doublequote=False, escapechar="\\", index_label=False
+    ),
     "indexed.csv": CLEAN.to_csv(),
     "renamed.csv": _csv(CLEAN.iloc[:, ::-1].set_axis(["Set", " CLASS", "Sentences"], axis=1)),
     "one_spare.csv": _csv(CLEAN.rename(columns={"label": "mood"})),
@@ -172,6 +175,18 @@ def test_empty_cells_are_dropped_with_their_row_numbers(read):
         ),
         (_with(2, text="owl " * 30_000), {}, "row 4: more than 100,000 characters"),
         ("", {}, "is empty"),
+        (
+            _csv(CLEAN.assign(text="Сова спала весь день"), sep=";").encode("cp1251"),
+            {},
+            "Save it as UTF-8",
+        ),
+        (
+            CLEAN.rename(columns={"text": "Satz"}).assign(document=range(48)),
+            {},
+            "'document' does not look",
+        ),
+        ("label,text,\n" + "yes,Well, it rained\n" * 30, {}, "row 2: it has more cells"),
+        (CLEAN.assign(label=["500", "2.201"] * 24), {"regression": True}, "thousands separator"),
     ],
 )
 def test_what_would_spoil_the_analysis_is_refused(read, data, layout, message):
@@ -194,7 +209,10 @@ def test_flags_name_columns_sheets_and_positions(read):
         read(CLEAN.assign(Sentence=CLEAN["text"] + "!"), text_column="sentence").rows["text"][0]
         == "NA!"
     )
-    assert len(read(_csv(header=False), text_column="1", label_column="2").rows) == 48
+    assert (
+        len(read(_csv(header=False), text_column="1", label_column="2", split_column="none").rows)
+        == 48
+    )
     book = _binary(lambda b: _sheets(b, old=CLEAN, new=CLEAN[4:]))
     assert len(read(book, "a.xlsx", sheet="new").rows) == 44
     with pytest.raises(InputError, match=r"'old', 'new'.*--sheet"):
@@ -256,3 +274,40 @@ def test_tasks_writes_a_table_that_reads_back(read, tmp_path):
     (file := tmp_path / "owls.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert main(["tasks", "--data", str(file), "--tasks", "owls", "--out", str(tmp_path)]) == 0
     assert read_table(tmp_path / "owls.txt").rows["text"].tolist() == CLEAN["text"].tolist()
+
+
+def test_merged_cells_belong_to_all_their_rows(read):
+    def save(buffer):
+        with pd.ExcelWriter(buffer) as book:
+            CLEAN.replace("=1+1", "Two").assign(pair=np.arange(48) // 2).set_index(
+                ["pair", "text"]
+            ).to_excel(book)
+
+    table = read(_binary(save), "a.xlsx", group_column="pair")
+    assert table.rows["cluster"].tolist() == [row // 2 for row in range(48)]
+
+
+def test_several_labels_a_row_are_refused(read):
+    with pytest.raises(InputError, match="row 1: the label is a list"):
+        read('{"text": "Rain .", "label": [0, 1]}', "a.jsonl")
+
+
+def test_what_might_be_a_misreading_is_said(read):
+    said = " ".join(read(FORMS["windows.CSV"], split_column="none").describe())
+    assert (
+        "Windows-1252" in said and "not used: 'split'" in said and "class: 'NA' and 'None'" in said
+    )
+
+
+def test_many_small_classes_are_dealt_evenly(read):
+    table = read(
+        pd.DataFrame({"text": [f"Owl {n}" for n in range(300)], "label": [*range(75)] * 4})
+    )
+    for fold in table.folds:
+        assert len(set(table.strata[fold.test])) == len(fold.test) == 60
+        assert len(set(table.strata[fold.train])) == 75
+
+
+def test_a_lopsided_test_split_counts_as_skew(read):
+    assert not read(CLEAN).skewed
+    assert read(CLEAN.assign(label=["a", "b"] * 20 + ["a"] * 7 + ["b"])).skewed

@@ -1,0 +1,151 @@
+"""One task at a time, within the disk budget."""
+
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+
+from lib import budget, vectors
+from lib.checkpoints import find_checkpoint
+from lib.cli.main import main
+from lib.cli.notebooks import find_notebooks
+from lib.cli.planning import collect
+from lib.cli.work import do_work, quote
+from lib.corpora.sources import find_source
+from lib.experiments import Experiments
+from lib.extraction import Encoder
+from lib.runner import Runner
+from lib.settings import Settings
+from lib.shards import Shard
+from lib.store import Store
+
+SMOKE = Settings.from_parameters({"profile": "smoke"})
+
+
+def runner():
+    return Runner(Store(), torch.device("cpu"))
+
+
+def sizes():
+    found = Counter()
+    for entry in budget.entries(Store()):
+        found["vectors" if entry.kind == "vectors" else "results"] += entry.size
+    return found
+
+
+@pytest.fixture
+def requests(tiny_bert, empty_store):
+    checkpoint = find_checkpoint(tiny_bert)
+    return [vectors.Vectors(checkpoint, [f"{word} {n}" for n in range(50)], 50) for word in "abc"]
+
+
+def stored(request):
+    return runner().vectors.shelf(request.checkpoint).has(request.fingerprints[0], True)
+
+
+def test_the_whole_book_fits_a_small_budget_and_encodes_nothing_twice(
+    tiny_bert, empty_store, monkeypatch
+):
+    encoded, peaks, encode, write = Counter(), [], Encoder.encode, Shard.write
+
+    def counting(self, sentences, **options):
+        encoded.update(
+            (self._model.embeddings.word_embeddings.weight[5, 0].item(), s) for s in sentences
+        )
+        return encode(self, sentences, **options)
+
+    def watching(*arguments):
+        write(*arguments)
+        peaks.append(sizes()["vectors"])
+
+    parameters = {
+        "model": str(tiny_bert),
+        "profile": "smoke",
+        "seeds": 1,
+        "gridloc_epochs": 1,
+        "epochs": 1,
+    }
+    chapters = [notebook for notebook in find_notebooks() if notebook.name != "sentence_length"]
+    plan, unknown = collect(chapters, parameters, own := runner())
+    quoted = quote(plan, own, 0)
+    own.limit = quoted.results + quoted.price.results + 2 * quoted.price.overlap
+    monkeypatch.setattr(Encoder, "encode", counting)
+    monkeypatch.setattr(Shard, "write", watching)
+    do_work(quoted, own)
+
+    assert not unknown and set(encoded.values()) == {1}
+    assert max(peaks) < quoted.price.new_vectors and sizes().total() <= own.limit
+    main(["cache", "clear", "--vectors"])
+    assert not collect(chapters, parameters, runner())[0].stages()
+
+
+def test_the_longest_unused_vectors_go_first_and_results_never(requests):
+    for request in (*requests, requests[0]):
+        runner().run(request)
+    Store().write("probes", "key", torch.zeros(1000))
+    budget.make_room(Store(), 1, sizes().total())
+    assert [stored(request) for request in requests] == [True, False, True]
+    budget.make_room(Store(), 1, 0)
+    assert not sizes()["vectors"] and Store().has("probes", "key")
+
+
+def test_what_another_process_uses_stays_until_it_dies(requests, capsys):
+    runner().run(requests[:2])
+    Store().write("probes", "key", 1)
+    runner().run(requests[2])
+    (name,) = runner().vectors.shelf(requests[2].checkpoint).names(requests[2].fingerprints)
+    code = f"from lib.budget import *; (x := Lease(Store())).hold([{name!r}]); input('\\n')"
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as user:
+        user.stdout.readline()
+        budget.make_room(Store(), 1, 0)
+        assert main(["cache", "clear"]) == 0
+        assert [stored(request) for request in requests] == [False, False, True]
+        assert Store().has("probes", "key")
+        user.kill()
+    assert main(["cache", "list"]) == 0
+    assert "vectors of tiny-bert" in capsys.readouterr().out
+    assert main(["cache", "clear"]) == 0
+    assert not sizes()
+
+
+@pytest.mark.parametrize(
+    ("allowed", "message"), [("0.0001", "allows 1 MB"), ("lots", "such as 60")]
+)
+def test_a_run_that_cannot_fit_does_not_start(
+    tiny_bert, empty_store, tmp_path, monkeypatch, capsys, allowed, message
+):
+    monkeypatch.setenv(budget.VARIABLE, allowed)
+    options = [
+        "--model",
+        str(tiny_bert),
+        "--only",
+        "control",
+        "--tasks",
+        "Tense",
+        "--profile",
+        "smoke",
+    ]
+    assert main(["build", *options, "--out", str(tmp_path / "out")]) == 2
+    assert message in capsys.readouterr().err
+    assert not sizes()["vectors"] and not (tmp_path / "out").exists()
+
+
+def test_groups_of_seeds_give_what_all_the_seeds_give_together(tiny_bert):
+    task, settings = (
+        find_source("builtin").task("BShift", SMOKE.sizes),
+        replace(SMOKE, gridloc_seeds=3),
+    )
+    whole, grouped = (
+        runner().run(
+            Experiments(replace(settings, gridloc_group=size), find_checkpoint(tiny_bert)).gridloc(
+                task
+            )
+        )
+        for size in (None, 2)
+    )
+    torch.testing.assert_close(vars(whole), vars(grouped), atol=1e-5, rtol=1e-4)

@@ -1,0 +1,107 @@
+"""Less memory, a lower precision, vectors on disk, or a break in the middle."""
+
+from contextlib import suppress
+
+import pytest
+import torch
+
+from lib import devices, gridloc, probing, streaming, training, unpadded
+from lib.checkpoints import find_checkpoint
+from lib.errors import InputError
+from lib.extraction import Encoder
+from lib.journal import StoredJournal
+from lib.runner import Runner
+from lib.scalar_mix import train_scalar_mixes
+from lib.store import Store
+from lib.vectors import Vectors
+from tests.planted import planted_sentences
+
+STATES, TARGETS, _ = planted_sentences(150, 0)
+POOLED = [sentence.mean(dim=0).half() for sentence in STATES]
+SENTENCES = [f"The owl number {n} slept ." for n in range(40)]
+
+
+def _probes(stack=torch.stack, **options):
+    data = (stack(POOLED), TARGETS) * 2
+    return vars(probing.train_probes(*data, epochs=12, standardise=True, **options))
+
+
+def _mixes(stack=torch.stack, **options):
+    return train_scalar_mixes(*(stack(POOLED), TARGETS) * 2, epochs=12, **options).parameters
+
+
+def _gridloc(**options):
+    return vars(gridloc.train_gridloc(*(STATES, TARGETS) * 2, seeds=[0, 1], epochs=12, **options))
+
+
+def _short_of_memory(function, size, most, sizes):
+    def limited(*arguments, **options):
+        sizes.append(size(*arguments))
+        if sizes[-1] > most:
+            raise torch.OutOfMemoryError("out of memory")
+        return function(*arguments, **options)
+
+    return limited
+
+
+@pytest.mark.parametrize("train", [_probes, _mixes, _gridloc])
+def test_resumed_training_ends_exactly_as_unbroken_training(train, tmp_path, monkeypatch):
+    saved = []
+
+    class Breaking(StoredJournal):
+        def save(self, state):
+            super().save(state)
+            saved.append(state["epochs"])
+            if state["epochs"] == 6:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "_SAVE_EVERY", 0)
+    journal = Breaking(Store(tmp_path), "key")
+    with suppress(KeyboardInterrupt):
+        train(journal=journal)
+    torch.testing.assert_close(train(journal=journal), train(), atol=0, rtol=0)
+    assert saved == list(range(1, 12))
+
+
+@pytest.mark.parametrize("train", [_probes, _mixes])
+@pytest.mark.parametrize("room", [0, 10**9])
+def test_streamed_vectors_train_as_a_tensor_does(train, room, monkeypatch):
+    monkeypatch.setattr(devices, "free_memory", lambda device: room)
+    torch.testing.assert_close(train(streaming.Rows), train(), atol=0, rtol=0)
+
+
+def test_gridloc_halves_its_batches_and_makes_the_same_updates(monkeypatch):
+    expected, sizes = _gridloc(), []
+    limited = _short_of_memory(gridloc.forward_all, lambda _, states: len(states), 20, sizes)
+    monkeypatch.setattr(gridloc, "forward_all", limited)
+    torch.testing.assert_close(_gridloc(), expected, atol=1e-5, rtol=1e-4)
+    assert max(sizes) == 64
+
+
+def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
+    monkeypatch.setattr(unpadded, "suits", lambda model: False)  # as on a GPU
+    expected, sizes = Encoder(tiny_bert).encode(SENTENCES).states(), []
+    limited = _short_of_memory(Encoder._forward, lambda _, batch: len(batch), 12, sizes)
+    monkeypatch.setattr(Encoder, "_forward", limited)
+    torch.testing.assert_close(
+        Encoder(tiny_bert).encode(SENTENCES).states(), expected, atol=4e-3, rtol=2e-3
+    )
+    assert sizes[:3] == [40, 20, 10]
+
+
+def test_one_sentence_that_does_not_fit_is_an_error(tiny_bert, monkeypatch):
+    monkeypatch.setattr(unpadded, "suits", lambda model: False)
+    monkeypatch.setattr(Encoder, "_forward", _short_of_memory(None, lambda *_: 1, 0, []))
+    with pytest.raises(torch.OutOfMemoryError):
+        Encoder(tiny_bert).encode(SENTENCES)
+
+
+def test_a_lower_precision_is_close_and_stored_apart(tiny_bert, empty_store):
+    run, checkpoint = Runner(Store(), torch.device("cpu")).run, find_checkpoint(tiny_bert)
+    full, lower = (
+        run(Vectors(checkpoint.at(p), SENTENCES, 0)).pooled() for p in ("float32", "bfloat16")
+    )
+    assert checkpoint.at("float32").key == checkpoint.key
+    assert 0 < (full - lower).norm() / full.norm() < 0.02
+    with pytest.raises(InputError, match="bfloat16"):
+        Encoder(tiny_bert, precision="half")
