@@ -27,7 +27,12 @@ class Build:
         self.command += "--profile smoke --only gridloc --tasks BShift -p train_size 2000".split()
         self.command += "-p gridloc_epochs 8 -p gridloc_group 1".split()
 
-    def start(self, *arguments, out="out", **options):
+    def start(self, *arguments, out="out", largest_file=None):
+        def prepare():
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
+            if largest_file:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
         return subprocess.Popen(
             [*self.command, "--out", self.folder / out, *arguments],
             env=self.environment,
@@ -35,7 +40,7 @@ class Build:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            **options,
+            preexec_fn=prepare,
         )
 
     def shards(self):
@@ -98,10 +103,7 @@ def test_a_dry_run_counts_the_work_and_the_disk(undisturbed):
 
 
 def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
-
-    assert "the disk is full" in finish(build.start(preexec_fn=small_disk), status=1)
+    assert "the disk is full" in finish(build.start(largest_file=1_000_000), status=1)
     assert not list(build.store.glob("incoming/*"))
 
     until(build.shards, process := build.start())
@@ -195,7 +197,7 @@ def test_a_dask_cluster(build, undisturbed, tmp_path):
         stranger.kill()
 
         process = build.start("--scheduler", address)
-        until(lambda: len(list(build.store.glob("unfinished/*"))) == 2, process)  # one on each
+        until(lambda: max(build.epochs(), default=0) >= 3, process)  # each is training a seed
         first.kill()
         finish(process)
     assert build.results() == undisturbed.results()
