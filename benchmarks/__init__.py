@@ -1,1 +1,1 @@
-"""Side-by-side measurements. Each module is a command: `python -m benchmarks.NAME --help`."""
+"""Side-by-side measurements. The commands are `speed`, `scale`, `memory` and `gridloc_batches`."""

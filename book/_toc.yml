@@ -31,7 +31,8 @@ parts:
       - file: manual/running
       - file: manual/tables
       - file: manual/data
+      - file: manual/scale
       - file: manual/editing
       - file: manual/library
-      - file: manual/measurements
+      - file: manual/performance
       - file: references

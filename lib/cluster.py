@@ -51,7 +51,6 @@ class _Terms:
     library: str
     folders: tuple[Path, ...]
     device: str | None
-    limit: int
 
 
 class Cluster(Runner):
@@ -75,9 +74,7 @@ class Cluster(Runner):
         self._client = client
         folders = tuple(f for c in checkpoints for f in (c.folder, c.tokenizer_folder))
         name = marker.relative_to(store.root).as_posix()
-        self._terms = _Terms(
-            store.root.parent, name, library_digest(), folders, worker_device, self.limit
-        )
+        self._terms = _Terms(store.root.parent, name, library_digest(), folders, worker_device)
         if not client.nthreads():
             print("Waiting for a worker to join the scheduler.", flush=True)
             client.wait_for_workers(1)
@@ -108,7 +105,9 @@ class Cluster(Runner):
         key = f"{kind}-{step.key}-{self._terms.marker[-8:]}"
         with warnings.catch_warnings(action="ignore"):  # a job carries its task's sentences
             # As bytes, or Dask would look through every sentence for tasks of its own.
-            return self._client.submit(_do, cloudpickle.dumps(step), self._terms, inputs, key=key)
+            return self._client.submit(
+                _do, cloudpickle.dumps(step), self._terms, self.limit, inputs, key=key
+            )
 
     def _wait(self, futures: Sequence[Any], doing: str, unit: str) -> None:
         from concurrent.futures import CancelledError
@@ -150,14 +149,14 @@ def _runner(device: str | None) -> Runner:
     return Runner(Store(), choose_device(device))
 
 
-def _do(packed: bytes, terms: _Terms, _inputs: list[Any]) -> dict[str, float]:
+def _do(packed: bytes, terms: _Terms, limit: int, _inputs: list[Any]) -> dict[str, float]:
     import cloudpickle
 
     if objection := _objection(terms):  # a worker may join at any time
         raise InputError(f"A worker {objection}")
     with _ONE_AT_A_TIME:
         runner = _runner(terms.device)
-        runner.limit = terms.limit
+        runner.limit = limit
         runner.seconds.clear()
         try:
             runner.do(cloudpickle.loads(packed))

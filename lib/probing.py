@@ -14,6 +14,7 @@ from lib.devices import resident
 from lib.errors import unknown
 from lib.training import (
     EVALUATION_BATCH,
+    PATIENCE,
     Journal,
     apply_mlps,
     check_vectors,
@@ -84,6 +85,7 @@ def train_probes(
     hidden: int = 50,
     learning_rate: float = 1e-3,
     batch_size: int = 64,
+    patience: int = PATIENCE,
     classes: int | None = None,
     standardise: bool = False,
     balanced: bool = False,
@@ -94,8 +96,8 @@ def train_probes(
     """Train a probe for every layer and weight decay at once, and keep each layer's best.
 
     The probes share starting weights and batches, both set by the seed, and nothing else: each
-    ends as it would alone. Validation runs every fourth epoch, and a probe stops at its sixth
-    check without improvement. Ties go to the earlier check and the earlier weight decay.
+    ends as it would alone. Validation runs every fourth epoch, and a probe stops once
+    `patience` checks in all have brought no gain. Ties go to the earlier check and weight decay.
 
     Args:
         vectors: (sentences, layers, width), in any precision; batches become float32.
@@ -170,6 +172,7 @@ def train_probes(
         epochs=epochs,
         batch_size=batch_size,
         seed=seed,
+        patience=patience,
         journal=journal,
     )
     chosen = torch.arange(layers) * len(weight_decays) + merit.view(layers, -1).argmax(dim=1)

@@ -55,7 +55,8 @@ class Runner:
             self._compute_all([job for stage in stages for job in stage.jobs])
         finally:
             self.vectors.release()
-        if not later:  # the results, which grow without asking, may have crossed the budget
+        # The results, which are written without asking, may have crossed the budget.
+        if not later and any(stage.requests for stage in stages):
             make_room(self.store, 0, self.limit)
 
     def do(self, step: Job | Shard) -> None:

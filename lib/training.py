@@ -13,7 +13,7 @@ from lib.devices import Halving
 from lib.errors import InputError
 
 _CHECK_EVERY = 4  # passes between validation checks
-_PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
+PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
 _SAVE_EVERY = 5.0  # seconds; on a small task an epoch takes less time than saving it
 EVALUATION_BATCH = 1024
 
@@ -199,6 +199,7 @@ def train_stack(
     epochs: int,
     batch_size: int,
     seed: int,
+    patience: int = PATIENCE,
     journal: Journal | None = None,
 ) -> tuple[list[Tensor], Tensor]:
     """Train independent probes side by side, each with its own early stopping.
@@ -225,11 +226,11 @@ def train_stack(
             continue
         with torch.no_grad():
             score = validate()
-            improved = (score > best_score) & (misses < _PATIENCE)
+            improved = (score > best_score) & (misses < patience)
             misses += ~improved
             best_score[improved] = score[improved]
             for kept, parameter in zip(best, parameters, strict=True):
                 kept[improved] = parameter[improved]
-        if (misses >= _PATIENCE).all():
+        if (misses >= patience).all():
             break
     return [kept.cpu() for kept in best], best_score.cpu()

@@ -152,7 +152,7 @@ together, apart = check["mean TV"]
 chapter.say(
     f"Seeds lie {number(together)} apart on average with shared batches, and {number(apart)} with",
     "their own. So few seeds reveal only a large difference; the manual has",
-    "[a comparison with twenty](../manual/measurements.md).",
+    "[a comparison with twenty](../manual/performance.md).",
 )
 
 # %% [markdown]

@@ -62,7 +62,7 @@ lengths, outcomes, simple, codes, saliency, history, located, attended, compared
     jobs.lengths(rows["text"]),
     {
         "main": jobs.outcome(),
-        one_token: jobs.outcome(facts.summary_pooling),
+        one_token: jobs.outcome(facts.summary_pooling, seeds=1),
         "random weights": untrained.outcome(),
         "shuffled labels": jobs.outcome(shuffled=True),
     },
@@ -175,7 +175,8 @@ for ax, metric in zip(axes, metrics, strict=True):
 plots.legend(figure)
 caption = (
     f"Score by layer. Means over {counted(len(seeds), 'seed')} on {len(tested):,} test rows; the"
-    " two bands are 95% intervals. Flat lines are baselines that use no model."
+    " two bands are 95% intervals. Flat lines are baselines that use no model. The"
+    f" {one_token}, with one seed, is for reference."
 )
 report.figure(figure, "scores", curves, caption)
 if facts.summary_pooling == "last":
@@ -188,7 +189,7 @@ if facts.summary_pooling == "last":
 # %% tags=["hide-input"]
 def by_seed(outcome, variant, pooling="mean"):
     index = pd.MultiIndex.from_product(
-        [seeds, range(outcome.predicted.shape[2])], names=["seed", "layer"]
+        map(range, outcome.predicted.shape[::2]), names=["seed", "layer"]
     )
     scores = {
         m: np.concatenate([scorers[m].scores([own]) for own in outcome.predicted]) for m in metrics

@@ -71,7 +71,7 @@ def test_the_whole_book_fits_a_small_budget_and_encodes_nothing_twice(
     chapters = [notebook for notebook in find_notebooks() if notebook.name != "sentence_length"]
     plan, unknown = collect(chapters, parameters, own := runner())
     quoted = quote(plan, own, 0)
-    own.limit = quoted.results + quoted.price.results + 2 * quoted.price.overlap
+    own.limit = quoted.results + quoted.price.peak([2 * size for size in quoted.price.alive])
     monkeypatch.setattr(Encoder, "encode", counting)
     monkeypatch.setattr(Shard, "write", watching)
     do_work(quoted, own)
@@ -119,6 +119,8 @@ def test_what_another_process_uses_stays_until_it_dies(requests, capsys):
 def test_a_run_that_cannot_fit_does_not_start(
     tiny_bert, empty_store, tmp_path, monkeypatch, capsys, allowed, message
 ):
+    runner().run(vectors.Vectors(find_checkpoint(tiny_bert), [f"a {n}" for n in range(500)], 500))
+    before = sizes()["vectors"]
     monkeypatch.setenv(budget.VARIABLE, allowed)
     options = [
         "--model",
@@ -132,7 +134,7 @@ def test_a_run_that_cannot_fit_does_not_start(
     ]
     assert main(["build", *options, "--out", str(tmp_path / "out")]) == 2
     assert message in capsys.readouterr().err
-    assert not sizes()["vectors"] and not (tmp_path / "out").exists()
+    assert sizes()["vectors"] == before and not (tmp_path / "out").exists()
 
 
 def test_groups_of_seeds_give_what_all_the_seeds_give_together(tiny_bert):

@@ -10,7 +10,7 @@ import psutil
 from lib.budget import SPARE, VARIABLE, budget, entries, size_text, stated_budget
 from lib.checkpoints import Checkpoint
 from lib.cluster import Cluster, connect
-from lib.errors import InputError
+from lib.errors import BuildError, InputError
 from lib.markup import counted
 from lib.pricing import Price, Pricer, page_seconds
 from lib.runner import Runner
@@ -34,7 +34,7 @@ class Quote:
     @property
     def least_disk(self) -> float:
         """The smallest store that the run can be done in."""
-        return self.results + self.price.results + max(self.price.disk, default=0)
+        return self.results + self.price.peak(self.price.vectors)
 
     @property
     def room(self) -> float:
@@ -48,7 +48,7 @@ class Quote:
 
     def lines(self) -> list[str]:
         price, now = self.price, self.vectors + self.results
-        growth = price.new_vectors + price.results
+        growth = price.new_vectors + sum(price.results)
         lines = [
             f"Stored:  {len(self.plan.done):,} results, and the vectors of "
             f"{price.sentences - price.new_sentences:,} sentences that the rest need",
@@ -60,7 +60,7 @@ class Quote:
             f"{size_text(min(now + growth, max(self.room, self.least_disk)))}, and needs at least "
             f"{size_text(self.least_disk)}",
         ]
-        if self.least_disk <= self.room < self.results + price.results + price.overlap:
+        if self.least_disk <= self.room < self.results + price.peak(price.alive):
             lines.append(
                 "Tasks share more sentences than there is room for: some may be encoded twice."
             )
@@ -110,17 +110,29 @@ def workers(
 
 def do_work(quoted: Quote, runner: Runner) -> None:
     """One task at a time; or on a cluster, as many as have room for their vectors together."""
-    stages, price = quoted.stages, quoted.price
-    room = quoted.room - quoted.results - price.results if isinstance(runner, Cluster) else 0
+    stages, price, limit = quoted.stages, quoted.price, runner.limit
+    spread = isinstance(runner, Cluster)
+    room = quoted.room - quoted.results - sum(price.results) if spread else 0
     start = 0
     while start < len(stages):
         end = start + 1
-        while end < len(stages) and sum(price.disk[start : end + 1]) <= room:
+        while end < len(stages) and 0 < sum(price.vectors[start : end + 1]) <= room:
             end += 1
         left = duration(sum(price.seconds[start:]) + page_seconds(quoted.pages))
         names = "; ".join(stage.name for stage in stages[start:end])
-        print(f"Computing {names}" + f" (about {left} left)" * (not room), flush=True)
-        runner.complete(stages[start:end], stages[end:])
+        print(f"Computing {names}" + ("" if spread else f" (about {left} left)"), flush=True)
+        # Results are written without asking, so the vectors must leave room for them.
+        runner.limit = limit - round(sum(price.results[start:end]))
+        try:
+            runner.complete(stages[start:end], stages[end:])
+        except (InputError, BuildError, OSError):
+            raise
+        except Exception as error:
+            if spread:
+                raise BuildError(
+                    f"A job failed on a worker with {error!r}: see its log."
+                ) from error
+            return  # the page that wants the job meets the fault again, and keeps its traceback
         start = end
 
 

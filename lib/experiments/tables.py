@@ -24,6 +24,7 @@ from lib.training import EVALUATION_BATCH, Journal, moments
 from lib.vectors import Vectors
 
 _SALIENCY_BATCH = 128
+_PATIENCE = 2  # validation loss, unlike accuracy, seldom recovers once it has turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,11 +216,14 @@ class TableJobs(LocatingJobs):
         train, validation, test = (tuple(examples[r] for r in rows) for rows in table.folds[0])
         self.first_fold = Task(table.name, train, validation, test, built=False)
 
-    def outcome(self, pooling: str = "mean", *, shuffled: bool = False) -> Job:
+    def outcome(
+        self, pooling: str = "mean", *, shuffled: bool = False, seeds: int | None = None
+    ) -> Job:
         """The `Outcome` of a probe for every fold, seed and layer.
 
         Args:
             shuffled: Deal the training labels at random, and the validation labels too.
+            seeds: How many, if not the usual number.
         """
         explained = pooling == "mean" and not shuffled and self._vectors.with_tokens
         make = _kept_probes if explained else _passing_probes
@@ -233,7 +237,9 @@ class TableJobs(LocatingJobs):
             return {"found": found, "targets": probes.inputs["targets"]}
 
         folds = self._table.folds
-        runs = [[run(fold, seed) for seed in range(self._settings.seeds)] for fold in folds]
+        runs = [
+            [run(fold, seed) for seed in range(seeds or self._settings.seeds)] for fold in folds
+        ]
         return _outcome(runs=runs, folds=folds, metric=self.metric, unit=self._unit)
 
     def baseline(self, name: str) -> Job:
@@ -289,6 +295,7 @@ class TableJobs(LocatingJobs):
             "classes": len(self._table.classes) or None,
             "balanced": self._table.skewed,
             "hidden": self.hidden,
+            "patience": _PATIENCE,
         }
         inputs = {"encoding": self._vectors, "targets": targets.tolist(), "fold": fold}
         return inputs | {"pooling": pooling, "options": options}
