@@ -35,4 +35,5 @@ parts:
       - file: manual/editing
       - file: manual/library
       - file: manual/performance
+      - file: disagreements
       - file: references
