@@ -3,6 +3,7 @@
 import argparse
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,18 @@ def side_by_side(sides: dict[str, Callable[[], object]], rounds: int) -> dict[st
             work()
             seconds[name].append(time.perf_counter() - started)
     return seconds
+
+
+def profile(work: Callable[[], object], parts: dict[str, tuple[str, ...]]) -> str:
+    """Where the time goes. Each part lists bits of the names of torch's operations."""
+    with torch.profiler.profile() as recorded:
+        (seconds,) = side_by_side({"": work}, 1)[""]
+    spent: dict[str, float] = defaultdict(float)
+    for event in recorded.key_averages():
+        fitting = (name for name, marks in parts.items() if any(m in event.key for m in marks))
+        spent[next(fitting, "copies and the like")] += event.self_cpu_time_total / 1e6 / seconds
+    spent["outside torch"] = 1 - sum(spent.values())
+    return ", ".join(f"{name} {spent[name]:.0%}" for name in sorted(spent, key=spent.get)[::-1])
 
 
 def ratios(theirs: Sequence[float], ours: Sequence[float]) -> list[float]:

@@ -2,8 +2,6 @@
 
 import tempfile
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -11,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.common import Result, ratios, side_by_side
+from benchmarks.common import Result, profile, ratios, side_by_side
 from lib.checkpoints import find_checkpoint
 from lib.corpora.tasks import Task
 from lib.paths import cache_folder
@@ -28,21 +26,6 @@ PARTS = {
     "GELU and normalisation": ("gelu", "norm", "add_"),
 }
 CPU = torch.device("cpu")
-
-
-def _profile(work: Callable[[], None]) -> str:
-    """Where the time goes."""
-    with torch.profiler.profile() as profile:
-        (seconds,) = side_by_side({"": work}, 1)[""]
-    spent: Counter[str] = Counter()
-    for event in profile.key_averages():
-        part = next(
-            (name for name, marks in PARTS.items() if any(m in event.key for m in marks)),
-            "copies and the like",
-        )
-        spent[part] += event.self_cpu_time_total / 1e6 / seconds
-    spent["writing, hashing and Python"] = 1 - spent.total()
-    return ", ".join(f"{name} {share:.0%}" for name, share in spent.most_common())
 
 
 def measure(task: Task, arguments: Namespace) -> list[Result]:
@@ -97,7 +80,7 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
         }
         seconds = side_by_side(sides, arguments.rounds)
         empty_the_store()
-        shares = _profile(ours)
+        shares = profile(ours, PARTS)
         size = runner.encoder(request.checkpoint)._size()
 
     tokens, ours_took = sum(map(len, states)), seconds["ours"]

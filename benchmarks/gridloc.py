@@ -12,10 +12,12 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, ratios, side_by_side, stored_states
 from lib.corpora.tasks import Task
+from lib.extraction import Encoder
 from lib.gridloc import GridLoc, train_gridloc
 
 BATCH = 64
 RECIPE_SENTENCES = 6 * BATCH
+PAPERS_EPOCHS = 30
 
 
 class ReleasedRecipe:
@@ -43,7 +45,7 @@ class ReleasedRecipe:
 def measure(task: Task, arguments: Namespace) -> list[Result]:
     sentences, seeds = [example.text for example in task.train], range(arguments.seeds)
     states, targets = stored_states(task, task.train, arguments.model)
-    recipe = ReleasedRecipe(arguments.model)
+    recipe, encoder = ReleasedRecipe(arguments.model), Encoder(arguments.model, device="cpu")
 
     one_batch = (states[:BATCH], targets[:BATCH])
     recipe.train(sentences[:BATCH], targets[:BATCH])
@@ -56,9 +58,15 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     sides = {
         "ours": lambda: train_gridloc(states, targets, *one_batch, seeds=seeds, epochs=1),
         "theirs": lambda: recipe.train(few, targets),
+        "encoding": lambda: encoder.encode(few),
     }
     seconds = side_by_side(sides, arguments.rounds)
     scaled = [spent * ours_in_all / len(few) for spent in seconds["theirs"]]
     rate = f"{ours_in_all / median(seconds['ours']):,.0f} sentence-seeds/s"
     work = f"GridLoc, {len(seeds)} seeds"
-    return [Result(work, "the released recipe", ratios(scaled, seconds["ours"]), rate)]
+    share = len(states) / len(few) / PAPERS_EPOCHS
+    whole = [a + share * b for a, b in zip(seconds["ours"], seconds["encoding"], strict=True)]
+    return [
+        Result(work, "the released recipe", ratios(scaled, seconds["ours"]), rate),
+        Result("the same, with one encoding in 30 epochs", "the same", ratios(scaled, whole), ""),
+    ]

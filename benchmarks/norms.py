@@ -7,7 +7,7 @@ from statistics import median
 import torch
 from torch import Tensor
 
-from benchmarks.common import Result, ratios, side_by_side
+from benchmarks.common import Result, profile, ratios, side_by_side
 from lib.attribution import attention_norms
 from lib.corpora.tasks import Task
 from lib.extraction import Encoder
@@ -40,4 +40,7 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     work = f"attention norms, {sum(map(len, tokens)) / len(tokens):.0f} tokens a sentence"
     rate = f"{len(tokens) / median(seconds['ours']):,.0f} sentences/s"
     against = "every tokens × tokens × width tensor"
-    return [Result(work, against, ratios(seconds["theirs"], seconds["ours"]), rate)]
+    shares = profile(ours, {"matrix products": ("mm",), "sums of products": ("mul", "sum")})
+    size = len(tokens) * encoder.layers / len(blocks)
+    note = f"The norms' time, at {size:.0f} sentences a batch: {shares}."
+    return [Result(work, against, ratios(seconds["theirs"], seconds["ours"]), rate, note)]

@@ -21,7 +21,7 @@ def _one_probe(data: list[Tensor], decay: float) -> tuple[float, Tensor]:
     probe = nn.Sequential(nn.Linear(vectors.shape[1], 50), nn.Sigmoid(), nn.Linear(50, 2))
     start = mlp_weights(torch.Generator().manual_seed(0), vectors.shape[1], 50, 2)
     probe.load_state_dict(dict(zip(probe.state_dict(), start, strict=True)))
-    optimizer = torch.optim.Adam(probe.parameters(), lr=1e-3, weight_decay=decay)
+    optimizer = torch.optim.Adam(probe.parameters(), lr=1e-3, weight_decay=decay, fused=True)
     order = torch.Generator().manual_seed(0)
     for _ in range(EPOCHS):
         for rows in torch.randperm(len(vectors), generator=order).split(64):

@@ -49,7 +49,7 @@ def _one(kind: str, size: int, folder: Path) -> None:
         "Noise", examples[:size], examples[size:held_out], examples[held_out:], True, variant
     )
     settings = Settings.from_parameters({"profile": "paper", "epochs": 4, "gridloc_epochs": 1})
-    jobs = Experiments(settings, Checkpoint("noise", folder, folder, "noise"))
+    jobs = Experiments(settings, Checkpoint("noise", folder, folder, "noise", "noise"))
     runner = _Noise(Store(folder), torch.device("cpu"))
     runner.run(getattr(jobs, kind)(task))
     (folder / "seconds").write_text(json.dumps(runner.seconds[kind]))

@@ -37,9 +37,9 @@ def saliency(
     if not len(pooled) == len(states) == len(targets):
         raise InputError("Give one pooled vector, one tensor of states and one target a sentence.")
     scores = []
-    for start in range(0, len(pooled), EVALUATION_BATCH):
-        rows = slice(start, start + EVALUATION_BATCH)
-        gradients = _gradients(probes, pooled[rows], targets[rows])
+    for at, part in enumerate(pooled.split(EVALUATION_BATCH)):
+        rows = slice(at * EVALUATION_BATCH, (at + 1) * EVALUATION_BATCH)
+        gradients = _gradients(probes, part, targets[rows])
         for vectors, gradient in zip(states[rows], gradients, strict=True):
             score = (vectors * gradient).sum(dim=-1)
             score[:first_pooled] = 0.0

@@ -4,8 +4,8 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -89,6 +89,21 @@ class Lease:
             self._file.unlink(missing_ok=True)
         self._holding.close()
         self._file, self._now, self._later = None, set(), set()
+
+
+@contextmanager
+def running(store: Store) -> Iterator[None]:
+    """Mark the store as in use, even while no shard is."""
+    lease = Lease(store)
+    lease.hold([])
+    try:
+        yield
+    finally:
+        lease.release()
+
+
+def in_use(store: Store) -> bool:
+    return any(map(is_held, (store.root / "leases").glob("*.json")))
 
 
 def leased(store: Store) -> tuple[set[str], set[str]]:

@@ -25,7 +25,8 @@ class Checkpoint:
 
     Attributes:
         label: What pages and tables call the model: its hub name, or its folder's name.
-        key: Changes whenever the weights, the configuration or the tokenizer do.
+        files: Changes whenever the weights, the configuration or the tokenizer do.
+        key: The same, and with the two settings below.
         random_seed: If set, the weights are drawn at random instead of being read.
         precision: That of the model's arithmetic.
     """
@@ -33,6 +34,7 @@ class Checkpoint:
     label: str
     folder: Path
     tokenizer_folder: Path
+    files: str
     key: str
     random_seed: int | None = None
     precision: str = "float32"
@@ -64,7 +66,7 @@ def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> C
         files_digest(tokenizer_folder, _matching(tokenizer_folder, _TOKENIZER_FILES)),
     )
     label = folder.name if Path(model).expanduser().is_dir() else str(model)
-    return Checkpoint(label, folder, tokenizer_folder, key)
+    return Checkpoint(label, folder, tokenizer_folder, key, key)
 
 
 def find_rival(model: str, main: Checkpoint) -> Checkpoint:

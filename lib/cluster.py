@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 
 from lib.checkpoints import Checkpoint
 from lib.devices import choose_device
-from lib.digests import library_digest
+from lib.digests import digest, library_digest
 from lib.errors import BuildError, InputError
 from lib.jobs import Job
 from lib.progress import progress
@@ -48,7 +49,7 @@ class _Terms:
 
     store: Path
     marker: str  # exists in the build's store alone
-    library: str
+    installation: str
     folders: tuple[Path, ...]
     device: str | None
 
@@ -74,7 +75,7 @@ class Cluster(Runner):
         self._client = client
         folders = tuple(f for c in checkpoints for f in (c.folder, c.tokenizer_folder))
         name = marker.relative_to(store.root).as_posix()
-        self._terms = _Terms(store.root.parent, name, library_digest(), folders, worker_device)
+        self._terms = _Terms(store.root.parent, name, _installation(), folders, worker_device)
         if not client.nthreads():
             print("Waiting for a worker to join the scheduler.", flush=True)
             client.wait_for_workers(1)
@@ -101,8 +102,12 @@ class Cluster(Runner):
     def _submit(self, step: Job | Shard, inputs: list[Any]) -> Any:
         import cloudpickle
 
-        kind = "vectors" if isinstance(step, Shard) else step.recipe.kind
-        key = f"{kind}-{step.key}-{self._terms.marker[-8:]}"
+        name = (
+            step.name.replace("/", "-")
+            if isinstance(step, Shard)
+            else f"{step.recipe.kind}-{step.key}"
+        )
+        key = f"{name}-{self._terms.marker[-8:]}"
         with warnings.catch_warnings(action="ignore"):  # a job carries its task's sentences
             # As bytes, or Dask would look through every sentence for tasks of its own.
             return self._client.submit(
@@ -126,6 +131,13 @@ class Cluster(Runner):
             ) from error
 
 
+def _installation() -> str:
+    # A worker with a GPU may have another build of the same release.
+    return digest(
+        library_digest(), [version(p).partition("+")[0] for p in ("torch", "transformers")]
+    )
+
+
 def _objection(terms: _Terms) -> str | None:
     store = Store()
     if not (store.root / terms.marker).exists():
@@ -133,8 +145,8 @@ def _objection(terms: _Terms) -> str | None:
             f"does not share the store: it uses {store.root.parent}, and this build {terms.store}. "
             "Start it with PROBEBOOK_CACHE set to the same folder, on a disk that both can reach."
         )
-    if library_digest() != terms.library:
-        return "has other Probebook code. Start it again from the same installation."
+    if _installation() != terms.installation:
+        return "has another Probebook, torch or transformers. Start it from the same installation."
     for folder in terms.folders:
         if not folder.is_dir():
             return (

@@ -26,6 +26,19 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def recent_checksum(path: Path) -> str:
+    """`checksum`, which a process computes once for a large file that has not changed."""
+    status = path.stat()
+    if status.st_size < _WORTH_REMEMBERING or time.time() - status.st_ctime < _SETTLED:
+        return checksum(path)
+    return _checksum_once(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _checksum_once(path: Path, *identity: int) -> str:
+    return checksum(path)
+
+
 def file_digest(path: Path) -> str:
     """`checksum`, remembered for a large file until anything about it changes."""
     status = path.stat()

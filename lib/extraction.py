@@ -107,6 +107,7 @@ class Encoder:
         self._device = choose_device(device)
         self._batch_tokens = batch_tokens
         checkpoint = find_checkpoint(name, tokenizer)
+        self._files = checkpoint.files
         self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
         model = families.load_model(checkpoint.folder, random_seed=random_seed)
         self._model = model.to(self._device)
@@ -130,10 +131,11 @@ class Encoder:
         weights = sum(weight.numel() for weight in self._model.parameters())
         tables = (m for m in self._model.modules() if isinstance(m, torch.nn.Embedding))
         looked_up = sum(table.weight.numel() for table in tables)
+        pooler = sum(w.numel() for name, w in self._model.named_parameters() if "pooler" in name)
         return {
             "width": self._model.config.hidden_size,
             "weights": weights,
-            "multiplied": weights - looked_up,
+            "multiplied": weights - looked_up - pooler,
         }
 
     def _why_no_attention_norms(self) -> str | None:

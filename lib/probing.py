@@ -29,6 +29,7 @@ from lib.training import (
 __all__ = ["Probes", "train_probes"]
 
 WEIGHT_DECAYS = (1e-5, 1e-4, 1e-3, 1e-2)
+_CHECKED_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,8 @@ class Probes:
 
     def predict(self, vectors: Tensor) -> Tensor:
         """(sentences, layers): the likeliest class, or the unrounded estimate."""
-        outputs = torch.cat([self(part) for part in vectors.split(EVALUATION_BATCH)])
-        return outputs[..., 0] if self.regression else outputs.argmax(dim=-1)
+        outputs = map(self, vectors.split(EVALUATION_BATCH))
+        return torch.cat([o[..., 0] if self.regression else o.argmax(dim=-1) for o in outputs])
 
     def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(layers,) share of sentences that each probe gets right."""
@@ -150,16 +151,17 @@ def train_probes(
             flat = weight.detach().flatten(1)
             weight.grad.view(len(penalty), -1).addcmul_(flat, penalty[:, None])
 
-    def validation_outputs() -> Tensor:
-        return torch.cat([forward(p) for p in checked_vectors.split(EVALUATION_BATCH)], dim=-1)
-
-    def accuracy() -> Tensor:
-        found = validation_outputs()
-        predicted = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
-        return (predicted == validation_targets.to(device)).float().mean(dim=-1)
-
-    def fit() -> Tensor:
-        return -(row_losses(validation_outputs(), checked) * checked_emphasis).mean(dim=-1)
+    def validate() -> Tensor:
+        """Part by part: with a thousand classes, all the logits would take gigabytes."""
+        merits = []
+        for at, part in enumerate(checked_vectors.split(_CHECKED_AT_ONCE)):
+            found, rows = forward(part), slice(at * _CHECKED_AT_ONCE, (at + 1) * _CHECKED_AT_ONCE)
+            if select_by == "loss":
+                merits.append(-row_losses(found, checked[rows]) * checked_emphasis[rows])
+            else:
+                guess = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
+                merits.append((guess == validation_targets[rows].float().to(device)).float())
+        return torch.cat(merits, dim=-1).mean(dim=-1)
 
     optimizer = torch.optim.Adam(weights, lr=learning_rate, fused=True)
     optimizer.register_step_pre_hook(penalise)
@@ -167,7 +169,7 @@ def train_probes(
         weights,
         optimizer,
         loss,
-        accuracy if select_by == "accuracy" else fit,
+        validate,
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,

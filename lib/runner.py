@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from lib.budget import budget, make_room
+from lib.budget import budget
 from lib.checkpoints import Checkpoint
+from lib.errors import InputError
 from lib.extraction import Encoder
 from lib.jobs import Job, is_plain
 from lib.journal import StoredJournal
@@ -55,9 +56,6 @@ class Runner:
             self._compute_all([job for stage in stages for job in stage.jobs])
         finally:
             self.vectors.release()
-        # The results, which are written without asking, may have crossed the budget.
-        if not later and any(stage.requests for stage in stages):
-            make_room(self.store, 0, self.limit)
 
     def do(self, step: Job | Shard) -> None:
         """Store one result or one shard."""
@@ -73,13 +71,16 @@ class Runner:
         """Only the last one used stays in memory."""
         if checkpoint.key not in self._loaded:
             self.unload()
-            self._loaded[checkpoint.key] = Encoder(
+            encoder = Encoder(
                 checkpoint.folder,
                 tokenizer=checkpoint.tokenizer_folder,
                 device=self.device,
                 random_seed=checkpoint.random_seed,
                 precision=checkpoint.precision,
             )
+            if encoder._files != checkpoint.files:
+                raise InputError(f"{checkpoint.folder} has changed during the run. Start again.")
+            self._loaded[checkpoint.key] = encoder
         return self._loaded[checkpoint.key]
 
     def unload(self) -> None:

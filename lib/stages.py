@@ -1,6 +1,6 @@
 """Sorting the work that is left by task, so that one task's vectors are on disk at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,8 @@ class Plan:
         self.done: set[str] = set()
         self.left: dict[str, Job] = {}
         self._bare: list[Vectors] = []
+        # Done jobs count too, so that a resumed run takes the tasks in the same order.
+        self._order: dict[Any, int] = {}
 
     def add(self, request: Any) -> None:
         for item in needs(request):
@@ -40,6 +42,7 @@ class Plan:
         assert job.recipe.kind
         if job.key in self.done or job.key in self.left:
             return
+        self._order.setdefault(_owner(_all_vectors(job)), len(self._order))
         if self._store.has(job.recipe.kind, job.key):
             self.done.add(job.key)
             return
@@ -51,7 +54,7 @@ class Plan:
     def stages(self) -> list[Stage]:
         items: list[Job | Vectors] = [*self.left.values(), *self._bare]
         behind = [list(_all_vectors(item)) for item in items]
-        owners = [next(((v.checkpoint, v.task) for v in own if v.task), None) for own in behind]
+        owners = list(map(_owner, behind))
         sentences: dict[Any, set[str]] = {}
         seen = set()
         for owner, own in zip(owners, behind, strict=True):
@@ -60,7 +63,8 @@ class Plan:
                     seen.add((owner, request.key))
                     sentences.setdefault(owner, set()).update(request.fingerprints)
 
-        stages = {owner: Stage(f"{owner[1]}, {owner[0].title}") for owner in sentences}
+        ordered = sorted(sentences, key=lambda owner: self._order.get(owner, len(self._order)))
+        stages = {owner: Stage(f"{owner[1]}, {owner[0].title}") for owner in ordered}
         for item, owner, own in zip(items, owners, behind, strict=True):
             stage = stages.setdefault(owner or _nearest(own, sentences), Stage("the rest"))
             stage.jobs += [item] if isinstance(item, Job) else []
@@ -84,6 +88,11 @@ def _all_vectors(item: Job | Vectors) -> Iterator[Vectors]:
     else:
         for part in parts(item.inputs):
             yield from _all_vectors(part)
+
+
+def _owner(requests: Iterable[Vectors]) -> Any:
+    """The model and task that train on any of these; otherwise None."""
+    return next(((request.checkpoint, request.task) for request in requests if request.task), None)
 
 
 def _nearest(requests: list[Vectors], sentences: dict[Any, set[str]]) -> Any:

@@ -17,18 +17,19 @@ from uuid import uuid4
 
 import pandas as pd
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from lib.digests import checksum, digest
+from lib.digests import checksum, digest, recent_checksum
 from lib.errors import InputError
 from lib.holding import held, is_held
 from lib.paths import cache_folder
 
 FORMAT = 2  # in format 1, a shard with token vectors also repeated its first and last ones
 HOUSEKEEPING = ("locks", "incoming", "leases")
+_QUIET_WAIT = 20  # seconds
 _MANIFEST, _VALUES, _TENSORS = "manifest.json", "values.json", "tensors.safetensors"
 
 logger = logging.getLogger(__name__)
@@ -58,9 +59,17 @@ class Store:
     def keys(self, kind: str) -> list[str]:
         return sorted(path.name for path in (self.root / kind).glob("*") if path.is_dir())
 
-    def lock(self, key: str) -> FileLock:
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
         """Hold this while computing an entry, so that no other process repeats the work."""
-        return FileLock(self.root / "locks" / key)
+        lock = FileLock(self.root / "locks" / key)
+        try:
+            holding = lock.acquire(timeout=_QUIET_WAIT)
+        except Timeout:
+            logger.warning("Waiting for another process, which is working in the same store.")
+            holding = lock.acquire()
+        with holding:
+            yield
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -81,8 +90,10 @@ class Store:
 
     def remove(self, entry: Path) -> None:
         """In one step, so that no reader meets half an entry."""
-        with self.scratch() as folder, suppress(FileNotFoundError):
-            entry.rename(folder / "removed")
+        doomed = self.root / "incoming" / uuid4().hex  # renaming needs no room on a full disk
+        with suppress(FileNotFoundError):
+            entry.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
 
     def write(self, kind: str, key: str, value: Any, *, contents: Any = None) -> None:
         """Publish `value`. `contents` is a small JSON summary that can be read without it."""
@@ -113,7 +124,7 @@ class Store:
         entry = self.root / kind / key
         files = self._manifest(entry)["files"]
         with suppress(FileNotFoundError):
-            if all(checksum(entry / name) == expected for name, expected in files.items()):
+            if all(recent_checksum(entry / name) == expected for name, expected in files.items()):
                 values = json.loads((entry / _VALUES).read_text())
                 return _rebuild(values, load_file(entry / _TENSORS))
         raise self._discard(entry)

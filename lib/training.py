@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from itertools import chain
 from typing import Any, Protocol
 
@@ -156,14 +157,8 @@ def epochs_left(
         yield epoch
         if journal and epoch + 1 < epochs and time.monotonic() - saved >= pause:
             own = [item for _, item in sorted(optimizer.state_dict()["state"].items())]
-            journal.save(
-                {
-                    "epochs": epoch + 1,
-                    "order": order.get_state(),
-                    "tensors": list(tensors),
-                    "optimizer": own,
-                }
-            )
+            state = {"tensors": [t.detach() for t in tensors], "optimizer": own}
+            journal.save(deepcopy(state) | {"epochs": epoch + 1, "order": order.get_state()})
             saved = time.monotonic()
 
 

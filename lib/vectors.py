@@ -79,14 +79,14 @@ class VectorStore:
                 it, and in shards of its own, so that the rest can be evicted without it.
         """
         ahead = combine(later)
+        for checkpoint, wanted in ahead.items():
+            self._lease.hold([], self.shelf(checkpoint).names(wanted))
         for checkpoint, needs in combine(requests).items():
             wanted = ahead.get(checkpoint, {})
-            if self._hold(checkpoint, needs, wanted):
+            if self._hold(checkpoint, needs):
                 with self._store.lock(checkpoint.key):
                     # Another process may have done the work meanwhile.
-                    shards = list(
-                        _shards(checkpoint, self._hold(checkpoint, needs, wanted), wanted)
-                    )
+                    shards = list(_shards(checkpoint, self._hold(checkpoint, needs), wanted))
                     self._lease.hold(shard.name for shard in shards)
                     self._encode(shards)
                     self.shelf(checkpoint).scan()
@@ -107,12 +107,12 @@ class VectorStore:
             shelf.close()
         self._lease.release()
 
-    def _hold(self, checkpoint: Checkpoint, needs: Needs, later: Needs) -> Needs:
+    def _hold(self, checkpoint: Checkpoint, needs: Needs) -> Needs:
         """Lease the shards that are there, and return what they lack."""
         shelf, leased = self.shelf(checkpoint), None
         shelf.scan()
         while (names := shelf.names(needs)) != leased:  # one may be evicted before it is leased
-            self._lease.hold(leased := names, shelf.names(later))
+            self._lease.hold(leased := names)
             shelf.scan()
         return {name: need for name, need in needs.items() if not shelf.has(name, need[1])}
 

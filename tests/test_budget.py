@@ -15,7 +15,8 @@ from lib.cli.notebooks import find_notebooks
 from lib.cli.planning import collect
 from lib.cli.work import do_work, quote
 from lib.corpora.sources import find_source
-from lib.experiments import Experiments
+from lib.errors import BuildError
+from lib.experiments import Experiments, locating
 from lib.extraction import Encoder
 from lib.runner import Runner
 from lib.settings import Settings
@@ -71,13 +72,22 @@ def test_the_whole_book_fits_a_small_budget_and_encodes_nothing_twice(
     chapters = [notebook for notebook in find_notebooks() if notebook.name != "sentence_length"]
     plan, unknown = collect(chapters, parameters, own := runner())
     quoted = quote(plan, own, 0)
-    own.limit = quoted.results + quoted.price.peak([2 * size for size in quoted.price.alive])
+    own.limit = limit = quoted.results + quoted.price.peak(
+        [2 * size for size in quoted.price.alive]
+    )
     monkeypatch.setattr(Encoder, "encode", counting)
     monkeypatch.setattr(Shard, "write", watching)
-    do_work(quoted, own)
+    train = locating.train_gridloc
+    monkeypatch.setattr(locating, "train_gridloc", None)  # a break in the middle of the first task
+    with pytest.raises(BuildError):
+        do_work(quoted, own, empty_store / "log")
+    monkeypatch.setattr(locating, "train_gridloc", train)
+    own.limit, resumed = limit, quote(collect(chapters, parameters, own)[0], own, 0)
+    assert [stage.name for stage in resumed.stages] == [stage.name for stage in quoted.stages]
+    do_work(resumed, own, empty_store / "log")
 
     assert not unknown and set(encoded.values()) == {1}
-    assert max(peaks) < quoted.price.new_vectors and sizes().total() <= own.limit
+    assert max(peaks) < quoted.price.new_vectors and sizes().total() <= limit
     main(["cache", "clear", "--vectors"])
     assert not collect(chapters, parameters, runner())[0].stages()
 
@@ -151,3 +161,19 @@ def test_groups_of_seeds_give_what_all_the_seeds_give_together(tiny_bert):
         for size in (None, 2)
     )
     torch.testing.assert_close(vars(whole), vars(grouped), atol=1e-5, rtol=1e-4)
+
+
+def test_what_a_later_stage_wants_outlasts_another_models_stage(requests, tiny_models):
+    own, other = runner(), replace(requests[2], checkpoint=find_checkpoint(tiny_models["gpt2"]))
+    for request in requests[:2]:
+        own.run(request)
+    own.vectors.fill([other], later=requests[:1])
+    budget.make_room(Store(), 1, sizes().total())
+    assert [stored(request) for request in (*requests[:2], other)] == [True, False, True]
+
+
+def test_clearing_spares_the_results_of_a_build_that_holds_no_vectors(empty_store):
+    Store().write("probes", "key", 1)
+    with budget.running(Store()):
+        main(["cache", "clear"])
+    assert Store().has("probes", "key")

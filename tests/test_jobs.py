@@ -11,6 +11,7 @@ from lib import inversions
 from lib.checkpoints import find_checkpoint
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import Example
+from lib.errors import InputError
 from lib.experiments import Experiments, describe_model
 from lib.extraction import Encoder
 from lib.runner import Runner
@@ -148,3 +149,10 @@ def test_distances_follow_the_swapped_tokens(tiny_bert):
     ]
     assert moved.query("target")[1].mean() > 3 * moved.query("not target")[1].mean()
     assert "opening" not in moved.index.get_level_values("role")
+
+
+def test_a_model_that_changes_during_a_run_is_refused(task, tmp_path, empty_store):
+    request = jobs_for(save_tiny_model(tmp_path / "model")).vectors(task.test)
+    save_tiny_model(tmp_path / "model", seed=1)
+    with pytest.raises(InputError, match="has changed"):
+        run(request)

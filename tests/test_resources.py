@@ -1,11 +1,13 @@
 """Less memory, a lower precision, vectors on disk, or a break in the middle."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from lib import devices, gridloc, probing, streaming, training, unpadded
+from lib.attribution import saliency
 from lib.checkpoints import find_checkpoint
 from lib.errors import InputError
 from lib.extraction import Encoder
@@ -105,3 +107,17 @@ def test_a_lower_precision_is_close_and_stored_apart(tiny_bert, empty_store):
     assert 0 < (full - lower).norm() / full.norm() < 0.02
     with pytest.raises(InputError, match="bfloat16"):
         Encoder(tiny_bert, precision="half")
+
+
+def test_saliency_reads_streamed_vectors_of_any_size(monkeypatch):
+    monkeypatch.setattr(streaming, "_COPIED_UP_TO", 0)
+    probes = probing.Probes(**_probes())
+    both = [saliency(probes, f(POOLED), STATES, TARGETS) for f in (streaming.Rows, torch.stack)]
+    torch.testing.assert_close(*both, atol=0, rtol=0)
+
+
+def test_a_journal_may_simply_keep_what_it_is_given():
+    kept = []
+    whole = _gridloc(journal=SimpleNamespace(load=lambda: None, save=kept.append))
+    resumed = _gridloc(journal=SimpleNamespace(load=lambda: kept[3], save=len))
+    torch.testing.assert_close(resumed, whole, atol=0, rtol=0)

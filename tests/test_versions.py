@@ -21,7 +21,7 @@ from tests.tiny import save_tiny_model
 GOLDEN = {
     "vectors": (1, 0.90737),
     "model-facts": (1, 5.5),
-    "model-size": (1, 21212),
+    "model-size": (1, 20812),
     "tokens": (1, 9.3376),
     "probes": (1, 0.11094),
     "predictions": (1, 1.847),

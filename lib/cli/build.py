@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lib.budget import running
 from lib.cli.execute import execute
 from lib.cli.notebooks import Notebook, choose, find_notebooks, parse_parameters
 from lib.cli.pages import notes
@@ -38,6 +39,7 @@ def build(
     notebooks = choose(find_notebooks(), REPORT if report_alone else None)
     chosen = choose(notebooks, only)
     parameters = parse_parameters(notebooks, flags, pairs)
+    worker_device = parameters.pop("device", None) if scheduler else None
     settings = Settings.from_parameters(parameters)
     folder = RunFolder(out)
     local = Runner(Store(), choose_device(settings.device))
@@ -61,10 +63,10 @@ def build(
     if dry_run:
         return None
 
-    with workers(local, scheduler, models, settings.device) as runner:
+    with workers(local, scheduler, models, worker_device) as runner, running(local.store):
         make_folder(out)
         with folder.reserved():
-            do_work(quoted, runner)
+            do_work(quoted, runner, out / "traceback.txt")
             record["work_seconds"] = {
                 kind: round(spent, 1) for kind, spent in runner.seconds.items()
             }

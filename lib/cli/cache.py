@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from lib.budget import Entry, budget, entries, leased, size_text
+from lib.budget import Entry, budget, entries, in_use, leased, size_text
 from lib.store import Missing, Store
 
 
@@ -23,18 +23,18 @@ def list_cache() -> None:
 def clear_cache(*, only_vectors: bool) -> None:
     store = Store()
     with store.lock("eviction"):
-        in_use, _ = leased(store)
-        keep_results = only_vectors or bool(in_use)
+        held, busy = leased(store)[0], in_use(store)
+        keep_results = only_vectors or busy
         doomed = [
             entry
             for entry in entries(store)
-            if entry.name not in in_use and (entry.kind == "vectors" or not keep_results)
+            if entry.name not in held and (entry.kind == "vectors" or not keep_results)
         ]
         for entry in doomed:
             store.remove(store.root / entry.name)
     store.sweep()
     print(f"Freed {size_text(sum(entry.size for entry in doomed))} in {store.root}.")
-    if in_use:
+    if busy:
         print("A build is running, so the vectors that it is using and all results were kept.")
 
 

@@ -1,13 +1,15 @@
 """Pricing the work that the notebooks ask for, and doing it before any of them starts."""
 
 import shutil
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
-from lib.budget import SPARE, VARIABLE, budget, entries, size_text, stated_budget
+from lib.budget import SPARE, VARIABLE, budget, entries, make_room, size_text, stated_budget
 from lib.checkpoints import Checkpoint
 from lib.cluster import Cluster, connect
 from lib.errors import BuildError, InputError
@@ -108,7 +110,7 @@ def workers(
         yield Cluster(local.store, client, marker, checkpoints, device)
 
 
-def do_work(quoted: Quote, runner: Runner) -> None:
+def do_work(quoted: Quote, runner: Runner, log: Path) -> None:
     """One task at a time; or on a cluster, as many as have room for their vectors together."""
     stages, price, limit = quoted.stages, quoted.price, runner.limit
     spread = isinstance(runner, Cluster)
@@ -128,12 +130,14 @@ def do_work(quoted: Quote, runner: Runner) -> None:
         except (InputError, BuildError, OSError):
             raise
         except Exception as error:
-            if spread:
-                raise BuildError(
-                    f"A job failed on a worker with {error!r}: see its log."
-                ) from error
-            return  # the page that wants the job meets the fault again, and keeps its traceback
+            log.write_text(traceback.format_exc(), encoding="utf-8")
+            raise BuildError(
+                f"Computing {names} failed with {type(error).__name__}: {error}\n"
+                f"The traceback is in {log}. The HTML was left as it was."
+            ) from error
         start = end
+    if stages:  # the store may have stretched to fit a task
+        make_room(runner.store, 0, limit)
 
 
 def duration(seconds: float) -> str:

@@ -117,9 +117,10 @@ def test_a_wheel_builds_the_book_beside_another_lib_and_kernel(project, tiny_ber
     assert (work / "_build/book/results/probes/table_a1.csv").is_file()
 
 
-def test_a_job_that_fails_is_reported_by_its_chapter(project, build_copy):
+def test_a_job_that_fails_stops_the_build_and_keeps_its_traceback(project, build_copy):
     failing = 'from lib.jobs import recipe\n\nchapter.run(recipe("mine")(lambda: 1 / 0)())\n'
     (project / "notebooks/20_mine.py").write_text(f'{NEW_CHAPTER}\n# %% tags=["jobs"]\n{failing}')
     done = build_copy("--only", "mine")
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "chapter mine failed" in done.stderr and "ZeroDivisionError" in done.stderr
+    assert "failed with ZeroDivisionError" in done.stderr
+    assert "<lambda>" in (project / "a {folder}/traceback.txt").read_text()
