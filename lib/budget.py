@@ -46,7 +46,9 @@ def budget() -> int:
 
 
 def size_text(size: float) -> str:
-    return f"{size / GB:,.1f} GB" if size >= GB else f"{math.ceil(size / 1e6)} MB"
+    if size >= GB:
+        return f"{size / GB:,.1f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
 def entries(store: Store) -> list[Entry]:

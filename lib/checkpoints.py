@@ -42,13 +42,13 @@ class Checkpoint:
     @property
     def title(self) -> str:
         """The label, with whatever else sets its vectors apart."""
-        random, lowered = self.random_seed is not None, self.precision != "float32"
-        return self.label + ", random weights" * random + f", {self.precision}" * lowered
+        return self.label + ", random weights" * (self.random_seed is not None)
 
     def at(self, precision: str) -> "Checkpoint":
         if precision == self.precision:
             return self
-        return replace(self, key=digest(self.key, precision), precision=precision)
+        label = f"{self.label} ({precision})"
+        return replace(self, label=label, key=digest(self.key, precision), precision=precision)
 
     def untrained(self, seed: int = 0) -> "Checkpoint":
         """The same architecture and tokenizer, as they would be before any training."""

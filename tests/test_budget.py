@@ -124,7 +124,7 @@ def test_what_another_process_uses_stays_until_it_dies(requests, capsys):
 
 
 @pytest.mark.parametrize(
-    ("allowed", "message"), [("0.0001", "allows 1 MB"), ("lots", "such as 60")]
+    ("allowed", "message"), [("0.0001", "allows 100 kB"), ("lots", "such as 60")]
 )
 def test_a_run_that_cannot_fit_does_not_start(
     tiny_bert, empty_store, tmp_path, monkeypatch, capsys, allowed, message

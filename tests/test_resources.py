@@ -103,6 +103,7 @@ def test_a_lower_precision_is_close_and_stored_apart(tiny_bert, empty_store):
     full, lower = (
         run(Vectors(checkpoint.at(p), SENTENCES, 0)).pooled() for p in ("float32", "bfloat16")
     )
+    assert checkpoint.at("bfloat16").label == "tiny-bert (bfloat16)"
     assert checkpoint.at("float32").key == checkpoint.key
     assert 0 < (full - lower).norm() / full.norm() < 0.02
     with pytest.raises(InputError, match="bfloat16"):

@@ -48,7 +48,7 @@ def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> 
     except PapermillExecutionError as error:
         raise BuildError(
             f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
-            f"{_uncoloured(error.evalue)}\nThe traceback is in {target}. "
+            f"{uncoloured(error.evalue)}\nThe traceback is in {target}. "
             "The HTML was left as it was."
         ) from error
     except DeadKernelError as error:
@@ -85,5 +85,5 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) 
         del os.environ[CHAPTER_VARIABLE]
 
 
-def _uncoloured(text: str) -> str:
+def uncoloured(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;]*m", "", text)

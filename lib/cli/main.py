@@ -92,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     render = command("render", "compile the book of an earlier build again; runs no notebook")
     render.add_argument("--out", metavar="DIR", type=Path, help="that build's folder")
     cache = command("cache", "show or free the store of vectors and trained results")
-    cache.add_argument("action", choices=["list", "clear"])
+    cache.add_argument("action", choices=["list", "clear"], help="show the sizes, or delete")
     cache.add_argument("--vectors", action="store_true", help="clear these alone, and keep results")
     return parser
 

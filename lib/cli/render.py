@@ -14,6 +14,7 @@ import pandas as pd
 import yaml
 
 from lib.cli import pages
+from lib.cli.execute import uncoloured
 from lib.cli.run_folder import JOINED_TABLES, RunFolder
 from lib.errors import BuildError, InputError
 from lib.paths import PROJECT
@@ -122,7 +123,9 @@ def _compile(stage: Path) -> Path:
         command, cwd=stage, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}
     )
     if done.returncode:
-        lines = (done.stdout + done.stderr).splitlines()
+        lines = (
+            uncoloured(done.stdout + done.stderr).replace(f"{stage.resolve()}/", "").splitlines()
+        )
         problems = [line for line in lines if "WARNING" in line or "ERROR" in line] or lines[-30:]
         raise BuildError(
             "\n".join(["jupyter-book failed, so the HTML was left as it was.", *problems])

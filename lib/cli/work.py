@@ -51,17 +51,21 @@ class Quote:
     def lines(self) -> list[str]:
         price, now = self.price, self.vectors + self.results
         growth = price.new_vectors + sum(price.results)
+        done, left = len(self.plan.done), len(self.plan.left)
+        ready = price.sentences - price.new_sentences
         lines = [
-            f"Stored:  {len(self.plan.done):,} results, and the vectors of "
-            f"{price.sentences - price.new_sentences:,} sentences that the rest need",
-            f"Left:    {price.new_sentences:,} sentences to encode, {len(self.plan.left):,} "
-            f"results to compute, {counted(self.pages, 'page')} to run",
-            f"Time:    about {duration(self.seconds)} on this machine",
+            f"Stored:  {done:,} of {counted(done + left, 'result')}; vectors for {ready:,} of the "
+            f"{counted(price.sentences, 'sentence')} still needed",
+            f"Left:    {counted(price.new_sentences, 'sentence')} to encode, "
+            f"{counted(left, 'result')} to compute, {counted(self.pages, 'page')} to run",
+            f"Time:    about {duration(self.seconds)} on this machine alone",
             f"Memory:  about {size_text(price.memory)}",
             f"Disk:    {size_text(growth)} to write; the store goes from {size_text(now)} to "
             f"{size_text(min(now + growth, max(self.room, self.least_disk)))}, and needs at least "
             f"{size_text(self.least_disk)}",
         ]
+        if now + growth > self.room >= self.least_disk:
+            lines.append("Vectors that are not in use will be evicted to make room.")
         if self.least_disk <= self.room < self.results + price.peak(price.alive):
             lines.append(
                 "Tasks share more sentences than there is room for: some may be encoded twice."
@@ -107,7 +111,9 @@ def workers(
         yield local
         return
     with connect(address) as client, local.store.scratch() as marker:
-        yield Cluster(local.store, client, marker, checkpoints, device)
+        cluster = Cluster(local.store, client, marker, checkpoints, device)
+        print(f"Using {counted(len(client.nthreads()), 'worker')} of {address}.", flush=True)
+        yield cluster
 
 
 def do_work(quoted: Quote, runner: Runner, log: Path) -> None:
