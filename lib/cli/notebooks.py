@@ -141,7 +141,7 @@ def parse_parameters(
         default = defaults[name]
         is_text = name in _TEXT_SETTINGS or isinstance(default, str)
         value = text if is_text else _literal(text)
-        if flags.get(name, value) != value:
+        if name in flags and flags[name] != value:
             raise InputError(
                 f"--{name.replace('_', '-')} and -p {name} disagree. Give one of them."
             )
