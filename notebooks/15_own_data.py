@@ -376,7 +376,7 @@ labels = labels[overall.index.get_level_values("sentence")]
 by_class = {label: ranked(own, "whole", 6) for label, own in overall.groupby(labels)}
 by_class = pd.concat(by_class, names=["class", None]).reset_index("class").drop(columns="layer")
 by_class = by_class.query("saliency > 0")
-leading = ranked(overall, "whole", 3).query("saliency > 0")["token"]
+leading = ranked(overall, "whole", 3).query("saliency > 0")
 
 # %% tags=["hide-input"]
 cells = by_class.assign(cell=by_class["token"] + by_class["saliency"].map(" ({:z.2f})".format))
@@ -591,7 +591,11 @@ for side, own in layers.groupby("against_the_best"):
     ending = {"cannot be told apart": "cannot be told from it", "higher": "did better"}.get(side)
     where += [f"On test rows, {layer_list(own.index)} {ending}."] if ending else []
 if len(leading):
-    where.append(f"The most salient words are {listing(map(code, leading))}, in that order.")
+    words, shares = map(code, leading["token"]), leading["saliency"].map("{:.0%}".format)
+    where.append(
+        f"The most salient words are {listing(words)}, which hold {listing(shares)} of their"
+        f" sentences' saliency; an even spread gives a token {1 / lengths['tokens'].mean():.0%}."
+    )
 others = [f"The score of {rival} is {comparison.clear_layers(paired)}."] if rival else []
 if len(report.data.dropped) or len(cut):
     others.append(f"Rows dropped: {len(report.data.dropped):,}; cut short: {len(cut):,}.")
