@@ -24,8 +24,8 @@ def is_held(path: Path) -> bool:
         lock.acquire(timeout=0)
     except Timeout:
         return True
+    _forget(lock)  # first, so that a process which is only now locking it makes a new one
     lock.release()
-    _forget(lock)
     return False
 
 

@@ -84,8 +84,9 @@ class Store:
 
     def sweep(self) -> None:
         """Remove what killed processes left half written."""
-        for folder in (self.root / "incoming").iterdir():
-            if folder.is_dir() and not is_held(folder):
+        # A process may have died with only its lock made, which `is_held` then removes.
+        for folder in {path.with_suffix("") for path in (self.root / "incoming").iterdir()}:
+            if not is_held(folder):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def remove(self, entry: Path) -> None:

@@ -69,3 +69,13 @@ def test_a_remembered_digest_is_dropped_when_the_file_changes(tmp_path, monkeypa
     path.write_text("bbbb")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` would
     assert digests.file_digest(path) != before
+
+
+def test_a_sweep_removes_what_the_dead_left_and_spares_the_living(tmp_path):
+    entries = Store(tmp_path)
+    (entries.root / "incoming/half-written").mkdir()
+    (entries.root / "incoming/never-begun.lock").touch()
+    with entries.scratch() as living:
+        entries.sweep()
+        assert {path.stem for path in living.parent.iterdir()} == {living.name}
+        assert living.is_dir()
