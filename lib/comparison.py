@@ -114,7 +114,8 @@ def show(chapter: "Chapter", curves: dict[str, pd.DataFrame], quantity: str) -> 
     depths = " Its layers are matched by relative depth." if rival.depth != main.depth else ""
     caption = (
         f"Two models. Both had the same sentences and seeds. The lower panels show {rival.label} "
-        f"minus {main.label}, with 95% bootstrap intervals over the test sentences.{depths}"
+        f"minus {main.label}, with 95% bootstrap intervals over the test sentences, which "
+        f"leave out the variation between seeds.{depths}"
     )
     tidy = pd.concat(curves, names=["task", None]).reset_index("task").reset_index(drop=True)
     chapter.figure(figure, "comparison", tidy.assign(compared_model=rival.label), caption)

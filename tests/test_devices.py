@@ -8,6 +8,7 @@ from lib.gridloc import train_gridloc
 from lib.probing import train_probes
 from lib.scalar_mix import train_scalar_mixes
 from tests.planted import planted_sentences
+from tests.tiny import WITHOUT_ATTENTION_NORMS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -19,7 +20,8 @@ def _same_on_both(compute):
 def test_extraction(any_model):
     sentences = ["The badgers burrowed under the hedge .", "Run", "She hums ."]
     _same_on_both(lambda device: Encoder(any_model, device=device).encode(sentences).states())
-    _same_on_both(lambda device: Encoder(any_model, device=device).attention_norms(sentences))
+    if any_model.name not in WITHOUT_ATTENTION_NORMS:
+        _same_on_both(lambda device: Encoder(any_model, device=device).attention_norms(sentences))
 
 
 def test_training():
