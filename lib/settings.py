@@ -50,7 +50,9 @@ class Settings:
 
     @property
     def sizes(self) -> Sizes:
-        return Sizes(self.train_size, self.validation_size, self.test_size)
+        # The verdicts' intervals and the token rankings rest on the test split.
+        firm_test = self.profile == "reference"
+        return Sizes(self.train_size, self.validation_size, self.test_size, firm_test)
 
     def wants(self, table: str) -> bool:
         """Whether a table's task is among those chosen, as it is when there was no choice."""

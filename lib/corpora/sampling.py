@@ -20,6 +20,7 @@ Splits = list[list[Round]]  # train, validation, test
 LEAST_SENTENCES = 200
 LEAST_PER_CLASS = 10
 _SENTEVAL_SIZES = (100_000, 10_000, 10_000)
+_TEST_FAVOUR = 3  # a firm test split stays whole until the others are down to a third
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,15 @@ class Request:
     @property
     def sentences(self) -> list[int]:
         """For train, validation and test."""
-        return [size or full for size, full in zip(self.sizes, _SENTEVAL_SIZES, strict=True)]
+        return [size or full for size, full in zip(self.sizes.splits, _SENTEVAL_SIZES, strict=True)]
+
+    def scales(self, scale: float) -> tuple[float, float, float]:
+        """How far each split shrinks when the training split does by `scale`."""
+        return scale, scale, min(1.0, scale * _TEST_FAVOUR) if self.sizes.firm_test else scale
 
     def rounds(self, classes: int, scale: float = 1.0) -> list[int]:
-        return [math.ceil(size * scale / classes) for size in self.sentences]
+        sizes = zip(self.sentences, self.scales(scale), strict=True)
+        return [math.ceil(size * own / classes) for size, own in sizes]
 
 
 def shuffled(items: Iterable[Item], rng: random.Random) -> list[Item]:
@@ -59,12 +65,16 @@ def make_rounds(examples: Iterable[Example], classes: Sequence[str]) -> list[Rou
 
 
 def deal(rounds: Sequence[Round], request: Request) -> Splits:
-    """Share the rounds among the splits, which shrink in proportion if there are too few."""
+    """Share the rounds among the splits, which shrink if there are too few."""
     if not rounds:
         return [[], [], []]
     train, validation, test = request.rounds(len(rounds[0]))
     if (scale := len(rounds) / (train + validation + test)) < 1:
-        validation, test = max(1, round(validation * scale)), max(1, round(test * scale))
+        if request.sizes.firm_test:
+            rest = train + validation
+            scale = max((len(rounds) - test) / rest, len(rounds) / (rest + _TEST_FAVOUR * test))
+        validation = max(1, round(validation * scale))
+        test = max(1, round(test * request.scales(scale)[2]))
     # Test comes first, so that asking for more training sentences leaves it as it is.
     held_out = test + validation
     return [list(rounds[held_out:][:train]), list(rounds[test:held_out]), list(rounds[:test])]

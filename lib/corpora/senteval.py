@@ -110,7 +110,7 @@ def sample_task(task: Task, sizes: Sizes) -> Task:
         classes = classes[: min(max(word_classes(sizes.train), to_fill), most)]
     train, validation, test = (
         _alternate(examples, classes, rng)[:size]
-        for examples, size in zip(task.splits.values(), sizes, strict=True)
+        for examples, size in zip(task.splits.values(), sizes.splits, strict=True)
     )
     if not validation or not test:
         raise Unavailable("its validation or test rows lack the sampled classes")

@@ -37,11 +37,20 @@ def table_name(path: Path) -> str:
 
 
 class Sizes(NamedTuple):
-    """Sentences wanted in each split; None means all that there are."""
+    """Sentences wanted in each split; None means all that there are.
+
+    Attributes:
+        firm_test: Where a corpus is short of sentences, the other splits give way first.
+    """
 
     train: int | None
     validation: int | None
     test: int | None
+    firm_test: bool = False
+
+    @property
+    def splits(self) -> tuple[int | None, ...]:
+        return self.train, self.validation, self.test
 
 
 @dataclass(frozen=True)

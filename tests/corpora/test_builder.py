@@ -48,7 +48,7 @@ def test_every_task_is_balanced_and_repeats_no_sentence(corpus, name):
         assert len(set(counts.values())) == 1
     assert len({example.text.casefold() for example in task.examples}) == len(task.examples)
     assert all(5 <= len(e.words) == len(e.tags) <= 28 for e in task.examples)
-    scales = [len(split) / size for split, size in zip(task.splits.values(), QUICK, strict=True)]
+    scales = [len(split) / size for split, size in zip(task.splits.values(), QUICK.splits, strict=True)]
     assert min(scales) >= 1 or (name == "CoordInv" and max(scales) - min(scales) < 0.05)
 
 
@@ -183,3 +183,14 @@ def test_tasks_do_not_depend_on_the_hash_seed(tmp_path):
         written.append({path.name: path.read_bytes() for path in (tmp_path / seed).iterdir()})
     assert set(written[0]) == set(TASK_FILES.values())
     assert written[0] == written[1]
+
+
+@pytest.mark.parametrize("name", ["Tense", "CoordInv"])
+def test_a_firm_test_split_stays_whole_while_the_others_shrink(name):
+    corpus = _corpus("builtin")
+    most = len(build_task(name, corpus, Sizes(None, None, None)).examples)
+    sizes = Sizes(2 * most, most // 5, most // 20 * 2)
+    loose, firm = (build_task(name, corpus, sizes._replace(firm_test=f)) for f in (False, True))
+    assert len(loose.test) < 0.7 * sizes.test
+    assert len(firm.test) == sizes.test
+    assert len(firm.train) / len(firm.validation) == pytest.approx(10, rel=0.1)
