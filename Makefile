@@ -2,12 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup book test lint lab sync bench spacy
+.PHONY: setup book read edition test lint lab sync bench spacy
 
 setup: .venv/ready
 
 book: .venv/ready
 	$(BIN)/probebook build $(ARGS)
+
+read: .venv/ready
+	$(BIN)/probebook render
+
+# Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
+edition: .venv/spacy
+	$(BIN)/probebook build --profile reference --data fiction $(ARGS) --out _build/reference
+	$(BIN)/python -m lib.cli.edition _build/reference
 
 test: .venv/ready
 	$(BIN)/python -m pytest $(ARGS)

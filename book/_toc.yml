@@ -25,7 +25,17 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/15_own_data
-  # A notebook that is not listed above appears before this last part.
+  - caption: What neither paper asked
+    numbered: 1
+    chapters:
+      - file: notebooks/16_model_or_probe
+      - file: notebooks/17_agreement
+      - file: notebooks/18_other_models
+  # A notebook that is not listed above appears before these last two parts.
+  - caption: Conclusions
+    chapters:
+      - file: verdicts
+      - file: disagreements
   - caption: Manual
     chapters:
       - file: manual/running
@@ -35,5 +45,4 @@ parts:
       - file: manual/editing
       - file: manual/library
       - file: manual/performance
-      - file: disagreements
       - file: references

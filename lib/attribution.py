@@ -1,15 +1,17 @@
 """Which tokens matter: gradient saliency for a probe, and attention norms for the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lib.errors import InputError
 from lib.probing import Probes
-from lib.training import EVALUATION_BATCH
 
 __all__ = ["attention_norms", "saliency"]
+
+_BATCH = 256  # sentences
 
 
 def saliency(
@@ -28,23 +30,62 @@ def saliency(
     Args:
         pooled: (sentences, layers, width) mean-pooled vectors.
         states: For each sentence, (tokens, layers, width).
-        targets: (sentences,) classes to explain. A regression ignores them.
+        targets: (sentences,) or (sentences, layers) classes to explain. A regression ignores them.
         first_pooled: Tokens before this one were left out of the mean, and score 0.
 
     Returns:
         For each sentence, (tokens, layers) signed scores.
     """
+    scores = []
+    for part, own_states, own_targets in _batches(pooled, states, targets):
+        for vectors, gradient in zip(
+            own_states, _gradients(probes, part, own_targets), strict=True
+        ):
+            scores.append((vectors * gradient).sum(dim=-1))
+            scores[-1][:first_pooled] = 0.0
+    return scores
+
+
+def integrated_gradients(
+    probes: Probes,
+    pooled: Tensor,
+    states: Sequence[Tensor],
+    targets: Tensor,
+    baseline: Tensor,
+    *,
+    first_pooled: int = 1,
+    steps: int = 32,
+) -> list[Tensor]:
+    """Sundararajan et al. (2017), with every token moving from one baseline vector to its own.
+
+    A sentence's scores add up to the probe's output less its output at the baseline. The other
+    arguments and the result are those of `saliency`.
+
+    Args:
+        baseline: (layers, width).
+        steps: Points of the Gauss-Legendre rule along the path.
+    """
+    points, weights = np.polynomial.legendre.leggauss(steps)
+    scores = []
+    for part, own_states, own_targets in _batches(pooled, states, targets):
+        way, gradients = part - baseline, torch.zeros(part.shape)
+        for point, weight in zip((points + 1) / 2, weights / 2, strict=True):
+            gradients.add_(_gradients(probes, baseline + point * way, own_targets), alpha=weight)
+        for vectors, gradient in zip(own_states, gradients, strict=True):
+            share = 1 / (len(vectors) - first_pooled)
+            scores.append(((vectors - baseline) * gradient).sum(dim=-1) * share)
+            scores[-1][:first_pooled] = 0.0
+    return scores
+
+
+def _batches(
+    pooled: Tensor, states: Sequence[Tensor], targets: Tensor
+) -> Iterator[tuple[Tensor, Sequence[Tensor], Tensor]]:
     if not len(pooled) == len(states) == len(targets):
         raise InputError("Give one pooled vector, one tensor of states and one target a sentence.")
-    scores = []
-    for at, part in enumerate(pooled.split(EVALUATION_BATCH)):
-        rows = slice(at * EVALUATION_BATCH, (at + 1) * EVALUATION_BATCH)
-        gradients = _gradients(probes, part, targets[rows])
-        for vectors, gradient in zip(states[rows], gradients, strict=True):
-            score = (vectors * gradient).sum(dim=-1)
-            score[:first_pooled] = 0.0
-            scores.append(score)
-    return scores
+    for at, part in enumerate(pooled.split(_BATCH)):
+        rows = slice(at * _BATCH, (at + 1) * _BATCH)
+        yield part, states[rows], targets[rows]
 
 
 @torch.enable_grad()
@@ -53,7 +94,8 @@ def _gradients(probes: Probes, pooled: Tensor, targets: Tensor) -> Tensor:
     pooled = pooled.detach().float().requires_grad_()
     outputs = probes(pooled)
     if not probes.regression:
-        outputs = outputs.softmax(dim=-1)[torch.arange(len(pooled)), :, targets]
+        classes = targets.to(outputs.device).long().reshape(len(pooled), -1, 1)
+        outputs = outputs.softmax(dim=-1).gather(-1, classes.expand(*outputs.shape[:2], 1))
     return torch.autograd.grad(outputs.sum(), pooled)[0]
 
 

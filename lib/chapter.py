@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -17,12 +17,16 @@ from matplotlib.figure import Figure
 
 from lib import markup, plots
 from lib.checkpoints import find_checkpoint, find_rival
+from lib.claims.ledger import Ledger
+from lib.corpora.sampling import SENTEVAL_SIZES
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.devices import choose_device
 from lib.errors import InputError, Unavailable, unknown
 from lib.experiments import Experiments, describe_model
+from lib.experiments.subject import Subject
 from lib.notices import run_notice
+from lib.other_models import find_others, is_published
 from lib.paths import PROJECT
 from lib.runner import Runner
 from lib.settings import CHAPTER_VARIABLE, Settings
@@ -60,6 +64,7 @@ class Chapter:
         model: What is known of the model: see `ModelFacts`.
         jobs: Makes the jobs to pass to `run`.
         rival, rival_jobs: The same for the model to compare; `rival` is None if there is none.
+        claims: Judges the papers' claims: see `Ledger`.
     """
 
     figure_formats: tuple[str, ...] = ()  # saved beside the tables
@@ -82,6 +87,7 @@ class Chapter:
         self._rival_checkpoint = rival
         self.rival = describe_model(rival, self._runner) if rival else None
         self.rival_jobs = Experiments(settings, rival or checkpoint)
+        self.claims = Ledger(self, papers_model=is_published(checkpoint, "bert-base-uncased"))
         notice = self._open_data()
         self._results = Path(settings.out or "_build/alone").expanduser() / "results" / name
         self._results.mkdir(parents=True, exist_ok=True)
@@ -100,8 +106,10 @@ class Chapter:
         """The task, or a clean end to the chapter if the data lacks it."""
         return self.tasks(name, target_cap=target_cap)[name]
 
-    def tasks(self, *names: str, target_cap: bool | None = None) -> dict[str, Task]:
-        """Those of the tasks that the data has. The page says why any other is missing."""
+    def tasks(
+        self, *names: str, target_cap: bool | None = None, most: int | None = None
+    ) -> dict[str, Task]:
+        """Those that the data has, or the first `most`. The page says why any is missing."""
         usual = self.settings.target_cap
         cap = usual if target_cap is None else target_cap
         variant = "main" if cap == usual else "capped" if cap else "uncapped"
@@ -117,8 +125,15 @@ class Chapter:
             reasons.append(f"This run's list of tasks leaves out {markup.listing(left_out)}.")
         if not found:
             self.stop(" ".join(dict.fromkeys(reasons)))
+        if most is not None and len(found) > most:
+            found = dict(list(found.items())[:most])
+            reasons.append(
+                f"To save time, this chapter takes only {markup.listing(found)}; the parameter "
+                "most_tasks allows more."
+            )
         if reasons:
             self.note(" ".join(reasons))
+        self.claims.tasks |= set(found)
         return found
 
     def prefer(self, name: str, found: Mapping[str, Task]) -> Task:
@@ -128,6 +143,37 @@ class Chapter:
         if name not in found:
             self.say(f"This run has no {name}, so {next(iter(found))} takes its place below.")
         return found.get(name) or next(iter(found.values()))
+
+    def with_fewer(
+        self, job: Callable[[Any], Any], tasks: Any, *, tenths: Sequence[int] = (3, 1)
+    ) -> dict[str, Any]:
+        """`job` of a task, or of a dict of tasks, at some tenths of the profile's training size."""
+        versions = {}
+        for share in tenths:
+            size = (self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10
+            versions[f"n ≤ {size:,}"] = job(
+                {name: task.smaller(size) for name, task in tasks.items()}
+                if isinstance(tasks, dict)
+                else tasks.smaller(size)
+            )
+        return versions
+
+    def subject(self, *, untrained: bool = False, **settings: Any) -> Subject:
+        """The model, or the same with random weights, for jobs with some settings changed."""
+        checkpoint = self._checkpoint.untrained() if untrained else self._checkpoint
+        return Subject(self.model, checkpoint, replace(self.settings, **settings))
+
+    def other_models(self) -> list[Subject]:
+        """Those of the parameter `other_models`, or a clean end to the chapter without any."""
+        # A build has tried the download already, and its record names what it found.
+        download = CHAPTER_VARIABLE not in os.environ
+        found, missing = find_others(self.settings, self._checkpoint, download=download)
+        lack = f"{markup.listing(missing)} could not be downloaded. " * bool(missing)
+        if not found:
+            self.stop(f"{lack}This run has no second model; other_models can name one.")
+        if missing:
+            self.note(lack)
+        return [Subject(describe_model(c, self._runner), c, self.settings) for c in found]
 
     def run(self, *jobs: Any) -> Any:
         """The results of jobs, which may be nested in lists and dicts; several give a list."""

@@ -77,6 +77,11 @@ def find_rival(model: str, main: Checkpoint) -> Checkpoint:
     return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
 
 
+def is_local(model: str) -> bool:
+    """Whether finding the model needs no download."""
+    return Path(model).expanduser().is_dir() or _cached(model, "model") is not None
+
+
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 

@@ -75,6 +75,12 @@ def job_cost(job: Job, shape_of: Callable[[Checkpoint, Sequence[str]], Shape]) -
             return _probes(kind, inputs["probes"].inputs, shape)
         case "saliency" | "fold-saliency" | "distances":
             return Cost(tokens * shape.vector * _READING, 0, 4 * shape.layers * tokens)
+        case "explanations":
+            explained = inputs["encoding"].sentences
+            tokens, path = shape.tokens(explained), 32 * len(explained) * (6 * _HIDDEN + _READING)
+            return Cost(shape.vector * (path + 3 * tokens * _READING), 0, 8 * shape.layers * tokens)
+        case "erasures":
+            return Cost(0, 0.002 * sentences, 16 * shape.layers * sentences)
         case "tokens" | "table-tokens":
             return Cost(0, 5e-6 * tokens, 50 * tokens)
         case "token-samples":

@@ -3,8 +3,9 @@
 import random
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -171,3 +172,18 @@ def centre_map(change: Tensor, start: int, offsets: range) -> Tensor:
     padded = torch.nn.functional.pad(change, (margin,) * 4)
     window = slice(margin + start + offsets.start, margin + start + offsets.stop)
     return padded[:, window, window]
+
+
+def centred_changes(maps: Iterable[Mapping[str, Any]], offsets: range) -> Tensor:
+    """(pairs, layers, offsets, offsets) sizes of the change in attention norms around each swap.
+
+    Args:
+        maps: From the job `attention_norms`. A pair with an unmatched token is left out.
+    """
+    changes = ((abs(pair["reordered"] - pair["original"]), pair["swapped"]) for pair in maps)
+    centred = [
+        centre_map(change, swapped[0], offsets).clone()  # a view would keep all its padding
+        for change, swapped in changes
+        if swapped and not change.isnan().any()
+    ]
+    return torch.stack(centred) if centred else torch.empty(0, 0, len(offsets), len(offsets))

@@ -1,10 +1,11 @@
 """Does the order of the tasks' layers follow their linguistic level?"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from lib.corpora.tasks import Task
@@ -66,14 +67,31 @@ def level_test(layers: pd.Series) -> dict[str, float]:
         return result
 
     counts = pd.crosstab(codes, layers.to_numpy()).to_numpy().astype(float)  # (tasks, layers)
-    steps, sizes = np.arange(counts.shape[1]), counts.sum(axis=1)
-    # For two tasks: the pairs of their points with the first's layer higher, less those lower.
-    lead = counts @ np.sign(steps[:, None] - steps) @ counts.T
-    untied_layers = sizes.sum() ** 2 - (counts.sum(axis=0) ** 2).sum()
-    deals = np.array([levels, *_deals(Counter(levels))])
-    order = np.sign(deals[:, :, None] - deals[:, None, :])
-    taus = (order * lead).sum(axis=(1, 2)) / np.sqrt(abs(order) @ sizes @ sizes * untied_layers)
+    taus = _taus(counts, np.array([levels, *_deals(Counter(levels))]))
     return result | {"tau": float(taus[0]), "p": float(np.mean(taus[1:] >= taus[0] - 1e-12))}
+
+
+def tau_draws(shares: Mapping[str, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
+    """Kendall's tau-b of level and layer in each draw, with and without the surface tasks.
+
+    Args:
+        shares: For each task, (draws, layers): the share of its points at each layer.
+    """
+    counts = np.stack([np.asarray(own, dtype=float) for own in shares.values()], axis=1)
+    levels = np.array([LEVELS[task] for task in shares])
+    return _taus(counts, levels), _taus(counts[:, levels > 1], levels[levels > 1])
+
+
+def _taus(counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Tau-b from (..., tasks, layers) counts of points and (..., tasks) levels; NaN if all tie."""
+    steps, sizes = np.arange(counts.shape[-1]), counts.sum(axis=-1)
+    # For two tasks: the pairs of their points with the first's layer higher, less those lower.
+    lead = counts @ np.sign(steps[:, None] - steps) @ counts.mT
+    order = np.sign(levels[..., :, None] - levels[..., None, :])
+    untied_layers = sizes.sum(axis=-1) ** 2 - (counts.sum(axis=-2) ** 2).sum(axis=-1)
+    untied_levels = (abs(order) * sizes[..., :, None] * sizes[..., None, :]).sum(axis=(-2, -1))
+    untied = untied_levels * untied_layers
+    return (order * lead).sum(axis=(-2, -1)) / np.sqrt(np.where(untied > 1e-9, untied, np.nan))
 
 
 def _deals(remaining: Counter[int]) -> Iterator[list[int]]:

@@ -9,6 +9,7 @@ PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (PACKAGE / "_bundled").is_dir()
 # Holds notebooks/, book/ and _config.yml: the checkout, or the copy that a wheel carries.
 PROJECT = PACKAGE / "_bundled" if INSTALLED else PACKAGE.parent
+EDITION = PROJECT / "book" / "edition"
 EXAMPLE_TABLE = PROJECT / "book" / "examples" / "voice.csv"
 
 

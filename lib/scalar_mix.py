@@ -35,7 +35,11 @@ class ScalarMixes:
 
     def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(probes,) for (sentences, layers, width) vectors."""
-        return _accuracy(vectors, targets, self.parameters)
+        return self.right(vectors, targets).float().mean(dim=1)
+
+    def right(self, vectors: Tensor, targets: Tensor) -> Tensor:
+        """(probes, sentences): whether each probe gets each sentence right."""
+        return _right(vectors, targets, self.parameters)
 
 
 def train_scalar_mixes(
@@ -76,7 +80,7 @@ def train_scalar_mixes(
         parameters,
         torch.optim.Adam(groups, lr=learning_rate, fused=True),
         lambda rows: summed_loss(_logits(vectors[rows], parameters), targets[rows]),
-        lambda: _accuracy(validation_vectors, validation_targets, parameters),
+        lambda: _right(validation_vectors, validation_targets, parameters).float().mean(dim=1),
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,
@@ -98,10 +102,10 @@ def _logits(vectors: Tensor, parameters: list[Tensor]) -> Tensor:
     return apply_mlps(mixed, mlps)
 
 
-def _accuracy(vectors: Tensor, targets: Tensor, parameters: list[Tensor]) -> Tensor:
+def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor]) -> Tensor:
     parts = [_logits(part, parameters).argmax(dim=1) for part in vectors.split(EVALUATION_BATCH)]
     predicted = torch.cat(parts, dim=1)
-    return (predicted == targets.to(predicted.device)).float().mean(dim=1)
+    return predicted == targets.to(predicted.device)
 
 
 def centre_of_gravity(weights: ArrayLike) -> float:

@@ -30,6 +30,10 @@ class Settings:
     gridloc_train_size: int | None = None
     gridloc_group: int | None = None
     mix_learning_rate: float = 1e-2
+    null_train_size: int = 2_000
+    other_train_size: int = 3_000
+    other_models: str | None = "roberta-base,gpt2"  # None is the model itself, untrained
+    most_tasks: int = len(TASK_FILES)
     profile: str = "quick"
     model: str = "bert-base-uncased"
     tokenizer: str | None = None
@@ -87,6 +91,7 @@ PROFILES = {
         gridloc_seeds=2,
         gridloc_epochs=2,
         gridloc_learning_rate=1e-3,
+        other_models=None,
     ),
     "quick": Settings(
         train_size=400,
@@ -98,6 +103,8 @@ PROFILES = {
         gridloc_seeds=3,
         gridloc_epochs=10,
         gridloc_learning_rate=1e-3,
+        other_models="distilgpt2",
+        most_tasks=2,
     ),
     "reference": Settings(
         train_size=10_000,
@@ -122,6 +129,8 @@ PROFILES = {
         gridloc_epochs=30,
         gridloc_learning_rate=1e-4,
         mix_learning_rate=1e-3,
+        null_train_size=10_000,
+        other_train_size=10_000,
     ),
 }
 
@@ -129,6 +138,8 @@ PROFILES = {
 _LEAST = {
     "train_size": 100,
     "gridloc_train_size": 100,
+    "null_train_size": 100,
+    "other_train_size": 100,
     "validation_size": 20,
     "test_size": 20,
     "tsne_points": 20,

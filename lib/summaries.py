@@ -3,24 +3,30 @@
 A score table has a row per seed and token, described by its index, and a column per layer.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from lib.corpora.tasks import Task
+from lib.corpora.tasks import Example, Task
 
 # Mohebbi et al. keep the types that occur more than 128 times in 10,000 test sentences.
 _FREQUENT_SHARE = 0.0128
 _LEAST_OCCURRENCES = 10
 
 
-def _type_means(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each frequent token type's mean score: (types, layers)."""
-    scores = scores.query("role != 'opening'")
-    index = scores.index.to_frame(index=False)
+def frequent_types(scores: pd.DataFrame) -> list[str]:
+    """The token types that are ranked. The opening token never is."""
+    index = scores.index.to_frame(index=False).query("role != 'opening'")
     counts = index["token"].value_counts() / index["seed"].nunique()
     common = counts > _FREQUENT_SHARE * index["sentence"].nunique()
     frequent = (common & (counts >= _LEAST_OCCURRENCES)) | (counts == counts.max())
-    return scores.groupby("token").mean().loc[sorted(counts.index[frequent])]
+    return sorted(counts.index[frequent])
+
+
+def _type_means(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each frequent token type's mean score: (types, layers)."""
+    return scores.query("role != 'opening'").groupby("token").mean().loc[frequent_types(scores)]
 
 
 def largest_type_mean(scores: pd.DataFrame) -> pd.Series:
@@ -60,12 +66,58 @@ def sentence_correlations(
     return xy / np.sqrt(xx * yy)
 
 
+def pooled_correlations(first: pd.DataFrame, second: pd.DataFrame, method: str) -> pd.DataFrame:
+    """`sentence_correlations` over the tokens that enter the mean."""
+    return sentence_correlations(*(t.query("role != 'opening'") for t in (first, second)), method)
+
+
+def mask_correlations(scores: pd.DataFrame) -> pd.DataFrame:
+    """Spearman's rho of each sentence's scores with a mask that is 1 on its target tokens."""
+    mask = pd.DataFrame({layer: scores.index.get_level_values("target") for layer in scores})
+    return sentence_correlations(scores, mask, "spearman")
+
+
 def top_positions(scores: pd.DataFrame) -> pd.DataFrame:
     """The position of each layer's highest-scoring token, by seed and sentence."""
     flat = scores.reset_index(drop=True)
     rows = flat.groupby([scores.index.get_level_values(k) for k in ("seed", "sentence")]).idxmax()
     positions = scores.index.get_level_values("position").to_numpy()
     return pd.DataFrame(positions[rows.to_numpy()], index=rows.index, columns=scores.columns)
+
+
+def majority_share(choices: np.ndarray) -> np.ndarray:
+    """(rows, layers) choices to each row's share of the commonest one."""
+    return (choices[:, :, None] == choices[:, None, :]).mean(axis=2).max(axis=1)
+
+
+def top_token_rows(scores: pd.DataFrame) -> pd.DataFrame:
+    """For each seed and sentence, the token with the highest mean over the layers."""
+    rows = scores.mean(axis=1).rename("weight").reset_index()
+    return rows.loc[rows.groupby(["seed", "sentence"])["weight"].idxmax()]
+
+
+def target_hits(scores: pd.DataFrame) -> pd.DataFrame:
+    """By seed and sentence: whether the top token is a target (`hit`), and the `chance` of it."""
+    keys = ["seed", "sentence"]
+    chance = scores.index.to_frame(index=False).groupby(keys)["target"].mean()
+    return pd.DataFrame({"hit": top_token_rows(scores).set_index(keys)["target"], "chance": chance})
+
+
+def attended_layers(weights: pd.DataFrame, tagged: Sequence[Example]) -> pd.DataFrame:
+    """A row per seed and word: its `tag`, and the `layer` that weighs its first token most.
+
+    `depth` is that layer as a share of all the layers.
+    """
+    words = weights.query("word >= 0").idxmax(axis=1).rename("layer").reset_index()
+    words = words.drop_duplicates(["seed", "sentence", "word"])
+    tags = [tagged[s].tags[word] for s, word in zip(words["sentence"], words["word"], strict=True)]
+    return words.assign(tag=tags, depth=words["layer"] / max(weights.columns))
+
+
+def layer_drift(history: pd.DataFrame, step: str) -> pd.Series:
+    """By seed and `step`, the total variation of one task's mean layer weights from their last."""
+    path = history.pivot_table("weight", ["seed", step], "layer")
+    return (path - path.groupby("seed").transform("last")).abs().sum(axis=1).rename("distance") / 2
 
 
 def agreement_by_habit(first: np.ndarray, second: np.ndarray, options: np.ndarray) -> float:

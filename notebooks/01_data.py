@@ -55,11 +55,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from lib import plots
+from lib import bootstrap, plots
 from lib.chapter import Chapter
+from lib.claims import require
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate
 from lib.corpora.tasks import TASK_FILES
+from lib.errors import Unavailable
 from lib.markup import code, listing
 
 chapter = Chapter("data", globals())
@@ -229,3 +231,30 @@ for screen in screens:
     chapter.say(f"Flagged most often as the {screen}: {listing(map(code, commonest))}.")
 if len(screens) == 1:
     chapter.note(f"The second screen needs a parser. {tagging.HOW_TO_INSTALL}")
+
+# %% [markdown]
+# For the [verdict](../verdicts.md), we narrow the second screen to the test split, and to names
+# with no determiner before them.
+
+
+# %%
+def is_name_in_s(example):
+    if not example.targets or not example.words[example.targets[0]].endswith("s"):
+        return False
+    at = start = example.targets[0]
+    while start and example.tags[start - 1] in ("PROPN", "ADJ"):
+        start -= 1
+    return example.tags[at] == "PROPN" and (not start or example.tags[start - 1] != "DET")
+
+
+def names_labelled_plural(examples):
+    if not examples or not examples[0].tags:
+        raise Unavailable("It needs a parser, and test sentences labelled plural.")
+    names = pd.Series(map(is_name_in_s, examples)).rename_axis("sentence")
+    share = bootstrap.means(names, "SubjNum")
+    return [require("share with a name in s as subject", share, ">=", 0.01, digits=3)]
+
+
+plurals = annotate("SubjNum", [e for e in official.test if e.label == "NNS"][:10_000])
+remark = "A parser found these names. Some may be of places or groups, and not of one person."
+chapter.claims.judge("M22", names_labelled_plural, plurals, remark=remark)

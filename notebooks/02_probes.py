@@ -36,8 +36,9 @@ example_tense = "PAST"  # PAST or PRES
 # %%
 import pandas as pd
 
-from lib import comparison, plots, summaries
+from lib import bootstrap, comparison, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import mohebbi, require
 from lib.corpora.tasks import own_example
 from lib.markup import code, listing
 
@@ -96,12 +97,21 @@ example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
 # ## Accuracy
 #
 # We ask for the probes of every task, pooling and seed, and for the saliency of one sentence.
-# Whatever the store already holds is not computed again.
+# Smaller training sets serve the claims below. Whatever the store already holds is not computed
+# again.
 
 # %% tags=["jobs"]
 poolings = ["mean", chapter.model.summary_pooling]
-accuracies, example_scores, compared = chapter.run(
+
+
+def hits(tasks, pooling="mean"):
+    return {name: chapter.jobs.right(task, pooling) for name, task in tasks.items()}
+
+
+accuracies, right, right_with_fewer, example_scores, compared = chapter.run(
     [chapter.jobs.accuracy(task, pooling) for task in found.values() for pooling in poolings],
+    [hits(found, pooling) for pooling in poolings],
+    chapter.with_fewer(hits, found),
     chapter.jobs.saliency(found["Tense"], [example]) if "Tense" in found else None,
     comparison.accuracy_jobs(chapter, found.values()),
 )
@@ -167,6 +177,39 @@ chapter.answer(
 # be read at every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions
 # are the top layers of CoordInv and, by 0.01, Tense at layer 6.
 #
+# ## The claims
+#
+# Each claim has a rule that was fixed before our run. A box like those below gives our value, its
+# 95% interval in brackets, and the [verdict](../verdicts.md). Columns headed *n* repeat the value
+# with that many training sentences at most, to show whether more data would be likely to change it.
+
+
+# %%
+def mean_pooling_is_as_good(right):
+    checks = []
+    for name in found:
+        mean, single = (mohebbi.accuracy_draws(own[name], name).mean(axis=1) for own in right)
+        bar = (">=", -0.02) if name in ("Tense", "CoordInv") else (">", 0)
+        checks.append(require(name, mean - single, *bar, digits=3))
+    return checks
+
+
+def trends_resemble_jawahar(right):
+    table = chapter.published("jawahar2019_table2")
+    theirs = table.pivot_table("accuracy_percent", "task", "layer")
+    checks = []
+    for name in ("SentLen", "BShift", "CoordInv"):
+        ours = mohebbi.accuracy_draws(right[name], name)
+        rho = bootstrap.correlate(ours, theirs.loc[name], ranks=True)
+        checks.append(require(f"ρ, {name}", rho, ">=", 0.6))
+    return checks
+
+
+# %% tags=["hide-input"]
+chapter.claims.judge("M19", mean_pooling_is_as_good, right)
+chapter.claims.judge("M20", trends_resemble_jawahar, right[0], right_with_fewer)
+
+# %% [markdown]
 # ## Saliency in one sentence
 #
 # Here is {eq}`saliency` for the Tense probes and a sentence of our own. The parameters

@@ -33,12 +33,10 @@ tsne_points = None
 
 # %%
 import pandas as pd
-from sklearn.linear_model import RidgeCV
-from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, cross_val_predict
 
 from lib import comparison, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import mohebbi
 from lib.markup import code, listing
 
 chapter = Chapter("sentence_length", globals())
@@ -54,12 +52,17 @@ layers = chapter.model.layers
 # %% tags=["jobs"]
 kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
 sample_job = chapter.jobs.token_sample(chapter.jobs.sampling_pool(task), kinds)
-accuracy, scores, sample, embedding, compared = chapter.run(
-    chapter.jobs.accuracy(task),
-    chapter.jobs.saliency(task),
-    sample_job,
-    chapter.jobs.tsne(sample_job, layers),
-    comparison.accuracy_jobs(chapter, [task]),
+accuracy, right, scores, right_with_fewer, scores_with_fewer, sample, embedding, compared = (
+    chapter.run(
+        chapter.jobs.accuracy(task),
+        chapter.jobs.right(task),
+        chapter.jobs.saliency(task),
+        chapter.with_fewer(chapter.jobs.right, task),
+        chapter.with_fewer(chapter.jobs.saliency, task),
+        sample_job,
+        chapter.jobs.tsne(sample_job, layers),
+        comparison.accuracy_jobs(chapter, [task]),
+    )
 )
 
 # %% [markdown]
@@ -69,13 +72,13 @@ accuracy, scores, sample, embedding, compared = chapter.run(
 # error, on the right, shows how far off the probe is.
 
 # %% tags=["hide-input"]
-figure, (left, right) = plots.panels(["Exactly right", "Mean error"], height=2.6)
+figure, (exact, error) = plots.panels(["Exactly right", "Mean error"], height=2.6)
 published = chapter.published("mohebbi2021_tableA1").query("task == 'SentLen'")
-plots.accuracy(left, accuracy, published, task.majority_share)
-plots.curve(right, accuracy, "mean_absolute_error")
+plots.accuracy(exact, accuracy, published, task.majority_share)
+plots.curve(error, accuracy, "mean_absolute_error")
 curves = chapter.published("mohebbi2021_curves")
-plots.published(right, curves.query("quantity == 'mean_absolute_error'"), "value")
-right.set(ylabel="words", ylim=(0, None))
+plots.published(error, curves.query("quantity == 'mean_absolute_error'"), "value")
+error.set(ylabel="words", ylim=(0, None))
 plots.legend(figure)
 caption = (
     "Length by layer. Bands span the seeds. The published errors are from the authors' notebooks,"
@@ -124,7 +127,12 @@ chapter.answer(
 # **What the paper found.** Accuracy falls from 0.91 to 0.44, and in the upper layers `[SEP]` and
 # the full stop are the main contributors. One of them leads in layers 8, 9, 10 and 12, though in
 # layer 11 neither is among the top four.
-#
+
+# %%
+chapter.claims.judge("M1", mohebbi.m1_length_fades, right, right_with_fewer)
+chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, scores_with_fewer)
+
+# %% [markdown]
 # ## Where position survives
 #
 # If final tokens keep their position, their vectors should be arranged by it. t-SNE draws vectors
@@ -165,20 +173,12 @@ chapter.figure(draw(layers, height=1.8), "tsne", embedding, "Figure A.1. The sam
 # perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
 
 # %%
-counts = sample["tokens"]["token"].value_counts(sort=False).loc[lambda count: count >= 10]
-if counts.empty:
+estimates = mohebbi.position_estimates(sample, layers)
+if estimates.empty:
     chapter.stop("None of the four tokens occurs ten times in the sample.")
-
-
-def position_r2(token, layer):
-    rows = sample["tokens"].query("token == @token").head(counts.min())
-    vectors = sample["vectors"][rows.index.to_list(), layer].double().numpy()
-    ridge, folds = RidgeCV([1, 10, 100, 1000]), KFold(5, shuffle=True, random_state=0)
-    return r2_score(rows["position"], cross_val_predict(ridge, vectors, rows["position"], cv=folds))
-
-
-fits = [(token, layer, position_r2(token, layer)) for token in counts.index for layer in layers]
-fits = pd.DataFrame(fits, columns=["token", "layer", "r2"])
+by_token = estimates.groupby("token", sort=False)
+r2 = pd.DataFrame({token: mohebbi.position_r2(rows).iloc[0] for token, rows in by_token})
+fits = summaries.tidy(r2.T.rename_axis("token"), "r2")
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.6)
@@ -187,7 +187,8 @@ plots.curve(ax, named, "r2", hue="token", style="token", markers=True, dashes=Fa
 ax.set(ylabel="R² for position")
 plots.legend(figure)
 caption = (
-    f"Position by layer. Five-fold ridge regression on {counts.min()} occurrences of each token."
+    f"Position by layer. Five-fold ridge regression on {by_token.size().min()} occurrences of each"
+    " token."
 )
 chapter.figure(figure, "position_r2", fits, caption)
 at_top = fits[fits["layer"] == layers[-1]].sort_values("r2", ascending=False)
@@ -197,4 +198,6 @@ chapter.say(f"At layer {layers[-1]}, $R^2$ is {listing(values)}.")
 # %% [markdown]
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
 # *the* and *and* lose theirs.
-#
+
+# %%
+chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, estimates)

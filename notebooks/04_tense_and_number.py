@@ -35,14 +35,19 @@ tsne_points = None
 comparison_words = "does works men children"  # whole words to draw beside the ending -s
 
 # %%
+import re
+
 import pandas as pd
 import seaborn as sns
-from sklearn.metrics import silhouette_score
+import torch
+from sklearn.metrics import silhouette_samples
 
-from lib import comparison, plots, summaries
+from lib import bootstrap, comparison, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import mohebbi, require, twelve
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate
+from lib.errors import Unavailable
 from lib.markup import code, listing
 
 chapter = Chapter("tense_and_number", globals())
@@ -53,7 +58,7 @@ shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 # SentEval leaves out very frequent target words. A task that we build has a stand-in for that rule:
 # a cap on the sentences that any one target form may supply. We will compare the ranking with and
 # without it, so we ask for both versions. For the last section we sample the ending *-s* from up to
-# 10,000 Tense sentences, the test ones first.
+# 10,000 Tense sentences, the test ones first, and also whole words that may end in it.
 
 # %% tags=["jobs"]
 jobs, cap = chapter.jobs, chapter.settings.target_cap
@@ -63,12 +68,18 @@ if "Tense" in found:
     pool = jobs.sampling_pool(found["Tense"])
     kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
     sample_job = jobs.token_sample(pool, kinds)
-    ending_jobs = [sample_job, jobs.tsne(sample_job, chapter.model.like(1, 3, 9, 12))]
+    seen = {word.lower() for example in pool for word in example.words}
+    forms = [w for w in sorted(seen) if re.search("[^su]s$", w) and {w[:-1], w[:-2]} & seen]
+    whole_job = jobs.token_sample(pool, [("word", w) for w in ["men", "children", *forms]])
+    ending_jobs = [sample_job, whole_job, jobs.tsne(sample_job, chapter.model.like(1, 3, 9, 12))]
 
 versions = [*found.values(), *other.values()]
-accuracies, scores, endings, compared = chapter.run(
+accuracies, scores, right, right_with_fewer, scores_with_fewer, endings, compared = chapter.run(
     [jobs.accuracy(task) for task in versions],
     [jobs.saliency(task) for task in versions],
+    {name: jobs.right(task) for name, task in found.items()},
+    chapter.with_fewer(lambda tasks: {n: jobs.right(t) for n, t in tasks.items()}, found),
+    {name: chapter.with_fewer(jobs.saliency, task) for name, task in found.items()},
     ending_jobs,
     comparison.accuracy_jobs(chapter, found.values()),
 )
@@ -165,7 +176,33 @@ chapter.answer(*sentences)
 # **What the paper found.** Both tasks score 0.82 or more at every layer. The articles *a* and *an*
 # and the ending `##s` drive ObjNum, and verb endings drive Tense. The text names `##ed` and `##s`,
 # although in the authors' plot it is `##d` that leads at all five layers.
-#
+
+
+# %%
+def readable_everywhere(right):
+    checks = []
+    for name, own in right.items():
+        accuracy = mohebbi.accuracy_draws(own, name)
+        worst, best = accuracy.min(axis=1), accuracy.max(axis=1)
+        checks.append(require(f"{name}, worst layer", worst, ">=", 0.72))
+        checks.append(require(f"{name}, best minus worst", best - worst, "<=", 0.1))
+    return checks
+
+
+# %% tags=["hide-input"]
+chapter.claims.judge("M4", readable_everywhere, right, right_with_fewer)
+remark = "The cap was chosen after seeing a trial's results, so read both versions." * bool(other)
+for claim, name, statistic in [
+    ("M5", "ObjNum", mohebbi.m5_number_tokens_lead),
+    ("M6", "Tense", mohebbi.m6_verb_endings_lead),
+]:
+    own = {t.variant: table for t, table in zip(versions, scores, strict=True) if t.name == name}
+    ours = own.pop("main", None)
+    chapter.claims.judge(
+        claim, statistic, ours, own | scores_with_fewer.get(name, {}), remark=remark
+    )
+
+# %% [markdown]
 # ## One ending, two meanings
 #
 # The tokenizer writes the same `##s` after nouns and verbs, so at layer 0 the two differ only by
@@ -176,7 +213,7 @@ chapter.answer(*sentences)
 # %% tags=["hide-input"]
 if endings is None:
     chapter.stop("The ending -s is sampled from the Tense task, which this run lacks.")
-sample, embedding = endings
+sample, whole, embedding = endings
 if (sample["tokens"]["role"] == "suffix").sum() < 10:
     chapter.stop("This tokenizer splits off -s fewer than ten times in the Tense sentences.")
 embedding["tense"] = [pool[sentence].label for sentence in embedding["sentence"]]
@@ -204,17 +241,27 @@ chapter.figure(figure, "tsne", embedding, caption)
 tagged = annotate("Tense", pool)
 if not tagged[0].tags:
     chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
-rows = sample["tokens"].query("role == 'suffix'")
-tags = pd.Series([tagged[r.sentence].tags[r.word] for r in rows.itertuples()], index=rows.index)
-tags = tags[tags.isin(["NOUN", "VERB"])]
+
+
+def nouns_and_verbs(sample, role):
+    """Their `sentence` and `tag`, and their vectors."""
+    rows = sample["tokens"].query("role == @role")
+    rows = rows.assign(tag=[tagged[r.sentence].tags[r.word] for r in rows.itertuples()])
+    rows = rows.query("tag in ['NOUN', 'VERB']")
+    index = pd.MultiIndex.from_frame(rows[["sentence", "tag"]])
+    return index, sample["vectors"][rows.index.to_list()].float()
+
+
+uses, vectors = nouns_and_verbs(sample, "suffix")
+tags = uses.get_level_values("tag")
 nouns, verbs = (tags == "NOUN").sum(), (tags == "VERB").sum()
 if min(nouns, verbs) < 5:
     chapter.stop(f"The ending -s is on {nouns} nouns and {verbs} verbs; it needs five of each.")
 
 # %%
-vectors = sample["vectors"][tags.index.to_list()].float()
-apart = pd.DataFrame({"layer": range(vectors.shape[1])})
-apart["silhouette"] = [silhouette_score(v, tags, metric="cosine") for v in vectors.unbind(1)]
+by_layer = [silhouette_samples(own, tags, metric="cosine") for own in vectors.unbind(1)]
+silhouettes = pd.DataFrame(by_layer, columns=uses).T
+apart = silhouettes.mean().rename_axis("layer").rename("silhouette").reset_index()
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.3)
@@ -227,3 +274,41 @@ ends = [f"{values[layer]:z.2f} at layer {layer}" for layer in (1, chapter.model.
 chapter.say(
     f"The silhouette is {listing(ends)}. It peaks at {values.max():.2f} in layer {values.idxmax()}."
 )
+
+# %% [markdown]
+# Do words that are not split lie near the matching cluster? We take plurals and third-person verbs
+# of one token: *men*, *children*, and nouns and verbs in *-s* whose stem also occurs. Each goes to
+# the nearer of the two clusters' centres, and we average the accuracies for nouns and for verbs.
+
+
+# %%
+def check_sample(*tags):
+    if min((own == tag).sum() for own in tags for tag in ("NOUN", "VERB")) < 20:
+        raise Unavailable("The sample has fewer than 20 of the nouns or of the verbs.")
+
+
+def endings_part(silhouettes):
+    check_sample(tags)
+    mean = bootstrap.means(twelve(silhouettes), "endings")
+    return [
+        *(require(f"layer {n}", mean[n], ">=", 0.1) for n in (9, 12)),
+        *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in (9, 12)),
+    ]
+
+
+def whole_words_lie_near(whole):
+    words, word_vectors = nouns_and_verbs(whole, "word")
+    check_sample(tags, words.get_level_values("tag"))
+    noun, verb = (
+        torch.cosine_similarity(word_vectors, vectors[tags == tag].mean(dim=0), dim=-1).numpy()
+        for tag in ("NOUN", "VERB")
+    )
+    right = (noun > verb) == (words.get_level_values("tag") == "NOUN")[:, None]
+    by_tag = bootstrap.means(twelve(pd.DataFrame(right, words)), "whole words", by="tag")
+    balanced = (by_tag["NOUN"] + by_tag["VERB"]) / 2
+    return [require(f"layer {n}", balanced[n], ">=", 0.8) for n in (9, 12)]
+
+
+# %% tags=["hide-input"]
+chapter.claims.judge("M7", endings_part, silhouettes)
+chapter.claims.judge("M8", whole_words_lie_near, whole)

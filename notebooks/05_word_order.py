@@ -36,8 +36,9 @@ swapped_words = "at the"
 # %%
 import pandas as pd
 
-from lib import comparison, inversions, plots, summaries
+from lib import bootstrap, comparison, inversions, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import mohebbi, require
 from lib.markup import number
 
 chapter = Chapter("word_order", globals())
@@ -54,12 +55,23 @@ pairs = inversions.shifted_pairs(task.test)
 if not pairs:
     chapter.stop("No intact test sentence has two words that can be swapped.")
 sides = {"original": [p.original for p in pairs], "shifted": [p.inverted for p in pairs]}
-accuracy, example_scores, scores, distances, compared = chapter.run(
+
+
+def explain(task):
+    return {side: chapter.jobs.saliency(task, examples) for side, examples in sides.items()}
+
+
+accuracy, example_scores, scores, distances, compared, hits, fewer = chapter.run(
     chapter.jobs.accuracy(task),
     chapter.jobs.saliency(task, [example.original, example.inverted]),
-    {side: chapter.jobs.saliency(task, examples) for side, examples in sides.items()},
+    explain(task),
     chapter.jobs.distances(pairs),
     comparison.accuracy_jobs(chapter, [task]),
+    chapter.jobs.right(task),
+    {
+        "hits": chapter.with_fewer(chapter.jobs.right, task),
+        "scores": chapter.with_fewer(explain, task),
+    },
 )
 
 # %% [markdown]
@@ -96,14 +108,9 @@ chapter.figure(figure, "example_saliency", summaries.tidy(sizes, "saliency"), ca
 # zero. It cannot reach 1, because the mask is mostly ties: with two tokens in sixteen, the most is
 # 0.57.
 
-
 # %%
-def mask_correlation(table):
-    mask = pd.DataFrame({layer: table.index.get_level_values("target") for layer in table})
-    return summaries.sentence_correlations(table, mask, "spearman").groupby("seed").mean()
-
-
-rho = pd.concat({side: mask_correlation(table) for side, table in scores.items()}, names=["side"])
+rho = pd.concat({side: summaries.mask_correlations(table) for side, table in scores.items()})
+rho = rho.rename_axis(["side", "seed", "sentence"]).groupby(["side", "seed"]).mean()
 
 # %% tags=["hide-input"]
 curves = chapter.published("mohebbi2021_curves").groupby("series")
@@ -174,5 +181,22 @@ chapter.answer(
 # oddity in the tokens that cause it.
 #
 # Two cautions. A swapped word gets another position embedding in any model, trained or not. And two
-# curves that both rise with depth will correlate, whatever their causes.
-#
+# curves that both rise with depth will correlate, whatever their causes. The last box below
+# therefore tries the bare layer number in place of the distance.
+
+
+# %%
+def follows_accuracy(curve):
+    r = bootstrap.correlate(curve, mohebbi.accuracy_draws(hits, "BShift"))
+    return [require("r with accuracy", r, ">=", 0.7)]
+
+
+swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]
+
+# %% tags=["hide-input"]
+chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, hits, fewer["hits"])
+chapter.claims.judge("M10", mohebbi.m10_saliency_finds_swaps, scores, fewer["scores"])
+chapter.claims.judge("M11", mohebbi.m11_swapped_tokens_move, distances)
+remark = "The rule is weak: any curve that rises with depth comes close to meeting it."
+nulls = {"layer number": swapped.columns}
+chapter.claims.judge("M12", follows_accuracy, swapped, nulls=nulls, remark=remark)

@@ -31,11 +31,11 @@ swapped_words = "at the"
 
 # %%
 import pandas as pd
-import torch
 from matplotlib.patches import Rectangle
 
 from lib import inversions, plots
 from lib.chapter import Chapter
+from lib.claims import mohebbi
 
 chapter = Chapter("attention_norms", globals())
 example = inversions.example_swap(example_sentence, swapped_words)
@@ -125,11 +125,10 @@ chapter.figure(figure, "example_norms", cells, caption)
 
 # %%
 offsets = range(-9, 11)
-usable = [pair for pair in maps if pair["swapped"] and not change(pair).isnan().any()]
-if not usable:
+usable = inversions.centred_changes(maps, offsets)  # (pairs, layers, offsets, offsets)
+if not len(usable):
     chapter.stop("In no pair do both orders split into the same tokens.")
-centred = [inversions.centre_map(change(pair), pair["swapped"][0], offsets) for pair in usable]
-cumulative = torch.stack(centred).mean(dim=0).cumsum(dim=0)
+cumulative = usable.mean(dim=0).cumsum(dim=0)
 
 index = pd.MultiIndex.from_product([chapter.model.layers, offsets, offsets])
 changes = pd.DataFrame(
@@ -204,4 +203,6 @@ chapter.answer(
 # **What the paper found.** The change spreads a little with depth, but stays mostly at the swapped
 # pair, and in its *rows*: the two words take in something different, while the other tokens go on
 # much as before. The authors offer this as the reason why those two vectors move the most.
-#
+
+# %%
+chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, maps)

@@ -36,8 +36,9 @@ coordinators = "but and"  # the words to follow
 # %%
 import pandas as pd
 
-from lib import comparison, inversions, plots, summaries
+from lib import bootstrap, comparison, inversions, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import beside, mohebbi, require
 from lib.markup import code, listing, number
 
 chapter = Chapter("clause_order", globals())
@@ -51,9 +52,12 @@ task = chapter.task("CoordInv")
 # %% tags=["jobs"]
 casing = inversions.Casing(example.words for example in task.examples)
 pairs = inversions.restored_pairs(task.test, casing)
-accuracy, scores, distances, compared = chapter.run(
+accuracy, hits, scores, hits_with_fewer, scores_with_fewer, distances, compared = chapter.run(
     chapter.jobs.accuracy(task),
+    chapter.jobs.right(task),
     chapter.jobs.saliency(task),
+    chapter.with_fewer(chapter.jobs.right, task),
+    chapter.with_fewer(chapter.jobs.saliency, task),
     chapter.jobs.distances(pairs) if pairs else None,
     comparison.accuracy_jobs(chapter, [task]),
 )
@@ -85,6 +89,21 @@ comparison.show_accuracy(chapter, compared)
 top = summaries.top_tokens(scores, task)
 caption = "Figure A.6. The four most salient tokens for clause order, at every layer."
 chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
+
+
+# %%
+def climbs_and_dips(hits):
+    accuracy = mohebbi.accuracy_draws(hits, "CoordInv").round(9)  # equal counts must tie
+    best = accuracy.max(axis=1)
+    return [
+        require("best layer", accuracy.idxmax(axis=1), ">=", 7, "<=", 11, digits=0),
+        require("its lead over layer 1", best - accuracy[1], ">=", 0.08),
+        beside("its accuracy", best),
+    ]
+
+
+chapter.claims.judge("M14", climbs_and_dips, hits, hits_with_fewer)
+chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, scores_with_fewer)
 
 # %% [markdown]
 # ## Following the coordinator
@@ -177,4 +196,32 @@ chapter.answer(
 #
 # As with word order, curves that all rise with depth will correlate whatever their causes, so the
 # ratio of the distances is better evidence than the correlations.
-#
+
+
+# %%
+def curves_follow_accuracy(results):
+    hits, scores = results
+    accuracy, r = mohebbi.accuracy_draws(hits, "CoordInv"), {}
+    ranking = None if scores is None else mohebbi.Ranking(scores, "CoordInv")
+    for word in ("but", "and"):
+        own = {"saliency": accuracy.columns, "distance": accuracy.columns}  # the null
+        if ranking:
+            own["saliency"] = ranking.relative(word)
+            own["distance"] = mohebbi.coordinator_draws(distances, word)[0]
+        r |= {f"r, {kind} of “{word}”": bootstrap.correlate(own[kind], accuracy) for kind in own}
+    return [
+        require("values of four ≥ 0.6", (pd.DataFrame(r) >= 0.6).sum(axis=1), ">=", 3, digits=0),
+        *(beside(label, draws, ">=", 0.6) for label, draws in r.items()),
+    ]
+
+
+# %% tags=["hide-input"]
+chapter.claims.judge("M16", mohebbi.m16_coordinators_move, distances)
+chapter.claims.judge(
+    "M17",
+    curves_follow_accuracy,
+    (hits, scores),
+    {size: (own, scores_with_fewer[size]) for size, own in hits_with_fewer.items()},
+    nulls={"layer number": (hits, None)},
+    remark="The rule is weak: any curves that rise with depth come close to meeting it.",
+)

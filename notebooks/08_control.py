@@ -31,12 +31,11 @@ seeds = None
 epochs = None
 
 # %%
-from dataclasses import replace
-
 import pandas as pd
 
 from lib import plots, summaries
 from lib.chapter import Chapter
+from lib.claims import mohebbi
 from lib.markup import listing
 
 chapter = Chapter("control", globals())
@@ -53,14 +52,8 @@ if "SentLen" in found:
 runs = range(chapter.settings.seeds)
 
 
-def tenth(task, run):
-    size = len(task.train) // 10
-    start = run % 10 * size
-    return replace(task, train=task.train[start : start + size], variant="tenth")
-
-
 def control(job, task):
-    return [job(tenth(task, run), seeds=[len(runs) + run]) for run in runs]
+    return [job(task.tenth(run), seeds=[len(runs) + run]) for run in runs]
 
 
 # %% tags=["jobs"]
@@ -106,8 +99,8 @@ chapter.figure(figure, "accuracy", accuracy, caption)
 
 # %%
 def agreement(name, method):
-    first, second = (t.query("role != 'opening'") for t in (full[name], pd.concat(weak[name])))
-    return summaries.sentence_correlations(first, second, method).groupby("seed").mean()
+    by_sentence = summaries.pooled_correlations(full[name], pd.concat(weak[name]), method)
+    return by_sentence.groupby("seed").mean()
 
 
 methods = ["pearson", "spearman"]
@@ -152,4 +145,7 @@ chapter.answer(
 #
 # Agreement between two probes is also weaker evidence than it seems. Both multiply their gradients
 # by the same token vectors, so a token with an unusual vector stands out for both.
-#
+
+# %%
+both_sizes = {name: (full[name], weak[name]) for name in found}
+chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, both_sizes)

@@ -32,11 +32,15 @@ seeds = None
 epochs = None
 
 # %%
+from itertools import combinations
+
+import numpy as np
 import pandas as pd
 import seaborn as sns
 
 from lib import comparison, levels, plots
 from lib.chapter import Chapter
+from lib.claims import beside, mohebbi, require
 from lib.markup import code, listing, number
 
 chapter = Chapter("best_layers", globals())
@@ -136,8 +140,16 @@ chapter.table(tests, "published_tau", tests.assign(model="published"), caption, 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
 pooling = chapter.model.summary_pooling
-accuracies, compared = chapter.run(
+
+
+def hits(tasks):
+    return {name: chapter.jobs.right(task, pooling) for name, task in tasks.items()}
+
+
+accuracies, right, right_with_fewer, compared = chapter.run(
     [chapter.jobs.accuracy(task, pooling) for task in found.values()],
+    hits(found),
+    chapter.with_fewer(hits, found, tenths=[1]),
     comparison.accuracy_jobs(chapter, found.values(), one_token=True),
 )
 accuracy = pd.concat(accuracies)
@@ -186,3 +198,67 @@ chapter.answer(
     f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). For",
     f"{(close > 1).sum()} tasks, another layer is within one standard error of the best.",
 )
+
+# %% [markdown]
+# ## The claims
+#
+# The best layer is taken anew in every draw of the bootstrap. Where a task's curve is flat, it
+# jumps about, and the intervals widen.
+
+
+# %%
+def accuracy_draws(right):
+    return {name: mohebbi.accuracy_draws(own, name).round(9) for name, own in right.items()}
+
+
+def peaks_share_the_middle(right):
+    peaks = pd.DataFrame({name: own.idxmax(axis=1) for name, own in accuracy_draws(right).items()})
+    syntax, meaning = (peaks[[t for t in peaks if levels.LEVELS[t] == level]] for level in (2, 3))
+    middle = syntax.join(meaning).isin(range(5, 11)).sum(axis=1)
+    top = np.minimum(syntax.max(axis=1), meaning.max(axis=1))
+    bottom = np.maximum(syntax.min(axis=1), meaning.min(axis=1))
+    return [
+        require("tasks of eight that peak in layers 5–10", middle, ">=", 6, digits=0),
+        require("layers that the two ranges share", top - bottom + 1, ">=", 1, digits=0),
+    ]
+
+
+def order_needs_the_surface_tasks(right):
+    draws = np.stack(list(accuracy_draws(right).values()), axis=1)  # (draws, tasks, layers)
+    distinct = np.stack([levels.distinct_layers(pd.DataFrame(own)) for own in draws])
+    gap = float((tests["tau"] - tests["printed tau"]).abs().max())
+    checks = [require("published table, largest gap", gap, "<=", 0.001, digits=4)]
+    for name, layers in {"top": draws.argmax(axis=2), "distinct": distinct}.items():
+        ten, eight = levels.tau_draws(dict(zip(right, np.eye(12)[layers.T], strict=True)))
+        checks += [
+            require(f"{name}, τ over ten", ten, ">=", 0.3),
+            require(f"{name}, τ over eight", eight, "<", 0.35),
+            require(f"{name}, ten minus eight", ten - eight, ">", 0),
+        ]
+    return checks
+
+
+# %% [markdown]
+# The rule for Tense calls a curve flat if its range is within the noise, and so gets *easier* to
+# meet as the test split shrinks. An equivalence test asks for positive evidence: the 90% interval
+# of the difference between every two layers must lie within one point of zero.
+
+
+# %%
+def tense_is_flat(right):
+    points = 100 * mohebbi.accuracy_draws(right["Tense"], "Tense").loc[:, 6:11]
+    mean, sentences = points.iloc[0].mean(), right["Tense"].shape[1]
+    bar = max(1, 2 * (mean * (100 - mean) / sentences) ** 0.5)
+    gaps = pd.concat([points[a] - points[b] for a, b in combinations(points, 2)], axis=1)
+    widest = float(gaps.quantile([0.05, 0.95]).abs().max(axis=None))
+    return [
+        require("range in points", points.max(axis=1) - points.min(axis=1), "<=", bar, digits=1),
+        beside("equivalence: the farthest end of an interval", widest, "<=", 1, digits=1),
+    ]
+
+
+# %% tags=["hide-input"]
+chapter.claims.judge("N1", peaks_share_the_middle, right, right_with_fewer)
+chapter.claims.judge("N2", order_needs_the_surface_tasks, right, right_with_fewer)
+remark = "The rule loosens as the test split shrinks; the equivalence test beside it does not."
+chapter.claims.judge("N6", tense_is_flat, right, right_with_fewer, remark=remark)

@@ -35,8 +35,10 @@ mix_learning_rate = None
 import pandas as pd
 from scipy import stats
 
-from lib import levels, plots, scalar_mix
+from lib import bootstrap, levels, plots, scalar_mix
 from lib.chapter import Chapter
+from lib.claims import beside, require, twelve
+from lib.errors import Unavailable
 from lib.markup import listing, number
 
 chapter = Chapter("scalar_mix", globals())
@@ -101,6 +103,12 @@ chapter.say(
     f"{printed['r_difficulty_dispersion']}, between difficulty and dispersion. It does not name",
     "the inputs, so we cannot check it.",
 )
+chapter.claims.judge(
+    "N3",
+    lambda gaps: [require("largest gap", float(gaps.max()), "<=", 0.01, digits=3)],
+    gaps,
+    remark="This checks the arithmetic alone, on second-hand and model-recalled inputs.",
+)
 
 # %% [markdown]
 # **What the paper found.** The expected layer does follow the pipeline, but so does $K$, almost as
@@ -119,7 +127,11 @@ chapter.say(
 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
-mixes = pd.concat(chapter.run([chapter.jobs.scalar_mixes(task) for task in found.values()]))
+mixes, right = chapter.run(
+    [chapter.jobs.scalar_mixes(task) for task in found.values()],
+    {name: chapter.jobs.mixes_right(task) for name, task in found.items()},
+)
+mixes = pd.concat(mixes)
 mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
 
 # %% tags=["hide-input"]
@@ -202,3 +214,48 @@ chapter.answer(
     "In single runs, adding a layer lowers the score",
     f"{(single < -1e-6).mean():.0%} of the time; noise alone would do that up to half of the time.",
 )
+
+# %% [markdown]
+# ## The claims
+#
+# Two probes of equal merit seldom score exactly alike, so noise alone makes many a $\Delta$
+# negative. We measure that noise by how a task's runs differ from their mean over the seeds, and
+# put it through the same rule. We also count the drops of more than twice its standard deviation.
+
+# %%
+runs = {name: bootstrap.per_seed(twelve(own, first=0), name) for name, own in right.items()}
+deltas = 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)  # in points
+
+seed_count = chapter.settings.seeds
+noise = deltas - deltas.groupby(["task", "draw"]).transform("mean")
+noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
+noise_size = (noise.xs(0, level="draw") ** 2).mean(axis=1).groupby("task").mean() ** 0.5
+
+
+def gains_peak_early(deltas):
+    peaks = deltas.groupby(["task", "draw"]).mean().round(6).idxmax(axis=1)
+    early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
+    return [
+        require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
+        beside("the same for layers 1–2", earliest, ">=", 0.75),
+    ]
+
+
+def layers_often_hurt(deltas):
+    if seed_count < 2 and deltas is noise:
+        raise Unavailable("One seed shows no noise.")
+    negative = (deltas < -1e-6).mean(axis=1).groupby("draw").mean()
+    with_drop = (deltas.min(axis=1) < -0.5).groupby("draw").mean()
+    clear = deltas.lt(-2 * noise_size, axis=0, level="task").mean(axis=1).groupby("draw").mean()
+    return [
+        require("share of negative scores", negative, ">=", 0.15),
+        require("share of tasks with one below −0.5", with_drop, ">=", 0.5),
+        *[beside("share of drops beyond seed noise", clear)] * (seed_count > 1),
+    ]
+
+
+# %% tags=["hide-input"]
+remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
+chapter.claims.judge("N4", gains_peak_early, deltas, remark=remark)
+remark = "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs."
+chapter.claims.judge("N5", layers_often_hurt, deltas, nulls={"seed noise": noise}, remark=remark)

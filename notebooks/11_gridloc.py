@@ -42,6 +42,7 @@ from IPython.display import Code
 
 from lib import comparison, gridloc, levels, plots
 from lib.chapter import Chapter
+from lib.claims import niu
 from lib.markup import number
 
 chapter = Chapter("gridloc", globals())
@@ -116,7 +117,7 @@ histories, located, compared = chapter.run(
 history = pd.concat(histories, ignore_index=True)
 
 # %% tags=["hide-input"]
-settings, paper_epoch = chapter.settings, 1563
+settings, paper_epoch = chapter.settings, niu.PAPERS_EPOCH
 fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
 chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
@@ -210,4 +211,12 @@ chapter.answer(
 # attend to low layers, and the rest spread over the middle and top. The authors call syntax and
 # semantics inseparable by layer. A small $\tau$ over eight tasks does not establish that; it shows
 # only that these tasks give no sign of an order.
-#
+
+# %% tags=["hide-input"]
+chapter.claims.judge(
+    "N7",
+    niu.n7_only_surface_tasks_stand_apart,
+    history,
+    remark="These intervals are over the seeds alone, and say nothing of other tasks.",
+    full_training=niu.fully_trained(history),
+)

@@ -42,6 +42,7 @@ import seaborn as sns
 
 from lib import levels, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import niu
 from lib.markup import number
 
 chapter = Chapter("variance", globals())
@@ -55,12 +56,12 @@ seeds = range(chapter.settings.gridloc_seeds)
 
 # %% tags=["jobs"]
 jobs = chapter.jobs
-histories, alone, weights, drifting_weights = chapter.run(
+histories, alone, located = chapter.run(
     [jobs.gridloc_history(task) for task in found.values()],
     [jobs.gridloc_history(drifting, own_batches=seed) for seed in seeds[:5]],
-    jobs.gridloc_layers(example),
-    jobs.gridloc_layers(drifting),
+    {name: jobs.gridloc_layers(task) for name, task in found.items()},
 )
+weights, drifting_weights = located[example.name], located[drifting.name]
 history = pd.concat(histories + alone, ignore_index=True)
 
 # %% [markdown]
@@ -164,8 +165,8 @@ chapter.say(
 
 # %%
 path = history.query("variant == 'main' and task == @drifting.name")
+drift = summaries.layer_drift(path, "updates")
 path = path.pivot_table("weight", ["seed", "updates"], "layer")
-drift = (path - path.groupby("seed").transform("last")).abs().sum(axis=1).rename("distance") / 2
 
 # %% tags=["hide-input"]
 figure, (left, right) = plots.panels(["Seed 0", "All seeds"], height=2.7)
@@ -199,4 +200,12 @@ chapter.answer(
 # to 2.36. The text says that all but two tasks reach 1, though its table has four below. Two BShift
 # seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. The
 # authors conclude that a single best layer is partly an accident of the sentence and the run.
-#
+
+# %% tags=["hide-input"]
+main = pd.concat(histories)
+training = {"full_training": niu.fully_trained(main)}
+chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, located, **training)
+remark = "The largest distance grows with the number of seeds, which the rule does not fix."
+chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, located, remark=remark, **training)
+remark = "These intervals are over the seeds alone."
+chapter.claims.judge("N10", niu.n10_weights_settle, main, remark=remark, **training)

@@ -44,6 +44,7 @@ import pandas as pd
 
 from lib import inversions, levels, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import niu
 from lib.corpora import tagging
 from lib.corpora.annotation import with_expected_targets
 from lib.corpora.tasks import own_example
@@ -121,16 +122,12 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 
 
 # %%
-def majority_share(choices):
-    """(rows, layers) choices to each row's share of the commonest one."""
-    return (choices[:, :, None] == choices[:, None, :]).mean(axis=2).max(axis=1)
-
-
 def layer_agreement(weights):
     lengths = weights.groupby(["seed", "sentence"]).size().to_numpy()
     ours = summaries.top_positions(weights).to_numpy()
     random = np.random.default_rng(0).integers(lengths[:, None], size=ours.shape)
-    return {"GridLoc": majority_share(ours).mean(), "chance": majority_share(random).mean()}
+    choices = {"GridLoc": ours, "chance": random}
+    return {name: summaries.majority_share(own).mean() for name, own in choices.items()}
 
 
 agreement = pd.DataFrame({name: layer_agreement(table) for name, table in tokens.items()}).T
@@ -149,24 +146,13 @@ chapter.figure(figure, "layer_agreement", agreement.rename_axis("task"), caption
 # word of SOMO and the coordinator of CoordInv. Chance is the share of the sentence's tokens that
 # belong to the target.
 
-
 # %%
-def top_token_rows(weights):
-    rows = weights.mean(axis=1).rename("weight").reset_index()
-    return rows.loc[rows.groupby(["seed", "sentence"])["weight"].idxmax()]
-
-
-def hit_rate(weights):
-    chance = weights.index.to_frame(index=False).groupby("sentence")["target"].mean().mean()
-    return {"GridLoc": top_token_rows(weights)["target"].mean(), "chance": chance}
-
-
-hits = {name: hit_rate(table) for name, table in at_targets.items()}
+hits = {name: summaries.target_hits(table).mean() for name, table in at_targets.items()}
 if "SentLen" in found and chapter.model.opening:
     lengths = tokens["SentLen"].groupby(["seed", "sentence"]).size()
-    on_opening = (top_token_rows(tokens["SentLen"])["role"] == "opening").mean()
-    hits = {"SentLen": {"GridLoc": on_opening, "chance": (1 / lengths).mean()}} | hits
-hits = pd.DataFrame(hits, index=["GridLoc", "chance"]).T.rename_axis("task")
+    on_opening = (summaries.top_token_rows(tokens["SentLen"])["role"] == "opening").mean()
+    hits = {"SentLen": {"hit": on_opening, "chance": (1 / lengths).mean()}} | hits
+hits = pd.DataFrame(hits, ["hit", "chance"]).rename({"hit": "GridLoc"}).T.rename_axis("task")
 
 # %% tags=["hide-input"]
 if len(hits):
@@ -187,7 +173,7 @@ if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not 
 def suffix_wins(weights):
     pieces = weights.query("target")
     counts = pieces.groupby(["seed", "sentence"]).size().loc[lambda size: size > 1]
-    winners = top_token_rows(pieces).set_index(["seed", "sentence"]).loc[counts.index]
+    winners = summaries.top_token_rows(pieces).set_index(["seed", "sentence"]).loc[counts.index]
     split = counts.index.unique("sentence")
     last = pieces.reset_index().groupby(["seed", "sentence"])["position"].max()[counts.index]
     return len(split), (winners["position"] == last).mean(), (1 / counts).mean()
@@ -233,7 +219,7 @@ def kappas(choices, options):
 
 
 def stability(name):
-    token = top_token_rows(tokens[name]).pivot_table("position", "seed", "sentence")
+    token = summaries.top_token_rows(tokens[name]).pivot_table("position", "seed", "sentence")
     layer = layers[name].idxmax(axis=1).droplevel("right").unstack()
     lengths = tokens[name].query("seed == 0").groupby("sentence").size().to_numpy()
     return kappas(token, lengths) + kappas(layer, np.full_like(lengths, chapter.model.depth))
@@ -269,4 +255,11 @@ chapter.answer(
 # TreeDepth. They fall on `[CLS]` for length, on the target word or its ending for word content,
 # tense and number, on the swapped words for word order, and on the first words for the top
 # constituents.
-#
+
+# %%
+chapter.claims.judge("N11", niu.n11_layers_pick_one_token, tokens)
+chapter.claims.judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
+chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens)
+chapter.claims.judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
+chapter.claims.judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
+chapter.claims.judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets)

@@ -42,6 +42,7 @@ from scipy import stats
 
 from lib import levels, plots, summaries
 from lib.chapter import Chapter
+from lib.claims import niu
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate
 from lib.corpora.tasks import own_example
@@ -100,9 +101,7 @@ tagged = annotate("TreeDepth", task.test)
 if not tagged[0].tags:
     chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
 
-words = weights.query("word >= 0").idxmax(axis=1).rename("layer").reset_index()
-words = words.drop_duplicates(["seed", "sentence", "word"])
-words["tag"] = [tagged[row.sentence].tags[row.word] for row in words.itertuples()]
+words = summaries.attended_layers(weights, tagged)
 counts = words.query("seed == 0")["tag"].value_counts()
 mean_layer = words.groupby(["tag", "seed"])["layer"].mean()
 
@@ -185,4 +184,7 @@ chapter.answer(
 #
 # That step needs care. Prepositions are a small closed set of words, so a probe could single them
 # out by identity alone, and each one tends to deepen the tree.
-#
+
+# %%
+chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words)
+chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words)

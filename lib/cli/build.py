@@ -13,7 +13,7 @@ from lib.cli.pages import notes
 from lib.cli.planning import collect
 from lib.cli.record import describe_run, page_key
 from lib.cli.render import render
-from lib.cli.run_folder import RunFolder, make_folder
+from lib.cli.run_folder import RunFolder, check_not_edition, make_folder
 from lib.cli.work import do_work, duration, quote, workers
 from lib.devices import choose_device
 from lib.runner import Runner
@@ -22,7 +22,7 @@ from lib.store import Store
 
 REPORT = "own_data"  # the chapter that `probe` builds
 # These go to every notebook, whatever its own defaults say.
-_STATED = ("model", "tokenizer", "compare", "precision", "data", "table", "profile")
+_STATED = ("model", "tokenizer", "compare", "other_models", "precision", "data", "table", "profile")
 
 
 def build(
@@ -41,9 +41,13 @@ def build(
     parameters = parse_parameters(notebooks, flags, pairs)
     worker_device = parameters.pop("device", None) if scheduler else None
     settings = Settings.from_parameters(parameters)
+    check_not_edition(out)
     folder = RunFolder(out)
     local = Runner(Store(), choose_device(settings.device))
-    record, models = describe_run(settings, parameters, local, report_alone=report_alone)
+    needs_others = any("other_models" in notebook.defaults for notebook in chosen)
+    record, models = describe_run(
+        settings, parameters, local, report_alone=report_alone, needs_others=needs_others
+    )
     parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}
     keys = {notebook.name: page_key(notebook, parameters, record) for notebook in notebooks}
 

@@ -89,8 +89,12 @@ def _parser() -> argparse.ArgumentParser:
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
     tasks.add_argument("--out", metavar="DIR", type=Path, help="also write them as SentEval files")
-    render = command("render", "compile the book of an earlier build again; runs no notebook")
-    render.add_argument("--out", metavar="DIR", type=Path, help="that build's folder")
+    render = command(
+        "render", "compile the reference edition, or an earlier build; runs no notebook"
+    )
+    render.add_argument(
+        "--out", metavar="DIR", type=Path, help="that build's folder; default: the edition"
+    )
     cache = command("cache", "show or free the store of vectors and trained results")
     cache.add_argument("action", choices=["list", "clear"], help="show the sizes, or delete")
     cache.add_argument("--vectors", action="store_true", help="clear these alone, and keep results")

@@ -99,6 +99,20 @@ def find_notebooks() -> list[Notebook]:
     return notebooks
 
 
+def changed_chapters(chapters: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """Of a record's chapters, those of which either file now differs from what was run."""
+    changed = set()
+    for name, chapter in chapters.items():
+        sides = [PROJECT / "notebooks" / f"{chapter['file']}.{side}" for side in ("py", "ipynb")]
+        try:
+            now = {digest(read_cells(side)) for side in sides if side.is_file()}
+        except InputError:  # an edit that left it unreadable
+            now = {""}
+        if "source" in chapter and now - {chapter["source"]}:
+            changed.add(name)
+    return changed
+
+
 def _sync(newer: Path) -> None:
     older = newer.with_suffix(".ipynb" if newer.suffix == ".py" else ".py")
     if older.exists():

@@ -1,5 +1,6 @@
 """From executed notebooks and a run's record to the pages that jupyter-book compiles."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,15 @@ import nbformat
 from nbformat import NotebookNode
 
 from lib import markup
+from lib.claims.boxes import LATER
 from lib.notices import run_notice
 
 _NOT_RUN = "This chapter has not been run with the present code and settings."
+_CHANGED = (
+    "This chapter's notebook has been edited since this run. The page shows the code and the "
+    "results as they were then."
+)
+_RECORDED = ("answer", "stopped")
 
 
 def _cell_notes(cell: NotebookNode) -> dict[str, str]:
@@ -23,29 +30,52 @@ def _cell_notes(cell: NotebookNode) -> dict[str, str]:
 def notes(executed: Path) -> dict[str, str]:
     """The chapter's `answer`, and the reason if it `stopped` early."""
     cells = nbformat.read(executed, as_version=4).cells
-    return {k: v for cell in cells for k, v in _cell_notes(cell).items() if k != "alt"}
+    return {k: v for cell in cells for k, v in _cell_notes(cell).items() if k in _RECORDED}
 
 
-def chapter_page(executed: Path) -> NotebookNode:
-    """The notebook without its parameter cells, its logs, or anything after an early stop."""
+def without_logs(executed: Path) -> NotebookNode:
+    """The notebook without the injected parameters, its logs, or anything after an early stop."""
     notebook = nbformat.read(executed, as_version=4)
     notebook.metadata.pop("papermill", None)
     kept = []
     for cell in notebook.cells:
-        if {"parameters", "injected-parameters"} & set(cell.metadata.get("tags", [])):
+        if "injected-parameters" in cell.metadata.get("tags", []):
             continue
         kept.append(cell)
-        found = _cell_notes(cell)
-        if "alt" in found:
-            cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
+        for times in ("papermill", "execution"):
+            cell.metadata.pop(times, None)
         if cell.cell_type == "code":
             cell.outputs = [
                 o for o in cell.outputs if o.output_type != "error" and o.get("name") != "stderr"
             ]
-        if "stopped" in found:
+        if "stopped" in _cell_notes(cell):
             break
     notebook.cells = kept
     return notebook
+
+
+def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
+    """`without_logs`, with no parameter cell either.
+
+    Args:
+        changed: Say under the title that the notebook has been edited since.
+    """
+    notebook = without_logs(executed)
+    notebook.cells = [c for c in notebook.cells if "parameters" not in c.metadata.get("tags", [])]
+    for cell in notebook.cells:
+        if "alt" in (found := _cell_notes(cell)):
+            cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
+    if changed:
+        mark = markup.callout("Changed since.", _CHANGED, "warning")
+        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
+    return notebook
+
+
+def complete_claims(page: NotebookNode, afterword: Callable[[str], str]) -> None:
+    """Add to each claim's box the HTML that `afterword` gives for it."""
+    for output in (output for cell in page.cells for output in cell.get("outputs", [])):
+        if claim := output.get("metadata", {}).get("probebook", {}).get("claim"):
+            output.data["text/html"] = output.data["text/html"].replace(LATER, afterword(claim))
 
 
 def as_front_page(page: NotebookNode) -> NotebookNode:
@@ -63,15 +93,20 @@ def absent_page(name: str, chapter: dict[str, Any]) -> NotebookNode:
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
 
 
-def run_summary(record: dict[str, Any], finished: dict[str, dict[str, Any]]) -> str:
-    """For the front page: the run, and each chapter's question with its answer."""
+def notice(record: dict[str, Any]) -> str:
     model, data = record["model"], record["data"]
-    parts = [run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])]
+    return run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
+
+
+def answers(record: dict[str, Any], finished: Collection[str], changed: Collection[str]) -> str:
+    """For the front page: each chapter's question with its answer."""
+    parts = []
     for name, chapter in record["chapters"].items():
         if name not in finished:
             outcome = "Not run."
         else:
             outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
+            outcome += " *The notebook has changed since this run.*" * (name in changed)
         parts.append(
             f"**[{chapter['title']}](notebooks/{chapter['file']}.ipynb)**\\\n{outcome or '–'}"
         )

@@ -7,27 +7,38 @@ from importlib.metadata import version
 from typing import Any
 
 from lib.checkpoints import Checkpoint, find_checkpoint, find_rival
+from lib.claims.rules import RULES_FILE
 from lib.cli.notebooks import Notebook
 from lib.cli.show_tasks import load_tasks
 from lib.corpora.sources import find_source, open_table
 from lib.corpora.tagging import parser_version
-from lib.digests import digest, files_digest, library_digest
+from lib.digests import digest, file_digest, files_digest, library_digest
 from lib.errors import unknown
 from lib.experiments import describe_model
 from lib.markup import listing
+from lib.other_models import find_others, is_published
 from lib.paths import PROJECT
 from lib.runner import Runner
 from lib.settings import Settings
 
 _PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
 # A page's key holds these by content, or not at all since they change no result.
-_LOCATIONS = ("model", "tokenizer", "compare", "data", "table", "device", "out")
+_LOCATIONS = ("model", "tokenizer", "compare", "other_models", "data", "table", "device", "out")
 
 
 def describe_run(
-    settings: Settings, parameters: Mapping[str, Any], runner: Runner, *, report_alone: bool
+    settings: Settings,
+    parameters: Mapping[str, Any],
+    runner: Runner,
+    *,
+    report_alone: bool,
+    needs_others: bool,
 ) -> tuple[dict[str, Any], list[Checkpoint]]:
-    """Reads the data and then loads the models, so that any fault in either shows now."""
+    """Reads the data and then loads the models, so that any fault in either shows now.
+
+    Args:
+        needs_others: A chapter to run takes `other_models`, so those may be downloaded.
+    """
     device = runner.device
     table, example = open_table(settings)
     if not example:
@@ -43,6 +54,16 @@ def describe_run(
     models = [model for model in (checkpoint, rival) if model]
     for model in models:
         describe_model(model, runner)
+    others: list[Checkpoint] = []
+    missing: list[str] = []
+    if source and source.kind != "table":
+        others, missing = find_others(settings, checkpoint, download=needs_others)
+    if needs_others:
+        models += others
+        for model in others:
+            describe_model(model, runner)
+        if missing:
+            print(f"Going on without {listing(missing)}, which could not be downloaded.")
     if source:
         tasks = load_tasks(source, settings)
         for reason in dict.fromkeys(task for task in tasks.values() if isinstance(task, str)):
@@ -55,13 +76,19 @@ def describe_run(
         "settings": {n: value for n, value in asdict(settings).items() if n not in _LOCATIONS},
         "parameters": {n: value for n, value in parameters.items() if n not in _LOCATIONS},
         "device": str(device),
-        "model": {"name": checkpoint.label, "digest": checkpoint.key},
+        "model": {
+            "name": checkpoint.label,
+            "digest": checkpoint.key,
+            "as_in_the_papers": is_published(checkpoint, "bert-base-uncased"),
+        },
+        "other_models": [{"name": model.label, "digest": model.key} for model in others],
         "compare": rival and {"name": rival.label, "digest": rival.key},
         "data": data,
         "table": table_record,
         "code": {
             "lib": library_digest(),
             "published": files_digest(published, published.glob("*.csv")),
+            "rules": file_digest(RULES_FILE),
         },
         "versions": {
             "probebook": version("probebook"),
@@ -77,6 +104,6 @@ def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str
     effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
     resolved = asdict(Settings.from_parameters(effective))
     values = {n: value for n, value in (effective | resolved).items() if n not in _LOCATIONS}
-    own = [part for part in ("compare", "table") if part in notebook.defaults]
+    own = [part for part in ("compare", "other_models", "table") if part in notebook.defaults]
     inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
     return digest(notebook.path.stem, notebook, values, inputs)

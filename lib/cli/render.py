@@ -1,10 +1,12 @@
 """Joining the chapters' tables and compiling the HTML."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -13,22 +15,50 @@ import nbformat
 import pandas as pd
 import yaml
 
-from lib.cli import pages
+from lib import markup
+from lib.cli import pages, verdict_pages
 from lib.cli.execute import uncoloured
-from lib.cli.run_folder import JOINED_TABLES, RunFolder
+from lib.cli.notebooks import changed_chapters
+from lib.cli.overview import draw_overview
+from lib.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder
+from lib.cli.scorecard import join_claims, read_text
+from lib.cli.verdict_pages import Run
 from lib.errors import BuildError, InputError
-from lib.paths import PROJECT
+from lib.paths import EDITION, PROJECT
 
-_SUMMARY_MARK = "<!-- this run -->"
+_EDITION_OUT = Path("_build/edition")
+_MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
 
 
 def render_again(out: Path | None) -> Path:
     if out is None:
-        raise InputError("This release has no reference edition. Name a build with --out DIR.")
+        return _render_edition()
     folder = RunFolder(out)
     if not folder.record:
         raise InputError(f"{out} holds no build. Run `probebook build --out {out}` first.")
     with folder.reserved():
+        return render(folder)
+
+
+def _render_edition() -> Path:
+    """From a copy, so that nothing is ever written beside the edition's own files."""
+    edition, folder = RunFolder(EDITION), RunFolder(_EDITION_OUT)
+    if not edition.record:
+        raise InputError(
+            "There is no reference edition in book/edition. Compute it with `make edition`, or "
+            "name another build with --out DIR."
+        )
+    with folder.reserved():
+        if folder.record and not folder.record.get("edition"):
+            raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
+        folder.record = edition.record
+        folder.save()
+        for theirs, ours in [
+            (edition.notebooks, folder.notebooks),
+            (edition.results, folder.results),
+        ]:
+            shutil.rmtree(ours, ignore_errors=True)
+            shutil.copytree(theirs, ours, copy_function=shutil.copyfile)
         return render(folder)
 
 
@@ -55,8 +85,7 @@ def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
     for table, columns in JOINED_TABLES.items():
         stems = (table, f"{table}_compared")
         files = [folder.results / name / f"{stem}.csv" for name in chapters for stem in stems]
-        # Read as text, so that a token such as NA or 01 comes out as it went in.
-        parts = [pd.read_csv(f, dtype=str, keep_default_na=False) for f in files if f.is_file()]
+        parts = [read_text(file) for file in files if file.is_file()]
         joined = pd.concat([pd.DataFrame(columns=columns), *parts])
         joined = joined.drop_duplicates(columns)  # chapters share some runs
         joined.to_csv(folder.results / f"{table}.csv", index=False, lineterminator="\n")
@@ -70,29 +99,41 @@ def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage:
     ((name, chapter),) = folder.record["chapters"].items()
     if name not in finished:
         raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
+    markup.write_csv(pd.DataFrame(columns=CLAIM_COLUMNS), folder.results / "claims.csv")
     nbformat.write(
         pages.as_front_page(pages.chapter_page(folder.executed(chapter))), stage / "index.ipynb"
     )
 
 
 def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
-    ignore = shutil.ignore_patterns("_build", ".*")
+    ignore = shutil.ignore_patterns("_build", ".*", EDITION.name)
     shutil.copytree(PROJECT / "book", stage, ignore=ignore, copy_function=shutil.copyfile)
     shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
     (stage / "notebooks").mkdir()
-    chapters = folder.record["chapters"]
+    run, edition = Run(folder.record, join_claims(folder, finished)), _edition_beside(folder)
+    markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
+    chapters, changed = folder.record["chapters"], changed_chapters(finished)
+    if changed:
+        print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     for name, chapter in chapters.items():
-        done = name in finished
-        page = (
-            pages.chapter_page(folder.executed(chapter))
-            if done
-            else pages.absent_page(name, chapter)
-        )
+        if name in finished:
+            page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
+            pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
+        else:
+            page = pages.absent_page(name, chapter)
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
 
-    front = (stage / "index.md").read_text(encoding="utf-8")
-    summary = pages.run_summary(folder.record, finished)
-    (stage / "index.md").write_text(front.replace(_SUMMARY_MARK, summary), encoding="utf-8")
+    computed = {
+        "this run": pages.notice(folder.record),
+        "overview": _overview(folder, run, "probes" in finished, stage),
+        "findings": verdict_pages.findings(run, edition),
+        "verdicts": verdict_pages.table(run, edition),
+        "differences": verdict_pages.differences(run, edition),
+        "answers": pages.answers(folder.record, finished, changed),
+    }
+    for file in (stage / "index.md", stage / "verdicts.md"):
+        text = _MARK.sub(lambda mark: computed.get(mark[1], mark[0]), file.read_text("utf-8"))
+        file.write_text(text, encoding="utf-8")
 
     contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
     files = [f"notebooks/{chapter['file']}" for chapter in chapters.values()]
@@ -100,11 +141,30 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     (stage / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
 
 
+def _edition_beside(folder: RunFolder) -> Run | None:
+    """The reference edition, unless there is none or this is it."""
+    edition = RunFolder(EDITION)
+    if folder.record.get("edition") or not edition.record:
+        return None
+    return Run(edition.record, join_claims(edition, edition.finished()))
+
+
+def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:
+    """Markdown for the front page's figure, which is also left among the results."""
+    image = folder.results / "overview.png"
+    image.unlink(missing_ok=True)
+    if not has_probes or not (table := folder.results / "probes" / "accuracy.csv").is_file():
+        return ""
+    caption = draw_overview(pd.read_csv(table), run.claims, image)
+    shutil.copyfile(image, stage / image.name)
+    return f"![{caption}]({image.name})\n\n{markup.caption(caption, 'results/probes/accuracy.csv')}"
+
+
 def _parts(parts: list[dict[str, Any]], notebooks: list[str]) -> list[dict[str, Any]]:
-    """The table of contents with just this run's notebooks; new ones go before the manual."""
+    """The table of contents with just this run's notebooks; new ones go before the verdicts."""
     listed = {entry["file"] for part in parts for entry in part["chapters"]}
     added = [{"file": file} for file in notebooks if file not in listed]
-    parts = [*parts[:-1], {"caption": "More chapters", "chapters": added}, parts[-1]]
+    parts = [*parts[:-2], {"caption": "More chapters", "chapters": added}, *parts[-2:]]
     for part in parts:
         part["chapters"] = [
             entry

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from lib.digests import files_digest
 from lib.errors import InputError
+from lib.paths import EDITION
 
 FORMAT = 1
 JOINED_TABLES = {
@@ -18,10 +19,20 @@ JOINED_TABLES = {
     "top_tokens": ["model", "task", "variant", "layer", "rank", "token", "saliency"],
     "gridloc_layers": ["model", "task", "variant", "seed", "epoch", "layer", "weight"],
 }
+CLAIM_COLUMNS = ["id", "evidence", "verdict", "value", "published", "reason"]
 _OWN_FOLDERS = ("html", "notebooks", "results")
 
 
+def check_not_edition(path: Path) -> None:
+    if path.resolve().is_relative_to(EDITION.resolve()):
+        raise InputError(
+            f"{path} is the reference edition, which only `make edition` writes. Choose another "
+            "--out, or read it with `probebook render`."
+        )
+
+
 def make_folder(path: Path) -> None:
+    check_not_edition(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -79,8 +90,8 @@ class RunFolder:
             if "key" not in record["chapters"].get(name, {}):
                 self.executed(chapter).unlink(missing_ok=True)
                 shutil.rmtree(self.results / name, ignore_errors=True)
-        for table in JOINED_TABLES:
-            (self.results / f"{table}.csv").unlink(missing_ok=True)
+        for joined in [*(f"{table}.csv" for table in JOINED_TABLES), "claims.csv", "overview.png"]:
+            (self.results / joined).unlink(missing_ok=True)
         self.notebooks.mkdir(exist_ok=True)
         self.results.mkdir(exist_ok=True)
 

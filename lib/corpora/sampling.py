@@ -7,10 +7,10 @@ balanced, and so is any beginning of one.
 import math
 import random
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from lib.corpora.tasks import Example, Sizes
+from lib.corpora.tasks import Example, Sizes, Task
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -19,7 +19,7 @@ Splits = list[list[Round]]  # train, validation, test
 
 LEAST_SENTENCES = 200
 LEAST_PER_CLASS = 10
-_SENTEVAL_SIZES = (100_000, 10_000, 10_000)
+SENTEVAL_SIZES = (100_000, 10_000, 10_000)
 _TEST_FAVOUR = 3  # a firm test split stays whole until the others are down to a third
 
 
@@ -34,7 +34,7 @@ class Request:
     @property
     def sentences(self) -> list[int]:
         """For train, validation and test."""
-        return [size or full for size, full in zip(self.sizes.splits, _SENTEVAL_SIZES, strict=True)]
+        return [size or full for size, full in zip(self.sizes.splits, SENTEVAL_SIZES, strict=True)]
 
     def scales(self, scale: float) -> tuple[float, float, float]:
         """How far each split shrinks when the training split does by `scale`."""
@@ -94,6 +94,20 @@ def shrinking_scales() -> list[float]:
 def word_classes(train_size: int) -> int:
     """How many words WC tells apart."""
     return max(10, min(1000, train_size // 30))
+
+
+def cut_down(task: Task, train_size: int, validation_size: int) -> Task:
+    """A task's first training and validation sentences. WC keeps the words that they can teach."""
+    labels = list(dict.fromkeys(example.label for example in task.train))
+    fewer = task.name == "WC" and train_size < len(task.train)
+    dropped = set(labels[word_classes(train_size) :] if fewer else ())
+    train, validation, test = (
+        tuple(example for example in split if example.label not in dropped)
+        for split in task.splits.values()
+    )
+    return replace(task, train=train, validation=validation[:validation_size], test=test).smaller(
+        train_size
+    )
 
 
 def too_small(sentences: int, per_class: int, least: int = LEAST_SENTENCES) -> str | None:

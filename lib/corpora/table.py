@@ -49,6 +49,14 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.rows)} rows>"
 
+    @classmethod
+    def of_task(cls, task: Task) -> "Table":
+        """A task's classes and splits, so that it can have the report's probes and baselines."""
+        rows, classes = task.table(), task.classes
+        rows = rows.assign(target=rows["label"].map(classes.index), cluster=rows.index)
+        fold = Fold(*(rows.index[rows["split"] == split].tolist() for split in Fold._fields))
+        return cls(task.name, task.name, {}, rows, pd.DataFrame(), classes, [fold], [])
+
     @property
     def regression(self) -> bool:
         return not self.classes

@@ -1,5 +1,6 @@
 """The ten probing tasks of Conneau et al. (2018), whatever their source."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -136,6 +137,28 @@ class Task:
             for split, examples in self.splits.items()
         }
         return replace(self, variant="regression", regression=True, **splits)
+
+    def smaller(self, train_size: int) -> "Task":
+        """With only the first training sentences."""
+        return replace(self, train=self.train[:train_size], variant="smaller")
+
+    def tenth(self, run: int) -> "Task":
+        """With a tenth of the training split, another one for each of ten runs."""
+        size = len(self.train) // 10
+        start = run % 10 * size
+        return replace(self, train=self.train[start : start + size], variant="tenth")
+
+    def with_shuffled_labels(self) -> "Task":
+        """The training labels dealt at random, and the validation labels too."""
+        rng = random.Random(self.name)
+        train, validation = (
+            tuple(
+                replace(example, label=other.label)
+                for example, other in zip(split, rng.sample(split, len(split)), strict=True)
+            )
+            for split in (self.train, self.validation)
+        )
+        return replace(self, train=train, validation=validation, variant="shuffled labels")
 
     def table(self) -> pd.DataFrame:
         """A row per sentence: task, split, label, text, words (a count) and target (as text)."""

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lib.checkpoints import Checkpoint
+from lib.claims.layers import nearest_layer
 from lib.corpora.tasks import Example, Task
 from lib.extraction import Encoder, Encoding
 from lib.jobs import Job, recipe
@@ -15,7 +16,6 @@ from lib.settings import Settings
 from lib.tokens import token_table
 from lib.vectors import Vectors
 
-_PAPERS_DEPTH = 12
 _TOKENISING_BATCH = 5000
 
 
@@ -48,7 +48,7 @@ class ModelFacts:
 
     def like(self, *layers: int) -> list[int]:
         """The layers at the same relative depths as these layers of BERT-base."""
-        return sorted({max(1, round(layer * self.depth / _PAPERS_DEPTH)) for layer in layers})
+        return sorted({nearest_layer(layer, self.depth) for layer in layers})
 
 
 @recipe("model-facts")
@@ -130,13 +130,13 @@ class BaseJobs:
         """For each sentence, its number of `tokens`, and whether the model's limit `cut` it."""
         return _lengths(encoder=self._checkpoint, sentences=list(sentences))
 
-    def _splits(self, task: Task) -> dict[str, Any]:
-        """The inputs of a job that trains on a task.
+    def _splits(self, task: Task, *, by_token: bool = False) -> dict[str, Any]:
+        """The inputs of a job that trains on a task, from pooled vectors or `by_token`.
 
         Token vectors are kept from the first pass wherever a later chapter will read them, so
         that it need not run the model again.
         """
-        shared = task.variant in ("main", "regression")
+        shared = by_token or task.variant in ("main", "regression")
         kept = {
             "train": self._settings.gridloc_train_size if shared else 0,
             "validation": None if shared else 0,

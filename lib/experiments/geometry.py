@@ -64,9 +64,9 @@ def _attention_maps(
 @recipe("token-samples")
 def _sample(encoding: Encoding, kinds: list[list[str]], limit: int) -> dict[str, Any]:
     table = token_table(encoding.tokens)
-    found = []
+    places, found = table.groupby(["role", "text"]).indices, []
     for role, text in kinds:
-        rows = table[(table["role"] == role) & (table["text"] == text)]
+        rows = table.iloc[places.get((role, text), [])]
         if len(rows):  # one type per kind: "The" and "the" differ in a cased vocabulary
             found.append(rows[rows["token"] == rows["token"].mode()[0]])
     if not found:

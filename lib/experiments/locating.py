@@ -120,7 +120,8 @@ class LocatingJobs(BaseJobs):
             "learning_rate": settings.gridloc_learning_rate,
             **self._gridloc_options(task),
         }
-        inputs = self._splits(replace(task, train=task.train[: settings.gridloc_train_size]))
+        shorter = replace(task, train=task.train[: settings.gridloc_train_size])
+        inputs = self._splits(shorter, by_token=True)
         inputs["test"], seeds = self.vectors(task.test), self._gridloc_seeds(seeds)
         size = settings.gridloc_group or len(seeds)
         groups = [
@@ -145,19 +146,20 @@ class LocatingJobs(BaseJobs):
 
     def gridloc_layers(self, task: Task) -> Job:
         """The test sentences' layer weights, indexed by seed, sentence and `right` prediction."""
-        found = _locate(runs=self.gridloc(task), encoding=self.vectors(task.test))
-        targets = label_numbers(task, task.test)
+        found, targets = self._located(task, task.test), label_numbers(task, task.test)
         return _layer_table(found=found, seeds=self._gridloc_seeds(None), targets=targets)
 
     def gridloc_tokens(self, task: Task, examples: Sequence[Example] | None = None) -> Job:
         """Token weights, laid out as by `saliency`; by default of the test split."""
         examples = task.test if examples is None else examples
-        found = _locate(runs=self.gridloc(task), encoding=self.vectors(examples))
         return score_table(
             tokens=self.tokens(examples),
-            scores=_token_weights(found=found),
+            scores=_token_weights(found=self._located(task, examples)),
             seeds=self._gridloc_seeds(None),
         )
+
+    def _located(self, task: Task, examples: Sequence[Example]) -> Job:
+        return _locate(runs=self.gridloc(task), encoding=self.vectors(examples))
 
     def _gridloc_options(self, task: Task) -> dict[str, Any]:
         return {"similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL}

@@ -101,7 +101,7 @@ def _from_layer_1(scores: Tensor) -> Tensor:
     return scores[:, 1:]
 
 
-@recipe("scalar-mixes")
+@recipe("scalar-mixes", version=2)
 def _mix(
     train: Encoding,
     train_targets: list[int],
@@ -112,7 +112,7 @@ def _mix(
     options: dict[str, Any],
     device: torch.device,
     journal: Journal,
-) -> pd.DataFrame:
+) -> dict[str, Tensor]:
     mixes = train_scalar_mixes(
         streamed(train),
         torch.tensor(train_targets),
@@ -122,10 +122,19 @@ def _mix(
         journal=journal,
         **options,
     )
-    score = mixes.accuracy(streamed(test), torch.tensor(test_targets))
-    return pd.DataFrame(
-        {"layer": range(len(score)), "weight": mixes.weights[-1].numpy(), "score": score.numpy()}
-    )
+    right = mixes.right(streamed(test), torch.tensor(test_targets))
+    return {"weight": mixes.weights[-1], "right": right}
+
+
+@recipe()
+def _mix_table(mix: dict[str, Tensor]) -> pd.DataFrame:
+    columns = {"weight": mix["weight"].numpy(), "score": mix["right"].double().mean(dim=1).numpy()}
+    return pd.DataFrame(columns).rename_axis("layer").reset_index()
+
+
+@recipe()
+def _mix_right(mixes: list[dict[str, Tensor]]) -> np.ndarray:
+    return np.stack([mix["right"].T.numpy() for mix in mixes])
 
 
 class ProbeJobs(BaseJobs):
@@ -176,16 +185,23 @@ class ProbeJobs(BaseJobs):
 
     def scalar_mixes(self, task: Task) -> Job:
         """By seed and layer: the full mix's `weight`, and the `score` of the mix up to there."""
-        seeds, settings = self._seeds(None), self._settings
+        return stack(
+            frames=[_mix_table(mix=mix) for mix in self._mixes(task)],
+            labels=[{"task": task.name, "seed": seed} for seed in self._seeds(None)],
+        )
+
+    def mixes_right(self, task: Task) -> Job:
+        """As `right`, for the mix up to each layer."""
+        return _mix_right(mixes=self._mixes(task))
+
+    def _mixes(self, task: Task) -> list[Job]:
+        settings = self._settings
         inputs = self._splits(task) | {
             "test": self.vectors(task.test),
             "test_targets": label_numbers(task, task.test),
         }
         options = {"epochs": settings.epochs, "mix_learning_rate": settings.mix_learning_rate}
-        return stack(
-            frames=[_mix(**inputs, options=options | {"seed": seed}) for seed in seeds],
-            labels=[{"task": task.name, "seed": seed} for seed in seeds],
-        )
+        return [_mix(**inputs, options=options | {"seed": seed}) for seed in self._seeds(None)]
 
     def _outcomes(self, task: Task, pooling: str, seeds: list[int]) -> list[Job]:
         test = self.vectors(task.test)

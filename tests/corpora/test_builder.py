@@ -48,7 +48,9 @@ def test_every_task_is_balanced_and_repeats_no_sentence(corpus, name):
         assert len(set(counts.values())) == 1
     assert len({example.text.casefold() for example in task.examples}) == len(task.examples)
     assert all(5 <= len(e.words) == len(e.tags) <= 28 for e in task.examples)
-    scales = [len(split) / size for split, size in zip(task.splits.values(), QUICK.splits, strict=True)]
+    scales = [
+        len(split) / size for split, size in zip(task.splits.values(), QUICK.splits, strict=True)
+    ]
     assert min(scales) >= 1 or (name == "CoordInv" and max(scales) - min(scales) < 0.05)
 
 

@@ -1,0 +1,382 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is it the model or the probe?
+#
+# A probe learns, and a transformer has a structure before it is ever trained. Either can produce a
+# pattern that we then credit to what the model knows. Neither paper rules this out, so we try two
+# *nulls*: runs in which the knowledge is missing and all else is the same.
+#
+# - **Random weights.** The same architecture and tokenizer, never trained. It still gives each word
+#   and each position its own embedding, so a swapped word changes in it too. It is also what the
+#   released GridLoc code builds.
+# - **Shuffled labels.** The pretrained model, with a probe that has nothing to learn.
+#
+# A pattern that a null shows too is no evidence of linguistic knowledge, even where it is real.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+tsne_points = None
+null_train_size = None  # the most training sentences a task
+most_tasks = None
+
+# %%
+from dataclasses import replace
+
+import pandas as pd
+
+from lib import inversions, levels, plots, summaries
+from lib.baselines import BASELINES
+from lib.chapter import Chapter
+from lib.claims import mohebbi, niu, part_of
+from lib.claims.rules import MOHEBBI_TASKS
+from lib.corpora import tagging
+from lib.corpora.annotation import annotate, with_expected_targets
+from lib.corpora.sampling import cut_down
+from lib.errors import Unavailable
+from lib.intervals import LEVEL, Scorer, holm
+from lib.markup import listing
+
+chapter = Chapter("model_or_probe", globals())
+settings, size = chapter.settings, chapter.settings.null_train_size
+found = chapter.tasks(*dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=settings.most_tasks)
+found = {n: cut_down(found[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in found}
+
+# %% [markdown]
+# The nulls use fewer sentences than the earlier chapters, and GridLoc has half the epochs. To be
+# fair to them, the pretrained model is run again on the same terms.
+
+# %%
+terms = {"gridloc_epochs": max(settings.gridloc_epochs // 2, 2), "gridloc_seeds": settings.seeds}
+pretrained, untrained = chapter.subject(**terms), chapter.subject(untrained=True, **terms)
+mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in found.items()}
+explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
+if "SentLen" in found:
+    explained["SentLen"] = found["SentLen"].as_word_counts()
+pairs = {"BShift": [], "CoordInv": []}
+if "BShift" in found:
+    pairs["BShift"] = inversions.shifted_pairs(found["BShift"].test)
+if "CoordInv" in found:
+    casing = inversions.Casing(example.words for example in found["CoordInv"].examples)
+    pairs["CoordInv"] = inversions.restored_pairs(found["CoordInv"].test, casing)
+
+
+# %% tags=["hide-input"]
+def baseline_jobs(task):
+    ours, random = pretrained.report_jobs(task), untrained.report_jobs(task)
+    return {
+        "probes": {
+            "pretrained": ours.outcome(seeds=1),
+            "random weights": random.outcome(seeds=1),
+            "shuffled labels": ours.outcome(shuffled=True, seeds=1),
+        },
+        "simple": {name: ours.baseline(name) for name in BASELINES},
+        "codes": {
+            "pretrained": ours.description_length(),
+            "random weights": random.description_length(),
+        },
+    }
+
+
+def saliency_jobs(jobs):
+    wanted = {name: jobs.saliency(task) for name, task in explained.items() if name != "BShift"}
+    if own := pairs["BShift"]:
+        sides = {"original": [p.original for p in own], "shifted": [p.inverted for p in own]}
+        wanted["BShift"] = {side: jobs.saliency(found["BShift"], sides[side]) for side in sides}
+    return wanted
+
+
+def geometry_jobs(jobs):
+    wanted = {name: jobs.distances(own) for name, own in pairs.items() if own}
+    if pairs["BShift"] and not chapter.model.why_no_attention_norms:
+        wanted["maps"] = jobs.attention_norms(pairs["BShift"])
+    if "SentLen" in found:
+        kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
+        wanted["sample"] = jobs.token_sample(jobs.sampling_pool(found["SentLen"]), kinds)
+    return wanted
+
+
+def gridloc_jobs(jobs, tasks):
+    targeted = {name: with_expected_targets(task) for name, task in tasks.items()}
+    return {
+        "history": [jobs.gridloc_history(task) for task in tasks.values()],
+        "layers": {name: jobs.gridloc_layers(task) for name, task in tasks.items()},
+        "tokens": {name: jobs.gridloc_tokens(task) for name, task in tasks.items()},
+        "targets": {n: jobs.gridloc_tokens(tasks[n], rows) for n, rows in targeted.items() if rows},
+    }
+
+
+def tenth_jobs(tasks):
+    saliency, runs = pretrained.jobs.saliency, range(settings.seeds)
+    return {
+        name: [saliency(task), [saliency(task.tenth(n), seeds=[len(runs) + n]) for n in runs]]
+        for name, task in tasks.items()
+    }
+
+
+def shuffle(tasks):
+    return {name: task.with_shuffled_labels() for name, task in tasks.items()}
+
+
+# %% tags=["jobs"]
+models = {"pretrained": pretrained.jobs, "random weights": untrained.jobs}
+baselines, saliency, geometry, tenths, gridloc = chapter.run(
+    {name: baseline_jobs(task) for name, task in found.items()},
+    {name: saliency_jobs(jobs) for name, jobs in models.items()},
+    {name: geometry_jobs(jobs) for name, jobs in models.items()},
+    {"pretrained": tenth_jobs(explained), "shuffled labels": tenth_jobs(shuffle(explained))},
+    {name: gridloc_jobs(jobs, mapped) for name, jobs in models.items()}
+    | {"shuffled labels": gridloc_jobs(pretrained.jobs, shuffle(mapped))},
+)
+
+# %% [markdown]
+# ## Every task against five baselines
+#
+# These are the probes, baselines and tests of the [report on a table](15_own_data.ipynb), with one
+# seed. Each probe reads the mean of the tokens, at the layer that the validation split chooses.
+# SentLen has its six classes here. The model *beats* a baseline if a paired test says so after
+# Holm's correction for the five.
+#
+
+
+# %%
+def against_baselines(name):
+    task, results = found[name], baselines[name]
+    scorer = Scorer("accuracy", pd.Index(task.classes).get_indexer([e.label for e in task.test]))
+    systems = {n: outcome.at_best_layers for n, outcome in results["probes"].items()}
+    systems |= results["simple"]
+    table = pd.concat([scorer.intervals(own) for own in systems.values()]).set_axis(list(systems))
+    ours = systems.pop("pretrained")
+    table.loc[list(systems), "p"] = holm(
+        [scorer.p_values(ours, s).item() for s in systems.values()]
+    )
+    table["beaten"] = (table["value"] < table.loc["pretrained", "value"]) & (table["p"] < LEVEL)
+    return table
+
+
+scores = pd.concat({name: against_baselines(name) for name in found}, names=["task", "system"])
+
+# %% tags=["hide-input"]
+looks = {
+    "pretrained": (plots.BLUE, "o"),
+    "random weights": (plots.ORANGE, "s"),
+    "bag of words": (plots.GREEN, "D"),
+    "sentence length": (plots.YELLOW, "^"),
+    "shuffled labels": (plots.PINK, "x"),
+    "majority class": (plots.GREY, "_"),
+}
+figure, (ax,) = plots.panels([""], height=3)
+for at, (system, (colour, marker)) in enumerate(looks.items()):
+    own = scores.xs(system, level="system")
+    places = pd.RangeIndex(len(own)) + 0.12 * (at - 2.5)
+    ax.vlines(places, own["low"], own["high"], color=colour, linewidth=1)
+    ax.plot(places, own["value"], marker, color=colour, ms=4.5, label=system)
+ax.set_xticks(range(len(found)), list(found))
+ax.set(xlabel="task", ylabel="test accuracy", ylim=(0, 1.03))
+plots.legend(figure, columns=3)
+sizes = " to ".join(
+    dict.fromkeys(f"{f(len(t.train) for t in found.values()):,}" for f in (min, max))
+)
+caption = f"Baselines. With {sizes} training sentences a task, and 95% intervals."
+if "WC" in found:
+    caption += f" WC keeps {len(found['WC'].classes)} words."
+chapter.figure(figure, "baselines", scores, caption)
+
+rivals = scores.drop(index="pretrained", level="system")
+unbeaten = (
+    rivals[~rivals["beaten"]].reset_index().groupby("task", sort=False)["system"].agg(listing)
+)
+clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
+chapter.say(f"Baselines that the model does not clearly beat: {'; '.join(clauses) or 'none'}.")
+
+runs = [
+    (
+        name,
+        "smaller" if system == "pretrained" else system,
+        len(task.train),
+        "mean",
+        layer,
+        0,
+        value,
+    )
+    for name, task in found.items()
+    for gold in [pd.Index(task.classes).get_indexer([e.label for e in task.test])]
+    for system, outcome in baselines[name]["probes"].items()
+    for layer, value in enumerate(Scorer("accuracy", gold).scores(outcome.predicted))
+]
+columns = ["task", "variant", "train_size", "pooling", "layer", "seed", "accuracy"]
+saved = chapter.save("accuracy", pd.DataFrame(runs, columns=columns).assign(probe="standardised"))
+
+# %% [markdown]
+# Accuracy does not show how hard a probe had to work. *Description length* does (Voita and Titov
+# 2020): we send the training labels in blocks, each coded by a probe trained on the earlier ones.
+# The *compression* is the cost of a code that knows only the classes' frequencies, divided by this
+# cost. At 1 the vectors are of no help.
+
+# %%
+codes = {(name, model): own for name in found for model, own in baselines[name]["codes"].items()}
+codes = pd.concat(codes, names=["task", "system", None]).droplevel(-1).reset_index()
+codes["compression"] = codes["frequency_bits"] / codes["bits"]
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(found, columns=5, height=1.7, sharex=True)
+for ax, (_, rows) in zip(axes, codes.groupby("task", sort=False), strict=True):
+    for system, own in rows.groupby("system"):
+        colour, marker = looks[system]
+        plots.curve(ax, own, "compression", color=colour, marker=marker, ms=3, label=system)
+    ax.axhline(1, color=plots.GREY, linestyle=":")
+plots.legend(figure)
+plots.axis_labels(figure, "layer", "compression")
+caption = "Description length. Higher is better, and each panel has its own scale."
+chapter.figure(figure, "description_length", codes, caption)
+
+# %% [markdown]
+# ## The papers' patterns in an untrained model
+#
+# Each table below puts the claims' own rules to the pretrained model and to a null. A rule is *met*
+# if the whole 95% interval satisfies it, *missed* if none of the interval does, and otherwise
+# *open*. These are not verdicts on the papers; those come from the larger runs of the earlier
+# chapters.
+#
+# First, the claims that need no probe.
+#
+
+
+# %%
+def position_survives(sample):
+    layers = chapter.model.like(*range(1, 13))
+    return mohebbi.m3_position_survives_at_the_end(mohebbi.position_estimates(sample, layers))
+
+
+nulls = ["random weights", "shuffled labels"]
+statistics = {
+    "M3": part_of("sample", position_survives),
+    "M11": part_of("BShift", mohebbi.m11_swapped_tokens_move),
+    "M13": part_of("maps", mohebbi.m13_change_stays_at_the_pair),
+    "M16": part_of("CoordInv", mohebbi.m16_coordinators_move),
+}
+caption = "Geometry. The vectors and attention norms of both models, on the same sentences."
+outcomes = [chapter.claims.compare(statistics, geometry, caption, nulls=nulls)]
+
+# %% [markdown]
+# Next, saliency. An untrained model keeps each token's identity in its vector, so a probe can find
+# a telltale ending or article there too.
+
+# %%
+statistics = {
+    "M2": part_of("SentLen", mohebbi.m2_final_tokens_lead),
+    "M5": part_of("ObjNum", mohebbi.m5_number_tokens_lead),
+    "M6": part_of("Tense", mohebbi.m6_verb_endings_lead),
+    "M10": part_of("BShift", mohebbi.m10_saliency_finds_swaps),
+    "M15": part_of("CoordInv", mohebbi.m15_coordinators_rise),
+}
+caption = f"Saliency. The papers' probes, with {settings.seeds} seeds."
+outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=nulls))
+
+# %% [markdown]
+# ## The papers' patterns with nothing to learn
+#
+# The [control](08_control.ipynb) compares a full probe with one trained on a tenth of the data. If
+# two probes that learn nonsense agree as well, the agreement comes from the vectors that they
+# share.
+
+# %%
+caption = "The control. Both probes learn from the same labels, true or shuffled."
+statistics = {"M18": mohebbi.m18_a_tenth_agrees}
+outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls))
+
+# %% [markdown]
+# GridLoc gets both nulls. Its accuracy comes first, since attention that has solved nothing can be
+# read only as a null.
+
+# %% tags=["hide-input"]
+right = {
+    version: {name: own.reset_index()["right"].mean() for name, own in results["layers"].items()}
+    for version, results in gridloc.items()
+}
+right["commonest label"] = {name: task.majority_share for name, task in mapped.items()}
+right = pd.DataFrame(right).rename_axis("task")
+caption = (
+    f"GridLoc's accuracy. Means over {settings.seeds} seeds at the best of"
+    f" {terms['gridloc_epochs']} epochs, on up to {size // 4:,} test sentences."
+)
+chapter.table(right.T.rename_axis(columns=None), "gridloc_accuracy", right, caption)
+
+
+# %%
+def words_of(statistic):
+    def of_weights(tokens):
+        tagged = annotate("TreeDepth", mapped["TreeDepth"].test)
+        if not tagged[0].tags:
+            raise Unavailable(tagging.HOW_TO_INSTALL)
+        return statistic(summaries.attended_layers(tokens["TreeDepth"], tagged))
+
+    return part_of("tokens", of_weights)
+
+
+gridloc = {name: own | {"history": pd.concat(own["history"])} for name, own in gridloc.items()}
+statistics = {
+    "N7": part_of("history", niu.n7_only_surface_tasks_stand_apart),
+    "N8": part_of("layers", niu.n8_layers_vary_by_sentence),
+    "N9": part_of("layers", niu.n9_layers_vary_by_seed),
+    "N10": part_of("history", niu.n10_weights_settle),
+    "N11": part_of("tokens", niu.n11_layers_pick_one_token),
+    "N12": part_of("tokens", niu.n12_tree_depth_is_the_exception),
+    "N13": part_of("tokens", niu.n13_length_looks_at_the_opening),
+    "N14": part_of("targets", niu.n14_probes_look_at_the_deciding_word),
+    "N15": part_of("targets", niu.n15_word_order_looks_at_the_swap),
+    "N16": part_of("targets", niu.n16_top_constituents_look_at_the_start),
+    "N17": words_of(niu.n17_prepositions_are_attended_low),
+    "N18": words_of(niu.n18_tags_go_with_layers),
+}
+caption = "GridLoc. The first column also shows how far its claims depend on the size of the run."
+outcomes.append(chapter.claims.compare(statistics, gridloc, caption, nulls=nulls))
+
+# %% tags=["hide-input"]
+outcomes = pd.concat(outcomes)
+sentences = []
+for null in nulls:
+    tried = outcomes[null].dropna()
+    met, undecided = (list(tried.index[tried == outcome]) for outcome in ("met", "open"))
+    if len(tried):
+        sentences.append(
+            f"With {null}, {len(met)} of the {len(tried)} rules tried are met"
+            + f" ({listing(met)})" * bool(met)
+            + f" and {len(undecided)} left open ({listing(undecided)})" * bool(undecided)
+            + "."
+        )
+clear = [name for name in found if name not in unbeaten]
+chapter.answer(
+    f"The model beats all five baselines on {len(clear)} of {len(found)} tasks"
+    + f" ({listing(clear)})" * bool(clear)
+    + ".",
+    *sentences,
+)
+
+# %% [markdown]
+# The [table of verdicts](../verdicts.md) flags every claim whose rule a null meets. There is one
+# draw of the random weights and one shuffle of each task's labels, and the intervals do not cover
+# other draws.
+#

@@ -1,0 +1,264 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do the two papers agree?
+#
+# Both papers name the tokens that a probe relies on. Mohebbi et al. find them by gradients, and Niu
+# et al. by learnt attention. Neither compares its method with the other's. If both show where a
+# property lives, they should pick the same tokens, those should be the tokens that decide the
+# label, and a probe should suffer without them. We test all three, on the four tasks with classes
+# that both papers study.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, senteval, fiction or a path
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Tense,BShift"; None allows all
+device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
+out = None  # the folder for results
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+epochs = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+gridloc_group = None  # seeds trained side by side; None is all of them
+most_tasks = None
+
+# %%
+from itertools import combinations
+
+import pandas as pd
+
+from lib import bootstrap, plots, summaries
+from lib.chapter import Chapter
+from lib.corpora.annotation import with_expected_targets
+from lib.markup import listing, number
+
+chapter = Chapter("agreement", globals())
+found = chapter.tasks("BShift", "Tense", "ObjNum", "CoordInv", most=chapter.settings.most_tasks)
+
+# %% [markdown]
+# ## Three rankings
+#
+# At each layer, each method scores a sentence's tokens.
+#
+# - **[Saliency](02_probes.ipynb)** explains the probe on the mean vector. Earlier chapters explain
+#   the *correct* class. GridLoc is never told that, so here we explain the class that the probe
+#   *predicts*.
+# - **[GridLoc](11_gridloc.ipynb)** has its token weights.
+# - **Integrated gradients** (Sundararajan et al. 2017) are a third opinion, on the same probe as
+#   saliency. They average the gradient along the way from a baseline $b$, the mean training vector:
+#
+# $$\text{IG}_i^\ell = \frac{1}{n}\, \big(h_i^\ell - b^\ell\big) \cdot \int_0^1
+# \nabla p_c^\ell\big(b^\ell + t\,(\bar h^\ell - b^\ell)\big)\, dt$$ (integrated-gradients)
+#
+# The scores of a sentence must add up to $p_c(\bar h) - p_c(b)$. This is called *completeness*, and
+# it checks our numerical integral. An opening token such as `[CLS]` is outside the mean, so no
+# method may choose it.
+
+# %% tags=["jobs"]
+jobs, counts = chapter.jobs, [0, 1, 2, 4]
+targeted = {name: with_expected_targets(task) for name, task in found.items()}
+rankings, at_targets, erasures, errors, accuracies, weights = chapter.run(
+    {name: jobs.rankings(task) for name, task in found.items()},
+    {name: jobs.rankings(found[name], rows) for name, rows in targeted.items() if rows},
+    {name: jobs.erasures(task, counts) for name, task in found.items()},
+    [jobs.completeness_errors(task) for task in found.values()],
+    {name: jobs.accuracy(task) for name, task in found.items()},
+    {name: jobs.gridloc_layers(task) for name, task in found.items()},
+)
+
+# %% [markdown]
+# A method should be judged where its probe works. So besides drawing every layer, we quote each at
+# its *own layer*: the one with the best validation accuracy for the two gradient methods, and the
+# one with the most weight for GridLoc.
+
+# %%
+best = {
+    name: rows.query("layer > 0").groupby("layer")["validation_accuracy"].mean().idxmax()
+    for name, rows in accuracies.items()
+}
+own_layers = pd.DataFrame({"saliency": best, "integrated gradients": best})
+own_layers["GridLoc"] = {name: rows.mean().idxmax() for name, rows in weights.items()}
+methods = list(own_layers)
+
+# %% tags=["hide-input"]
+layers_used = (
+    f"{own['saliency']} and {own['GridLoc']} for {n}" for n, own in own_layers.iterrows()
+)
+chapter.say(
+    f"Those two layers are {'; '.join(layers_used)}. Over all the sentences, layers and seeds, the",
+    f"largest error in completeness is {max(abs(own).max() for own in errors):.1g}, on a",
+    "probability's scale of 0 to 1.",
+)
+
+# %% [markdown]
+# ## Do they rank tokens alike?
+#
+# We take Spearman's $\rho$ between two methods' scores within each sentence, and average it. Bands
+# here and below are 95% bootstrap intervals over the test sentences and the seeds.
+#
+
+
+# %%
+def rank_agreement(name, first, second):
+    rho = summaries.sentence_correlations(rankings[name][first], rankings[name][second], "spearman")
+    return bootstrap.intervals(bootstrap.means(rho, name))
+
+
+pairs = {f"{a} and {b}": (a, b) for a, b in combinations(methods, 2)}
+rho = {(name, label): rank_agreement(name, *pairs[label]) for name in found for label in pairs}
+rho = pd.concat(rho, names=["task", "methods", "layer"])
+
+
+# %% tags=["hide-input"]
+def draw(curves, looks, label):
+    names = curves.index.unique("task")
+    figure, axes = plots.panels(names, height=2.3, sharey=True)
+    for ax, name in zip(axes, names, strict=True):
+        for series, (colour, marker) in looks.items():
+            own = curves.xs(name).xs(series).reset_index()
+            plots.interval_curve(ax, own, color=colour, marker=marker, ms=3, label=series)
+    plots.axis_labels(figure, "layer", label)
+    return figure
+
+
+looks = dict(zip(pairs, [(plots.GREY, "^"), (plots.BLUE, "o"), (plots.GREEN, "s")], strict=True))
+figure = draw(rho, looks, "mean Spearman's ρ")
+for ax in figure.axes:
+    ax.axhline(0, color=plots.GREY, linestyle=":")
+plots.legend(figure)
+caption = "Rank agreement. The two gradient methods share a probe, so theirs is an easy test."
+chapter.figure(figure, "rank_agreement", rho, caption)
+
+# %% [markdown]
+# ## Do they find the target?
+#
+# The target is the word that decides the label: the swapped pair, the main verb, the object or the
+# coordinator. We count how often a layer's top token belongs to it. Chance is the target's share of
+# the tokens.
+#
+
+
+# %%
+def hit_rate(name, method):
+    scores = at_targets[name][method]
+    tops = scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
+    targets = scores.index.get_level_values("target").to_numpy()
+    hits = pd.DataFrame(targets[tops.to_numpy()], tops.index, tops.columns)
+    return bootstrap.intervals(bootstrap.means(hits.rename_axis(["seed", "sentence"]), name))
+
+
+hits = {(name, method): hit_rate(name, method) for name in at_targets for method in methods}
+chance = {
+    n: summaries.target_hits(own["GridLoc"])["chance"].mean() for n, own in at_targets.items()
+}
+
+# %% tags=["hide-input"]
+looks = dict(
+    zip(methods, [(plots.BLUE, "o"), (plots.GREEN, "s"), (plots.ORANGE, "D")], strict=True)
+)
+if hits:
+    curves = pd.concat(hits, names=["task", "method", "layer"])
+    figure = draw(curves, looks, "share on the target")
+    for ax, level in zip(figure.axes, chance.values(), strict=True):
+        ax.axhline(level, color=plots.GREY, linestyle=":", label="chance")
+    plots.legend(figure)
+    curves["chance"] = curves.index.get_level_values("task").map(chance)
+    caption = "Targets. Over the test sentences that have one; for BShift, the shifted ones."
+    chapter.figure(figure, "targets", curves, caption)
+if unmarked := [name for name in found if name not in at_targets]:
+    chapter.note(f"The targets of {listing(unmarked)} are unknown without a parser.")
+
+# %% [markdown]
+# ## Do the probes need those tokens?
+#
+# A ranking is *faithful* if a probe does worse without its top tokens than without as many random
+# ones. We leave them out of the pooling: out of the mean, or out of GridLoc's softmax at every
+# layer, where each layer loses its own top tokens. The probes are not trained again. Each ranking
+# is tried on both probes, since it has an advantage on the one that it came from.
+#
+# Two things limit this test. The model is not run again, so the tokens that stay still carry what
+# they took from the missing ones: a small fall does not show that a word is unimportant. And the
+# gradient methods rank by support for the prediction, so removing their top tokens is close to the
+# best possible attack on the mean probe, and can push it below chance.
+#
+
+
+# %%
+def falls(name, probe):
+    """Draws of the fall in accuracy, by ranking and number of tokens left out."""
+    column = best[name] if probe == "mean probe" else "GridLoc"
+    right = erasures[name][column].unstack(["ranking", "left_out"])
+    accuracy = bootstrap.means(right, name)
+    return accuracy.rsub(accuracy["random", 0], axis=0)
+
+
+probes = ["mean probe", "GridLoc probe"]
+draws = {(name, probe): falls(name, probe) for name in found for probe in probes}
+fall = {key: bootstrap.intervals(own) for key, own in draws.items()}
+beyond = {
+    key: bootstrap.intervals(own.xs(2, axis=1, level=1)[methods].sub(own["random", 2], axis=0))
+    for key, own in draws.items()
+}
+beyond = pd.concat(beyond, names=["task", "probe", "ranking"])
+
+# %% tags=["hide-input"]
+titles = [f"{name}, {probe}" for probe in probes for name in found]
+figure, axes = plots.panels(titles, columns=len(found), height=2.1, sharex=True, sharey=True)
+for ax, key in zip(axes, [(name, probe) for probe in probes for name in found], strict=True):
+    for ranking, (colour, marker) in (looks | {"random": (plots.GREY, "x")}).items():
+        own = fall[key].xs(ranking).rename_axis("layer").sort_index().reset_index()
+        plots.interval_curve(ax, own, color=colour, marker=marker, ms=3, label=ranking)
+    ax.set_xticks(counts)
+    ax.title.set_fontsize(9)
+plots.legend(figure)
+plots.axis_labels(figure, "tokens left out", "fall in test accuracy")
+caption = "Faithfulness. The mean probe is that of the layer with the best validation accuracy."
+chapter.figure(figure, "faithfulness", pd.concat(fall, names=["task", "probe"]), caption)
+
+# %% tags=["hide-input"]
+shown = beyond.apply(lambda row: "{:z.2f} [{:z.2f}, {:z.2f}]".format(*row), axis=1)
+shown = shown.unstack("ranking", sort=False).rename_axis(index=[None, None], columns=None)
+caption = "Beyond random. The fall without the top two tokens, less that without two random ones."
+chapter.table(shown, "beyond_random", beyond, caption)
+
+
+# %% tags=["hide-input"]
+def at_own_layer(method):
+    rates = (hits[name, method].loc[own_layers.loc[name, method], "value"] for name in at_targets)
+    return f"{pd.Series(rates).mean():.0%} for {method}"
+
+
+def clear_falls(ranking, probe):
+    return (beyond.xs((probe, ranking), level=["probe", "ranking"])["low"] > 0).sum()
+
+
+between = (
+    f"{number(rho.loc[(n, 'saliency and GridLoc', best[n]), 'value'])} for {n}" for n in found
+)
+chapter.answer(
+    "At the mean probe's best layer, saliency and GridLoc agree on the order of the tokens at ρ =",
+    f"{listing(between)}.",
+    f"Averaged over {len(at_targets)} tasks, each at its own layer, the top token is on the target"
+    " in"
+    f" {listing(map(at_own_layer, methods))}; chance is {pd.Series(chance).mean():.0%}."
+    if hits
+    else "",
+    "Losing its own top two tokens clearly hurts the mean probe more than losing random ones in",
+    f"{clear_falls('saliency', probes[0])} of {len(found)} tasks, and GridLoc in",
+    f"{clear_falls('GridLoc', probes[1])}. Losing the other method's does so in",
+    f"{clear_falls('GridLoc', probes[0])} and {clear_falls('saliency', probes[1])}.",
+)
