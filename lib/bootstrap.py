@@ -6,7 +6,7 @@ plain pandas, and gives its value and its spread together.
 
 import zlib
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 DRAWS = 1000
-Values = pd.DataFrame | pd.Series | np.ndarray
+Values: TypeAlias = pd.DataFrame | pd.Series | np.ndarray
 
 
 def as_table(values: Values) -> pd.DataFrame:

@@ -136,26 +136,29 @@ def train_probes(
     start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, outputs)
     weights = [torch.stack([weight] * len(decay)).to(device).requires_grad_() for weight in start]
 
-    def forward(batch: Tensor) -> Tensor:
-        batch = batch.to(device).float()
-        return apply_mlps((batch - shift_here) / scale_here if standardise else batch, weights)
+    def forward(batch: Tensor, left: Tensor) -> Tensor:
+        batch = batch.to(device)
+        batch = (batch if len(left) == layers else batch.index_select(1, left.to(device))).float()
+        if standardise:
+            batch = (batch - shift_here[left]) / scale_here[left]
+        return apply_mlps(batch, weights)
 
-    def loss(rows: Tensor) -> Tensor:
-        return (
-            (row_losses(forward(vectors[rows]), fitted[rows]) * emphasis[rows]).mean(dim=-1).sum()
-        )
+    def loss(rows: Tensor, left: Tensor) -> Tensor:
+        losses = row_losses(forward(vectors[rows], left), fitted[rows])
+        return (losses * emphasis[rows]).mean(dim=-1).sum()
 
     def penalise(*_: object) -> None:
         for weight in weights:
             assert weight.grad is not None
             flat = weight.detach().flatten(1)
-            weight.grad.view(len(penalty), -1).addcmul_(flat, penalty[:, None])
+            weight.grad.view_as(flat).addcmul_(flat, penalty[: len(flat), None])
 
-    def validate() -> Tensor:
+    def validate(left: Tensor) -> Tensor:
         """Part by part: with a thousand classes, all the logits would take gigabytes."""
         merits = []
         for at, part in enumerate(checked_vectors.split(_CHECKED_AT_ONCE)):
-            found, rows = forward(part), slice(at * _CHECKED_AT_ONCE, (at + 1) * _CHECKED_AT_ONCE)
+            found = forward(part, left)
+            rows = slice(at * _CHECKED_AT_ONCE, (at + 1) * _CHECKED_AT_ONCE)
             if select_by == "loss":
                 merits.append(-row_losses(found, checked[rows]) * checked_emphasis[rows])
             else:
@@ -170,6 +173,7 @@ def train_probes(
         optimizer,
         loss,
         validate,
+        groups=layers,
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,

@@ -31,7 +31,7 @@ class ScalarMixes:
     @property
     def weights(self) -> Tensor:
         """(probes, layers); each row sums to one."""
-        return _weights(self.parameters[0])
+        return _weights(self.parameters[0], self._tops)
 
     def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(probes,) for (sentences, layers, width) vectors."""
@@ -39,7 +39,11 @@ class ScalarMixes:
 
     def right(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(probes, sentences): whether each probe gets each sentence right."""
-        return _right(vectors, targets, self.parameters)
+        return _right(vectors, targets, self.parameters, self._tops)
+
+    @property
+    def _tops(self) -> Tensor:
+        return torch.arange(len(self.parameters[0]))
 
 
 def train_scalar_mixes(
@@ -76,11 +80,13 @@ def train_scalar_mixes(
     ]
     targets = targets.to(device)
     vectors, validation_vectors = resident([vectors, validation_vectors], device)
+    held_out = (validation_vectors, validation_targets)
     best, _ = train_stack(
         parameters,
         torch.optim.Adam(groups, lr=learning_rate, fused=True),
-        lambda rows: summed_loss(_logits(vectors[rows], parameters), targets[rows]),
-        lambda: _right(validation_vectors, validation_targets, parameters).float().mean(dim=1),
+        lambda rows, left: summed_loss(_logits(vectors[rows], parameters, left), targets[rows]),
+        lambda left: _right(*held_out, parameters, left).float().mean(dim=1),
+        groups=layers,
         sentences=len(vectors),
         epochs=epochs,
         batch_size=batch_size,
@@ -90,21 +96,22 @@ def train_scalar_mixes(
     return ScalarMixes(best)
 
 
-def _weights(logits: Tensor) -> Tensor:
-    above = torch.ones_like(logits, dtype=torch.bool).triu(diagonal=1)
+def _weights(logits: Tensor, tops: Tensor) -> Tensor:
+    """`tops` has the highest layer that each probe may read."""
+    above = (torch.arange(logits.shape[1]) > tops[:, None]).to(logits.device)
     return logits.masked_fill(above, -torch.inf).softmax(dim=-1)
 
 
-def _logits(vectors: Tensor, parameters: list[Tensor]) -> Tensor:
+def _logits(vectors: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
     """(probes, classes, sentences)."""
     mixing, scale, *mlps = parameters
-    mixed = (scale * _weights(mixing)) @ vectors.to(mixing.device).float()
+    mixed = (scale * _weights(mixing, tops)) @ vectors.to(mixing.device).float()
     return apply_mlps(mixed, mlps)
 
 
-def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor]) -> Tensor:
-    parts = [_logits(part, parameters).argmax(dim=1) for part in vectors.split(EVALUATION_BATCH)]
-    predicted = torch.cat(parts, dim=1)
+def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
+    parts = (_logits(part, parameters, tops) for part in vectors.split(EVALUATION_BATCH))
+    predicted = torch.cat([part.argmax(dim=1) for part in parts], dim=1)
     return predicted == targets.to(predicted.device)
 
 

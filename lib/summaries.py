@@ -68,7 +68,8 @@ def sentence_correlations(
 
 def pooled_correlations(first: pd.DataFrame, second: pd.DataFrame, method: str) -> pd.DataFrame:
     """`sentence_correlations` over the tokens that enter the mean."""
-    return sentence_correlations(*(t.query("role != 'opening'") for t in (first, second)), method)
+    first, second = (table.query("role != 'opening'") for table in (first, second))
+    return sentence_correlations(first, second, method)
 
 
 def mask_correlations(scores: pd.DataFrame) -> pd.DataFrame:

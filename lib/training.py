@@ -148,7 +148,7 @@ def epochs_left(
         first = state["epochs"]
         order.set_state(state["order"].clone())
         for tensor, value in zip(tensors, state["tensors"], strict=True):
-            tensor.detach().copy_(value)
+            tensor.data = value.to(tensor.device, copy=True)  # a stack shrinks as its probes stop
         kept = {
             n: {k: v.clone() for k, v in own.items()} for n, own in enumerate(state["optimizer"])
         }
@@ -187,9 +187,10 @@ def updater(
 def train_stack(
     parameters: Sequence[Tensor],
     optimizer: torch.optim.Optimizer,
-    loss: Callable[[Tensor], Tensor],
-    validate: Callable[[], Tensor],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    validate: Callable[[Tensor], Tensor],
     *,
+    groups: int,
     sentences: int,
     epochs: int,
     batch_size: int,
@@ -200,9 +201,10 @@ def train_stack(
     """Train independent probes side by side, each with its own early stopping.
 
     Args:
-        parameters: Tensors whose first axis runs over the probes.
-        loss: The sum of the probes' mean losses on the training rows that it is given.
-        validate: Returns (probes,) validation scores; higher is better.
+        parameters: Tensors whose first axis runs over the probes, group by group. Once all of a
+            group have stopped, it is cut out of them.
+        loss: From training rows and the numbers of the groups left, the sum of the mean losses.
+        validate: From those numbers, a validation score for each probe left; higher is better.
 
     Returns:
         Each probe's parameters at its best check, and its score there, on the CPU.
@@ -213,19 +215,40 @@ def train_stack(
     best_score = torch.full((len(best[0]),), -torch.inf, device=best[0].device)
     misses = torch.zeros_like(best_score)
     order = torch.Generator().manual_seed(seed)
-    update, changing = updater(optimizer, loss), [*parameters, *best, best_score, misses]
+    probes = torch.arange(len(misses), device=misses.device).view(groups, -1)
+    left = torch.arange(groups)
+
+    def going_on() -> Tensor:
+        return (misses < patience).view(groups, -1).any(dim=1).cpu()
+
+    update = updater(optimizer, lambda rows: loss(rows, left))
+    changing = [*parameters, *best, best_score, misses]
     for epoch in epochs_left(epochs, journal, changing, optimizer, order, pause=_SAVE_EVERY):
+        if len(parameters[0]) < probes[left].numel():  # resumed from the journal
+            left = left[going_on()]
         for rows in torch.randperm(sentences, generator=order).split(batch_size):
             update(rows)
         if (epoch + 1) % _CHECK_EVERY and epoch + 1 < epochs:
             continue
         with torch.no_grad():
-            score = validate()
-            improved = (score > best_score) & (misses < patience)
-            misses += ~improved
-            best_score[improved] = score[improved]
+            score, own = validate(left), probes[left].flatten()
+            improved = (score > best_score[own]) & (misses[own] < patience)
+            misses[own] += ~improved
+            best_score[own[improved]] = score[improved]
             for kept, parameter in zip(best, parameters, strict=True):
-                kept[improved] = parameter[improved]
-        if (misses >= patience).all():
+                kept[own[improved]] = parameter[improved]
+        staying = going_on()[left]
+        if not staying.any():
             break
+        if not staying.all():
+            _keep(parameters, optimizer, staying.repeat_interleave(probes.shape[1]))
+            left = left[staying]
     return [kept.cpu() for kept in best], best_score.cpu()
+
+
+def _keep(parameters: Sequence[Tensor], optimizer: torch.optim.Optimizer, rows: Tensor) -> None:
+    """Cut the parameters, and Adam's moments of them, down to these rows."""
+    for parameter in parameters:
+        parameter.data, parameter.grad = parameter.data[rows], None
+        state = optimizer.state[parameter]
+        state |= {name: state[name][rows] for name in ("exp_avg", "exp_avg_sq")}

@@ -65,6 +65,30 @@ def test_resumed_training_ends_exactly_as_unbroken_training(train, tmp_path, mon
     assert saved == list(range(1, 12))
 
 
+def test_stopped_layers_leave_the_stack_and_it_resumes_from_any_size(monkeypatch):
+    class Memory(list):
+        save = list.append
+
+        def __bool__(self):
+            return True
+
+        def load(self):
+            return self[-1] if len(self) else None
+
+    def train(journal):
+        vectors = torch.randn(150, 8, 6, generator=torch.Generator().manual_seed(0))
+        data = (vectors + torch.linspace(0, 1, 8)[:, None] * TARGETS[:, None, None], TARGETS) * 2
+        return vars(probing.train_probes(*data, epochs=60, patience=2, journal=journal))
+
+    monkeypatch.setattr(training, "_SAVE_EVERY", 0)
+    states = Memory()
+    unbroken = train(states)
+    by_size = {len(state["tensors"][0]): state for state in reversed(states)}
+    assert len(by_size) > 2
+    for state in by_size.values():
+        torch.testing.assert_close(train(Memory([state])), unbroken, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("train", [_probes, _mixes])
 @pytest.mark.parametrize("room", [0, 10**9])
 def test_streamed_vectors_train_as_a_tensor_does(train, room, monkeypatch):

@@ -164,7 +164,7 @@ def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
     if lacking := sorted(set(tags) - set(words["tag"])):
         raise Unavailable(f"No test word has the tag {lacking[0]}.")
     rows = words.set_index(["seed", "sentence"])
-    columns = {}
+    columns: dict[tuple[str, str], pd.Series] = {}
     for tag in tags:
         own = rows["tag"] == tag
         layer = (rows["depth"] * PAPERS_DEPTH).where(own)

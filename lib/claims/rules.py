@@ -3,6 +3,7 @@
 import csv
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from lib.claims.checks import MET, MISSED, OPEN
 from lib.corpora.tasks import ANALOGUES, TASK_FILES
@@ -89,14 +90,15 @@ class Rule:
 
 @cache
 def rules() -> dict[str, Rule]:
-    places = {
+    places: dict[str, dict[str, Any]] = {
         claim: {"chapter": chapter, "tasks": tuple(tasks.split())}
         for chapter, groups in _PLACES.items()
         for claims, tasks in groups.items()
         for claim in claims.split()
     }
     with RULES_FILE.open(encoding="utf-8", newline="") as file:
-        return {row["id"]: Rule(**(row | places[row["id"]])) for row in csv.DictReader(file)}
+        rows: list[dict[str, Any]] = list(csv.DictReader(file))
+    return {row["id"]: Rule(**row, **places[row["id"]]) for row in rows}
 
 
 def verdict(outcome: str, evidence: str) -> str:
