@@ -1,11 +1,14 @@
 import os
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from lib.cli.main import main
 from lib.corpora import tagging
-from lib.paths import PROJECT
+from lib.paths import EDITION, PROJECT
 from tests.tiny import FAMILIES, save_tiny_model
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -43,6 +46,33 @@ def real_data():
 def parser():
     if tagging.parser_version() is None:
         _lacking("spaCy's English model is not installed; run `make spacy`")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    found = shutil.which(os.environ.get("PROBEBOOK_TEST_CHROMIUM", "chromium"))
+    return found or _lacking("install Chromium, or set PROBEBOOK_TEST_CHROMIUM to its path")
+
+
+@pytest.fixture(scope="session")
+def book(tmp_path_factory, tiny_bert):
+    out = tmp_path_factory.mktemp("book")
+    assert main(["build", "--profile", "smoke", "--model", str(tiny_bert), "--out", str(out)]) == 0
+    return out
+
+
+@pytest.fixture(scope="session")
+def edition(tmp_path_factory):
+    if not EDITION.is_dir():
+        pytest.skip("there is no book/edition; `make edition` computes it")
+    with chdir(folder := tmp_path_factory.mktemp("read")):
+        assert main(["render"]) == 0
+    return folder / "_build/edition"
+
+
+@pytest.fixture(params=["book", "edition"])
+def any_book(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from lib import families, summaries
-from lib.attribution import attention_norms, saliency
+from lib.attribution import attention_norms, integrated_gradients, saliency
 from lib.checkpoints import find_checkpoint
 from lib.corpora.lexicon import NOUNS
 from lib.corpora.tasks import Example, Task
@@ -89,3 +89,30 @@ def test_a_planted_cue_word_comes_out_as_the_top_token(tiny_bert):
     )
     leaders = cued.loc[cued.groupby(["seed", "sentence"])[1].idxmax(), "token"]
     assert (leaders == "otter").mean() > 0.5  # one token in seven by chance
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_integrated_gradients_are_complete_and_spare_a_token_at_the_baseline(first):
+    generator = torch.Generator().manual_seed(0)
+    states = [2 * torch.randn(3 + n % 4, 2, 6, generator=generator) for n in range(300)]
+    baseline = torch.randn(2, 6, generator=generator)
+    for own in states:
+        own[-1] = baseline
+    pooled = torch.stack([own[first:].mean(dim=0) for own in states])
+    targets = pooled[:, 1, :3].argmax(dim=1)
+    probes = train_probes(pooled, targets, pooled, targets, epochs=40, learning_rate=1e-2)
+    classes = probes.predict(pooled)
+    chances = (probes(v).softmax(dim=-1) for v in (pooled, baseline.expand_as(pooled)))
+    end, start = (p.gather(-1, classes[..., None])[..., 0] for p in chances)
+
+    def totals(**options):
+        arguments = (probes, pooled, states, classes, baseline)
+        scores = integrated_gradients(*arguments, first_pooled=first, **options)
+        assert not any(own[-1].any() or own[:first].any() for own in scores)
+        return torch.stack([own.sum(dim=0) for own in scores])
+
+    coarse, usual, fine = (
+        (totals(**options) - (end - start)).abs().max()
+        for options in ({"steps": 1}, {}, {"steps": 128})
+    )
+    assert coarse > 0.1 and usual < 5e-3 and fine < 1e-5

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+from lib.claims.rules import rules
 from lib.cli.main import main
 from lib.corpora.tasks import TASK_FILES
 from lib.paths import PROJECT
@@ -34,6 +35,9 @@ CAPTIONS = {
     "13_token_positions": ["Figure 7", "Figure 8", "Targets", "Endings", "Agreement between seeds"],
     "14_tree_depth": ["Figure 9", "Table 3a", "Table 3b"],
     "15_own_data": ["Score by layer", "Baselines", "Description length", "Top tokens"],
+    "16_model_or_probe": ["Baselines", "Description length", "Geometry", "Saliency", "GridLoc"],
+    "17_agreement": ["Rank agreement", "Targets", "Faithfulness", "Beyond random"],
+    "18_other_models": ["Models by depth", "Best layers", "Five rules"],
 }
 
 
@@ -54,11 +58,6 @@ def _article(book, stem):
 def _shown(article):
     """The computed text, without the code that computes it."""
     return " ".join(" ".join(cell.get_text().split()) for cell in article.select(".cell_output"))
-
-
-@pytest.fixture(scope="module")
-def book(tmp_path_factory, tiny_bert):
-    return _build(tmp_path_factory.mktemp("book"), tiny_bert)
 
 
 @pytest.mark.parametrize("stem", CAPTIONS)
@@ -100,7 +99,7 @@ def test_the_joined_tables(book):
     run = ["model", "task", "variant", "train_size", "pooling", "layer", "seed"]
     assert not accuracy.duplicated(run).any()
     assert accuracy["accuracy"].between(0, 1).all()
-    controls = {"uncapped", "tenth", "random weights", "shuffled labels"}
+    controls = {"uncapped", "tenth", "random weights", "shuffled labels", "smaller", "other model"}
     assert set(accuracy["variant"]) == {"main", "regression", *controls}
     assert set(accuracy.query("variant == 'main' and pooling == 'cls'")["task"]) == {
         *TASK_FILES,
@@ -115,6 +114,30 @@ def test_the_joined_tables(book):
     weights = pd.read_csv(book / "results/gridloc_layers.csv").query("variant == 'main'")
     totals = weights.groupby(["model", "task", "seed", "epoch"])["weight"].sum()
     assert totals.tolist() == pytest.approx([1] * 11 * 2 * 2, abs=1e-4)
+
+
+def test_the_table_of_claims_agrees_with_the_pages(any_book):
+    claims = pd.read_csv(any_book / "results/claims.csv", keep_default_na=False, index_col="id")
+    assert list(claims.index) == list(rules())
+    assert (claims["value"] != "").sum() >= 36
+    assert ((claims["verdict"] == "not testable here") == (claims["reason"] != "")).all()
+    tables = [_soup(any_book / "html" / page) for page in ("index.html", "verdicts.html")]
+    chapters = {path.name: _soup(path) for path in (any_book / "html/notebooks").glob("*.html")}
+    for claim, row in claims.iterrows():
+        places = [table.select_one(f"[data-claim={claim}]") for table in tables]
+        if row["value"]:
+            page, _, anchor = places[0].a["href"].removeprefix("notebooks/").partition("#")
+            places.append(chapters[page].find(id=anchor))
+        for place in places:
+            assert place.select_one(".verdict").get_text() == row["verdict"]
+            assert place.select_one(".evidence").get_text() == row["evidence"]
+            values = [part.rpartition(": ")[2] for part in row["value"].split("; ")]
+            assert all(value in place.get_text() for value in values)
+        assert not row["null"] or all(row["null"] in place.get_text() for place in places)
+
+
+def test_a_trial_gives_no_verdict(book):
+    assert set(pd.read_csv(book / "results/claims.csv")["verdict"]) == {"not testable here"}
 
 
 def test_the_published_arithmetic_is_on_the_page(book):

@@ -10,7 +10,7 @@ from lib import inversions, shards
 from lib.checkpoints import find_checkpoint
 from lib.corpora.table import read_table
 from lib.corpora.tasks import Example, Task
-from lib.experiments import Experiments, base, geometry, locating, probes, tables
+from lib.experiments import Experiments, agreement, base, geometry, locating, probes, tables
 from lib.jobs import Recipe
 from lib.runner import Runner
 from lib.settings import Settings
@@ -26,7 +26,7 @@ GOLDEN = {
     "probes": (1, 0.11094),
     "predictions": (1, 1.847),
     "saliency": (1, 0.0251),
-    "scalar-mixes": (1, 2.5998),
+    "scalar-mixes": (2, 2.5998),
     "distances": (1, 0.084388),
     "attention-norms": (1, 0.64204),
     "token-samples": (1, 1.122),
@@ -40,6 +40,8 @@ GOLDEN = {
     "fold-saliency": (1, 0.062186),
     "table-tokens": (1, 4.6926),
     "online-code": (1, 5.8123),
+    "explanations": (1, 0.0010601),
+    "erasures": (1, 0.8032),
 }
 
 
@@ -95,6 +97,8 @@ def signatures(tmp_path_factory):
         "predictions": run(jobs.accuracy(task.as_word_counts()))["mean_absolute_error"],
         "saliency": run(jobs.saliency(task)),
         "scalar-mixes": 100 * (run(jobs.scalar_mixes(task))["weight"] - 0.25),
+        "explanations": run(jobs.rankings(task))["integrated gradients"],
+        "erasures": run(jobs.erasures(task, [0, 2])),
         "distances": run(jobs.distances(pairs)),
         "attention-norms": run(jobs.attention_norms(pairs))[0]["reordered"],
         "token-samples": run(sample)["vectors"],
@@ -108,7 +112,7 @@ def signatures(tmp_path_factory):
 def test_versions_and_values(signatures):
     members = [
         item
-        for module in (base, geometry, locating, probes, tables)
+        for module in (agreement, base, geometry, locating, probes, tables)
         for item in vars(module).values()
     ]
     versions = {

@@ -94,4 +94,4 @@ def test_tasks_does_not_overwrite_its_own_input(tmp_path):
 
 
 def test_render_needs_a_build(tmp_path):
-    assert main(["render", "--out", str(tmp_path)]) == main(["render"]) == 2
+    assert main(["render", "--out", str(tmp_path)]) == 2

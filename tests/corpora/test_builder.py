@@ -11,6 +11,7 @@ import pytest
 from lib.corpora import trees
 from lib.corpora.builder import build_task
 from lib.corpora.parses import Corpus
+from lib.corpora.sampling import cut_down
 from lib.corpora.sources import find_source
 from lib.corpora.tasks import TASK_FILES, Sizes
 from lib.errors import Unavailable
@@ -196,3 +197,15 @@ def test_a_firm_test_split_stays_whole_while_the_others_shrink(name):
     assert len(loose.test) < 0.7 * sizes.test
     assert len(firm.test) == sizes.test
     assert len(firm.train) / len(firm.validation) == pytest.approx(10, rel=0.1)
+
+
+def test_cutting_down_and_shuffling_keep_the_classes_equal_and_the_test_labels_true():
+    whole = build_task("WC", _corpus("builtin"), Sizes(900, 90, 90))
+    small = cut_down(whole, 300, 20)
+    assert len(whole.classes) > len(small.classes) == 10
+    assert set(Counter(example.label for example in small.train).values()) == {30}
+    shuffled = small.with_shuffled_labels()
+    assert shuffled.test == small.test
+    assert sorted(e.label for e in shuffled.train) == sorted(e.label for e in small.train)
+    kept = [a.label == b.label for a, b in zip(small.train, shuffled.train, strict=True)]
+    assert sum(kept) < 0.2 * len(kept)

@@ -1,0 +1,101 @@
+"""The verdict logic, on made-up results."""
+
+import math
+
+import pytest
+
+from lib.claims import Check, beside, either, require
+from lib.claims.checks import outcome
+from lib.claims.rules import RULES_FILE, rules, verdict, why_no_verdicts
+from lib.cli.notebooks import Notebook
+from lib.digests import checksum
+from lib.paths import PROJECT
+
+
+def _check(low, high, *bounds):
+    return require("x", [(low + high) / 2, *[low] * 50, *[high] * 50], *bounds)
+
+
+GOOD, STRADDLING, BAD = (_check(low, low + 2, ">=", 5) for low in (6, 4, 1))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "bounds", "expected"),
+    [
+        (5, 6, (">=", 5), "met"),
+        (5, 6, (">", 5), "open"),
+        (4, 5, (">=", 5), "open"),
+        (4, 5, (">", 5), "missed"),
+        (4, 5, ("<=", 5), "met"),
+        (5, 6, ("<", 5), "missed"),
+        (0.3 - 0.2, 1, (">=", 0.1), "met"),
+        (7, 11, (">=", 7, "<=", 11), "met"),
+        (9, 12, (">=", 7, "<=", 11), "open"),
+        (1, 12, (">=", 7, "<=", 11), "open"),
+        (12, 12, (">=", 7, "<=", 11), "missed"),
+        (1, 6, (">=", 7, "<=", 11), "missed"),
+        (math.nan, math.nan, (">=", 5), "open"),
+    ],
+)
+def test_an_interval_meets_misses_or_straddles(low, high, bounds, expected):
+    assert _check(low, high, *bounds).outcome == expected
+
+
+@pytest.mark.parametrize(
+    ("checks", "expected"),
+    [
+        ([GOOD, GOOD], "met"),
+        ([GOOD, STRADDLING], "open"),
+        ([GOOD, STRADDLING, BAD], "missed"),
+        (either(GOOD, BAD), "met"),
+        (either(STRADDLING, BAD), "open"),
+        (either(BAD, BAD), "missed"),
+        ([BAD, *either(GOOD, GOOD)], "missed"),
+        ([GOOD, beside("y", 0, ">=", 5)], "met"),
+    ],
+)
+def test_parts_combine(checks, expected):
+    assert outcome(checks) == expected
+
+
+def test_how_a_check_reads():
+    check = Check("x", -0.001, -0.25, math.inf, ((">=", -0.15), ("<", 0.15)))
+    assert (check.found, check.asked) == ("0.00 [−0.25, ∞]", "≥ −0.15 and < 0.15")
+    assert require("x", 0.5, ">", 0).found == "0.50"
+
+
+def test_an_analogue_neither_confirms_nor_refutes():
+    def words(evidence):
+        return [verdict(own, evidence) for own in ("met", "open", "missed")]
+
+    assert words("analogue") == ["same pattern", "inconclusive", "different pattern"]
+    assert words("direct") == words("rebuilt") == ["holds", "inconclusive", "does not hold"]
+
+
+def test_kinds_of_evidence():
+    def analogues(**run):
+        return " ".join(c for c, rule in rules().items() if rule.evidence(**run) == "analogue")
+
+    assert analogues(official=True, papers_model=True, full_training=True) == "N4 N5"
+    assert analogues(official=True, papers_model=True) == "N4 N5 N7 N8 N9 N10"
+    rebuilt = "N1 N2 N4 N5 N7 N8 N9 N10 N11 N12 N16 N17 N18"
+    assert analogues(official=False, papers_model=True) == rebuilt
+    assert set(rules()) - set(analogues(official=True, papers_model=False).split()) == {"N3"}
+    kinds = [rules()["M1"].evidence(official=own, papers_model=True) for own in (True, False)]
+    assert kinds == ["direct", "rebuilt"]
+
+
+def test_trials_give_no_verdict():
+    runs = [(k, p) for k in ("builtin", "text") for p in ("smoke", "quick", "reference", "paper")]
+    judging = [run for run in runs if not why_no_verdicts(*run)]
+    assert judging == [("text", "reference"), ("text", "paper")]
+
+
+def test_each_rule_names_the_chapter_that_judges_it():
+    sources = {Notebook(p).name: p.read_text() for p in (PROJECT / "notebooks").glob("*.py")}
+    assert len(rules()) == 40
+    assert all(f'"{claim}"' in sources[rule.chapter] for claim, rule in rules().items())
+
+
+def test_the_rules_are_still_those_fixed_in_advance():
+    assert checksum(RULES_FILE).startswith("83165bb1c02574c7")

@@ -1,0 +1,91 @@
+"""From a chapter's checks to its results, and from those to the joined table."""
+
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from lib import markup
+from lib.claims import require
+from lib.claims.ledger import Ledger
+from lib.cli import verdict_pages
+from lib.cli.scorecard import join_claims, tally_lines
+from lib.errors import Unavailable
+from lib.settings import Settings
+
+HOLDS, STRADDLES, FAILS = ([value, *[value - 1, value + 1] * 50] for value in (2, 0, -2))
+
+
+def _statistic(draws):
+    if draws is None:
+        raise Unavailable("No <such> tokens.")
+    return [require("gain", draws, ">", 0)]
+
+
+@pytest.fixture
+def judged(tmp_path):
+    def run(profile="reference", kind="text", papers_model=True, **settings):
+        def save(name, table):
+            markup.write_csv(table, tmp_path / "word_order" / f"{name}.csv")
+            return name
+
+        (tmp_path / "word_order").mkdir(exist_ok=True)
+        settings = Settings.from_parameters({"profile": profile, **settings})
+        chapter = SimpleNamespace(settings=settings, source=SimpleNamespace(kind=kind), save=save)
+        ledger = Ledger(chapter, papers_model=papers_model)
+        ledger.tasks = {"BShift"}
+        ledger.judge("M9", _statistic, FAILS)  # as if the cell were run twice
+        ledger.judge("M9", _statistic, HOLDS, {"fewer": FAILS}, nulls={"a": HOLDS, "b": STRADDLES})
+        ledger.judge("M10", _statistic, STRADDLES, {"fewer": HOLDS})
+        ledger.judge("M11", _statistic, FAILS)
+        ledger.judge("M12", _statistic, None)
+        ledger.judge("M1", _statistic, HOLDS)
+        finished = {"word_order": {"file": "05"}, "data": {"file": "01", "stopped": "No file."}}
+        record = {
+            "data": {"kind": kind},
+            "model": {},
+            "settings": vars(settings),
+            "chapters": finished,
+        }
+        claims = join_claims(SimpleNamespace(results=tmp_path, record=record), finished)
+        return verdict_pages.Run(record, claims)
+
+    return run
+
+
+def test_results_that_hold_straddle_and_fail(judged):
+    run = judged()
+    claims = run.claims
+    assert len(claims) == 40
+    assert claims["verdict"][["M9", "M10", "M11"]].tolist() == [
+        "holds",
+        "inconclusive",
+        "does not hold",
+    ]
+    assert claims.loc["M9", "value"] == "gain: 2.00 [1.00, 3.00]"
+    assert claims["null"][claims["null"] != ""].to_dict() == {"M9": "a"}
+    assert claims["reason"][["M12", "M1", "M22", "N1"]].tolist() == [
+        "No <such> tokens.",
+        "It needs SentLen, which this chapter lacks here.",
+        "No file.",
+        "Its chapter was not run.",
+    ]
+    assert tally_lines(claims) == [
+        "rebuilt: 1 holds, 1 is inconclusive and 1 does not hold",
+        "not testable here: 37",
+    ]
+    _, failed, flagged = verdict_pages.findings(run, None).split("\n\n")
+    assert ">M11<" in failed and ">M9<" in flagged and "M10" not in failed + flagged
+    assert "No &lt;such&gt; tokens." in verdict_pages.table(run, None)
+
+
+def test_another_model_is_an_analogue(judged):
+    verdicts = judged(papers_model=False).claims["verdict"]
+    assert verdicts[["M9", "M11"]].tolist() == ["same pattern", "different pattern"]
+
+
+@pytest.mark.parametrize("run", [{"profile": "quick"}, {"kind": "builtin"}, {"seeds": 2}])
+def test_a_trial_has_values_and_no_verdict(judged, run):
+    row = judged(**run).claims.loc["M9"]
+    assert (row["verdict"], row["value"]) == ("not testable here", "gain: 2.00 [1.00, 3.00]")
+    assert row["reason"] and not pd.isna(row["reason"])

@@ -1,0 +1,74 @@
+"""Freezing a build, reading it, and setting a rerun beside it, in a copy of the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+from bs4 import BeautifulSoup
+
+from lib.digests import files_digest
+
+SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
+
+
+def _run(project, module, *arguments, **environment):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    options = {"cwd": project, "env": os.environ | environment}
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def _text(page):
+    return " ".join(
+        BeautifulSoup(page.read_text("utf-8"), "html.parser").article.get_text(" ").split()
+    )
+
+
+def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
+    for file in (project / "notebooks").iterdir():
+        if not file.name.startswith(("02", "05")):
+            file.unlink()
+    shutil.rmtree(edition := project / "book/edition", ignore_errors=True)
+    assert _run(project, "lib.cli", "render").returncode == 2
+    assert not _run(project, "lib.cli", "tasks", "--tasks", "BShift", "--out", "files").returncode
+
+    def build(*arguments):
+        sizes = [part for pair in SMALL.items() for part in ("-p", *pair)]
+        options = ["--profile", "reference", "--model", tiny_bert, "--data", "files", *sizes]
+        return _run(project, "lib.cli", "build", *options, "--out", "first", *arguments)
+
+    def state():
+        return files_digest(edition, filter(os.path.isfile, edition.rglob("*")))
+
+    assert build("--only", "word_order").returncode == 0
+    refused = _run(project, "lib.cli.edition", "first")
+    assert refused.returncode == 2 and "lacks probes" in refused.stderr and not edition.exists()
+    assert build().returncode == _run(project, "lib.cli.edition", "first").returncode == 0
+    frozen = state()
+    texts = [file.read_text("utf-8") for file in edition.rglob("*.[ijc]*")]
+    assert len(texts) > 10 and not any(str(tmp_path.parent) in text for text in texts)
+    claims = pd.read_csv(edition / "results/claims.csv", index_col="id")
+    assert claims.loc["M9", ["evidence", "verdict"]].tolist() == ["analogue", "different pattern"]
+
+    script = project / "notebooks/05_word_order.py"
+    script.write_text(script.read_text().replace("## One sentence", "## Edited"))
+    done = _run(project, "lib.cli", "render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
+    assert done.returncode == 0, done.stderr
+    assert not (tmp_path / "no store").exists()
+    html = project / "_build/edition/html"
+    page = _text(html / "notebooks/05_word_order.html")
+    assert "Changed since." in page and "One sentence" in page
+    assert "Changed since." not in _text(html / "notebooks/02_probes.html")
+    assert "Reference edition" not in _text(html / "verdicts.html")
+
+    assert build("-p", "seeds", 2, "--only", "word_order").returncode == 0
+    verdicts = _text(project / "first/html/verdicts.html")
+    assert "This run Reference edition" in verdicts
+    differences = verdicts.partition("How this run differs")[2]
+    assert "seeds 2 3" in differences and "notebook word_order" in differences
+    assert "epochs" not in differences and "model" not in differences
+
+    assert build("--out", edition).returncode == 2
+    assert _run(project, "lib.cli", "render", "--out", edition).returncode == 2
+    assert state() == frozen
