@@ -38,11 +38,21 @@ def means(values: Values, sample: str, *, by: str | None = None) -> pd.DataFrame
     return pd.DataFrame(_ratio(sums.sum(axis=1), counts.sum(axis=1)), columns=columns)
 
 
-def per_seed(values: Values, sample: str, *, by: str | None = None) -> pd.DataFrame:
-    """As `means`, with a row per `draw` and `run`. A seed that is drawn twice makes two runs."""
-    sums, counts, columns = _totals(as_table(values), sample, by)
+def per_seed(values: Values, sample: str, *, fixed_seeds: bool = False) -> pd.DataFrame:
+    """As `means`, with a row per `draw` and `run`. A seed that is drawn twice makes two runs.
+
+    Args:
+        fixed_seeds: Draw only the sentences, for a statistic that is about these very seeds.
+    """
+    sums, counts, columns = _totals(as_table(values), sample, None, fixed_seeds=fixed_seeds)
     index = pd.MultiIndex.from_product(map(range, sums.shape[:2]), names=["draw", "run"])
     return pd.DataFrame(_ratio(sums, counts).reshape(len(index), -1), index, columns)
+
+
+def row_weights(index: pd.Index, sample: str) -> np.ndarray:
+    """(draws, rows) how often each row's `sentence` is drawn, for a statistic that is no mean."""
+    sentence, sentences = pd.factorize(index.get_level_values("sentence"), sort=True)
+    return _times_drawn(sample, len(sentences))[sentence].T
 
 
 def correlate(first: Any, second: Any, *, ranks: bool = False) -> pd.Series:
@@ -85,7 +95,7 @@ def intervals(draws: pd.DataFrame) -> pd.DataFrame:
 
 
 def _totals(
-    table: pd.DataFrame, sample: str, by: str | None
+    table: pd.DataFrame, sample: str, by: str | None, *, fixed_seeds: bool = False
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Sums and counts, each (draws, runs, groups x columns), and the names along that last axis."""
     (seed, seeds), (sentence, sentences), (group, groups) = (
@@ -105,7 +115,9 @@ def _totals(
         for total, terms in zip(totals, (np.where(known, values[rows], 0), known), strict=True):
             shape = (total.shape[-1], len(sentences))
             total[:, own] = (csr_array((terms.ravel().astype(float), places), shape) @ times).T
-    sums, counts = totals[:, np.arange(DRAWS + 1)[:, None], _drawn(f"{sample} seeds", len(seeds))]
+    if not fixed_seeds:
+        totals = totals[:, np.arange(DRAWS + 1)[:, None], _drawn(f"{sample} seeds", len(seeds))]
+    sums, counts = totals
     columns = table.columns
     if by is not None:
         columns = pd.MultiIndex.from_product([groups, columns], names=[by, columns.name])

@@ -137,14 +137,16 @@ def _reordered(example: Example, order: Sequence[int]) -> Example:
 def realign(original: Tokens, inverted: Tokens, order: Sequence[int]) -> Tensor:
     """(tokens,): where each token of the original sits in the inverted sentence.
 
-    A word that splits into a different number of pieces in its new place, as can happen with
-    cased or byte-level tokenizers, has no counterpart: its tokens are UNMATCHED.
+    A word that becomes other tokens in its new place, as the first word can with cased or
+    byte-level tokenizers, has no counterpart: its tokens are UNMATCHED.
     """
     before = _positions(original.words)
     after = _positions([SPECIAL if word == SPECIAL else order[word] for word in inverted.words])
     moved_to = torch.full((len(original),), UNMATCHED)
     for word, positions in before.items():
-        if len(after.get(word, [])) == len(positions):
+        if [inverted.ids[at] for at in after.get(word, [])] == [
+            original.ids[at] for at in positions
+        ]:
             moved_to[positions] = torch.tensor(after[word])
     return moved_to
 

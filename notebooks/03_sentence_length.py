@@ -200,4 +200,5 @@ chapter.say(f"At layer {layers[-1]}, $R^2$ is {listing(values)}.")
 # *the* and *and* lose theirs.
 
 # %%
-chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, estimates)
+remark = "The regressions are not fitted again in each draw, so these intervals are too narrow."
+chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, estimates, remark=remark)

@@ -37,10 +37,11 @@ comparison_words = "does works men children"  # whole words to draw beside the e
 # %%
 import re
 
+import numpy as np
 import pandas as pd
 import seaborn as sns
-import torch
-from sklearn.metrics import silhouette_samples
+from sklearn.metrics import silhouette_score
+from sklearn.preprocessing import normalize
 
 from lib import bootstrap, comparison, plots, summaries
 from lib.chapter import Chapter
@@ -218,8 +219,7 @@ if (sample["tokens"]["role"] == "suffix").sum() < 10:
     chapter.stop("This tokenizer splits off -s fewer than ten times in the Tense sentences.")
 embedding["tense"] = [pool[sentence].label for sentence in embedding["sentence"]]
 
-drawn = embedding["layer"].unique()
-figure, axes = plots.layer_panels(drawn, columns=2, height=2.7)
+figure, axes = plots.layer_panels(embedding["layer"].unique(), columns=2, height=2.7)
 look = {"hue": "tense", "style": "tense", "hue_order": ["PAST", "PRES"], "s": 16, "linewidth": 0}
 for ax, (_, rows) in zip(axes, embedding.groupby("layer"), strict=True):
     sns.scatterplot(rows, x="x", y="y", style_order=look["hue_order"], ax=ax, **look)
@@ -259,9 +259,8 @@ if min(nouns, verbs) < 5:
     chapter.stop(f"The ending -s is on {nouns} nouns and {verbs} verbs; it needs five of each.")
 
 # %%
-by_layer = [silhouette_samples(own, tags, metric="cosine") for own in vectors.unbind(1)]
-silhouettes = pd.DataFrame(by_layer, columns=uses).T
-apart = silhouettes.mean().rename_axis("layer").rename("silhouette").reset_index()
+apart = pd.DataFrame({"layer": range(vectors.shape[1])})
+apart["silhouette"] = [silhouette_score(v, tags, metric="cosine") for v in vectors.unbind(1)]
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.3)
@@ -287,28 +286,50 @@ def check_sample(*tags):
         raise Unavailable("The sample has fewer than 20 of the nouns or of the verbs.")
 
 
-def endings_part(silhouettes):
+drawn = bootstrap.row_weights(uses, "endings")  # (draws, endings): how often each is drawn
+groups = [drawn * (tags == tag) for tag in ("NOUN", "VERB")]
+layer_at = twelve(pd.DataFrame([range(vectors.shape[1])])).loc[0]
+
+
+def unit(vectors, layer):
+    return normalize(vectors[:, layer_at[layer]].numpy())
+
+
+def silhouette_draws(layer):
+    units = unit(vectors, layer)
+    sizes = [group.sum(axis=1, keepdims=True) for group in groups]
+    totals = [size - group @ units @ units.T for group, size in zip(groups, sizes, strict=True)]
+    own = np.where(tags == "NOUN", *totals) / (np.where(tags == "NOUN", *sizes) - drawn)
+    other = np.where(tags == "VERB", *totals) / np.where(tags == "VERB", *sizes)
+    return np.average((other - own) / np.maximum(own, other), axis=1, weights=drawn)
+
+
+def endings_part(layers):
     check_sample(tags)
-    mean = bootstrap.means(twelve(silhouettes), "endings")
+    mean = {layer: silhouette_draws(layer) for layer in (1, *layers)}
     return [
-        *(require(f"layer {n}", mean[n], ">=", 0.1) for n in (9, 12)),
-        *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in (9, 12)),
+        *(require(f"layer {n}", mean[n], ">=", 0.1) for n in layers),
+        *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in layers),
     ]
 
 
-def whole_words_lie_near(whole):
+def whole_words_lie_near(layers):
     words, word_vectors = nouns_and_verbs(whole, "word")
     check_sample(tags, words.get_level_values("tag"))
-    noun, verb = (
-        torch.cosine_similarity(word_vectors, vectors[tags == tag].mean(dim=0), dim=-1).numpy()
-        for tag in ("NOUN", "VERB")
+    is_noun, weights = (
+        words.get_level_values("tag") == "NOUN",
+        bootstrap.row_weights(words, "words"),
     )
-    right = (noun > verb) == (words.get_level_values("tag") == "NOUN")[:, None]
-    by_tag = bootstrap.means(twelve(pd.DataFrame(right, words)), "whole words", by="tag")
-    balanced = (by_tag["NOUN"] + by_tag["VERB"]) / 2
-    return [require(f"layer {n}", balanced[n], ">=", 0.8) for n in (9, 12)]
+    checks = []
+    for layer in layers:
+        centres = (normalize(group @ vectors[:, layer_at[layer]].numpy()) for group in groups)
+        noun, verb = (centre @ unit(word_vectors, layer).T for centre in centres)
+        right = (noun > verb) == is_noun
+        by_tag = [np.average(right, axis=1, weights=weights * own) for own in (is_noun, ~is_noun)]
+        checks.append(require(f"layer {layer}", np.mean(by_tag, axis=0), ">=", 0.8))
+    return checks
 
 
 # %% tags=["hide-input"]
-chapter.claims.judge("M7", endings_part, silhouettes)
-chapter.claims.judge("M8", whole_words_lie_near, whole)
+chapter.claims.judge("M7", endings_part, (9, 12))
+chapter.claims.judge("M8", whole_words_lie_near, (9, 12))

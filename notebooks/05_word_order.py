@@ -197,6 +197,6 @@ swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]
 chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, hits, fewer["hits"])
 chapter.claims.judge("M10", mohebbi.m10_saliency_finds_swaps, scores, fewer["scores"])
 chapter.claims.judge("M11", mohebbi.m11_swapped_tokens_move, distances)
-remark = "The rule is weak: any curve that rises with depth comes close to meeting it."
+remark = "The rule is weak: where accuracy rises with depth, almost any rising curve meets it."
 nulls = {"layer number": swapped.columns}
 chapter.claims.judge("M12", follows_accuracy, swapped, nulls=nulls, remark=remark)

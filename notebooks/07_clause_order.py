@@ -38,7 +38,7 @@ import pandas as pd
 
 from lib import bootstrap, comparison, inversions, plots, summaries
 from lib.chapter import Chapter
-from lib.claims import beside, mohebbi, require
+from lib.claims import beside, mohebbi, peak, require
 from lib.markup import code, listing, number
 
 chapter = Chapter("clause_order", globals())
@@ -93,10 +93,10 @@ chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
 
 # %%
 def climbs_and_dips(hits):
-    accuracy = mohebbi.accuracy_draws(hits, "CoordInv").round(9)  # equal counts must tie
+    accuracy = mohebbi.accuracy_draws(hits, "CoordInv")
     best = accuracy.max(axis=1)
     return [
-        require("best layer", accuracy.idxmax(axis=1), ">=", 7, "<=", 11, digits=0),
+        require("best layer", peak(bootstrap.means(hits, "CoordInv")), ">=", 7, "<=", 11, digits=0),
         require("its lead over layer 1", best - accuracy[1], ">=", 0.08),
         beside("its accuracy", best),
     ]
@@ -223,5 +223,5 @@ chapter.claims.judge(
     (hits, scores),
     {size: (own, scores_with_fewer[size]) for size, own in hits_with_fewer.items()},
     nulls={"layer number": (hits, None)},
-    remark="The rule is weak: any curves that rise with depth come close to meeting it.",
+    remark="The rule is weak: where accuracy rises with depth, almost any rising curve meets it.",
 )

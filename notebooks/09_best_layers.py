@@ -38,9 +38,9 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from lib import comparison, levels, plots
+from lib import bootstrap, comparison, levels, plots
 from lib.chapter import Chapter
-from lib.claims import beside, mohebbi, require
+from lib.claims import beside, mohebbi, peak, require
 from lib.markup import code, listing, number
 
 chapter = Chapter("best_layers", globals())
@@ -207,14 +207,10 @@ chapter.answer(
 
 
 # %%
-def accuracy_draws(right):
-    return {name: mohebbi.accuracy_draws(own, name).round(9) for name, own in right.items()}
-
-
 def peaks_share_the_middle(right):
-    peaks = pd.DataFrame({name: own.idxmax(axis=1) for name, own in accuracy_draws(right).items()})
+    peaks = pd.DataFrame({name: peak(bootstrap.means(own, name)) for name, own in right.items()})
     syntax, meaning = (peaks[[t for t in peaks if levels.LEVELS[t] == level]] for level in (2, 3))
-    middle = syntax.join(meaning).isin(range(5, 11)).sum(axis=1)
+    middle = syntax.join(meaning).apply(lambda own: own.between(5, 10)).sum(axis=1)
     top = np.minimum(syntax.max(axis=1), meaning.max(axis=1))
     bottom = np.maximum(syntax.min(axis=1), meaning.min(axis=1))
     return [
@@ -224,12 +220,17 @@ def peaks_share_the_middle(right):
 
 
 def order_needs_the_surface_tasks(right):
-    draws = np.stack(list(accuracy_draws(right).values()), axis=1)  # (draws, tasks, layers)
-    distinct = np.stack([levels.distinct_layers(pd.DataFrame(own)) for own in draws])
+    by_task = [bootstrap.means(own[..., 1:], name).round(9) for name, own in right.items()]
+    draws = np.stack(by_task, axis=1)  # (draws, tasks, layers)
+    assigned, marks = {"top": draws.argmax(axis=2)}, np.eye(chapter.model.depth)
     gap = float((tests["tau"] - tests["printed tau"]).abs().max())
     checks = [require("published table, largest gap", gap, "<=", 0.001, digits=4)]
-    for name, layers in {"top": draws.argmax(axis=2), "distinct": distinct}.items():
-        ten, eight = levels.tau_draws(dict(zip(right, np.eye(12)[layers.T], strict=True)))
+    if chapter.model.depth >= len(right):
+        assigned["distinct"] = np.stack([levels.distinct_layers(pd.DataFrame(d)) for d in draws])
+    else:
+        checks.append(require("distinct, with too few layers", np.nan, ">=", 0.3))
+    for name, layers in assigned.items():
+        ten, eight = levels.tau_draws(dict(zip(right, marks[layers.T], strict=True)))
         checks += [
             require(f"{name}, τ over ten", ten, ">=", 0.3),
             require(f"{name}, τ over eight", eight, "<", 0.35),
@@ -251,8 +252,10 @@ def tense_is_flat(right):
     bar = max(1, 2 * (mean * (100 - mean) / sentences) ** 0.5)
     gaps = pd.concat([points[a] - points[b] for a, b in combinations(points, 2)], axis=1)
     widest = float(gaps.quantile([0.05, 0.95]).abs().max(axis=None))
+    spread = points.max(axis=1) - points.min(axis=1)
     return [
-        require("range in points", points.max(axis=1) - points.min(axis=1), "<=", bar, digits=1),
+        require("range in points", spread, "<=", bar, digits=1),
+        beside("the same, taken without an interval", float(spread[0]), "<=", bar, digits=1),
         beside("equivalence: the farthest end of an interval", widest, "<=", 1, digits=1),
     ]
 
@@ -260,5 +263,9 @@ def tense_is_flat(right):
 # %% tags=["hide-input"]
 chapter.claims.judge("N1", peaks_share_the_middle, right, right_with_fewer)
 chapter.claims.judge("N2", order_needs_the_surface_tasks, right, right_with_fewer)
-remark = "The rule loosens as the test split shrinks; the equivalence test beside it does not."
+remark = (
+    "The rule is ill-posed. Its bar loosens as the test split shrinks; and since resampling"
+    " inflates a range, even a flat curve's interval seldom clears it. The equivalence test has"
+    " neither fault."
+)
 chapter.claims.judge("N6", tense_is_flat, right, right_with_fewer, remark=remark)

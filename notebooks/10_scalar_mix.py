@@ -37,7 +37,7 @@ from scipy import stats
 
 from lib import bootstrap, levels, plots, scalar_mix
 from lib.chapter import Chapter
-from lib.claims import beside, require, twelve
+from lib.claims import beside, peak, require
 from lib.errors import Unavailable
 from lib.markup import listing, number
 
@@ -223,7 +223,7 @@ chapter.answer(
 # put it through the same rule. We also count the drops of more than twice its standard deviation.
 
 # %%
-runs = {name: bootstrap.per_seed(twelve(own, first=0), name) for name, own in right.items()}
+runs = {name: bootstrap.per_seed(own, name) for name, own in right.items()}
 deltas = 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)  # in points
 
 seed_count = chapter.settings.seeds
@@ -233,7 +233,7 @@ noise_size = (noise.xs(0, level="draw") ** 2).mean(axis=1).groupby("task").mean(
 
 
 def gains_peak_early(deltas):
-    peaks = deltas.groupby(["task", "draw"]).mean().round(6).idxmax(axis=1)
+    peaks = peak(deltas.groupby(["task", "draw"]).mean())
     early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
     return [
         require("share of tasks that peak in layers 1–4", early, ">=", 0.75),

@@ -217,6 +217,6 @@ chapter.claims.judge(
     "N7",
     niu.n7_only_surface_tasks_stand_apart,
     history,
-    remark="These intervals are over the seeds alone, and say nothing of other tasks.",
+    remark="These intervals are over a few seeds alone, so they are too narrow.",
     full_training=niu.fully_trained(history),
 )

@@ -205,7 +205,10 @@ chapter.answer(
 main = pd.concat(histories)
 training = {"full_training": niu.fully_trained(main)}
 chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, located, **training)
-remark = "The largest distance grows with the number of seeds, which the rule does not fix."
+remark = (
+    "The largest distance grows with the number of seeds, which the rule does not fix. The"
+    " intervals are for this run's seeds."
+)
 chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, located, remark=remark, **training)
-remark = "These intervals are over the seeds alone."
+remark = "These intervals are over a few seeds alone, so they are too narrow."
 chapter.claims.judge("N10", niu.n10_weights_settle, main, remark=remark, **training)

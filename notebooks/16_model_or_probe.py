@@ -13,9 +13,9 @@
 # pattern that we then credit to what the model knows. Neither paper rules this out, so we try two
 # *nulls*: runs in which the knowledge is missing and all else is the same.
 #
-# - **Random weights.** The same architecture and tokenizer, never trained. It still gives each word
-#   and each position its own embedding, so a swapped word changes in it too. It is also what the
-#   released GridLoc code builds.
+# - **Random weights.** The same architecture and tokenizer, never trained. It still tells words and
+#   positions apart, so a swapped word changes in it too. It is also what the released GridLoc code
+#   builds.
 # - **Shuffled labels.** The pretrained model, with a probe that has nothing to learn.
 #
 # A pattern that a null shows too is no evidence of linguistic knowledge, even where it is real.
@@ -55,6 +55,7 @@ from lib.claims.rules import MOHEBBI_TASKS
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate, with_expected_targets
 from lib.corpora.sampling import cut_down
+from lib.corpora.tasks import Task
 from lib.errors import Unavailable
 from lib.intervals import LEVEL, Scorer, holm
 from lib.markup import listing
@@ -65,8 +66,8 @@ found = chapter.tasks(*dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=
 found = {n: cut_down(found[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in found}
 
 # %% [markdown]
-# The nulls use fewer sentences than the earlier chapters, and GridLoc has half the epochs. To be
-# fair to them, the pretrained model is run again on the same terms.
+# To save time, the nulls may have fewer sentences and GridLoc epochs than the earlier chapters. To
+# be fair to them, the pretrained model is run again on the same terms.
 
 # %%
 terms = {"gridloc_epochs": max(settings.gridloc_epochs // 2, 2), "gridloc_seeds": settings.seeds}
@@ -128,27 +129,30 @@ def gridloc_jobs(jobs, tasks):
     }
 
 
-def tenth_jobs(tasks):
+def tenth_jobs(relabel):
     saliency, runs = pretrained.jobs.saliency, range(settings.seeds)
     return {
-        name: [saliency(task), [saliency(task.tenth(n), seeds=[len(runs) + n]) for n in runs]]
-        for name, task in tasks.items()
+        name: [
+            saliency(relabel(task)),
+            [saliency(relabel(task.tenth(run)), seeds=[len(runs) + run]) for run in runs],
+        ]
+        for name, task in explained.items()
     }
-
-
-def shuffle(tasks):
-    return {name: task.with_shuffled_labels() for name, task in tasks.items()}
 
 
 # %% tags=["jobs"]
 models = {"pretrained": pretrained.jobs, "random weights": untrained.jobs}
+shuffled = {name: task.with_shuffled_labels() for name, task in mapped.items()}
 baselines, saliency, geometry, tenths, gridloc = chapter.run(
     {name: baseline_jobs(task) for name, task in found.items()},
     {name: saliency_jobs(jobs) for name, jobs in models.items()},
     {name: geometry_jobs(jobs) for name, jobs in models.items()},
-    {"pretrained": tenth_jobs(explained), "shuffled labels": tenth_jobs(shuffle(explained))},
+    {
+        "pretrained": tenth_jobs(lambda task: task),
+        "shuffled labels": tenth_jobs(Task.with_shuffled_labels),
+    },
     {name: gridloc_jobs(jobs, mapped) for name, jobs in models.items()}
-    | {"shuffled labels": gridloc_jobs(pretrained.jobs, shuffle(mapped))},
+    | {"shuffled labels": gridloc_jobs(pretrained.jobs, shuffled)},
 )
 
 # %% [markdown]
@@ -257,8 +261,7 @@ chapter.figure(figure, "description_length", codes, caption)
 #
 # Each table below puts the claims' own rules to the pretrained model and to a null. A rule is *met*
 # if the whole 95% interval satisfies it, *missed* if none of the interval does, and otherwise
-# *open*. These are not verdicts on the papers; those come from the larger runs of the earlier
-# chapters.
+# *open*. These are not verdicts on the papers; those come from the earlier chapters.
 #
 # First, the claims that need no probe.
 #
@@ -266,7 +269,7 @@ chapter.figure(figure, "description_length", codes, caption)
 
 # %%
 def position_survives(sample):
-    layers = chapter.model.like(*range(1, 13))
+    layers = chapter.model.layers
     return mohebbi.m3_position_survives_at_the_end(mohebbi.position_estimates(sample, layers))
 
 
@@ -303,7 +306,7 @@ outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=null
 # share.
 
 # %%
-caption = "The control. Both probes learn from the same labels, true or shuffled."
+caption = "The control. In the null, each of the two probes has its own shuffle of the labels."
 statistics = {"M18": mohebbi.m18_a_tenth_agrees}
 outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls))
 
@@ -376,7 +379,7 @@ chapter.answer(
 )
 
 # %% [markdown]
-# The [table of verdicts](../verdicts.md) flags every claim whose rule a null meets. There is one
-# draw of the random weights and one shuffle of each task's labels, and the intervals do not cover
-# other draws.
+# The [table of verdicts](../verdicts.md) flags every claim whose rule a null clearly meets. A rule
+# that is left open may yet be met with more data. There is one draw of the random weights and one
+# shuffle of each set of labels, and the intervals do not cover other draws.
 #

@@ -81,27 +81,37 @@ rankings, at_targets, erasures, errors, accuracies, weights = chapter.run(
 )
 
 # %% [markdown]
-# A method should be judged where its probe works. So besides drawing every layer, we quote each at
-# its *own layer*: the one with the best validation accuracy for the two gradient methods, and the
-# one with the most weight for GridLoc.
+# A method should be judged where its probe works. The figures draw every layer, and for one number
+# we take the layer at which the mean probe has its best validation accuracy. For finding targets,
+# each GridLoc seed may instead use the layer that it weighs most.
 
 # %%
 best = {
     name: rows.query("layer > 0").groupby("layer")["validation_accuracy"].mean().idxmax()
     for name, rows in accuracies.items()
 }
-own_layers = pd.DataFrame({"saliency": best, "integrated gradients": best})
-own_layers["GridLoc"] = {name: rows.mean().idxmax() for name, rows in weights.items()}
-methods = list(own_layers)
+favourite = {name: rows.groupby("seed").mean().idxmax(axis=1) for name, rows in weights.items()}
+methods = ["saliency", "integrated gradients", "GridLoc"]
 
 # %% tags=["hide-input"]
-layers_used = (
-    f"{own['saliency']} and {own['GridLoc']} for {n}" for n, own in own_layers.iterrows()
+facts = {}
+for name, task in found.items():
+    whole = erasures[name].query("left_out == 0").mean()
+    facts[name] = {
+        "mean probe: sentences": len(task.train),
+        "layer": best[name],
+        "accuracy": whole[best[name]],
+        "GridLoc: sentences": len(task.train[: chapter.settings.gridloc_train_size]),
+        "its accuracy": whole["GridLoc"],
+    }
+facts = pd.DataFrame(list(facts.values()), pd.Index(facts, name="task"))
+caption = (
+    "The two probes. Training sentences and test accuracy. Near chance, a ranking means little."
 )
+chapter.table(facts.rename_axis(None), "probes", facts, caption)
 chapter.say(
-    f"Those two layers are {'; '.join(layers_used)}. Over all the sentences, layers and seeds, the",
-    f"largest error in completeness is {max(abs(own).max() for own in errors):.1g}, on a",
-    "probability's scale of 0 to 1.",
+    "Over all the sentences, layers and seeds, the largest error in completeness is",
+    f"{max(abs(own).max() for own in errors):.1g}, on a probability's scale of 0 to 1.",
 )
 
 # %% [markdown]
@@ -153,15 +163,16 @@ chapter.figure(figure, "rank_agreement", rho, caption)
 
 
 # %%
-def hit_rate(name, method):
-    scores = at_targets[name][method]
+def on_target(scores):
     tops = scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
     targets = scores.index.get_level_values("target").to_numpy()
     hits = pd.DataFrame(targets[tops.to_numpy()], tops.index, tops.columns)
-    return bootstrap.intervals(bootstrap.means(hits.rename_axis(["seed", "sentence"]), name))
+    return hits.rename_axis(["seed", "sentence"])
 
 
-hits = {(name, method): hit_rate(name, method) for name in at_targets for method in methods}
+hits = {
+    (name, method): on_target(own[method]) for name, own in at_targets.items() for method in methods
+}
 chance = {
     n: summaries.target_hits(own["GridLoc"])["chance"].mean() for n, own in at_targets.items()
 }
@@ -171,7 +182,8 @@ looks = dict(
     zip(methods, [(plots.BLUE, "o"), (plots.GREEN, "s"), (plots.ORANGE, "D")], strict=True)
 )
 if hits:
-    curves = pd.concat(hits, names=["task", "method", "layer"])
+    curves = {key: bootstrap.intervals(bootstrap.means(own, key[0])) for key, own in hits.items()}
+    curves = pd.concat(curves, names=["task", "method", "layer"])
     figure = draw(curves, looks, "share on the target")
     for ax, level in zip(figure.axes, chance.values(), strict=True):
         ax.axhline(level, color=plots.GREY, linestyle=":", label="chance")
@@ -238,7 +250,11 @@ chapter.table(shown, "beyond_random", beyond, caption)
 
 # %% tags=["hide-input"]
 def at_own_layer(method):
-    rates = (hits[name, method].loc[own_layers.loc[name, method], "value"] for name in at_targets)
+    rates = [
+        rows[favourite[name][seed] if method == "GridLoc" else best[name]].mean()
+        for name in at_targets
+        for seed, rows in hits[name, method].groupby("seed")
+    ]
     return f"{pd.Series(rates).mean():.0%} for {method}"
 
 

@@ -52,7 +52,8 @@ subjects = {own.model.label: own for own in [chapter.subject(), *chapter.other_m
 # %% [markdown]
 # All the models get the same sentences and seeds. For the layer curves we use the probes of the
 # [report](15_own_data.ipynb), which standardise their input: a few of GPT-2's coordinates are far
-# larger than the rest, and would otherwise swamp its probes. The claims keep the papers' probes.
+# larger than the rest, and would otherwise swamp its probes. The claims keep the papers' probes, so
+# for such a model a missed rule may be the probe's fault.
 #
 
 
@@ -137,9 +138,9 @@ chapter.table(shown.rename_axis(index=None, columns=None), "best_layers", peaks,
 # ## The paper's patterns in each model
 #
 # We put five of the claims' rules to each model, at the layers that lie as deep as those that the
-# rules name. In a decoder, a swap cannot change the tokens before it, and a coordinator sees only
-# the first clause. That raises the ratios of M11 and M16 for a reason that has nothing to do with
-# grammar.
+# rules name. In a decoder, a swap cannot change the tokens before it, which raises the ratio of M11
+# for a reason that has nothing to do with grammar. And a coordinator there sees only the first
+# clause.
 
 # %%
 statistics = {

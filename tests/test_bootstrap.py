@@ -30,6 +30,13 @@ def test_a_draw_is_the_mean_of_the_rows_copied_out(draw):
     np.testing.assert_allclose(each, [run.mean() for run in runs])
 
 
+def test_row_weights_give_the_same_draws_as_means():
+    table = _tokens().xs(0).fillna(0)
+    weights = bootstrap.row_weights(table.index, "x")
+    expected = weights @ table.to_numpy() / weights.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(bootstrap.means(table, "x"), expected)
+
+
 def test_the_first_row_is_the_sample_itself():
     np.testing.assert_allclose(bootstrap.means(_tokens(), "x").loc[0], _tokens().mean())
 

@@ -31,7 +31,7 @@ def test_clauses_realign_token_for_token_or_not_at_all(any_model):
     before, after = Encoder(any_model).tokenize([pair.original.text, pair.inverted.text])
     moved_to = inversions.realign(before, after, pair.order).tolist()
     matched = [(i, j) for i, j in enumerate(moved_to) if j != inversions.UNMATCHED]
-    assert all(before.texts[i].lower() == after.texts[j].lower() for i, j in matched)
+    assert all(before.names[i] == after.names[j] for i, j in matched)
     lost = {before.words[i] for i, j in enumerate(moved_to) if j == inversions.UNMATCHED}
     assert lost <= {0, 7}  # only the words that gain or lose the opening position
 

@@ -1,5 +1,7 @@
 """The rules name layers of BERT-base. Another model answers with those at the same depths."""
 
+import math
+
 import pandas as pd
 
 from lib.bootstrap import Values, as_table
@@ -7,13 +9,16 @@ from lib.bootstrap import Values, as_table
 PAPERS_DEPTH = 12
 
 
-def nearest_layer(layer: int, depth: int) -> int:
-    """Of a model with `depth` blocks, the layer that stands for this one of BERT-base."""
-    return max(min(layer, 1), round(layer * depth / PAPERS_DEPTH))
-
-
-def twelve(by_layer: Values, *, first: int = 1) -> pd.DataFrame:
-    """Columns `first` to 12, from a column per layer. A shallow model's layers repeat."""
-    table, layers = as_table(by_layer), pd.RangeIndex(first, PAPERS_DEPTH + 1, name="layer")
+def twelve(by_layer: Values) -> pd.DataFrame:
+    """Columns 1 to 12, from a column per layer. A shallow model's layers repeat."""
+    table, layers = as_table(by_layer), pd.RangeIndex(1, PAPERS_DEPTH + 1, name="layer")
     depth = max(table.columns)
-    return table[[nearest_layer(layer, depth) for layer in layers]].set_axis(layers, axis=1)
+    return table[[math.ceil(layer * depth / PAPERS_DEPTH) for layer in layers]].set_axis(
+        layers, axis=1
+    )
+
+
+def peak(by_layer: pd.DataFrame) -> pd.Series:
+    """Each row's first highest layer from 1, on a scale where the model's last layer is 12."""
+    blocks = by_layer.loc[:, 1:].round(9)  # equal counts must tie
+    return blocks.idxmax(axis=1) * PAPERS_DEPTH / max(blocks.columns)

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -39,9 +40,12 @@ def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
     ]
 
 
-def _histograms(layers: ByTask) -> dict[str, pd.DataFrame]:
+def _histograms(layers: ByTask, *, fixed_seeds: bool = False) -> dict[str, pd.DataFrame]:
     """For each draw and run, the share of the sentences that weigh each layer most."""
-    return {task: bootstrap.per_seed(_top_layer(own), task) for task, own in layers.items()}
+    return {
+        task: bootstrap.per_seed(_top_layer(own), task, fixed_seeds=fixed_seeds)
+        for task, own in layers.items()
+    }
 
 
 def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
@@ -56,17 +60,19 @@ def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
 
 def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
     largest = {}
-    for task, shares in _histograms(layers).items():
+    # Resampling the seeds could only lose the pair that lies farthest apart.
+    for task, shares in _histograms(layers, fixed_seeds=True).items():
         runs = [own.droplevel("run") for _, own in shares.groupby("run")]
         if len(runs) < 2:
             raise Unavailable("It needs more than one seed.")
         distances = [(a - b).abs().sum(axis=1) / 2 for a, b in combinations(runs, 2)]
         largest[task] = pd.concat(distances, axis=1).max(axis=1)
-    word_order = require("largest distance, BShift", largest["BShift"], ">=", 0.2)
-    if len(largest) < len(levels.LEVELS):
-        return [word_order]
     far = (pd.DataFrame(largest) >= 0.2).sum(axis=1)
-    return either(word_order, require("tasks of ten where it is ≥ 0.2", far, ">=", 5, digits=0))
+    half = require("tasks of ten where it is ≥ 0.2", far, ">=", 5, digits=0)
+    return either(
+        require("largest distance, BShift", largest["BShift"], ">=", 0.2),
+        replace(half, high=half.high + len(levels.LEVELS) - len(largest)),  # a missing task may be
+    )
 
 
 def n10_weights_settle(history: pd.DataFrame) -> list[Check]:

@@ -81,7 +81,8 @@ class Rule:
         """
         if self.id == "N3":
             return "arithmetic"
-        stand_ins = not official and any(task in ANALOGUES for task in self.tasks)
+        used = TASK_FILES if self.id == "N9" else self.tasks  # BShift alone can settle N9
+        stand_ins = not official and any(task in ANALOGUES for task in used)
         short = self.id in _ABOUT_TRAINING and not full_training
         if stand_ins or short or self.id in _OTHER_TASKS or not papers_model:
             return "analogue"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lib.checkpoints import Checkpoint
-from lib.claims.layers import nearest_layer
+from lib.claims.layers import PAPERS_DEPTH
 from lib.corpora.tasks import Example, Task
 from lib.extraction import Encoder, Encoding
 from lib.jobs import Job, recipe
@@ -48,7 +48,7 @@ class ModelFacts:
 
     def like(self, *layers: int) -> list[int]:
         """The layers at the same relative depths as these layers of BERT-base."""
-        return sorted({nearest_layer(layer, self.depth) for layer in layers})
+        return sorted({max(1, round(layer * self.depth / PAPERS_DEPTH)) for layer in layers})
 
 
 @recipe("model-facts")

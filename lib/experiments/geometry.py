@@ -19,7 +19,7 @@ _LEAST_POINTS = 10
 _PAPERS_TEST_SIZE = 10_000
 
 
-@recipe("distances")
+@recipe("distances", version=2)
 def _distances(original: Encoding, inverted: Encoding, orders: list[list[int]]) -> Tensor:
     """(tokens of the originals, layers + 1); NaN for a token with no counterpart."""
     distances = []
@@ -36,7 +36,7 @@ def _distance_table(tokens: pd.DataFrame, distances: Tensor) -> pd.DataFrame:
     return table.rename_axis(columns="layer").drop(columns=0).query("role != 'opening'").dropna()
 
 
-@recipe("attention-norms")
+@recipe("attention-norms", version=2)
 def _attention_maps(
     encoder: Encoder, originals: list[str], inversions: list[str], orders: list[list[int]]
 ) -> list[dict[str, Any]]:

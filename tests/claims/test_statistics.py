@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 from lib import levels
-from lib.claims import mohebbi, niu, twelve
+from lib.claims import mohebbi, niu, peak, twelve
 from lib.claims.checks import outcome
 from lib.errors import Unavailable
 
@@ -44,8 +44,9 @@ def _scores(high=(), *, targets=(), by=1.0, noise=0.01):
 
 def test_another_depth_answers_with_the_nearest_layers():
     assert twelve(pd.DataFrame([range(25)])).loc[0].tolist() == list(range(2, 25, 2))
-    assert twelve(pd.DataFrame([range(13)]), first=0).loc[0].tolist() == list(range(13))
-    assert twelve(pd.DataFrame([range(4)])).loc[0, [1, 4, 8, 12]].tolist() == [1, 1, 2, 3]
+    assert twelve(pd.DataFrame([range(13)])).loc[0].tolist() == list(range(1, 13))
+    assert twelve(pd.DataFrame([range(4)])).loc[0].tolist() == [1] * 4 + [2] * 4 + [3] * 4
+    assert peak(pd.DataFrame([range(7), [9, 1, 2, 3, 3, 2, 1]])).tolist() == [12, 6]
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,9 @@ def test_variation_by_sentence_is_not_variation_by_seed():
     statistics = (niu.n8_layers_vary_by_sentence, niu.n9_layers_vary_by_seed)
     assert [outcome(own(by_sentence)) for own in statistics] == ["met", "missed"]
     assert [outcome(own(by_seed)) for own in statistics] == ["missed", "met"]
+    one_apart = _layer_weights(np.array([[1], [1], [5]]).repeat(100, axis=1))
+    assert outcome(niu.n9_layers_vary_by_seed(one_apart)) == "met"
+    assert outcome(niu.n9_layers_vary_by_seed({"BShift": by_sentence["BShift"]})) == "open"
 
 
 @pytest.mark.parametrize(("late", "expected"), [(0.05, "met"), (0.2, "missed")])
