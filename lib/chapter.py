@@ -151,7 +151,7 @@ class Chapter:
         versions = {}
         for share in tenths:
             size = (self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10
-            versions[f"n ≤ {size:,}"] = job(
+            versions[f"trained on ≤ {size:,}"] = job(
                 {name: task.smaller(size) for name, task in tasks.items()}
                 if isinstance(tasks, dict)
                 else tasks.smaller(size)

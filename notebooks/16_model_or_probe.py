@@ -213,7 +213,8 @@ unbeaten = (
     rivals[~rivals["beaten"]].reset_index().groupby("task", sort=False)["system"].agg(listing)
 )
 clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
-chapter.say(f"Baselines that the model does not clearly beat: {'; '.join(clauses) or 'none'}.")
+if clauses:
+    chapter.say(f"The model does not clearly beat {'; '.join(clauses)}.")
 
 runs = [
     (
@@ -323,7 +324,8 @@ right["commonest label"] = {name: task.majority_share for name, task in mapped.i
 right = pd.DataFrame(right).rename_axis("task")
 caption = (
     f"GridLoc's accuracy. Means over {settings.seeds} seeds at the best of"
-    f" {terms['gridloc_epochs']} epochs, on up to {size // 4:,} test sentences."
+    f" {terms['gridloc_epochs']} epochs, on up to"
+    f" {max(len(task.test) for task in mapped.values()):,} test sentences."
 )
 chapter.table(right.T.rename_axis(columns=None), "gridloc_accuracy", right, caption)
 

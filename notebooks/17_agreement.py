@@ -138,22 +138,31 @@ def draw(curves, looks, label):
     names = curves.index.unique("task")
     figure, axes = plots.panels(names, height=2.3, sharey=True)
     for ax, name in zip(axes, names, strict=True):
-        for series, (colour, marker) in looks.items():
-            own = curves.xs(name).xs(series).reset_index()
-            plots.interval_curve(ax, own, color=colour, marker=marker, ms=3, label=series)
+        for series, look in looks.items():
+            plots.interval_curve(ax, curves.xs(name).xs(series).reset_index(), label=series, **look)
     plots.axis_labels(figure, "layer", label)
     return figure
 
 
-looks = dict(zip(pairs, [(plots.GREY, "^"), (plots.BLUE, "o"), (plots.GREEN, "s")], strict=True))
+dots = {"color": plots.BLUE, "ms": 3}
+# Hollow and without a line, so that saliency shows through where the two coincide.
+frames = {"color": plots.GREEN, "marker": "s", "ms": 6, "mfc": "none", "ls": "", "band": False}
+looks = dict(zip(pairs, [{"color": plots.GREY, "marker": "^", "ms": 3}, dots, frames], strict=True))
 figure = draw(rho, looks, "mean Spearman's ρ")
 for ax in figure.axes:
     ax.axhline(0, color=plots.GREY, linestyle=":")
 plots.legend(figure)
-caption = "Rank agreement. The two gradient methods share a probe, so theirs is an easy test."
+caption = "Rank agreement. Here and below, the intervals of the squares are in the CSV alone."
 chapter.figure(figure, "rank_agreement", rho, caption)
+least = rho.xs("saliency and integrated gradients", level="methods")["value"].min()
+chapter.say(f"Between the two gradient methods, the lowest ρ of any task and layer is {least:.3f}.")
 
 # %% [markdown]
+# Their agreement is an easy test. The baseline moves all of a sentence's scores by the same amount,
+# so the two can rank differently only if the gradient *turns* on the way from the baseline. In a
+# two-class probe that is nearly linear, it changes its length and hardly its direction. Agreement
+# then shows that saliency loses nothing by taking one gradient, and not that either is right.
+#
 # ## Do they find the target?
 #
 # The target is the word that decides the label: the swapped pair, the main verb, the object or the
@@ -178,9 +187,8 @@ chance = {
 }
 
 # %% tags=["hide-input"]
-looks = dict(
-    zip(methods, [(plots.BLUE, "o"), (plots.GREEN, "s"), (plots.ORANGE, "D")], strict=True)
-)
+diamonds = {"color": plots.ORANGE, "marker": "D", "ms": 3}
+looks = dict(zip(methods, [dots, frames, diamonds], strict=True))
 if hits:
     curves = {key: bootstrap.intervals(bootstrap.means(own, key[0])) for key, own in hits.items()}
     curves = pd.concat(curves, names=["task", "method", "layer"])
@@ -231,9 +239,11 @@ beyond = pd.concat(beyond, names=["task", "probe", "ranking"])
 titles = [f"{name}, {probe}" for probe in probes for name in found]
 figure, axes = plots.panels(titles, columns=len(found), height=2.1, sharex=True, sharey=True)
 for ax, key in zip(axes, [(name, probe) for probe in probes for name in found], strict=True):
-    for ranking, (colour, marker) in (looks | {"random": (plots.GREY, "x")}).items():
+    for ranking, look in (
+        looks | {"random": {"color": plots.GREY, "marker": "x", "ms": 3}}
+    ).items():
         own = fall[key].xs(ranking).rename_axis("layer").sort_index().reset_index()
-        plots.interval_curve(ax, own, color=colour, marker=marker, ms=3, label=ranking)
+        plots.interval_curve(ax, own, label=ranking, **look)
     ax.set_xticks(counts)
     ax.title.set_fontsize(9)
 plots.legend(figure)
@@ -268,13 +278,13 @@ between = (
 chapter.answer(
     "At the mean probe's best layer, saliency and GridLoc agree on the order of the tokens at ρ =",
     f"{listing(between)}.",
-    f"Averaged over {len(at_targets)} tasks, each at its own layer, the top token is on the target"
-    " in"
+    f"Over {listing(at_targets)}, the share of top tokens on the target is"
     f" {listing(map(at_own_layer, methods))}; chance is {pd.Series(chance).mean():.0%}."
     if hits
     else "",
-    "Losing its own top two tokens clearly hurts the mean probe more than losing random ones in",
-    f"{clear_falls('saliency', probes[0])} of {len(found)} tasks, and GridLoc in",
-    f"{clear_falls('GridLoc', probes[1])}. Losing the other method's does so in",
-    f"{clear_falls('GridLoc', probes[0])} and {clear_falls('saliency', probes[1])}.",
+    "The top two tokens by saliency clearly matter more than random ones to its own probe in",
+    f"{clear_falls('saliency', probes[0])} of {len(found)} tasks, and to GridLoc in",
+    f"{clear_falls('saliency', probes[1])}. GridLoc's matter more to itself in",
+    f"{clear_falls('GridLoc', probes[1])}, and to the mean probe in",
+    f"{clear_falls('GridLoc', probes[0])}.",
 )

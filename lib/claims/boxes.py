@@ -19,17 +19,24 @@ def badge(verdict: str) -> str:
     return f'<span class="verdict verdict-{VERDICTS[verdict] or "none"}">{verdict}</span>'
 
 
+def typeset(text: str) -> str:
+    """HTML for a field of the rules, which are written in ASCII."""
+    return escape(text.replace(">=", "≥").replace("<=", "≤"))
+
+
 def box(rule: Rule, row: Mapping[str, str], values: str, link: str) -> str:
-    """Args:
-    row: The claim's row of claims.csv.
-    values: HTML from `table`, or nothing.
+    """The claim with its rule and its verdict.
+
+    Args:
+        row: The claim's row of claims.csv.
+        values: HTML from `table`, or nothing.
     """
     facts = {
         "Measured": rule.statistic,
-        "Holds if": rule.holds_if.replace(">=", "≥").replace("<=", "≤"),
+        "Holds if": rule.holds_if,
         "Published": rule.published_value,
     }
-    stated = " ".join(f"<i>{name}:</i> {escape(text)}." for name, text in facts.items() if text)
+    stated = " ".join(f"<i>{name}:</i> {typeset(text)}." for name, text in facts.items() if text)
     said = escape(" ".join(filter(None, [row["reason"], row["remark"]])))
     return (
         f'<div class="claim mathjax_ignore" id="{anchor(rule.id)}">'

@@ -62,6 +62,7 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
     """
     notebook = without_logs(executed)
     notebook.cells = [c for c in notebook.cells if "parameters" not in c.metadata.get("tags", [])]
+    notebook.cells = _with_one_toggle(notebook.cells)
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):
             cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
@@ -69,6 +70,20 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
         mark = markup.callout("Changed since.", _CHANGED, "warning")
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
     return notebook
+
+
+def _with_one_toggle(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """Folded code that shows nothing joins the folded code after it."""
+    kept: list[NotebookNode] = []
+    for cell in cells:
+        if kept and _is_folded(cell) and _is_folded(kept[-1]) and not kept[-1].outputs:
+            cell.source = f"{kept.pop().source}\n\n{cell.source}"
+        kept.append(cell)
+    return kept
+
+
+def _is_folded(cell: NotebookNode) -> bool:
+    return cell.cell_type == "code" and "hide-input" in cell.metadata.get("tags", [])
 
 
 def complete_claims(page: NotebookNode, afterword: Callable[[str], str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lib import markup
-from lib.claims.boxes import anchor, badge
+from lib.claims.boxes import anchor, badge, typeset
 from lib.claims.rules import NOT_TESTABLE, VERDICTS, rules, why_no_verdicts
 from lib.cli.scorecard import tally_lines
 
@@ -76,7 +76,7 @@ def table(run: Run, edition: Run | None) -> str:
         for rule in (rule for rule in rules().values() if rule.paper == paper):
             cells = [
                 f"<b>{_link(run, rule.id)}</b> {escape(rule.claim)}",
-                escape(rule.published_value) or "no number",
+                typeset(rule.published_value) or "no number",
                 *(_finding(side, rule.id) for side in sides.values()),
             ]
             rows.append(f'<tr data-claim="{rule.id}"><td>{"</td><td>".join(cells)}</td></tr>')
