@@ -44,7 +44,7 @@ task = chapter.task("SentLen").as_word_counts()
 layers = chapter.model.layers
 
 # %% [markdown]
-# The probe is the regression of the [last chapter](02_probes.ipynb). Besides its accuracy and
+# The probe is the regression of the [previous chapter](02_probes.ipynb). Besides its accuracy and
 # saliency, we sample the vectors of four frequent tokens: two that end a sentence (the closing
 # marker and the full stop) and two that can stand anywhere. The paper has 10,000 test sentences to
 # sample from. No probe is involved, so we make up a shortfall from the other splits.

@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Does a swap change what tokens attend to?
 #
-# The [last chapter](05_word_order.ipynb) measured how far a swap moves each token's vector. Tokens
-# affect one another only through self-attention, so Section 6.2.1 of Mohebbi et al. (2021) looks
-# there for the cause. Nothing in this chapter is trained.
+# The [previous chapter](05_word_order.ipynb) measured how far a swap moves each token's vector.
+# Tokens affect one another only through self-attention, so Section 6.2.1 of Mohebbi et al. (2021)
+# looks there for the cause. Nothing in this chapter is trained.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -58,7 +58,7 @@ task = chapter.task("BShift")
 # Summed over $j$, the vectors inside the norm are the attention output of token $i$, less its bias.
 # So row $i$ of the map $\beta$ shows how much token $i$ takes from each token. (A model that
 # normalises before attention, such as GPT-2, feeds $f$ the normalised vector.) We compute it for
-# both orders of each pair of the last chapter.
+# both orders of each pair of the previous chapter.
 
 # %% tags=["jobs"]
 pairs = inversions.shifted_pairs(task.test)

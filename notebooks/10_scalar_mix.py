@@ -183,7 +183,7 @@ chapter.table(ours.rename_axis(None), "measures", ours, caption)
 
 # %% [markdown]
 # Our tasks have three levels in place of Tenney's eight stages, so we test each measure against the
-# levels as in the [last chapter](09_best_layers.ipynb). In Tenney's results, $K$ and the rank
+# levels as in the [previous chapter](09_best_layers.ipynb). In Tenney's results, $K$ and the rank
 # statistic *fall* along the pipeline, so we turn their signs.
 
 # %%

@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Is there one best layer at all?
 #
-# The [last chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one profile for each
-# task. Section 5.2 of Niu et al. (2022) asks what that average hides. Does the preferred layer stay
-# put when we change the sentence, the seed, or the length of training?
+# The [previous chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one profile for
+# each task. Section 5.2 of Niu et al. (2022) asks what that average hides. Does the preferred layer
+# stay put when we change the sentence, the seed, or the length of training?
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -51,8 +51,8 @@ example, drifting = (chapter.prefer(name, found) for name in (example_task, drif
 seeds = range(chapter.settings.gridloc_seeds)
 
 # %% [markdown]
-# We reuse the runs of the last chapter. For a check further down, we also train up to five of one
-# task's seeds again, each alone and on batches of its own.
+# We reuse the runs of the previous chapter. For a check further down, we also train up to five of
+# one task's seeds again, each alone and on batches of its own.
 
 # %% tags=["jobs"]
 jobs = chapter.jobs
