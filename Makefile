@@ -14,8 +14,9 @@ read: .venv/ready
 
 # Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
 edition: .venv/spacy
+	$(BIN)/python -m lib.cli.edition thaw _build/reference
 	$(BIN)/probebook build --profile reference --data fiction $(ARGS) --out _build/reference
-	$(BIN)/python -m lib.cli.edition _build/reference
+	$(BIN)/python -m lib.cli.edition freeze _build/reference
 
 test: .venv/ready
 	$(BIN)/python -m pytest $(ARGS)

@@ -60,8 +60,11 @@ def files_digest(root: Path, paths: Iterable[Path]) -> str:
 
 @cache
 def library_digest() -> str:
-    """Of this package's source as it was first seen, which is the source that the process runs."""
+    """Of the source that notebooks and workers run, as this process first saw it.
+
+    Neither imports `lib.cli`, so a change to how the book is compiled outdates no chapter.
+    """
     files = (path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html"))
     return files_digest(
-        PACKAGE, (f for f in files if "_bundled" not in f.relative_to(PACKAGE).parts)
+        PACKAGE, (f for f in files if f.relative_to(PACKAGE).parts[0] not in ("_bundled", "cli"))
     )

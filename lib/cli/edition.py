@@ -1,4 +1,4 @@
-"""Freezing a finished reference build as book/edition. `make edition` runs this module."""
+"""The two ends of `make edition`: a build starts from book/edition, and is frozen as it."""
 
 import shutil
 import sys
@@ -16,15 +16,26 @@ from lib.paths import EDITION
 LIMIT = 25_000_000  # bytes
 
 
+def thaw(build: Path, source: Path = EDITION) -> None:
+    """Start a new build from the edition, so that it runs only the chapters missing or outdated."""
+    folder, edition = RunFolder(build), RunFolder(source)
+    with folder.reserved():
+        if edition.record and not folder.record:
+            folder.copy_from(edition, edition=False)
+
+
 def freeze(build: Path, target: Path = EDITION) -> int:
     """Replace the edition, unless the build is unfit. Returns its size in bytes."""
     folder = RunFolder(build)
     if folder.record.get("book") != "whole" or folder.record["settings"]["profile"] != "reference":
         raise InputError(f"{build} holds no book at the reference profile. Run `make edition`.")
     with folder.reserved(), tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-        chapters = folder.record["chapters"]
-        stale = (set(chapters) - set(folder.finished())) | changed_chapters(chapters)
-        if stale:
+        finished = folder.finished()
+        # An edition may grow by the chapter, but it never loses one that the book still has.
+        owed = {n for n, c in folder.record["chapters"].items() if "key" in c} | (
+            RunFolder(target).finished().keys() & folder.record["chapters"].keys()
+        )
+        if stale := (owed - finished.keys()) | changed_chapters(finished):
             raise InputError(
                 f"{build} lacks {', '.join(sorted(stale))} as now written. Build again."
             )
@@ -32,7 +43,7 @@ def freeze(build: Path, target: Path = EDITION) -> int:
         shutil.copytree(folder.results, frozen.results)
         frozen.notebooks.mkdir()
         frozen.record = folder.record | {"edition": True}
-        for name, chapter in chapters.items():
+        for name, chapter in finished.items():
             # Parameter cells, logs and papermill's notes hold paths on the build's machine.
             nbformat.write(pages.without_logs(folder.executed(chapter)), frozen.executed(chapter))
             chapter["outputs"] = frozen.outputs_digest(name, chapter)
@@ -48,7 +59,13 @@ def freeze(build: Path, target: Path = EDITION) -> int:
 
 if __name__ == "__main__":
     try:
-        print(f"Wrote {EDITION}, {freeze(Path(sys.argv[1])) / 1e6:.1f} MB.")
+        match sys.argv[1:]:
+            case ["thaw", build]:
+                thaw(Path(build))
+            case ["freeze", build]:
+                print(f"Wrote {EDITION}, {freeze(Path(build)) / 1e6:.1f} MB.")
+            case _:
+                raise InputError("Give thaw or freeze, and a build's folder.")
     except InputError as error:
         print(f"probebook: {error}", file=sys.stderr)
         sys.exit(2)

@@ -11,7 +11,14 @@ from lib import markup
 from lib.claims.boxes import LATER
 from lib.notices import run_notice
 
-_NOT_RUN = "This chapter has not been run with the present code and settings."
+_NOT_RUN = (
+    "This chapter has not been run with the present code and settings. To add it, repeat the "
+    "build with `--only {name}`, or without `--only`."
+)
+_NOT_IN_EDITION = (
+    "The reference edition lacks this chapter. To see it on the built-in corpus, run "
+    '`make book ARGS="--only {name}"`.'
+)
 _CHANGED = (
     "This chapter's notebook has been edited since this run. The page shows the code and the "
     "results as they were then."
@@ -102,9 +109,9 @@ def as_front_page(page: NotebookNode) -> NotebookNode:
     return page
 
 
-def absent_page(name: str, chapter: dict[str, Any]) -> NotebookNode:
-    cure = f"To add it, repeat the build with `--only {name}`, or without `--only`."
-    text = f"# {chapter['title']}\n\n{markup.callout('Not run.', f'{_NOT_RUN} {cure}', 'warning')}"
+def absent_page(name: str, chapter: dict[str, Any], *, edition: bool) -> NotebookNode:
+    notice = (_NOT_IN_EDITION if edition else _NOT_RUN).format(name=name)
+    text = f"# {chapter['title']}\n\n{markup.callout('Not run.', notice, 'warning')}"
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
 
 

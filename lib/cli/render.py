@@ -51,14 +51,7 @@ def _render_edition() -> Path:
     with folder.reserved():
         if folder.record and not folder.record.get("edition"):
             raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
-        folder.record = edition.record
-        folder.save()
-        for theirs, ours in [
-            (edition.notebooks, folder.notebooks),
-            (edition.results, folder.results),
-        ]:
-            shutil.rmtree(ours, ignore_errors=True)
-            shutil.copytree(theirs, ours, copy_function=shutil.copyfile)
+        folder.copy_from(edition, edition=True)
         return render(folder)
 
 
@@ -120,7 +113,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
             page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
             pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
         else:
-            page = pages.absent_page(name, chapter)
+            page = pages.absent_page(name, chapter, edition=bool(folder.record.get("edition")))
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
 
     computed = {

@@ -95,6 +95,15 @@ class RunFolder:
         self.notebooks.mkdir(exist_ok=True)
         self.results.mkdir(exist_ok=True)
 
+    def copy_from(self, other: "RunFolder", *, edition: bool) -> None:
+        """Replace this run with the other's, and mark it as the edition or not."""
+        self.record = {name: part for name, part in other.record.items() if name != "edition"}
+        self.record |= {"edition": True} if edition else {}
+        self.save()
+        for theirs, ours in [(other.notebooks, self.notebooks), (other.results, self.results)]:
+            shutil.rmtree(ours, ignore_errors=True)
+            shutil.copytree(theirs, ours, copy_function=shutil.copyfile)
+
     def save(self) -> None:
         draft = self.path / ".run.json"
         draft.write_text(json.dumps({"format": FORMAT} | self.record, indent=2) + "\n")

@@ -1,6 +1,7 @@
 """Freezing a build, reading it, and setting a rerun beside it, in a copy of the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pandas as pd
 from bs4 import BeautifulSoup
 
 from lib.digests import files_digest
+from lib.paths import PACKAGE, PROJECT
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
 
@@ -23,6 +25,13 @@ def _text(page):
     return " ".join(
         BeautifulSoup(page.read_text("utf-8"), "html.parser").article.get_text(" ").split()
     )
+
+
+def test_no_chapter_can_reach_the_code_that_its_key_leaves_out():
+    files = [*PACKAGE.rglob("*.py"), *PROJECT.glob("notebooks/*.py")]
+    pattern = re.compile(r"lib\.cli|from lib import .*\bcli\b")
+    users = {file.parent for file in files if pattern.search(file.read_text("utf-8"))}
+    assert users == {PACKAGE / "cli"}
 
 
 def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
@@ -41,10 +50,22 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     def state():
         return files_digest(edition, filter(os.path.isfile, edition.rglob("*")))
 
-    assert build("--only", "word_order").returncode == 0
-    refused = _run(project, "lib.cli.edition", "first")
-    assert refused.returncode == 2 and "lacks probes" in refused.stderr and not edition.exists()
-    assert build().returncode == _run(project, "lib.cli.edition", "first").returncode == 0
+    def step(name):
+        return _run(project, "lib.cli.edition", name, "first")
+
+    assert step("thaw").returncode == 0
+    assert build("--only", "word_order").returncode == step("freeze").returncode == 0
+    assert [file.name for file in edition.glob("notebooks/*")] == ["05_word_order.ipynb"]
+    first_chapter = (edition / "notebooks/05_word_order.ipynb").read_bytes()
+
+    # The edition grows from its own files alone, even if the compiling has changed since.
+    shutil.rmtree(project / "first")
+    with (project / "lib/cli/overview.py").open("a") as file:
+        file.write("# edited\n")
+    assert step("thaw").returncode == 0
+    assert "1 of 2 chapters are up to date" in build().stdout
+    assert step("freeze").returncode == 0
+    assert (edition / "notebooks/05_word_order.ipynb").read_bytes() == first_chapter
     frozen = state()
     texts = [file.read_text("utf-8") for file in edition.rglob("*.[ijc]*")]
     assert len(texts) > 10 and not any(str(tmp_path.parent) in text for text in texts)
@@ -69,6 +90,9 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     assert "seeds 2 3" in differences and "notebook word_order" in differences
     assert "epochs" not in differences and "model" not in differences
 
+    assert step("thaw").returncode == 0
+    refused = step("freeze")
+    assert refused.returncode == 2 and "lacks probes" in refused.stderr
     assert build("--out", edition).returncode == 2
     assert _run(project, "lib.cli", "render", "--out", edition).returncode == 2
     assert state() == frozen
