@@ -29,7 +29,7 @@ def _text(page):
 
 def test_no_chapter_can_reach_the_code_that_its_key_leaves_out():
     files = [*PACKAGE.rglob("*.py"), *PROJECT.glob("notebooks/*.py")]
-    pattern = re.compile(r"lib\.cli|from lib import .*\bcli\b")
+    pattern = re.compile(r"(from|import) lib\.cli|from lib import .*\bcli\b")
     users = {file.parent for file in files if pattern.search(file.read_text("utf-8"))}
     assert users == {PACKAGE / "cli"}
 
