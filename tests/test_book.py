@@ -119,7 +119,7 @@ def test_the_joined_tables(book):
 def test_the_table_of_claims_agrees_with_the_pages(any_book):
     claims = pd.read_csv(any_book / "results/claims.csv", keep_default_na=False, index_col="id")
     assert list(claims.index) == list(rules())
-    assert (claims["value"] != "").sum() >= 36
+    assert ((claims["value"] == "") & (claims["reason"] != "Its chapter was not run.")).sum() <= 4
     assert ((claims["verdict"] == "not testable here") == (claims["reason"] != "")).all()
     tables = [_soup(any_book / "html" / page) for page in ("index.html", "verdicts.html")]
     chapters = {path.name: _soup(path) for path in (any_book / "html/notebooks").glob("*.html")}
@@ -137,7 +137,8 @@ def test_the_table_of_claims_agrees_with_the_pages(any_book):
 
 
 def test_a_trial_gives_no_verdict(book):
-    assert set(pd.read_csv(book / "results/claims.csv")["verdict"]) == {"not testable here"}
+    claims = pd.read_csv(book / "results/claims.csv")
+    assert set(claims["verdict"]) == {"not testable here"} and claims["value"].count() >= 36
 
 
 def test_the_published_arithmetic_is_on_the_page(book):

@@ -14,6 +14,7 @@ from lib.cli.scorecard import tally_lines
 
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
+_NULLS = "model_or_probe"  # the chapter that tries most of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,20 @@ def findings(run: Run, edition: Run | None) -> str:
             "rules are met, but also by a *null*, such as an untrained model or a probe with "
             "nothing to learn."
         )
-    return "\n\n".join(lines)
+    return "\n\n".join(lines + _gaps(run))
+
+
+def _gaps(run: Run) -> list[str]:
+    """A tally from some of the chapters must not pass for the whole."""
+    absent = {name for name, chapter in run.record["chapters"].items() if "key" not in chapter}
+    if not absent:
+        return []
+    claims = sum(rule.chapter in absent for rule in rules().values())
+    nulls = " Most nulls are untried, so more claims may prove little." * (_NULLS in absent)
+    return [
+        f"**What is missing:** this run lacks {markup.counted(len(absent), 'chapter')}, and so "
+        f"{markup.counted(claims, 'claim')}.{nulls}"
+    ]
 
 
 def _tallied(run: Run) -> str:

@@ -55,6 +55,7 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
 
     assert step("thaw").returncode == 0
     assert build("--only", "word_order").returncode == step("freeze").returncode == 0
+    assert "lacks 1 chapter, and so 2 claims" in _text(project / "first/html/index.html")
     assert [file.name for file in edition.glob("notebooks/*")] == ["05_word_order.ipynb"]
     first_chapter = (edition / "notebooks/05_word_order.ipynb").read_bytes()
 
@@ -81,6 +82,7 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     page = _text(html / "notebooks/05_word_order.html")
     assert "Changed since." in page and "One sentence" in page
     assert "Changed since." not in _text(html / "notebooks/02_probes.html")
+    assert "What is missing" not in _text(html / "index.html")
     assert "Reference edition" not in _text(html / "verdicts.html")
 
     assert build("-p", "seeds", 2, "--only", "word_order").returncode == 0
