@@ -128,10 +128,10 @@ checks = pd.DataFrame({"commonest label": {name: found[name].majority_share for 
 checks["length only"] = by_task.apply(length_only_accuracy)
 
 # %% [markdown]
-# A naive Bayes classifier then sees which words occur, but not their order. That is enough for WC,
-# and it helps with tense and number. In BShift and CoordInv it must be at chance. In SOMO it can
-# fall *below* chance, because a word that intrudes in the training split is always innocent in the
-# test split.
+# A naive Bayes classifier then sees which words occur, but not their order. That goes far in WC,
+# and it helps with tense and number. In BShift it should be at chance, and in CoordInv nearly so:
+# a capital tells it which word came first. In SOMO it can fall *below* chance, because a word that
+# intrudes in the training split is always innocent in the test split.
 
 
 # %%
@@ -172,7 +172,11 @@ chapter.table(shown, "short_cuts", checks.rename_axis("task"), caption)
 # %% tags=["hide-input"]
 imbalance = sizes["imbalance"].max()
 others = [name for name in found if name != "SentLen"]
-by_length = [name for name in others if checks["length only"][name] > found[name].chance_ceiling]
+by_length = [
+    f"{name} ({checks['length only'][name]:.2f} against {found[name].majority_share:.2f})"
+    for name in others
+    if checks["length only"][name] > found[name].chance_ceiling
+]
 leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
 chapter.answer(
     f"The data yields {len(found)} of the 10 tasks.",
@@ -182,8 +186,8 @@ chapter.answer(
     f"The splits share sentences or known targets in {listing(leaking)}."
     if leaking
     else "The splits share no sentence and no known target form.",
-    f"Length alone predicts {listing(by_length)} more than two standard errors above chance,"
-    " which luck does for one task in forty."
+    f"Length alone beats the commonest label by over two standard errors in {listing(by_length)}."
+    " Luck would do that for one task in forty."
     if by_length
     else "Outside SentLen, length alone predicts no label better than luck could.",
 )

@@ -164,9 +164,9 @@ beside_published(gain, "mohebbi2021_tableA2", "mean_minus_cls_accuracy", "table_
 
 # %% tags=["hide-input"]
 peaks = [f"{t} {mean_pooled[t].max():.2f} at layer {mean_pooled[t].idxmax()}" for t in found]
-gains = [f"{task} {value:+z.2f}" for task, value in gain.mean().items()]
+gains = [f"{task} {value:+z.3f}" for task, value in gain.mean().items()]
 chapter.answer(
-    f"With mean pooling, test accuracy peaks as follows: {listing(peaks)}.",
+    f"With mean pooling, test accuracy from layer 1 up peaks as follows: {listing(peaks)}.",
     f"Averaged over the layers, mean pooling differs from the {code(chapter.model.summary_token)}",
     f"vector by: {listing(gains)}.",
 )
@@ -180,8 +180,8 @@ chapter.answer(
 # ## The claims
 #
 # Each claim has a rule that was fixed before our run. A box like those below gives our value, its
-# 95% interval in brackets, and the [verdict](../verdicts.md). Columns headed *n* repeat the value
-# with that many training sentences at most, to show whether more data would be likely to change it.
+# 95% interval in brackets, and the [verdict](../verdicts.md). Further columns may repeat the value
+# with fewer training sentences, to show whether more data would be likely to change it.
 
 
 # %%

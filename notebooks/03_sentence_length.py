@@ -193,11 +193,15 @@ caption = (
 chapter.figure(figure, "position_r2", fits, caption)
 at_top = fits[fits["layer"] == layers[-1]].sort_values("r2", ascending=False)
 values = [f"{row.r2:z.2f} for {code(row.token)}" for row in at_top.itertuples()]
-chapter.say(f"At layer {layers[-1]}, $R^2$ is {listing(values)}.")
+lowest = fits.loc[fits["r2"].idxmin()]
+chapter.say(
+    f"At layer {layers[-1]}, $R^2$ is {listing(values)}. The lowest anywhere is",
+    f"{lowest['r2']:z.2f}, for {code(lowest['token'])} at layer {lowest['layer']}.",
+)
 
 # %% [markdown]
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
-# *the* and *and* lose theirs.
+# *the* and *and* lose theirs. The rule looks at the first and the last layer alone.
 
 # %%
 remark = "The regressions are not fitted again in each draw, so these intervals are too narrow."

@@ -192,7 +192,7 @@ def readable_everywhere(right):
 
 # %% tags=["hide-input"]
 chapter.claims.judge("M4", readable_everywhere, right, right_with_fewer)
-remark = "The cap was chosen after seeing a trial's results, so read both versions." * bool(other)
+remark = "The cap on target forms was chosen after a trial, and can decide this." * bool(other)
 for claim, name, statistic in [
     ("M5", "ObjNum", mohebbi.m5_number_tokens_lead),
     ("M6", "Tense", mohebbi.m6_verb_endings_lead),

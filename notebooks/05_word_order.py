@@ -123,7 +123,7 @@ ax.set(ylabel="mean Spearman's ρ")
 plots.legend(figure)
 caption = (
     f"Figure 6. Saliency against the swap mask, over {len(pairs)} pairs; bands span the seeds."
-    " Published curves here and below were read off the authors' plots by a model."
+    " Published correlations and distances were read off the authors' plots by a model."
 )
 chapter.figure(figure, "mask_correlation", summaries.tidy(rho, "rho"), caption)
 

@@ -205,4 +205,5 @@ chapter.answer(
 # much as before. The authors offer this as the reason why those two vectors move the most.
 
 # %%
-chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, maps)
+remark = "The rule asks for a quarter of the change, which is less than “mostly” suggests."
+chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, maps, remark=remark)

@@ -174,8 +174,8 @@ def describe(word):
     )
     return (
         f"From layer {upper.index[0]} up, {code(word)} moves {ratio:.1f} times as far as the other"
-        f" tokens; accuracy correlates with its saliency at r = {with_saliency} and with its"
-        f" distance at r = {with_distance}."
+        f" tokens. Over all the layers, accuracy correlates with its saliency at r ="
+        f" {with_saliency} and with its distance at r = {with_distance}."
     )
 
 

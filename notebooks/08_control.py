@@ -68,7 +68,7 @@ full, weak, full_accuracy, weak_accuracy = chapter.run(
 # %% [markdown]
 # ## What a tenth of the data costs
 #
-# The paper's tenth is still 10,000 sentences. Ours may be a few dozen, which makes the control much
+# The paper's tenth is still 10,000 sentences. Ours is usually far less, which makes the control
 # harsher. So we first look at how much the weak probes learn.
 
 # %% tags=["hide-input"]

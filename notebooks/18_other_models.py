@@ -54,7 +54,6 @@ subjects = {own.model.label: own for own in [chapter.subject(), *chapter.other_m
 # [report](15_own_data.ipynb), which standardise their input: a few of GPT-2's coordinates are far
 # larger than the rest, and would otherwise swamp its probes. The claims keep the papers' probes, so
 # for such a model a missed rule may be the probe's fault.
-#
 
 
 # %% tags=["jobs"]
@@ -86,7 +85,6 @@ outcomes, results = chapter.run(
 #
 # Models differ in depth, so we plot against *relative depth*: the layer over the number of blocks.
 # SentLen has its six classes here.
-#
 
 
 # %%
@@ -159,7 +157,6 @@ patterns = chapter.claims.compare(
 # The rule for RoBERTa counts equal verdicts. Two inconclusive ones are equal too, so a tiny run
 # would meet it. We count only conclusive agreements, and give the literal count beside them. The
 # brackets show how far the count could rise if the open rules were settled.
-#
 
 
 # %%

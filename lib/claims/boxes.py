@@ -36,11 +36,13 @@ def box(rule: Rule, row: Mapping[str, str], values: str, link: str) -> str:
         "Holds if": rule.holds_if,
         "Published": rule.published_value,
     }
-    stated = " ".join(f"<i>{name}:</i> {typeset(text)}." for name, text in facts.items() if text)
+    stated = " ".join(
+        f"<i>{name}:</i> {typeset(text.rstrip('.'))}." for name, text in facts.items() if text
+    )
     said = escape(" ".join(filter(None, [row["reason"], row["remark"]])))
     return (
         f'<div class="claim mathjax_ignore" id="{anchor(rule.id)}">'
-        f"<p><b>{rule.id}. {escape(rule.claim)}.</b> {badge(row['verdict'])} "
+        f"<p><b>{rule.id}. {escape(rule.claim.rstrip('.'))}.</b> {badge(row['verdict'])} "
         f'<span class="evidence">{row["evidence"]}</span></p>'
         f'<p class="claim-rule">{stated}</p>{values}'
         f'<p class="claim-rule">{said} {LATER} <a href="{link}">CSV</a></p></div>'

@@ -62,7 +62,6 @@ def _verdicts(ax: Axes, counts: pd.DataFrame) -> None:
             text = "black" if outcome == "open" else "white"
             ax.bar_label(bars, [str(n or "") for n in own], label_type="center", color=text)
             left += own
-    ax.invert_yaxis()
-    ax.set(xticks=[])
+    ax.set(xticks=[], ylim=(max(len(counts), 2) - 0.5, -0.5))
     ax.spines["bottom"].set_visible(False)
     ax.legend(loc="upper left", bbox_to_anchor=(0, 0), handlelength=1)

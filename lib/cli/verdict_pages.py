@@ -1,6 +1,6 @@
 """What the front page and the page of verdicts say about a run's claims."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -14,6 +14,7 @@ from lib.cli.scorecard import tally_lines
 
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
+_EXAMPLES = ("M2", "M10", "N15")  # they say where a property lives, in words for a newcomer
 _NULLS = "model_or_probe"  # the chapter that tries most of them
 
 
@@ -42,9 +43,10 @@ def findings(run: Run, edition: Run | None) -> str:
     failed = claims[claims["verdict"] == "does not hold"].index
     flagged = claims[(claims["verdict"].map(VERDICTS) == "met") & (claims["null"] != "")].index
     lines = [f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
+    if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
+        lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
     if len(failed):
-        quoted = (f"{_link(run, c)} (*{markup.plain(rules()[c].claim)}*)" for c in failed)
-        lines.append(f"**What does not hold:** {markup.listing(quoted)}.")
+        lines.append(f"**What does not hold:** {_quoted(run, failed)}.")
     if len(flagged):
         lines.append(
             f"**What proves little:** {markup.listing(_link(run, c) for c in flagged)}. Their "
@@ -52,6 +54,10 @@ def findings(run: Run, edition: Run | None) -> str:
             "nothing to learn."
         )
     return "\n\n".join(lines + _gaps(run))
+
+
+def _quoted(run: Run, claims: Iterable[str]) -> str:
+    return markup.listing(f"{_link(run, c)} (*{markup.plain(rules()[c].claim)}*)" for c in claims)
 
 
 def _gaps(run: Run) -> list[str]:
@@ -110,8 +116,10 @@ def _finding(run: Run, claim: str) -> str:
     lines += map(escape, filter(None, row["value"].split("; ")))
     if row["reason"] not in ("", run.why_no_verdicts):
         lines.append(f"<i>{escape(' '.join(row['reason'].split()))}</i>")
+    if row["remark"] and row["verdict"] != NOT_TESTABLE:
+        lines.append(f"<i>{escape(' '.join(row['remark'].split()))}</i>")
     if row["null"]:
-        lines.append(f"<i>{_FLAG} Also met by {escape(row['null'])}.</i>")
+        lines.append(f"<i>{_FLAG} A null meets the rule: {escape(row['null'])}.</i>")
     return "<br>".join(lines)
 
 
@@ -119,7 +127,7 @@ def afterword(run: Run, edition: Run | None, claim: str) -> str:
     """HTML for a claim's box: what its own chapter could not know."""
     parts = []
     if null := run.claims.loc[claim, "null"]:
-        parts.append(f"<b>{_FLAG} The rule is also met by {escape(null)}.</b>")
+        parts.append(f"<b>{_FLAG} A null meets the rule: {escape(null)}.</b>")
     if edition:
         parts.append(f"In the reference edition: {badge(edition.claims.loc[claim, 'verdict'])}")
     return " ".join(parts)

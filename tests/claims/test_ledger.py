@@ -79,6 +79,21 @@ def test_results_that_hold_straddle_and_fail(judged):
     assert "No &lt;such&gt; tokens." in verdict_pages.table(run, None)
 
 
+def test_an_example_of_what_holds_must_hold_and_beat_its_nulls(judged):
+    run = judged()
+    assert "What holds" not in verdict_pages.findings(run, None)
+    run.claims.loc["M10", "verdict"] = "holds"
+    assert ">M10<" in verdict_pages.findings(run, None).split("What holds")[1].splitlines()[0]
+    run.claims.loc["M10", "null"] = "a"
+    assert "What holds" not in verdict_pages.findings(run, None)
+
+
+def test_a_doubt_stands_beside_its_verdict(judged):
+    run = judged()
+    run.claims.loc["M9", "remark"] = "The <rule> is weak."
+    assert "The &lt;rule&gt; is weak." in verdict_pages.table(run, None)
+
+
 def test_another_model_is_an_analogue(judged):
     verdicts = judged(papers_model=False).claims["verdict"]
     assert verdicts[["M9", "M11"]].tolist() == ["same pattern", "different pattern"]
