@@ -15,7 +15,7 @@
 # length, or a test sentence that was also in training. So before any model runs, we look for short
 # cuts.
 #
-# Both papers use the ten SentEval tasks of Conneau et al. (2018).
+# Niu et al. use all ten SentEval tasks of Conneau et al. (2018), and Mohebbi et al. study five.
 #
 # | Level | Task | The question | Example |
 # |---|---|---|---|
@@ -177,6 +177,11 @@ by_length = [
     for name in others
     if checks["length only"][name] > found[name].chance_ceiling
 ]
+by_words = [
+    f"{name} ({checks['words only'][name]:.2f})"
+    for name in ("Tense", "SubjNum", "ObjNum")
+    if name in found and checks["words only"][name] > found[name].chance_ceiling
+]
 leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
 chapter.answer(
     f"The data yields {len(found)} of the 10 tasks.",
@@ -187,9 +192,10 @@ chapter.answer(
     if leaking
     else "The splits share no sentence and no known target form.",
     f"Length alone beats the commonest label by over two standard errors in {listing(by_length)}."
-    " Luck would do that for one task in forty."
     if by_length
     else "Outside SentLen, length alone predicts no label better than luck could.",
+    f"The words alone, with no model, reach scores that a probe has to beat in {listing(by_words)}."
+    * bool(by_words),
 )
 
 # %% [markdown]

@@ -99,7 +99,7 @@ comparison.show_accuracy(chapter, compared)
 #
 # averaged over the seeds and divided by the layer's largest value. Rare types would win by luck.
 # The paper keeps those with more than 128 occurrences in 10,000 sentences; we keep the same share,
-# and ask for at least ten.
+# and ask for at least ten. BERT splits *n't* into three tokens, hence a lone `n`.
 
 # %%
 top = summaries.top_tokens(scores.abs(), task)
@@ -130,7 +130,8 @@ chapter.answer(
 
 # %%
 chapter.claims.judge("M1", mohebbi.m1_length_fades, right, right_with_fewer)
-chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, scores_with_fewer)
+remark = "Final tokens lead most of the lower layers too." if led.drop(upper).mean() > 0.5 else ""
+chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, scores_with_fewer, remark=remark)
 
 # %% [markdown]
 # ## Where position survives
@@ -205,4 +206,8 @@ chapter.say(
 
 # %%
 remark = "The regressions are not fitted again in each draw, so these intervals are too narrow."
+is_final = r2.columns.isin(final_tokens)
+reverse = r2.loc[:, is_final].max(axis=1) < r2.loc[:, ~is_final].min(axis=1)
+if behind := [str(layer) for layer in upper if reverse[layer]]:
+    remark += f" Upper layers where both final tokens trail the other two: {listing(behind)}."
 chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, estimates, remark=remark)

@@ -36,6 +36,7 @@ comparison_words = "does works men children"  # whole words to draw beside the e
 
 # %%
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,7 @@ from sklearn.preprocessing import normalize
 from lib import bootstrap, comparison, plots, summaries
 from lib.chapter import Chapter
 from lib.claims import mohebbi, require, twelve
+from lib.claims.checks import outcome
 from lib.corpora import tagging
 from lib.corpora.annotation import annotate
 from lib.errors import Unavailable
@@ -156,10 +158,10 @@ if not other:
 # %% tags=["hide-input"]
 def describe(task, table):
     ranked = top[(top["task"] == task.name) & (top["variant"] == task.variant)]
-    suffixes = table.query("role == 'suffix'").index.unique("token")
+    suffixes = table.query("role == 'suffix' and text in ['s', 'd', 'ed']").index.unique("token")
     with_ending = ranked[ranked["token"].isin(suffixes)]["layer"].nunique()
     leader = ranked.query("rank == 1")["token"].mode()[0]
-    return f"{code(leader)} leads most often, and a word ending is in the top four in {with_ending}"
+    return f"{code(leader)} leads most often, and -s, -d or -ed is in the top four in {with_ending}"
 
 
 sentences = []
@@ -171,6 +173,10 @@ for task, table in zip(versions, scores, strict=True):
     else:
         opening = f"In {task.variant} {task.name},"
     sentences.append(f"{opening} {describe(task, table)} of {chapter.model.depth} layers.")
+if "ObjNum" in found:
+    articles = scores[0].query("role == 'word' and text in ['a', 'an']").index.unique("token")
+    count = main.query("task == 'ObjNum' and token in @articles")["layer"].nunique()
+    sentences.insert(1, f"*A* or *an* is there in {count}.")
 chapter.answer(*sentences)
 
 # %% [markdown]
@@ -191,14 +197,18 @@ def readable_everywhere(right):
 
 
 # %% tags=["hide-input"]
-chapter.claims.judge("M4", readable_everywhere, right, right_with_fewer)
-remark = "The cap on target forms was chosen after a trial, and can decide this." * bool(other)
+remark = "The bar is low: chapter 1 shows how far the words alone go, with no model."
+chapter.claims.judge("M4", readable_everywhere, right, right_with_fewer, remark=remark)
 for claim, name, statistic in [
     ("M5", "ObjNum", mohebbi.m5_number_tokens_lead),
     ("M6", "Tense", mohebbi.m6_verb_endings_lead),
 ]:
     own = {t.variant: table for t, table in zip(versions, scores, strict=True) if t.name == name}
     ours = own.pop("main", None)
+    remark = "The cap on target forms was chosen after a trial." * bool(own)
+    for variant, table in own.items():
+        with suppress(Unavailable):
+            remark += f" In the {variant} task, the rule is {outcome(statistic(table))}."
     chapter.claims.judge(
         claim, statistic, ours, own | scores_with_fewer.get(name, {}), remark=remark
     )
@@ -308,7 +318,7 @@ def endings_part(layers):
     check_sample(tags)
     mean = {layer: silhouette_draws(layer) for layer in (1, *layers)}
     return [
-        *(require(f"layer {n}", mean[n], ">=", 0.1) for n in layers),
+        *(require(f"silhouette, layer {n}", mean[n], ">=", 0.1) for n in layers),
         *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in layers),
     ]
 
@@ -326,7 +336,7 @@ def whole_words_lie_near(layers):
         noun, verb = (centre @ unit(word_vectors, layer).T for centre in centres)
         right = (noun > verb) == is_noun
         by_tag = [np.average(right, axis=1, weights=weights * own) for own in (is_noun, ~is_noun)]
-        checks.append(require(f"layer {layer}", np.mean(by_tag, axis=0), ">=", 0.8))
+        checks.append(require(f"accuracy, layer {layer}", np.mean(by_tag, axis=0), ">=", 0.8))
     return checks
 
 

@@ -75,7 +75,9 @@ def test_every_page_is_whole(book, stem):
         ".output.stream, .output.stderr, .output.traceback, .output.text_plain"
     )
     assert "injected" not in str(article) and str(book) not in str(article)
-    assert all(len(image["alt"].split()) > 3 for image in article.select("img"))
+    for image in article.select("img"):
+        assert len(image["alt"].split()) > 3
+        assert image["alt"].startswith(image.find_next(class_="result-caption").b.get_text())
 
 
 def test_every_link_works_from_disk_with_no_network(book):

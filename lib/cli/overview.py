@@ -28,15 +28,13 @@ def draw_overview(accuracy: pd.DataFrame, claims: pd.DataFrame, target: Path) ->
     titles = ["Where five properties can be read", "The papers' claims"][: 1 + (not counts.empty)]
     figure, axes = plots.panels(titles, height=2.3, width_ratios=[3, 2][: len(titles)])
     _curves(axes[0], accuracy.query("pooling == 'mean' and layer > 0"))
-    caption = (
-        "Overview. Test accuracy of a probe on each layer; dashed curves are the published ones."
-    )
+    caption = "Overview. Probe accuracy by layer, with the published curves dashed"
     if not counts.empty:
-        _verdicts(axes[1], counts)
-        caption += " The bars count the verdicts, by kind of evidence."
+        _verdicts(axes[1], counts, len(claims) - counts.to_numpy().sum())
+        caption += ", and the verdicts"
     plots.save(figure, target, "png")
     plt.close(figure)
-    return caption
+    return f"{caption}."
 
 
 def _curves(ax: Axes, accuracy: pd.DataFrame) -> None:
@@ -52,7 +50,7 @@ def _curves(ax: Axes, accuracy: pd.DataFrame) -> None:
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
 
 
-def _verdicts(ax: Axes, counts: pd.DataFrame) -> None:
+def _verdicts(ax: Axes, counts: pd.DataFrame, untested: int) -> None:
     by_outcome = counts.T.groupby(counts.columns.map(VERDICTS)).sum().T
     left = pd.Series(0, counts.index)
     for outcome, (label, colour) in _OUTCOMES.items():
@@ -62,6 +60,9 @@ def _verdicts(ax: Axes, counts: pd.DataFrame) -> None:
             text = "black" if outcome == "open" else "white"
             ax.bar_label(bars, [str(n or "") for n in own], label_type="center", color=text)
             left += own
-    ax.set(xticks=[], ylim=(max(len(counts), 2) - 0.5, -0.5))
+    if untested:
+        bar = ax.barh("not tested", untested, 0.7, color="white", edgecolor=plots.GREY)
+        ax.bar_label(bar, label_type="center")
+    ax.set(xticks=[], ylim=(max(len(counts) + bool(untested), 2) - 0.5, -0.5))
     ax.spines["bottom"].set_visible(False)
     ax.legend(loc="upper left", bbox_to_anchor=(0, 0), handlelength=1)

@@ -1,6 +1,7 @@
 """From executed notebooks and a run's record to the pages that jupyter-book compiles."""
 
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,12 @@ _NOT_RUN = (
     "build with `--only {name}`, or without `--only`."
 )
 _NOT_IN_EDITION = (
-    "The reference edition lacks this chapter. To see it on the built-in corpus, run "
-    '`make book ARGS="--only {name}"`.'
+    'The reference edition lacks this chapter. `make book ARGS="--only {name}"` downloads BERT, '
+    "runs the chapter on the built-in corpus, and writes it to `_build/book`."
+)
+_EDITION = (
+    "This is the *reference edition*, a saved run. Its corpus is 46 public-domain works of "
+    "fiction, [as collected in LitBank](manual/data.md)."
 )
 _CHANGED = (
     "This chapter's notebook has been edited since this run. The page shows the code and the "
@@ -26,12 +31,13 @@ _CHANGED = (
 _RECORDED = ("answer", "stopped")
 
 
+def _output_notes(output: NotebookNode) -> dict[str, str]:
+    """What `Chapter` attached to it."""
+    return output.get("metadata", {}).get("probebook", {})
+
+
 def _cell_notes(cell: NotebookNode) -> dict[str, str]:
-    """What `Chapter` attached to the cell's outputs."""
-    found: dict[str, str] = {}
-    for output in cell.get("outputs", []):
-        found |= output.get("metadata", {}).get("probebook", {})
-    return found
+    return {k: v for output in cell.get("outputs", []) for k, v in _output_notes(output).items()}
 
 
 def notes(executed: Path) -> dict[str, str]:
@@ -69,7 +75,7 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
     """
     notebook = without_logs(executed)
     notebook.cells = [c for c in notebook.cells if "parameters" not in c.metadata.get("tags", [])]
-    notebook.cells = _with_one_toggle(notebook.cells)
+    notebook.cells = [part for c in _with_one_toggle(notebook.cells) for part in _by_figure(c)]
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):
             cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
@@ -77,6 +83,19 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
         mark = markup.callout("Changed since.", _CHANGED, "warning")
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
     return notebook
+
+
+def _by_figure(cell: NotebookNode) -> list[NotebookNode]:
+    """A cell has one alt text, so each figure after its first gets a cell without code."""
+    outputs = cell.get("outputs", [])
+    starts = [at for at, output in enumerate(outputs) if "alt" in _output_notes(output)][1:]
+    if not starts:
+        return [cell]
+    cell.outputs = outputs[: starts[0]]
+    return [cell] + [
+        nbformat.v4.new_code_cell(outputs=outputs[start:end], metadata={"tags": ["remove-input"]})
+        for start, end in pairwise([*starts, len(outputs)])
+    ]
 
 
 def _with_one_toggle(cells: list[NotebookNode]) -> list[NotebookNode]:
@@ -96,7 +115,7 @@ def _is_folded(cell: NotebookNode) -> bool:
 def complete_claims(page: NotebookNode, afterword: Callable[[str], str]) -> None:
     """Add to each claim's box the HTML that `afterword` gives for it."""
     for output in (output for cell in page.cells for output in cell.get("outputs", [])):
-        if claim := output.get("metadata", {}).get("probebook", {}).get("claim"):
+        if claim := _output_notes(output).get("claim"):
             output.data["text/html"] = output.data["text/html"].replace(LATER, afterword(claim))
 
 
@@ -117,7 +136,10 @@ def absent_page(name: str, chapter: dict[str, Any], *, edition: bool) -> Noteboo
 
 def notice(record: dict[str, Any]) -> str:
     model, data = record["model"], record["data"]
-    return run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
+    text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
+    if record.get("edition") and data["name"] == "fiction":
+        text += f"\n\n{_EDITION}"
+    return text
 
 
 def answers(record: dict[str, Any], finished: Collection[str], changed: Collection[str]) -> str:
@@ -128,6 +150,8 @@ def answers(record: dict[str, Any], finished: Collection[str], changed: Collecti
             outcome = "Not run."
         else:
             outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
+            if name == "own_data":  # its data is not the run's
+                outcome = f"In the table {markup.code(record['table']['name'])}: {outcome}"
             outcome += " *The notebook has changed since this run.*" * (name in changed)
         parts.append(
             f"**[{chapter['title']}](notebooks/{chapter['file']}.ipynb)**\\\n{outcome or '–'}"

@@ -14,7 +14,7 @@ from lib.cli.scorecard import tally_lines
 
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
-_EXAMPLES = ("M2", "M10", "N15")  # they say where a property lives, in words for a newcomer
+_EXAMPLES = ("M1", "M10", "N15")  # they say where a property lives, in words for a newcomer
 _NULLS = "model_or_probe"  # the chapter that tries most of them
 
 
@@ -42,7 +42,7 @@ def findings(run: Run, edition: Run | None) -> str:
         return " ".join(parts)
     failed = claims[claims["verdict"] == "does not hold"].index
     flagged = claims[(claims["verdict"].map(VERDICTS) == "met") & (claims["null"] != "")].index
-    lines = [f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
+    lines = [*_gaps(run), f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
     if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
         lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
     if len(failed):
@@ -53,7 +53,7 @@ def findings(run: Run, edition: Run | None) -> str:
             "rules are met, but also by a *null*, such as an untrained model or a probe with "
             "nothing to learn."
         )
-    return "\n\n".join(lines + _gaps(run))
+    return "\n\n".join(lines)
 
 
 def _quoted(run: Run, claims: Iterable[str]) -> str:
@@ -62,19 +62,25 @@ def _quoted(run: Run, claims: Iterable[str]) -> str:
 
 def _gaps(run: Run) -> list[str]:
     """A tally from some of the chapters must not pass for the whole."""
-    absent = {name for name, chapter in run.record["chapters"].items() if "key" not in chapter}
+    chapters = run.record["chapters"]
+    absent = {name for name, chapter in chapters.items() if "key" not in chapter}
     if not absent:
         return []
-    claims = sum(rule.chapter in absent for rule in rules().values())
-    nulls = " Most nulls are untried, so more claims may prove little." * (_NULLS in absent)
-    return [
-        f"**What is missing:** this run lacks {markup.counted(len(absent), 'chapter')}, and so "
-        f"{markup.counted(claims, 'claim')}.{nulls}"
-    ]
+    lost = [rule for rule in rules().values() if rule.chapter in absent]
+    text = (
+        f"**Incomplete:** this run lacks {len(absent)} of the {len(chapters)} chapters, and so "
+        f"{markup.counted(len(lost), 'claim')}"
+    )
+    for paper, title in _PAPERS.items():
+        if all(rule in lost for rule in rules().values() if rule.paper == paper):
+            text += f", among them all those of {title}"
+    nulls = " Whether an untrained model meets the rules too is untested." * (_NULLS in absent)
+    return [f"{text}.{nulls}"]
 
 
 def _tallied(run: Run) -> str:
-    return " ".join(f"{line[0].upper()}{line[1:]}." for line in tally_lines(run.claims))
+    text = " ".join(f"{line[0].upper()}{line[1:]}." for line in tally_lines(run.claims))
+    return text.replace("Rebuilt:", "Rebuilt on other text:")
 
 
 def _link(run: Run, claim: str) -> str:

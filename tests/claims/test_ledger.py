@@ -40,7 +40,10 @@ def judged(tmp_path):
         ledger.judge("M11", _statistic, FAILS)
         ledger.judge("M12", _statistic, None)
         ledger.judge("M1", _statistic, HOLDS)
-        finished = {"word_order": {"file": "05"}, "data": {"file": "01", "stopped": "No file."}}
+        finished = {
+            "word_order": {"file": "05", "key": "a"},
+            "data": {"file": "01", "key": "b", "stopped": "No file."},
+        }
         record = {
             "data": {"kind": kind},
             "model": {},
