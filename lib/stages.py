@@ -64,7 +64,8 @@ class Plan:
                     sentences.setdefault(owner, set()).update(request.fingerprints)
 
         ordered = sorted(sentences, key=lambda owner: self._order.get(owner, len(self._order)))
-        stages = {owner: Stage(f"{owner[1]}, {owner[0].title}") for owner in ordered}
+        titles = {r.checkpoint.key: r.checkpoint.title for own in reversed(behind) for r in own}
+        stages = {owner: Stage(f"{owner[1]}, {titles[owner[0]]}") for owner in ordered}
         for item, owner, own in zip(items, owners, behind, strict=True):
             stage = stages.setdefault(owner or _nearest(own, sentences), Stage("the rest"))
             stage.jobs += [item] if isinstance(item, Job) else []
@@ -91,8 +92,11 @@ def _all_vectors(item: Job | Vectors) -> Iterator[Vectors]:
 
 
 def _owner(requests: Iterable[Vectors]) -> Any:
-    """The model and task that train on any of these; otherwise None."""
-    return next(((request.checkpoint, request.task) for request in requests if request.task), None)
+    """The model and task that train on any of these; otherwise None.
+
+    The model goes by its key, since one model under two labels has one set of vectors.
+    """
+    return next(((r.checkpoint.key, r.task) for r in requests if r.task), None)
 
 
 def _nearest(requests: list[Vectors], sentences: dict[Any, set[str]]) -> Any:
@@ -101,7 +105,7 @@ def _nearest(requests: list[Vectors], sentences: dict[Any, set[str]]) -> Any:
         owner: sum(
             len(known.intersection(request.fingerprints[:_SAMPLE]))
             for request in requests
-            if request.checkpoint == owner[0]
+            if request.checkpoint.key == owner[0]
         )
         for owner, known in sentences.items()
     }

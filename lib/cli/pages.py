@@ -86,14 +86,17 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
 
 
 def _by_figure(cell: NotebookNode) -> list[NotebookNode]:
-    """A cell has one alt text, so each figure after its first gets a cell without code."""
+    """A cell has one alt text, so each figure after its first gets a cell that shows no code."""
     outputs = cell.get("outputs", [])
     starts = [at for at, output in enumerate(outputs) if "alt" in _output_notes(output)][1:]
     if not starts:
         return [cell]
     cell.outputs = outputs[: starts[0]]
+    # A cell with no source would be dropped, outputs and all.
     return [cell] + [
-        nbformat.v4.new_code_cell(outputs=outputs[start:end], metadata={"tags": ["remove-input"]})
+        nbformat.v4.new_code_cell(
+            cell.source, outputs=outputs[start:end], metadata={"tags": ["remove-input"]}
+        )
         for start, end in pairwise([*starts, len(outputs)])
     ]
 
