@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from lib.cli.main import main
 from lib.corpora import tagging
-from lib.paths import EDITION, PROJECT
+from lib.paths import PROJECT
 from tests.tiny import FAMILIES, save_tiny_model
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -63,8 +63,6 @@ def book(tmp_path_factory, tiny_bert):
 
 @pytest.fixture(scope="session")
 def edition(tmp_path_factory):
-    if not EDITION.is_dir():
-        pytest.skip("there is no book/edition; `make edition` computes it")
     with chdir(folder := tmp_path_factory.mktemp("read")):
         assert main(["render"]) == 0
     return folder / "_build/edition"

@@ -15,8 +15,6 @@ concurrency:
 jobs:
   render:
     runs-on: ubuntu-latest
-    outputs:
-      upload: ${{ steps.upload.outcome }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -24,16 +22,12 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: make read
-        if: hashFiles('book/edition/run.json') != ''
-      - id: upload
-        if: hashFiles('book/edition/run.json') != ''
-        uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/edition/html
 
   publish:
     needs: render
-    if: needs.render.outputs.upload == 'success'
     runs-on: ubuntu-latest
     permissions:
       pages: write

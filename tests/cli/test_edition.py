@@ -9,8 +9,10 @@ import sys
 import pandas as pd
 from bs4 import BeautifulSoup
 
+from lib.cli.run_folder import RunFolder
+from lib.cli.scorecard import join_claims, tally_lines
 from lib.digests import files_digest
-from lib.paths import PACKAGE, PROJECT
+from lib.paths import EDITION, PACKAGE, PROJECT
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
 
@@ -34,6 +36,15 @@ def test_no_chapter_can_reach_the_code_that_its_key_leaves_out():
     assert users == {PACKAGE / "cli"}
 
 
+def test_the_readme_agrees_with_the_edition():
+    readme = " ".join((PROJECT / "README.md").read_text("utf-8").split())
+    edition = RunFolder(EDITION)
+    finished, chapters = edition.finished(), edition.record["chapters"]
+    assert " ".join(f"- {line}" for line in tally_lines(join_claims(edition, finished))) in readme
+    admitted = f"it has {len(finished)} of the {len(chapters)} chapters" in readme
+    assert admitted == (len(finished) < len(chapters))
+
+
 def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     for file in (project / "notebooks").iterdir():
         if not file.name.startswith(("02", "05")):
@@ -55,7 +66,7 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
 
     assert step("thaw").returncode == 0
     assert build("--only", "word_order").returncode == step("freeze").returncode == 0
-    assert "lacks 1 chapter, and so 2 claims" in _text(project / "first/html/index.html")
+    assert "lacks 1 of the 2 chapters, and so 2 claims" in _text(project / "first/html/index.html")
     assert [file.name for file in edition.glob("notebooks/*")] == ["05_word_order.ipynb"]
     first_chapter = (edition / "notebooks/05_word_order.ipynb").read_bytes()
 
@@ -82,7 +93,7 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     page = _text(html / "notebooks/05_word_order.html")
     assert "Changed since." in page and "One sentence" in page
     assert "Changed since." not in _text(html / "notebooks/02_probes.html")
-    assert "What is missing" not in _text(html / "index.html")
+    assert "Incomplete:" not in _text(html / "index.html")
     assert "Reference edition" not in _text(html / "verdicts.html")
 
     assert build("-p", "seeds", 2, "--only", "word_order").returncode == 0
