@@ -8,7 +8,7 @@ from typing import Any
 
 from lib.budget import running
 from lib.cli.execute import execute
-from lib.cli.notebooks import Notebook, choose, find_notebooks, parse_parameters
+from lib.cli.notebooks import REPORT, Notebook, choose, find_notebooks, parse_parameters
 from lib.cli.pages import notes
 from lib.cli.planning import collect
 from lib.cli.record import describe_run, page_key
@@ -20,7 +20,6 @@ from lib.runner import Runner
 from lib.settings import Settings
 from lib.store import Store
 
-REPORT = "own_data"  # the chapter that `probe` builds
 # These go to every notebook, whatever its own defaults say.
 _STATED = ("model", "tokenizer", "compare", "other_models", "precision", "data", "table", "profile")
 

@@ -19,6 +19,7 @@ from lib.errors import InputError, unknown
 from lib.paths import INSTALLED, PROJECT
 from lib.settings import Settings
 
+REPORT = "own_data"  # the chapter that `probe` builds
 _NUMBERED = re.compile(r"\d+_\w+")
 _TEXT_SETTINGS = {"tasks", *(f.name for f in fields(Settings) if f.type in (str, str | None))}
 

@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 
 from lib import markup
 from lib.claims.boxes import LATER
+from lib.cli.notebooks import REPORT
 from lib.notices import run_notice
 
 _NOT_RUN = (
@@ -153,7 +154,7 @@ def answers(record: dict[str, Any], finished: Collection[str], changed: Collecti
             outcome = "Not run."
         else:
             outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
-            if name == "own_data":  # its data is not the run's
+            if name == REPORT:  # its data is not the run's
                 outcome = f"In the table {markup.code(record['table']['name'])}: {outcome}"
             outcome += " *The notebook has changed since this run.*" * (name in changed)
         parts.append(

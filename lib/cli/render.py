@@ -103,9 +103,10 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     shutil.copytree(PROJECT / "book", stage, ignore=ignore, copy_function=shutil.copyfile)
     shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
     (stage / "notebooks").mkdir()
-    run, edition = Run(folder.record, join_claims(folder, finished)), _edition_beside(folder)
-    markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
+    run = Run(folder.record, join_claims(folder, finished), finished, changed)
+    edition = _edition_beside(folder)
+    markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
     if changed:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     for name, chapter in chapters.items():
@@ -139,7 +140,8 @@ def _edition_beside(folder: RunFolder) -> Run | None:
     edition = RunFolder(EDITION)
     if folder.record.get("edition") or not edition.record:
         return None
-    return Run(edition.record, join_claims(edition, edition.finished()))
+    finished = edition.finished()
+    return Run(edition.record, join_claims(edition, finished), finished)
 
 
 def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:

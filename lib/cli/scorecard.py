@@ -11,6 +11,9 @@ from lib.claims.rules import EVIDENCE, NOT_TESTABLE, VERDICTS, rules
 from lib.cli.run_folder import CLAIM_COLUMNS, RunFolder
 from lib.markup import listing
 
+# A tally is read before the page that explains its terms.
+_SPELT_OUT = {"rebuilt": "rebuilt on other text", "analogue": "by analogue"}
+
 
 def read_text(path: Path) -> pd.DataFrame:
     """A CSV as text, so that a token such as NA or 01 comes out as it went in."""
@@ -61,13 +64,13 @@ def tally(claims: pd.DataFrame) -> pd.DataFrame:
 
 
 def tally_lines(claims: pd.DataFrame) -> list[str]:
-    """Such as `rebuilt: 12 hold and 1 does not hold`; the README repeats them."""
+    """Such as `direct: 12 hold and 1 does not hold`; the README repeats them."""
     lines = []
     for kind, counts in tally(claims).iterrows():
         parts = [
             f"{count} {_agreeing(verdict, count)}" for verdict, count in counts.items() if count
         ]
-        lines.append(f"{kind}: {listing(parts)}")
+        lines.append(f"{_SPELT_OUT.get(str(kind), kind)}: {listing(parts)}")
     untested = (claims["verdict"] == NOT_TESTABLE).sum()
     return lines + [f"{NOT_TESTABLE}: {untested}"] * bool(untested)
 

@@ -1,6 +1,6 @@
 """What the front page and the page of verdicts say about a run's claims."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -20,10 +20,16 @@ _NULLS = "model_or_probe"  # the chapter that tries most of them
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A run's record, and its rows from `join_claims`."""
+    """A run's record, its rows from `join_claims`, and the chapters whose results it has.
+
+    Attributes:
+        changed: Those of them whose notebooks have been edited since.
+    """
 
     record: Mapping[str, Any]
     claims: pd.DataFrame
+    finished: Collection[str]
+    changed: Collection[str] = ()
 
     @property
     def why_no_verdicts(self) -> str:
@@ -63,7 +69,7 @@ def _quoted(run: Run, claims: Iterable[str]) -> str:
 def _gaps(run: Run) -> list[str]:
     """A tally from some of the chapters must not pass for the whole."""
     chapters = run.record["chapters"]
-    absent = {name for name, chapter in chapters.items() if "key" not in chapter}
+    absent = {name for name in chapters if name not in run.finished}
     if not absent:
         return []
     lost = [rule for rule in rules().values() if rule.chapter in absent]
@@ -79,8 +85,7 @@ def _gaps(run: Run) -> list[str]:
 
 
 def _tallied(run: Run) -> str:
-    text = " ".join(f"{line[0].upper()}{line[1:]}." for line in tally_lines(run.claims))
-    return text.replace("Rebuilt:", "Rebuilt on other text:")
+    return " ".join(f"{line[0].upper()}{line[1:]}." for line in tally_lines(run.claims))
 
 
 def _link(run: Run, claim: str) -> str:
@@ -101,7 +106,8 @@ def table(run: Run, edition: Run | None) -> str:
         rows.append(f'<tr class="section"><th colspan="{2 + len(sides)}">{title}</th></tr>')
         for rule in (rule for rule in rules().values() if rule.paper == paper):
             cells = [
-                f"<b>{_link(run, rule.id)}</b> {escape(rule.claim)}",
+                f"<b>{_link(run, rule.id)}</b> {escape(rule.claim)}"
+                f'<p class="claim-rule"><i>Holds if:</i> {typeset(rule.holds_if)}</p>',
                 typeset(rule.published_value) or "no number",
                 *(_finding(side, rule.id) for side in sides.values()),
             ]
@@ -126,6 +132,8 @@ def _finding(run: Run, claim: str) -> str:
         lines.append(f"<i>{escape(' '.join(row['remark'].split()))}</i>")
     if row["null"]:
         lines.append(f"<i>{_FLAG} A null meets the rule: {escape(row['null'])}.</i>")
+    if rules()[claim].chapter in run.changed:
+        lines.append("<i>Its notebook has changed since this run.</i>")
     return "<br>".join(lines)
 
 

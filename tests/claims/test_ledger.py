@@ -1,9 +1,11 @@
 """From a chapter's checks to its results, and from those to the joined table."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 from lib import markup
 from lib.claims import require
@@ -51,7 +53,7 @@ def judged(tmp_path):
             "chapters": finished,
         }
         claims = join_claims(SimpleNamespace(results=tmp_path, record=record), finished)
-        return verdict_pages.Run(record, claims)
+        return verdict_pages.Run(record, claims, finished)
 
     return run
 
@@ -74,7 +76,7 @@ def test_results_that_hold_straddle_and_fail(judged):
         "Its chapter was not run.",
     ]
     assert tally_lines(claims) == [
-        "rebuilt: 1 holds, 1 is inconclusive and 1 does not hold",
+        "rebuilt on other text: 1 holds, 1 is inconclusive and 1 does not hold",
         "not testable here: 37",
     ]
     _, failed, flagged = verdict_pages.findings(run, None).split("\n\n")
@@ -95,6 +97,22 @@ def test_a_doubt_stands_beside_its_verdict(judged):
     run = judged()
     run.claims.loc["M9", "remark"] = "The <rule> is weak."
     assert "The &lt;rule&gt; is weak." in verdict_pages.table(run, None)
+
+
+def test_a_chapter_that_has_lost_its_results_counts_as_missing(judged):
+    run = judged()
+    assert "Incomplete" not in verdict_pages.findings(run, None)
+    findings = verdict_pages.findings(replace(run, finished=["word_order"]), None)
+    assert "lacks 1 of the 2 chapters, and so 1 claim." in findings
+
+
+def test_the_table_gives_each_rule_and_marks_the_claims_of_an_edited_notebook(judged):
+    table = verdict_pages.table(replace(judged(), changed=["word_order"]), None)
+    rows = {
+        r["data-claim"]: r.get_text() for r in BeautifulSoup(table, "html.parser")("tr")[1:] if r.td
+    }
+    assert "Holds if: Spearman(layer, accuracy) ≤ -0.7" in rows["M1"]
+    assert [c for c, text in rows.items() if "has changed" in text] == ["M9", "M10", "M11", "M12"]
 
 
 def test_another_model_is_an_analogue(judged):
