@@ -99,9 +99,10 @@ Code(inspect.getsource(gridloc.GridLoc), language="python")
 #
 # We train with Adam and cross-entropy on batches of 64, with no weight decay and no early stopping.
 # That follows the released code; the paper cites Jawahar's settings, which have both, and ten times
-# the learning rate. The *best epoch* is the one with the highest validation accuracy. The model is
-# the pretrained one, without dropout. (The released code builds BERT from a configuration alone,
-# with random weights, though the paper's figures suggest that its runs were pretrained.)
+# the learning rate. Our profiles other than `paper` take that larger rate, as they make few
+# updates. The *best epoch* is the one with the highest validation accuracy. The model is the
+# pretrained one, without dropout. (The released code builds BERT from a configuration alone, with
+# random weights, though the paper's figures suggest that its runs were pretrained.)
 #
 # For speed, all the seeds train side by side on stored vectors; a test holds that version to the
 # plain one in outputs and gradients. A seed sets a probe's starting weights, and nothing else. The
@@ -119,14 +120,17 @@ history = pd.concat(histories, ignore_index=True)
 # %% tags=["hide-input"]
 settings, paper_epoch = chapter.settings, niu.PAPERS_EPOCH
 fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
+sentences = max(len(task.train[: settings.gridloc_train_size]) for task in found.values())
 chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
     f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
     f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}",
-    f"updates a task. The released code trains 20 seeds at 0.0001 for 30 epochs of {paper_epoch:,}",
-    f"updates each, so all our training amounts to at most {most / paper_epoch:.2g} of those",
-    "epochs. The smaller profiles make up for that with a larger rate, and we plot against",
-    "updates. Where a curve is still climbing, the attention has not converged either.",
+    f"updates a task, on at most {sentences:,} sentences. The released code trains 20 seeds at",
+    f"0.0001 for 30 epochs of {paper_epoch:,} updates each, so all our training amounts to at most",
+    f"{most / paper_epoch:.2g} of those epochs, and we plot against updates. Most results below",
+    "and in the next chapters come from each seed's best epoch; in the median run, that ends after",
+    f"{history.query('best')['updates'].median():,.0f} updates. Attention that is trained for",
+    "longer, or on more sentences, may go elsewhere.",
 )
 
 # %% tags=["hide-input"]

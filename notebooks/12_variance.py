@@ -105,7 +105,7 @@ for ax, (_, q) in zip(axes, shown.iterrows(), strict=True):
     ax.bar(q.index, q)
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "top layer", "share of sentences")
-caption = f"Figure 5b. Top layers of the {example.name} test sentences, at each seed's best epoch."
+caption = f"Figure 5b. Top layers of the {example.name} test sentences, for up to four seeds."
 chapter.figure(figure, "top_layers", summaries.tidy(shares, "share"), caption)
 
 # %% [markdown]
@@ -152,7 +152,7 @@ chapter.table(check.rename_axis(None), "batches", check, caption)
 together, apart = check["mean TV"]
 chapter.say(
     f"Seeds lie {number(together)} apart on average with shared batches, and {number(apart)} with",
-    "their own. So few seeds reveal only a large difference; the manual has",
+    "their own. With so few seeds only a large difference would show; the manual has",
     "[a comparison with twenty](../manual/performance.md).",
 )
 

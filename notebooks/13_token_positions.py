@@ -64,11 +64,12 @@ found = chapter.tasks(*levels.LEVELS)
 jobs = chapter.jobs
 drawn = {name: [shifted, *own[1:]] if name == "BShift" else own for name in found}
 targeted = {name: with_expected_targets(task) for name, task in found.items()}
-examples, tokens, layers, at_targets = chapter.run(
+examples, tokens, layers, at_targets, histories = chapter.run(
     {name: jobs.gridloc_tokens(task, drawn[name]) for name, task in found.items()},
     {name: jobs.gridloc_tokens(task) for name, task in found.items()},
     {name: jobs.gridloc_layers(task) for name, task in found.items()},
     {name: jobs.gridloc_tokens(found[name], rows) for name, rows in targeted.items() if rows},
+    [jobs.gridloc_history(task) for task in found.values()],
 )
 
 # %% [markdown]
@@ -136,6 +137,12 @@ agreement = pd.DataFrame({name: layer_agreement(table) for name, table in tokens
 caption = "Vertical lines. The share of layers on a sentence's most chosen token, over all seeds."
 figure = plots.against_chance(agreement, "share of layers that agree")
 chapter.figure(figure, "layer_agreement", agreement.rename_axis("task"), caption)
+if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
+    shares = (f"{layer_agreement(at_targets[n])['GridLoc']:.2f} for {n}" for n in altered)
+    chapter.say(
+        "Where a task alters half of its sentences, the others hold nothing to find. On the",
+        f"altered ones alone, the share is {listing(shares)}.",
+    )
 
 # %% [markdown]
 # ## Is it the right token?
@@ -160,6 +167,28 @@ if len(hits):
         "Targets. How often the top token is the expected one, over the sentences that have one."
     )
     chapter.figure(plots.against_chance(hits, "share of sentences"), "targets", hits, caption)
+if at_targets and chapter.settings.gridloc_seeds > 1:
+    by_seed = pd.DataFrame(
+        {
+            n: summaries.target_hits(own)["hit"].groupby("seed").mean()
+            for n, own in at_targets.items()
+        }
+    )
+    widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
+    chapter.say(
+        f"The bars pool the seeds. These differ most on the target of {widest.name}, which they",
+        f"find in {listing(map('{:.0%}'.format, widest))} of the sentences. The maps above show",
+        "only the first of them.",
+    )
+if "SentLen" in hits.index:
+    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
+    opens, short = top["role"] == "opening", lengths <= lengths.quantile(1 / 3)
+    if not short.all():
+        chapter.say(
+            f"SentLen's top token is the opening one in {opens[short].mean():.0%} of the sentences",
+            f"with at most {lengths[short].max()} tokens, and in {opens[~short].mean():.0%} of the",
+            "longer ones.",
+        )
 if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not targeted[n]]:
     chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
 
@@ -256,10 +285,13 @@ chapter.answer(
 # tense and number, on the swapped words for word order, and on the first words for the top
 # constituents.
 
-# %%
-chapter.claims.judge("N11", niu.n11_layers_pick_one_token, tokens)
+# %% tags=["hide-input"]
+remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
+chapter.claims.judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
 chapter.claims.judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
-chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens)
+brief = not niu.fully_trained(pd.concat(histories))
+remark = "These probes had far fewer updates than the paper's." * brief
+chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=remark)
 chapter.claims.judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
 chapter.claims.judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
 chapter.claims.judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets)

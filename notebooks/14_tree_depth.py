@@ -92,9 +92,12 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 #
 # $$\ell^*(t) = \operatorname*{arg\,max}_\ell\; A_t^\ell$$ (best-attending-layer)
 #
-# Then group the words by universal part of speech; `ADP` stands for prepositions. A corpus brings
-# its own tags. SentEval's sentences have none, so we tag them with spaCy, where the paper used
-# Stanza.
+# Then group the words by universal part of speech; `ADP` stands for prepositions. A treebank brings
+# its own tags. Plain text and SentEval's sentences have none, so we tag them with spaCy, where the
+# paper used Stanza.
+#
+# Every word gets a layer, however small its weight. So a tag can come out high merely because the
+# attention is more spread out there, without the probe reading those words at all.
 
 # %%
 tagged = annotate("TreeDepth", task.test)
@@ -162,15 +165,15 @@ chapter.table(shown.rename_axis(None), "table_3b", table_3b, caption, digits=3)
 
 # %% tags=["hide-input"]
 five = mean_layer.loc[counts.index[:5]].unstack()
-average = five.mean(axis=1)
-lowest, highest = average.idxmin(), average.idxmax()
+average = five.mean(axis=1).sort_values()
+places = (f"{layer:.1f} for {code(tag)}" for tag, layer in average.items())
+leaders = (f"{code(tag)} in {count}" for tag, count in five.idxmin().value_counts().items())
 theirs = table_3b.dropna()["mean of seeds"]
 chapter.answer(
-    f"Of the commonest tags ({listing(map(code, five.index))}), {code(lowest)} is attended lowest,",
-    f"at layer {average[lowest]:.1f} on average, and {code(highest)} highest, at",
-    f"{average[highest]:.1f}. The former is lowest in {(five.idxmin() == lowest).sum()} of",
-    f"{five.shape[1]} seeds.",
-    f"Over {len(theirs)} of the paper's five pairs, our mean correlation is {theirs.mean():.2f}."
+    f"Among the commonest tags, the mean best-attending layer is {listing(places)}. The lowest is",
+    f"{listing(leaders)} of the {five.shape[1]} seeds.",
+    f"Over the paper's pairs of tags ({len(theirs)} of 5), our mean correlation is"
+    f" {theirs.mean():.2f}."
     if len(theirs)
     else "",
     f"The probes' accuracy is {accuracy:.2f},",
@@ -185,6 +188,6 @@ chapter.answer(
 # That step needs care. Prepositions are a small closed set of words, so a probe could single them
 # out by identity alone, and each one tends to deepen the tree.
 
-# %%
+# %% tags=["hide-input"]
 chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words)
 chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words)

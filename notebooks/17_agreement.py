@@ -94,7 +94,7 @@ favourite = {name: rows.groupby("seed").mean().idxmax(axis=1) for name, rows in 
 methods = ["saliency", "integrated gradients", "GridLoc"]
 
 # %% tags=["hide-input"]
-facts = {}
+facts, seed_count = {}, min(chapter.settings.seeds, chapter.settings.gridloc_seeds)
 for name, task in found.items():
     whole = erasures[name].query("left_out == 0").mean()
     facts[name] = {
@@ -106,7 +106,8 @@ for name, task in found.items():
     }
 facts = pd.DataFrame(list(facts.values()), pd.Index(facts, name="task"))
 caption = (
-    "The two probes. Training sentences and test accuracy. Near chance, a ranking means little."
+    f"The two probes. Training sentences, and test accuracy over the {seed_count} seeds that both"
+    " have. Near chance, a ranking means little."
 )
 chapter.table(facts.rename_axis(None), "probes", facts, caption)
 chapter.say(
@@ -163,6 +164,29 @@ chapter.say(f"Between the two gradient methods, the lowest ρ of any task and la
 # two-class probe that is nearly linear, it changes its length and hardly its direction. Agreement
 # then shows that saliency loses nothing by taking one gradient, and not that either is right.
 #
+# $\rho$ is a hard test for GridLoc, which may put nearly all its weight on one or two tokens and
+# leave the order of the rest to chance. So we also ask how often the *top* token is the same.
+#
+
+
+# %%
+def top_rows(scores):
+    return scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
+
+
+def same_top(name):
+    saliency, gridloc = (rankings[name][m][best[name]] for m in ("saliency", "GridLoc"))
+    chance = 1 / gridloc.groupby(["seed", "sentence"]).size()
+    return {"same": (top_rows(saliency) == top_rows(gridloc)).mean(), "chance": chance.mean()}
+
+
+same = pd.DataFrame(map(same_top, found), pd.Index(found, name="task"))
+
+# %% tags=["hide-input"]
+caption = "Top tokens. How often saliency and GridLoc share one, at the mean probe's best layer."
+chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
+
+# %% [markdown]
 # ## Do they find the target?
 #
 # The target is the word that decides the label: the swapped pair, the main verb, the object or the
@@ -173,7 +197,7 @@ chapter.say(f"Between the two gradient methods, the lowest ρ of any task and la
 
 # %%
 def on_target(scores):
-    tops = scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
+    tops = top_rows(scores)
     targets = scores.index.get_level_values("target").to_numpy()
     hits = pd.DataFrame(targets[tops.to_numpy()], tops.index, tops.columns)
     return hits.rename_axis(["seed", "sentence"])
@@ -199,6 +223,13 @@ if hits:
     curves["chance"] = curves.index.get_level_values("task").map(chance)
     caption = "Targets. Over the test sentences that have one; for BShift, the shifted ones."
     chapter.figure(figure, "targets", curves, caption)
+    by_seed = pd.DataFrame({k: own[best[k[0]]].groupby("seed").mean() for k, own in hits.items()})
+    name, method = (by_seed.max() - by_seed.min()).idxmax()
+    if seed_count > 1:
+        chapter.say(
+            f"The seeds differ most for {method} on {name}: at layer {best[name]}, they find the",
+            f"target in {listing(map('{:.0%}'.format, by_seed[name, method]))} of the sentences.",
+        )
 if unmarked := [name for name in found if name not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} are unknown without a parser.")
 
@@ -252,7 +283,7 @@ caption = "Faithfulness. The mean probe is that of the layer with the best valid
 chapter.figure(figure, "faithfulness", pd.concat(fall, names=["task", "probe"]), caption)
 
 # %% tags=["hide-input"]
-shown = beyond.apply(lambda row: "{:z.2f} [{:z.2f}, {:z.2f}]".format(*row), axis=1)
+shown = beyond.apply(lambda row: "{:z.3f} [{:z.3f}, {:z.3f}]".format(*row), axis=1)
 shown = shown.unstack("ranking", sort=False).rename_axis(index=[None, None], columns=None)
 caption = "Beyond random. The fall without the top two tokens, less that without two random ones."
 chapter.table(shown, "beyond_random", beyond, caption)
@@ -277,7 +308,8 @@ between = (
 )
 chapter.answer(
     "At the mean probe's best layer, saliency and GridLoc agree on the order of the tokens at ρ =",
-    f"{listing(between)}.",
+    f"{listing(between)}. They have the same top token in {same['same'].mean():.0%} of the",
+    f"sentences, where chance gives {same['chance'].mean():.0%}.",
     f"Over {listing(at_targets)}, the share of top tokens on the target is"
     f" {listing(map(at_own_layer, methods))}; chance is {pd.Series(chance).mean():.0%}."
     if hits
