@@ -19,7 +19,7 @@ edition: .venv/spacy
 	$(BIN)/python -m lib.cli.edition freeze _build/reference
 
 test: .venv/ready
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

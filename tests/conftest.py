@@ -15,6 +15,15 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one process, so that it is made once."""
+    books = {"book", "edition", "any_book"}
+    for item in items:
+        group = "books" if books.intersection(item.fixturenames) else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def _lacking(reason):
     """CI has everything, so a skip there would hide a test."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
