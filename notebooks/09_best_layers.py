@@ -174,6 +174,10 @@ comparison.show_accuracy(chapter, compared)
 show_layers(our_layers, "layers", "Table 1, layers of this run. Ties go to the lower layer.")
 if "distinct" not in our_layers:
     chapter.note("The model has fewer layers than there are tasks, so they cannot all differ.")
+if chapter.model.depth == len(jawahar.columns):
+    same = (our_layers == published_layers.loc[our_layers.index, our_layers.columns]).sum()
+    matches = listing(f"the {name} layer for {count}" for name, count in same.items())
+    chapter.say(f"Of these {len(found)} tasks, our probes and the published ones share {matches}.")
 caption = "Table 1, correlations of this run. They are undefined with only one level or one layer."
 chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
@@ -254,9 +258,9 @@ def tense_is_flat(right):
     widest = float(gaps.quantile([0.05, 0.95]).abs().max(axis=None))
     spread = points.max(axis=1) - points.min(axis=1)
     return [
-        require("range in points", spread, "<=", bar, digits=1),
-        beside("the same, taken without an interval", float(spread[0]), "<=", bar, digits=1),
-        beside("equivalence: the farthest end of an interval", widest, "<=", 1, digits=1),
+        require("range in points", spread, "<=", bar, digits=2),
+        beside("the same, taken without an interval", float(spread[0]), "<=", bar, digits=2),
+        beside("equivalence: the farthest end of an interval", widest, "<=", 1, digits=2),
     ]
 
 

@@ -119,7 +119,9 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 # In each test sentence, every layer has a top token. We take the token that most layers choose, and
 # the share of the layers that choose it. A perfect vertical line scores 1. As a baseline, we let
 # each layer pick a token at random. That baseline is easy to beat: neighbouring layers hold similar
-# vectors and share one scorer, so they would tend to agree even without training.
+# vectors and share one scorer, so they would tend to agree even without training. On the other
+# hand, every layer counts alike, even one that the probe gives no weight and so has little cause to
+# train.
 
 
 # %%
@@ -140,7 +142,7 @@ chapter.figure(figure, "layer_agreement", agreement.rename_axis("task"), caption
 if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
     shares = (f"{layer_agreement(at_targets[n])['GridLoc']:.2f} for {n}" for n in altered)
     chapter.say(
-        "Where a task alters half of its sentences, the others hold nothing to find. On the",
+        f"In {listing(altered)}, a sentence that was left as written holds nothing to find. On the",
         f"altered ones alone, the share is {listing(shares)}.",
     )
 
@@ -176,19 +178,21 @@ if at_targets and chapter.settings.gridloc_seeds > 1:
     )
     widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
     chapter.say(
-        f"The bars pool the seeds. These differ most on the target of {widest.name}, which they",
-        f"find in {listing(map('{:.0%}'.format, widest))} of the sentences. The maps above show",
-        "only the first of them.",
+        f"The bars pool the seeds, which differ most on {widest.name}. There they find the",
+        f"target in {listing(map('{:.0%}'.format, widest))} of the sentences. The maps above show",
+        "only the first seed.",
     )
+by_length = ""
 if "SentLen" in hits.index:
     top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
     opens, short = top["role"] == "opening", lengths <= lengths.quantile(1 / 3)
     if not short.all():
-        chapter.say(
-            f"SentLen's top token is the opening one in {opens[short].mean():.0%} of the sentences",
-            f"with at most {lengths[short].max()} tokens, and in {opens[~short].mean():.0%} of the",
-            "longer ones.",
+        by_length = (
+            f"SentLen's top token is the opening one in {opens[short].mean():.0%} of the sentences"
+            f" with at most {lengths[short].max()} tokens, and in {opens[~short].mean():.0%} of the"
+            " longer ones."
         )
+        chapter.say(by_length)
 if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not targeted[n]]:
     chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
 
@@ -271,7 +275,9 @@ steadier, defined = (
 on_target = list(hits.index[(hits["GridLoc"] >= 0.5) & (hits["GridLoc"] >= 2 * hits["chance"])])
 chapter.answer(
     f"On average {agreement['GridLoc'].mean():.0%} of the layers choose the same token, where",
-    f"chance gives {agreement['chance'].mean():.0%}. The top token is the expected one in at least",
+    f"chance gives {agreement['chance'].mean():.0%}; by task it runs from",
+    f"{agreement['GridLoc'].min():.0%} to {agreement['GridLoc'].max():.0%}.",
+    "The top token is the expected one in at least",
     f"half of the sentences, and twice as often as by chance, for {listing(on_target, 'no task')}",
     f"({len(on_target)} of {len(hits)} tested). Seeds agree more on the token than on the layer in",
     f"{steadier['uniform']} of {defined['uniform']} tasks against uniform chance (mean κ",
@@ -286,12 +292,20 @@ chapter.answer(
 # constituents.
 
 # %% tags=["hide-input"]
+if not niu.fully_trained(pd.concat(histories)):
+    chapter.say(
+        "These probes had far fewer updates than the paper's, and any failure below may be due to",
+        "that. It does not change a verdict's kind of evidence: before the run, we chose to count",
+        "short training as an analogue only for N7 to N10, which are about layers.",
+    )
 remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
 chapter.claims.judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
 chapter.claims.judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
-brief = not niu.fully_trained(pd.concat(histories))
-remark = "These probes had far fewer updates than the paper's." * brief
-chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=remark)
+chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
 chapter.claims.judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
 chapter.claims.judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
-chapter.claims.judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets)
+stand_in = "TopConst" in found and levels.analogue_note([found["TopConst"]])
+remark = "Our label lists the root's dependents, which the first two words need not settle."
+chapter.claims.judge(
+    "N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in)
+)

@@ -96,8 +96,8 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 # its own tags. Plain text and SentEval's sentences have none, so we tag them with spaCy, where the
 # paper used Stanza.
 #
-# Every word gets a layer, however small its weight. So a tag can come out high merely because the
-# attention is more spread out there, without the probe reading those words at all.
+# Every word gets a layer, however small its weight, so a tag can have a layer without being read at
+# all. We add each tag's *peak weight*: the mean of $A_t^{\ell^*}$ over its words.
 
 # %%
 tagged = annotate("TreeDepth", task.test)
@@ -107,6 +107,8 @@ if not tagged[0].tags:
 words = summaries.attended_layers(weights, tagged)
 counts = words.query("seed == 0")["tag"].value_counts()
 mean_layer = words.groupby(["tag", "seed"])["layer"].mean()
+peaks = weights.max(axis=1).rename("peak").reset_index()[["seed", "sentence", "position", "peak"]]
+peak_weight = words.merge(peaks).groupby("tag")["peak"].mean()
 
 # %% tags=["hide-input"]
 paper = chapter.published("niu2022_table3a").set_index("pos")["mean_top_layer_1_based"]
@@ -115,7 +117,7 @@ table_3a = pd.DataFrame({"words": counts, "seed 0": mean_layer.xs(0, level="seed
 table_3a = table_3a.join(
     mean_layer.groupby("tag").agg(["mean", "min", "max"]).add_suffix(" of seeds")
 )
-table_3a["paper"] = paper
+table_3a["paper"], table_3a["peak weight"] = paper, peak_weight
 caption = (
     "Table 3a. Mean best-attending layer of our five commonest tags, and of the paper's. The"
     " authors' code counts these layers from 0; we infer that the table does too, and have added 1."
@@ -167,13 +169,14 @@ chapter.table(shown.rename_axis(None), "table_3b", table_3b, caption, digits=3)
 five = mean_layer.loc[counts.index[:5]].unstack()
 average = five.mean(axis=1).sort_values()
 places = (f"{layer:.1f} for {code(tag)}" for tag, layer in average.items())
-leaders = (f"{code(tag)} in {count}" for tag, count in five.idxmin().value_counts().items())
-theirs = table_3b.dropna()["mean of seeds"]
+leaders = (f"{n} put {code(tag)} lowest" for tag, n in five.idxmin().value_counts().items())
+theirs, read = table_3b.dropna()["mean of seeds"], peak_weight[five.index]
 chapter.answer(
-    f"Among the commonest tags, the mean best-attending layer is {listing(places)}. The lowest is",
-    f"{listing(leaders)} of the {five.shape[1]} seeds.",
-    f"Over the paper's pairs of tags ({len(theirs)} of 5), our mean correlation is"
-    f" {theirs.mean():.2f}."
+    f"Among the commonest tags, the mean best-attending layer is {listing(places)}. Of the",
+    f"{five.shape[1]} seeds, {listing(leaders)}. The peak weight runs from {read.min():.0%}",
+    f"for {code(read.idxmin())} to {read.max():.0%} for {code(read.idxmax())}.",
+    f"Over the paper's pairs of tags, our correlations average {theirs.mean():.2f}; the weakest is"
+    f" {code(theirs.idxmin())}, at {theirs.min():.2f}."
     if len(theirs)
     else "",
     f"The probes' accuracy is {accuracy:.2f},",

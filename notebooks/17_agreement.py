@@ -189,9 +189,10 @@ chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
 # %% [markdown]
 # ## Do they find the target?
 #
-# The target is the word that decides the label: the swapped pair, the main verb, the object or the
-# coordinator. We count how often a layer's top token belongs to it. Chance is the target's share of
-# the tokens.
+# The target is what decides the label: the swapped pair, the main verb or the object. No one word
+# decides CoordInv, so there we take the coordinator, which marks where the clauses meet; a probe
+# that looks elsewhere is not wrong. We count how often a layer's top token belongs to the target.
+# Chance is the target's share of the tokens.
 #
 
 
@@ -239,12 +240,12 @@ if unmarked := [name for name in found if name not in at_targets]:
 # A ranking is *faithful* if a probe does worse without its top tokens than without as many random
 # ones. We leave them out of the pooling: out of the mean, or out of GridLoc's softmax at every
 # layer, where each layer loses its own top tokens. The probes are not trained again. Each ranking
-# is tried on both probes, since it has an advantage on the one that it came from.
+# is tried on both probes, since it may be favoured by the one that it came from.
 #
 # Two things limit this test. The model is not run again, so the tokens that stay still carry what
 # they took from the missing ones: a small fall does not show that a word is unimportant. And the
-# gradient methods rank by support for the prediction, so removing their top tokens is close to the
-# best possible attack on the mean probe, and can push it below chance.
+# gradient methods rank by support for the prediction, so removing their top tokens attacks the mean
+# probe's answer directly. That can push it below chance, but it also mends some wrong answers.
 #
 
 
@@ -290,13 +291,12 @@ chapter.table(shown, "beyond_random", beyond, caption)
 
 
 # %% tags=["hide-input"]
-def at_own_layer(method):
+def at_own_layer(name, method):
     rates = [
         rows[favourite[name][seed] if method == "GridLoc" else best[name]].mean()
-        for name in at_targets
         for seed, rows in hits[name, method].groupby("seed")
     ]
-    return f"{pd.Series(rates).mean():.0%} for {method}"
+    return f"{pd.Series(rates).mean():.0%}"
 
 
 def clear_falls(ranking, probe):
@@ -306,17 +306,21 @@ def clear_falls(ranking, probe):
 between = (
     f"{number(rho.loc[(n, 'saliency and GridLoc', best[n]), 'value'])} for {n}" for n in found
 )
+finds = (
+    f"{at_own_layer(n, 'saliency')} and {at_own_layer(n, 'GridLoc')} for {n}" for n in at_targets
+)
 chapter.answer(
     "At the mean probe's best layer, saliency and GridLoc agree on the order of the tokens at ρ =",
     f"{listing(between)}. They have the same top token in {same['same'].mean():.0%} of the",
     f"sentences, where chance gives {same['chance'].mean():.0%}.",
-    f"Over {listing(at_targets)}, the share of top tokens on the target is"
-    f" {listing(map(at_own_layer, methods))}; chance is {pd.Series(chance).mean():.0%}."
+    f"The top token is on the target, by saliency and by GridLoc, in {'; '.join(finds)}. Chance"
+    f" is at most {max(chance.values()):.0%}."
     if hits
     else "",
-    "The top two tokens by saliency clearly matter more than random ones to its own probe in",
+    "The top two tokens by saliency matter more than random ones to its own probe in",
     f"{clear_falls('saliency', probes[0])} of {len(found)} tasks, and to GridLoc in",
     f"{clear_falls('saliency', probes[1])}. GridLoc's matter more to itself in",
     f"{clear_falls('GridLoc', probes[1])}, and to the mean probe in",
-    f"{clear_falls('GridLoc', probes[0])}.",
+    f"{clear_falls('GridLoc', probes[0])}. That counts the intervals above zero; the smallest",
+    f"of all the effects is {100 * beyond['value'].min():z.1f} points of accuracy.",
 )
