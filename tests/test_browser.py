@@ -65,6 +65,15 @@ def test_no_link_image_or_equation_is_broken(tab, any_book):
     assert _faults(tab, pages) == []
 
 
+def test_the_findings_fit_one_screen(tab, edition):
+    tab.set_viewport_size({"width": 1366, "height": 768})
+    tab.goto((edition / "html/index.html").as_uri())
+    findings = tab.locator(".findings")
+    assert findings.locator("img").count() == 1 and "The 40 claims" in findings.inner_text()
+    box = findings.bounding_box()
+    assert box["y"] + box["height"] <= 768
+
+
 def test_the_explorer_works(tab, any_book):
     tab.goto((any_book / "html/notebooks/15_own_data.html").as_uri())
     explorer, seen = tab.locator(".explorer"), set()

@@ -51,8 +51,11 @@ def findings(run: Run, edition: Run | None) -> str:
     lines = [*_gaps(run), f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
     if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
         lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
-    if len(failed):
-        lines.append(f"**What does not hold:** {_quoted(run, failed)}.")
+    against = [f"**What does not hold:** {_quoted(run, failed)}."] * bool(len(failed))
+    if len(unlike := claims[claims["verdict"] == "different pattern"].index):
+        against.append(f"**A different pattern:** {markup.listing(_link(run, c) for c in unlike)}.")
+    if against:
+        lines.append(" ".join(against))
     if len(flagged):
         lines.append(
             f"**What proves little:** {markup.listing(_link(run, c) for c in flagged)}. Their "

@@ -116,8 +116,11 @@ def test_the_table_gives_each_rule_and_marks_the_claims_of_an_edited_notebook(ju
 
 
 def test_another_model_is_an_analogue(judged):
-    verdicts = judged(papers_model=False).claims["verdict"]
-    assert verdicts[["M9", "M11"]].tolist() == ["same pattern", "different pattern"]
+    run = judged(papers_model=False)
+    assert run.claims["verdict"][["M9", "M11"]].tolist() == ["same pattern", "different pattern"]
+    findings = verdict_pages.findings(run, None)
+    assert ">M11<" in findings.partition("A different pattern:")[2]
+    assert "does not hold" not in findings
 
 
 @pytest.mark.parametrize("run", [{"profile": "quick"}, {"kind": "builtin"}, {"seeds": 2}])
