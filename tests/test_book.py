@@ -121,7 +121,7 @@ def test_the_joined_tables(book):
 def test_the_table_of_claims_agrees_with_the_pages(any_book):
     claims = pd.read_csv(any_book / "results/claims.csv", keep_default_na=False, index_col="id")
     assert list(claims.index) == list(rules())
-    assert ((claims["value"] == "") & (claims["reason"] != "Its chapter was not run.")).sum() <= 4
+    assert (claims["value"] != "").sum() >= 36
     assert ((claims["verdict"] == "not testable here") == (claims["reason"] != "")).all()
     tables = [_soup(any_book / "html" / page) for page in ("index.html", "verdicts.html")]
     chapters = {path.name: _soup(path) for path in (any_book / "html/notebooks").glob("*.html")}
