@@ -156,11 +156,13 @@ if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
 # belong to the target.
 
 # %%
-hits = {name: summaries.target_hits(table).mean() for name, table in at_targets.items()}
+by_sentence = {name: summaries.target_hits(table) for name, table in at_targets.items()}
+hits = {name: rows.mean() for name, rows in by_sentence.items()}
 if "SentLen" in found and chapter.model.opening:
     lengths = tokens["SentLen"].groupby(["seed", "sentence"]).size()
-    on_opening = (summaries.top_token_rows(tokens["SentLen"])["role"] == "opening").mean()
-    hits = {"SentLen": {"hit": on_opening, "chance": (1 / lengths).mean()}} | hits
+    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
+    opens = top["role"] == "opening"
+    hits = {"SentLen": {"hit": opens.mean(), "chance": (1 / lengths).mean()}} | hits
 hits = pd.DataFrame(hits, ["hit", "chance"]).rename({"hit": "GridLoc"}).T.rename_axis("task")
 
 # %% tags=["hide-input"]
@@ -170,12 +172,7 @@ if len(hits):
     )
     chapter.figure(plots.against_chance(hits, "share of sentences"), "targets", hits, caption)
 if at_targets and chapter.settings.gridloc_seeds > 1:
-    by_seed = pd.DataFrame(
-        {
-            n: summaries.target_hits(own)["hit"].groupby("seed").mean()
-            for n, own in at_targets.items()
-        }
-    )
+    by_seed = pd.DataFrame({n: own["hit"].groupby("seed").mean() for n, own in by_sentence.items()})
     widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
     chapter.say(
         f"The bars pool the seeds, which differ most on {widest.name}. There they find the",
@@ -184,8 +181,7 @@ if at_targets and chapter.settings.gridloc_seeds > 1:
     )
 by_length = ""
 if "SentLen" in hits.index:
-    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
-    opens, short = top["role"] == "opening", lengths <= lengths.quantile(1 / 3)
+    short = lengths <= lengths.quantile(1 / 3)
     if not short.all():
         by_length = (
             f"SentLen's top token is the opening one in {opens[short].mean():.0%} of the sentences"

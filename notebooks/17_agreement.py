@@ -170,14 +170,11 @@ chapter.say(f"Between the two gradient methods, the lowest ρ of any task and la
 
 
 # %%
-def top_rows(scores):
-    return scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
-
-
 def same_top(name):
-    saliency, gridloc = (rankings[name][m][best[name]] for m in ("saliency", "GridLoc"))
+    saliency, gridloc = (rankings[name][m][[best[name]]] for m in ("saliency", "GridLoc"))
     chance = 1 / gridloc.groupby(["seed", "sentence"]).size()
-    return {"same": (top_rows(saliency) == top_rows(gridloc)).mean(), "chance": chance.mean()}
+    shared = summaries.top_positions(saliency) == summaries.top_positions(gridloc)
+    return {"same": shared.mean(axis=None), "chance": chance.mean()}
 
 
 same = pd.DataFrame(map(same_top, found), pd.Index(found, name="task"))
@@ -198,7 +195,7 @@ chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
 
 # %%
 def on_target(scores):
-    tops = top_rows(scores)
+    tops = scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
     targets = scores.index.get_level_values("target").to_numpy()
     hits = pd.DataFrame(targets[tops.to_numpy()], tops.index, tops.columns)
     return hits.rename_axis(["seed", "sentence"])
