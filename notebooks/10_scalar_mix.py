@@ -122,8 +122,8 @@ chapter.claims.judge(
 # vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
 # which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
 # about its learning rate at each update, so the smaller profiles give those logits a larger rate.
-# Even so, a few hundred updates leave a mix far from its best. A negative total gain is the sign of
-# that, since every mix could have copied layer 0.
+# Every mix could have copied layer 0, so a negative total gain means too few updates, overfitting
+# or noise.
 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
@@ -222,12 +222,16 @@ chapter.answer(
 # negative. We measure that noise by how a task's runs differ from their mean over the seeds, and
 # put it through the same rule. We also count the drops of more than twice its standard deviation.
 
-# %%
-runs = {name: bootstrap.per_seed(own, name) for name, own in right.items()}
-deltas = 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)  # in points
 
-seed_count = chapter.settings.seeds
-noise = deltas - deltas.groupby(["task", "draw"]).transform("mean")
+# %%
+def in_points(**options):
+    runs = {name: bootstrap.per_seed(own, name, **options) for name, own in right.items()}
+    return 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)
+
+
+deltas, seed_count = in_points(), chapter.settings.seeds
+noise = in_points(fixed_seeds=True)  # a seed that is drawn twice would show no noise
+noise -= noise.groupby(["task", "draw"]).transform("mean")
 noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
 noise_size = (noise.xs(0, level="draw") ** 2).mean(axis=1).groupby("task").mean() ** 0.5
 
@@ -246,11 +250,12 @@ def layers_often_hurt(deltas):
         raise Unavailable("One seed shows no noise.")
     negative = (deltas < -1e-6).mean(axis=1).groupby("draw").mean()
     with_drop = (deltas.min(axis=1) < -0.5).groupby("draw").mean()
-    clear = deltas.lt(-2 * noise_size, axis=0, level="task").mean(axis=1).groupby("draw").mean()
+    # No interval: a draw adds noise of its own, for which this threshold does not allow.
+    clear = deltas.xs(0, level="draw").lt(-2 * noise_size, axis=0, level="task").to_numpy().mean()
     return [
         require("share of negative scores", negative, ">=", 0.15),
         require("share of tasks with one below −0.5", with_drop, ">=", 0.5),
-        *[beside("share of drops beyond seed noise", clear)] * (seed_count > 1),
+        *[beside("share of drops beyond seed noise", float(clear))] * (seed_count > 1),
     ]
 
 

@@ -66,11 +66,14 @@ found = chapter.tasks(*dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=
 found = {n: cut_down(found[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in found}
 
 # %% [markdown]
-# To save time, the nulls may have fewer sentences and GridLoc epochs than the earlier chapters. To
-# be fair to them, the pretrained model is run again on the same terms.
+# To save time, the nulls may have fewer sentences than the earlier chapters, and GridLoc fewer
+# epochs and seeds. To be fair to them, the pretrained model is run again on the same terms.
 
 # %%
-terms = {"gridloc_epochs": max(settings.gridloc_epochs // 2, 2), "gridloc_seeds": settings.seeds}
+terms = {
+    "gridloc_epochs": max(settings.gridloc_epochs // 2, 2),
+    "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
+}
 pretrained, untrained = chapter.subject(**terms), chapter.subject(untrained=True, **terms)
 mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in found.items()}
 explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
@@ -101,11 +104,12 @@ def baseline_jobs(task):
     }
 
 
-def saliency_jobs(jobs):
-    wanted = {name: jobs.saliency(task) for name, task in explained.items() if name != "BShift"}
+def saliency_jobs(jobs, relabel):
+    tasks = {name: relabel(task) for name, task in explained.items()}
+    wanted = {name: jobs.saliency(task) for name, task in tasks.items() if name != "BShift"}
     if own := pairs["BShift"]:
         sides = {"original": [p.original for p in own], "shifted": [p.inverted for p in own]}
-        wanted["BShift"] = {side: jobs.saliency(found["BShift"], sides[side]) for side in sides}
+        wanted["BShift"] = {side: jobs.saliency(tasks["BShift"], sides[side]) for side in sides}
     return wanted
 
 
@@ -119,7 +123,8 @@ def geometry_jobs(jobs):
     return wanted
 
 
-def gridloc_jobs(jobs, tasks):
+def gridloc_jobs(jobs, relabel):
+    tasks = {name: relabel(task) for name, task in mapped.items()}
     targeted = {name: with_expected_targets(task) for name, task in tasks.items()}
     return {
         "history": [jobs.gridloc_history(task) for task in tasks.values()],
@@ -129,8 +134,8 @@ def gridloc_jobs(jobs, tasks):
     }
 
 
-def tenth_jobs(relabel):
-    saliency, runs = pretrained.jobs.saliency, range(settings.seeds)
+def tenth_jobs(jobs, relabel):
+    saliency, runs = jobs.saliency, range(settings.seeds)
     return {
         name: [
             saliency(relabel(task)),
@@ -142,17 +147,14 @@ def tenth_jobs(relabel):
 
 # %% tags=["jobs"]
 models = {"pretrained": pretrained.jobs, "random weights": untrained.jobs}
-shuffled = {name: task.with_shuffled_labels() for name, task in mapped.items()}
-baselines, saliency, geometry, tenths, gridloc = chapter.run(
+versions = {name: (jobs, lambda task: task) for name, jobs in models.items()}
+versions["shuffled labels"] = (pretrained.jobs, Task.with_shuffled_labels)
+baselines, geometry, saliency, tenths, gridloc = chapter.run(
     {name: baseline_jobs(task) for name, task in found.items()},
-    {name: saliency_jobs(jobs) for name, jobs in models.items()},
     {name: geometry_jobs(jobs) for name, jobs in models.items()},
-    {
-        "pretrained": tenth_jobs(lambda task: task),
-        "shuffled labels": tenth_jobs(Task.with_shuffled_labels),
-    },
-    {name: gridloc_jobs(jobs, mapped) for name, jobs in models.items()}
-    | {"shuffled labels": gridloc_jobs(pretrained.jobs, shuffled)},
+    {name: saliency_jobs(*own) for name, own in versions.items()},
+    {name: tenth_jobs(*own) for name, own in versions.items()},
+    {name: gridloc_jobs(*own) for name, own in versions.items()},
 )
 
 # %% [markdown]
@@ -161,7 +163,8 @@ baselines, saliency, geometry, tenths, gridloc = chapter.run(
 # These are the probes, baselines and tests of the [report on a table](15_own_data.ipynb), with one
 # seed. Each probe reads the mean of the tokens, at the layer that the validation split chooses.
 # SentLen has its six classes here. The model *beats* a baseline if a paired test says so after
-# Holm's correction for the five.
+# Holm's correction for the five. Two of them are handed an answer: the label of SentLen is the
+# length, and that of WC is one of the words.
 #
 
 
@@ -258,13 +261,15 @@ caption = "Description length. Higher is better, and each panel has its own scal
 chapter.figure(figure, "description_length", codes, caption)
 
 # %% [markdown]
-# ## The papers' patterns in an untrained model
+# ## Do the nulls show the papers' patterns?
 #
 # Each table below puts the claims' own rules to the pretrained model and to a null. A rule is *met*
 # if the whole 95% interval satisfies it, *missed* if none of the interval does, and otherwise
 # *open*. These are not verdicts on the papers; those come from the earlier chapters.
 #
-# First, the claims that need no probe.
+# ### Geometry
+#
+# These claims need no probe, so there are no labels to shuffle.
 #
 
 
@@ -285,8 +290,11 @@ caption = "Geometry. The vectors and attention norms of both models, on the same
 outcomes = [chapter.claims.compare(statistics, geometry, caption, nulls=nulls)]
 
 # %% [markdown]
-# Next, saliency. An untrained model keeps each token's identity in its vector, so a probe can find
-# a telltale ending or article there too.
+# ### Saliency
+#
+# An untrained model keeps each token's identity in its vector, so a probe can find a telltale
+# ending or article there too. And a token with an unusual vector can stand out to any probe, even
+# one that has learnt nothing.
 
 # %%
 statistics = {
@@ -300,19 +308,20 @@ caption = f"Saliency. The papers' probes, with {settings.seeds} seeds."
 outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=nulls))
 
 # %% [markdown]
-# ## The papers' patterns with nothing to learn
-#
 # The [control](08_control.ipynb) compares a full probe with one trained on a tenth of the data. If
-# two probes that learn nonsense agree as well, the agreement comes from the vectors that they
-# share.
+# the two agree as well on an untrained model, their agreement owes nothing to pretraining. Shuffled
+# labels are the weaker test here. Saliency has a sign, and nonsense can point either way, so the
+# correlation should be near zero whatever the vectors are like.
 
 # %%
-caption = "The control. In the null, each of the two probes has its own shuffle of the labels."
+caption = "The control. With shuffled labels, each of the two probes has its own shuffle."
 statistics = {"M18": mohebbi.m18_a_tenth_agrees}
 outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls))
 
 # %% [markdown]
-# GridLoc gets both nulls. Its accuracy comes first, since attention that has solved nothing can be
+# ### GridLoc
+#
+# Its accuracy comes first, since attention that has solved nothing can be
 # read only as a null.
 
 # %% tags=["hide-input"]
@@ -323,7 +332,7 @@ right = {
 right["commonest label"] = {name: task.majority_share for name, task in mapped.items()}
 right = pd.DataFrame(right).rename_axis("task")
 caption = (
-    f"GridLoc's accuracy. Means over {settings.seeds} seeds at the best of"
+    f"GridLoc's accuracy. Means over {terms['gridloc_seeds']} seeds at the best of"
     f" {terms['gridloc_epochs']} epochs, on up to"
     f" {max(len(task.test) for task in mapped.values()):,} test sentences."
 )
@@ -361,24 +370,31 @@ outcomes.append(chapter.claims.compare(statistics, gridloc, caption, nulls=nulls
 
 # %% tags=["hide-input"]
 outcomes = pd.concat(outcomes)
+met = outcomes == "met"
 sentences = []
 for null in nulls:
-    tried = outcomes[null].dropna()
-    met, undecided = (list(tried.index[tried == outcome]) for outcome in ("met", "open"))
-    if len(tried):
+    tried = outcomes[null].notna()
+    shared = list(outcomes.index[met[null] & met["pretrained"]])
+    alone = list(outcomes.index[met[null] & ~met["pretrained"]])
+    if tried.any():
         sentences.append(
-            f"With {null}, {len(met)} of the {len(tried)} rules tried are met"
-            + f" ({listing(met)})" * bool(met)
-            + f" and {len(undecided)} left open ({listing(undecided)})" * bool(undecided)
+            f"Of the {tried.sum()} rules tried with {null}, the pretrained run meets"
+            f" {(tried & met['pretrained']).sum()}, and the null meets {len(shared)} of those"
+            + f" ({listing(shared)})" * bool(shared)
+            + f" and also {listing(alone)}" * bool(alone)
             + "."
         )
-clear = [name for name in found if name not in unbeaten]
-chapter.answer(
-    f"The model beats all five baselines on {len(clear)} of {len(found)} tasks"
-    + f" ({listing(clear)})" * bool(clear)
-    + ".",
-    *sentences,
-)
+fair = [name for name in found if name not in ("SentLen", "WC")]
+clear = [name for name in fair if name not in unbeaten]
+if fair:
+    sentences.insert(
+        0,
+        f"The model beats all five baselines on {len(clear)} of {len(fair)} tasks"
+        + f" ({listing(clear)})" * bool(clear)
+        + ", leaving aside those whose label a baseline is handed" * (len(fair) < len(found))
+        + ".",
+    )
+chapter.answer(*sentences or ["These tasks allow no fair comparison with a null."])
 
 # %% [markdown]
 # The [table of verdicts](../verdicts.md) flags every claim whose rule a null clearly meets. A rule

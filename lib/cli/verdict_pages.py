@@ -58,9 +58,9 @@ def findings(run: Run, edition: Run | None) -> str:
         lines.append(" ".join(against))
     if len(flagged):
         lines.append(
-            f"**What proves little:** {markup.listing(_link(run, c) for c in flagged)}. Their "
-            "rules are met, but also by a *null*, such as an untrained model or a probe with "
-            "nothing to learn."
+            f"**What a null shows too:** {markup.listing(_link(run, c) for c in flagged)}. A "
+            "*null* is a run without the knowledge, such as an untrained model, so these say "
+            "little of what the model has learnt."
         )
     return "\n\n".join(lines)
 
@@ -116,7 +116,7 @@ def table(run: Run, edition: Run | None) -> str:
             ]
             rows.append(f'<tr data-claim="{rule.id}"><td>{"</td><td>".join(cells)}</td></tr>')
     note = (
-        f"Verdicts. Brackets hold 95% intervals. {_FLAG} marks a rule that a null meets too. "
+        f"Verdicts. Brackets hold 95% intervals. {_FLAG} marks a rule that a null meets. "
         f"{run.why_no_verdicts}"
     )
     return (
