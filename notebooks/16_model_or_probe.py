@@ -64,10 +64,12 @@ chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size
 found = chapter.tasks(*dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=settings.most_tasks)
 found = {n: cut_down(found[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in found}
+halved = {n: cut_down(task, max(size // 2, 100), max(size // 14, 40)) for n, task in found.items()}
 
 # %% [markdown]
-# To save time, the nulls may have fewer sentences than the earlier chapters, and GridLoc fewer
-# epochs and seeds. To be fair to them, the pretrained model is run again on the same terms.
+# To save time, the nulls may have fewer sentences than the earlier chapters. The baselines and
+# GridLoc cost the most, so their limit is half that of the saliency probes, and GridLoc has fewer
+# epochs and seeds. To be fair to the nulls, the pretrained model is run again on the same terms.
 
 # %%
 terms = {
@@ -75,7 +77,7 @@ terms = {
     "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
 }
 pretrained, untrained = chapter.subject(**terms), chapter.subject(untrained=True, **terms)
-mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in found.items()}
+mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in halved.items()}
 explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
 if "SentLen" in found:
     explained["SentLen"] = found["SentLen"].as_word_counts()
@@ -150,7 +152,7 @@ models = {"pretrained": pretrained.jobs, "random weights": untrained.jobs}
 versions = {name: (jobs, lambda task: task) for name, jobs in models.items()}
 versions["shuffled labels"] = (pretrained.jobs, Task.with_shuffled_labels)
 baselines, geometry, saliency, tenths, gridloc = chapter.run(
-    {name: baseline_jobs(task) for name, task in found.items()},
+    {name: baseline_jobs(task) for name, task in halved.items()},
     {name: geometry_jobs(jobs) for name, jobs in models.items()},
     {name: saliency_jobs(*own) for name, own in versions.items()},
     {name: tenth_jobs(*own) for name, own in versions.items()},
@@ -170,7 +172,7 @@ baselines, geometry, saliency, tenths, gridloc = chapter.run(
 
 # %%
 def against_baselines(name):
-    task, results = found[name], baselines[name]
+    task, results = halved[name], baselines[name]
     scorer = Scorer("accuracy", pd.Index(task.classes).get_indexer([e.label for e in task.test]))
     systems = {n: outcome.at_best_layers for n, outcome in results["probes"].items()}
     systems |= results["simple"]
@@ -204,11 +206,11 @@ ax.set_xticks(range(len(found)), list(found))
 ax.set(xlabel="task", ylabel="test accuracy", ylim=(0, 1.03))
 plots.legend(figure, columns=3)
 sizes = " to ".join(
-    dict.fromkeys(f"{f(len(t.train) for t in found.values()):,}" for f in (min, max))
+    dict.fromkeys(f"{f(len(t.train) for t in halved.values()):,}" for f in (min, max))
 )
 caption = f"Baselines. With {sizes} training sentences a task, and 95% intervals."
 if "WC" in found:
-    caption += f" WC keeps {len(found['WC'].classes)} words."
+    caption += f" WC keeps {len(halved['WC'].classes)} words."
 chapter.figure(figure, "baselines", scores, caption)
 
 rivals = scores.drop(index="pretrained", level="system")
@@ -229,7 +231,7 @@ runs = [
         0,
         value,
     )
-    for name, task in found.items()
+    for name, task in halved.items()
     for gold in [pd.Index(task.classes).get_indexer([e.label for e in task.test])]
     for system, outcome in baselines[name]["probes"].items()
     for layer, value in enumerate(Scorer("accuracy", gold).scores(outcome.predicted))
@@ -304,7 +306,10 @@ statistics = {
     "M10": part_of("BShift", mohebbi.m10_saliency_finds_swaps),
     "M15": part_of("CoordInv", mohebbi.m15_coordinators_rise),
 }
-caption = f"Saliency. The papers' probes, with {settings.seeds} seeds."
+most = max(len(task.train) for task in found.values())
+caption = (
+    f"Saliency. The papers' probes: {settings.seeds} seeds, up to {most:,} training sentences."
+)
 outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=nulls))
 
 # %% [markdown]
@@ -333,7 +338,8 @@ right["commonest label"] = {name: task.majority_share for name, task in mapped.i
 right = pd.DataFrame(right).rename_axis("task")
 caption = (
     f"GridLoc's accuracy. Means over {terms['gridloc_seeds']} seeds at the best of"
-    f" {terms['gridloc_epochs']} epochs, on up to"
+    f" {terms['gridloc_epochs']} epochs, with up to"
+    f" {max(len(task.train) for task in mapped.values()):,} training and"
     f" {max(len(task.test) for task in mapped.values()):,} test sentences."
 )
 chapter.table(right.T.rename_axis(columns=None), "gridloc_accuracy", right, caption)
