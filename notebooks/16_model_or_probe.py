@@ -243,7 +243,8 @@ saved = chapter.save("accuracy", pd.DataFrame(runs, columns=columns).assign(prob
 # Accuracy does not show how hard a probe had to work. *Description length* does (Voita and Titov
 # 2020): we send the training labels in blocks, each coded by a probe trained on the earlier ones.
 # The *compression* is the cost of a code that knows only the classes' frequencies, divided by this
-# cost. At 1 the vectors are of no help.
+# cost. At 1 the vectors are of no help. Below 1, the early probes lose more by overfitting than the
+# later ones win back, which can happen on a hard task even if the last probe beats chance.
 
 # %%
 codes = {(name, model): own for name in found for model, own in baselines[name]["codes"].items()}
@@ -262,6 +263,16 @@ plots.axis_labels(figure, "layer", "compression")
 caption = "Description length. Higher is better, and each panel has its own scale."
 chapter.figure(figure, "description_length", codes, caption)
 
+best = codes.groupby(["task", "system"], sort=False)["compression"].max().unstack(sort=False)
+useless = best["pretrained"] <= 1
+behind = ~useless & (best["pretrained"] <= best["random weights"])
+chapter.say(
+    "At their best layers, the pretrained model compresses the labels, and more than the untrained",
+    f"one does, in {(~useless & ~behind).sum()} of {len(best)} tasks.",
+    f"The untrained one does better on {listing(best.index[behind])}." * bool(behind.any()),
+    f"No pretrained layer compresses {listing(best.index[useless])}." * bool(useless.any()),
+)
+
 # %% [markdown]
 # ## Do the nulls show the papers' patterns?
 #
@@ -271,7 +282,8 @@ chapter.figure(figure, "description_length", codes, caption)
 #
 # ### Geometry
 #
-# These claims need no probe, so there are no labels to shuffle.
+# These claims need no probe, so there are no labels to shuffle. M11 divides by how far the other
+# tokens move, so its ratio is greatest in a model where they take no notice of the swap.
 #
 
 
@@ -326,8 +338,9 @@ outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls)
 # %% [markdown]
 # ### GridLoc
 #
-# Its accuracy comes first, since attention that has solved nothing can be
-# read only as a null.
+# Its accuracy comes first, since attention that has solved nothing can be read only as a null. All
+# probes are scored on the true labels. One that was trained on shuffled labels can stray from
+# chance, either way, if it happens to lean on a feature that goes with the true ones.
 
 # %% tags=["hide-input"]
 right = {
@@ -342,7 +355,7 @@ caption = (
     f" {max(len(task.train) for task in mapped.values()):,} training and"
     f" {max(len(task.test) for task in mapped.values()):,} test sentences."
 )
-chapter.table(right.T.rename_axis(columns=None), "gridloc_accuracy", right, caption)
+chapter.table(right.rename_axis(None), "gridloc_accuracy", right, caption)
 
 
 # %%
@@ -371,7 +384,10 @@ statistics = {
     "N17": words_of(niu.n17_prepositions_are_attended_low),
     "N18": words_of(niu.n18_tags_go_with_layers),
 }
-caption = "GridLoc. The first column also shows how far its claims depend on the size of the run."
+caption = (
+    "GridLoc. The pretrained column repeats the earlier chapters' claims on a shorter run, and so"
+    " also shows how far they depend on its size."
+)
 outcomes.append(chapter.claims.compare(statistics, gridloc, caption, nulls=nulls))
 
 # %% tags=["hide-input"]
@@ -387,8 +403,8 @@ for null in nulls:
             f"Of the {tried.sum()} rules tried with {null}, the pretrained run meets"
             f" {(tried & met['pretrained']).sum()}, and the null meets {len(shared)} of those"
             + f" ({listing(shared)})" * bool(shared)
-            + f" and also {listing(alone)}" * bool(alone)
             + "."
+            + f" It also meets {listing(alone)}, which the pretrained run does not." * bool(alone)
         )
 fair = [name for name in found if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]
