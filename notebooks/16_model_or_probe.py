@@ -165,8 +165,8 @@ baselines, geometry, saliency, tenths, gridloc = chapter.run(
 # These are the probes, baselines and tests of the [report on a table](15_own_data.ipynb), with one
 # seed. Each probe reads the mean of the tokens, at the layer that the validation split chooses.
 # SentLen has its six classes here. The model *beats* a baseline if a paired test says so after
-# Holm's correction for the five. Two of them are handed an answer: the label of SentLen is the
-# length, and that of WC is one of the words.
+# Holm's correction for the five. Two baselines are handed an answer: sentence length on SentLen,
+# and the bag of words on WC, whose label is one of the words.
 #
 
 
@@ -219,7 +219,9 @@ unbeaten = (
 )
 clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
 if clauses:
-    chapter.say(f"The model does not clearly beat {'; '.join(clauses)}.")
+    chapter.say(
+        f"These baselines match or outdo the model, or are too close to tell: {'; '.join(clauses)}."
+    )
 
 runs = [
     (
@@ -244,7 +246,8 @@ saved = chapter.save("accuracy", pd.DataFrame(runs, columns=columns).assign(prob
 # 2020): we send the training labels in blocks, each coded by a probe trained on the earlier ones.
 # The *compression* is the cost of a code that knows only the classes' frequencies, divided by this
 # cost. At 1 the vectors are of no help. Below 1, the early probes lose more by overfitting than the
-# later ones win back, which can happen on a hard task even if the last probe beats chance.
+# later ones win back, which can happen on a hard task even if the last probe beats chance. The code
+# rewards learning from few examples, so it need not rank two models as accuracy does.
 
 # %%
 codes = {(name, model): own for name in found for model, own in baselines[name]["codes"].items()}
@@ -260,7 +263,10 @@ for ax, (_, rows) in zip(axes, codes.groupby("task", sort=False), strict=True):
     ax.axhline(1, color=plots.GREY, linestyle=":")
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "compression")
-caption = "Description length. Higher is better, and each panel has its own scale."
+caption = (
+    "Description length. Higher is better, and each panel has its own scale. With one seed and one"
+    " order of the labels, small gaps mean little."
+)
 chapter.figure(figure, "description_length", codes, caption)
 
 best = codes.groupby(["task", "system"], sort=False)["compression"].max().unstack(sort=False)
@@ -269,7 +275,7 @@ behind = ~useless & (best["pretrained"] <= best["random weights"])
 chapter.say(
     "At their best layers, the pretrained model compresses the labels, and more than the untrained",
     f"one does, in {(~useless & ~behind).sum()} of {len(best)} tasks.",
-    f"The untrained one does better on {listing(best.index[behind])}." * bool(behind.any()),
+    f"The untrained one compresses more on {listing(best.index[behind])}." * bool(behind.any()),
     f"No pretrained layer compresses {listing(best.index[useless])}." * bool(useless.any()),
 )
 
@@ -278,7 +284,8 @@ chapter.say(
 #
 # Each table below puts the claims' own rules to the pretrained model and to a null. A rule is *met*
 # if the whole 95% interval satisfies it, *missed* if none of the interval does, and otherwise
-# *open*. These are not verdicts on the papers; those come from the earlier chapters.
+# *open*. The marks go by the unrounded values, which are in the CSV. These are not verdicts on the
+# papers; those come from the earlier chapters.
 #
 # ### Geometry
 #
@@ -307,8 +314,9 @@ outcomes = [chapter.claims.compare(statistics, geometry, caption, nulls=nulls)]
 # ### Saliency
 #
 # An untrained model keeps each token's identity in its vector, so a probe can find a telltale
-# ending or article there too. And a token with an unusual vector can stand out to any probe, even
-# one that has learnt nothing.
+# ending or article there too. With no other clue, it may even lean on them more than a probe of the
+# pretrained model does. And a token with an unusual vector can stand out to any probe, even one
+# that has learnt nothing.
 
 # %%
 statistics = {
@@ -340,7 +348,8 @@ outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls)
 #
 # Its accuracy comes first, since attention that has solved nothing can be read only as a null. All
 # probes are scored on the true labels. One that was trained on shuffled labels can stray from
-# chance, either way, if it happens to lean on a feature that goes with the true ones.
+# chance, either way, if it happens to lean on a feature that goes with the true ones. Nor has it
+# any reason to prefer a layer, so it can meet N8 and N9, which ask only that the weights vary.
 
 # %% tags=["hide-input"]
 right = {
@@ -404,14 +413,14 @@ for null in nulls:
             f" {(tried & met['pretrained']).sum()}, and the null meets {len(shared)} of those"
             + f" ({listing(shared)})" * bool(shared)
             + "."
-            + f" It also meets {listing(alone)}, which the pretrained run does not." * bool(alone)
+            + f" Only the null meets {listing(alone)}." * bool(alone)
         )
 fair = [name for name in found if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]
 if fair:
     sentences.insert(
         0,
-        f"The model beats all five baselines on {len(clear)} of {len(fair)} tasks"
+        f"In accuracy, the model beats all five baselines on {len(clear)} of {len(fair)} tasks"
         + f" ({listing(clear)})" * bool(clear)
         + ", leaving aside those whose label a baseline is handed" * (len(fair) < len(found))
         + ".",

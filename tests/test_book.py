@@ -136,6 +136,8 @@ def test_the_table_of_claims_agrees_with_the_pages(any_book):
             values = [part.rpartition(": ")[2] for part in row["value"].split("; ")]
             assert all(value in place.get_text() for value in values)
         assert not row["null"] or all(row["null"] in place.get_text() for place in places)
+        if "random weights" in row["null"] or "shuffled labels" in row["null"]:
+            assert all(place.select('a[href$="model_or_probe.html"]') for place in places)
 
 
 def test_a_trial_gives_no_verdict(book):

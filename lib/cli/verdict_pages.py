@@ -9,13 +9,14 @@ import pandas as pd
 
 from lib import markup
 from lib.claims.boxes import anchor, badge, typeset
-from lib.claims.rules import NOT_TESTABLE, VERDICTS, rules, why_no_verdicts
+from lib.claims.rules import NOT_TESTABLE, rules, why_no_verdicts
 from lib.cli.scorecard import tally_lines
 
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
 _EXAMPLES = ("M1", "M10", "N15")  # they say where a property lives, in words for a newcomer
-_NULLS = "model_or_probe"  # the chapter that tries most of them
+_NULLS = "model_or_probe"  # the chapter that tries these two; the others are in a claim's own box
+_ITS_NULLS = ("random weights", "shuffled labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,12 @@ def findings(run: Run, edition: Run | None) -> str:
     if (claims["verdict"] == NOT_TESTABLE).all():
         valued = (claims["value"] != "").sum()
         parts = [f"This run has values for {valued} of the papers' {len(claims)} claims."]
-        parts.append(run.why_no_verdicts)
+        parts += [*_gaps(run), run.why_no_verdicts]
         if edition:
             parts.append(f"In the reference edition, by kind of evidence: {_tallied(edition)}")
         return " ".join(parts)
     failed = claims[claims["verdict"] == "does not hold"].index
-    flagged = claims[(claims["verdict"].map(VERDICTS) == "met") & (claims["null"] != "")].index
+    flagged = claims[claims["null"] != ""].index
     lines = [*_gaps(run), f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
     if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
         lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
@@ -58,9 +59,9 @@ def findings(run: Run, edition: Run | None) -> str:
         lines.append(" ".join(against))
     if len(flagged):
         lines.append(
-            f"**What a null shows too:** {markup.listing(_link(run, c) for c in flagged)}. A "
-            "*null* is a run without the knowledge, such as an untrained model, so these say "
-            "little of what the model has learnt."
+            f"**Rules that a null meets:** {markup.listing(_link(run, c) for c in flagged)}. A "
+            "*null* is a run without the knowledge, such as an untrained model, so meeting these "
+            "says little of what a model has learnt."
         )
     return "\n\n".join(lines)
 
@@ -112,7 +113,7 @@ def table(run: Run, edition: Run | None) -> str:
                 f"<b>{_link(run, rule.id)}</b> {escape(rule.claim)}"
                 f'<p class="claim-rule"><i>Holds if:</i> {typeset(rule.holds_if)}</p>',
                 typeset(rule.published_value) or "no number",
-                *(_finding(side, rule.id) for side in sides.values()),
+                *(_finding(side, rule.id, own=side is run) for side in sides.values()),
             ]
             rows.append(f'<tr data-claim="{rule.id}"><td>{"</td><td>".join(cells)}</td></tr>')
     note = (
@@ -125,7 +126,7 @@ def table(run: Run, edition: Run | None) -> str:
     )
 
 
-def _finding(run: Run, claim: str) -> str:
+def _finding(run: Run, claim: str, *, own: bool) -> str:
     row = run.claims.loc[claim]
     lines = [f'{badge(row["verdict"])} <span class="evidence">{escape(row["evidence"])}</span>']
     lines += map(escape, filter(None, row["value"].split("; ")))
@@ -134,17 +135,25 @@ def _finding(run: Run, claim: str) -> str:
     if row["remark"] and row["verdict"] != NOT_TESTABLE:
         lines.append(f"<i>{escape(' '.join(row['remark'].split()))}</i>")
     if row["null"]:
-        lines.append(f"<i>{_FLAG} A null meets the rule: {escape(row['null'])}.</i>")
+        lines.append(f"<i>{_flag(run, claim, 'notebooks/' if own else None)}</i>")
     if rules()[claim].chapter in run.changed:
         lines.append("<i>Its notebook has changed since this run.</i>")
     return "<br>".join(lines)
 
 
+def _flag(run: Run, claim: str, folder: str | None) -> str:
+    """`folder` leads from the page to the run's chapters; None if they are not in this book."""
+    nulls = escape(run.claims.loc[claim, "null"])
+    if folder is not None and _NULLS in run.finished and any(n in nulls for n in _ITS_NULLS):
+        nulls = f'<a href="{folder}{run.record["chapters"][_NULLS]["file"]}.html">{nulls}</a>'
+    return f"{_FLAG} A null meets the rule: {nulls}."
+
+
 def afterword(run: Run, edition: Run | None, claim: str) -> str:
     """HTML for a claim's box: what its own chapter could not know."""
     parts = []
-    if null := run.claims.loc[claim, "null"]:
-        parts.append(f"<b>{_FLAG} A null meets the rule: {escape(null)}.</b>")
+    if run.claims.loc[claim, "null"]:
+        parts.append(f"<b>{_flag(run, claim, '')}</b>")
     if edition:
         parts.append(f"In the reference edition: {badge(edition.claims.loc[claim, 'verdict'])}")
     return " ".join(parts)

@@ -93,6 +93,13 @@ def test_an_example_of_what_holds_must_hold_and_beat_its_nulls(judged):
     assert "What holds" not in verdict_pages.findings(run, None)
 
 
+def test_the_findings_name_every_rule_that_a_null_meets(judged):
+    run = judged()
+    run.claims.loc[["M10", "M11"], "null"] = "a"
+    flagged = verdict_pages.findings(run, None).split("\n\n")[-1]
+    assert all(f">{claim}<" in flagged for claim in ("M9", "M10", "M11"))
+
+
 def test_a_doubt_stands_beside_its_verdict(judged):
     run = judged()
     run.claims.loc["M9", "remark"] = "The <rule> is weak."
