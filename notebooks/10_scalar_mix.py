@@ -121,15 +121,21 @@ chapter.claims.judge(
 # This is an analogue, not a replication: our tasks label whole sentences. We mix the mean-pooled
 # vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
 # which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
-# about its learning rate at each update, so the smaller profiles give those logits a larger rate.
-# Every mix could have copied layer 0, so a negative total gain means too few updates, overfitting
-# or noise.
+# about its learning rate at each update, so all but the `paper` profile give those logits a larger
+# rate. Every mix could have copied layer 0, so a negative total gain says that training fell short,
+# or is noise. WC is most at risk: with its many classes the probe learns slowly, and the mix can
+# settle on a poor layer first. Having seen that happen in the reference edition, we also run WC
+# with the logits at the probe's own rate. No verdict uses that second run.
 
 # %% tags=["jobs"]
 found = chapter.tasks(*levels.LEVELS)
-mixes, right = chapter.run(
+slow_rate = 1e-3
+repeated = "WC" in found and chapter.settings.mix_learning_rate != slow_rate
+slow_jobs = chapter.subject(mix_learning_rate=slow_rate).jobs
+mixes, right, slower = chapter.run(
     [chapter.jobs.scalar_mixes(task) for task in found.values()],
     {name: chapter.jobs.mixes_right(task) for name, task in found.items()},
+    slow_jobs.scalar_mixes(found["WC"]) if repeated else None,
 )
 mixes = pd.concat(mixes)
 mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
@@ -147,11 +153,16 @@ for ax, name in zip(axes, found, strict=True):
     }
     ax.bar(rows.index + 0.2, rows["differential"], 0.4, **outlined)
     ax.axhline(0, color=plots.GREY, linewidth=0.6)
+    ax.set_yscale("symlog", linthresh=2, linscale=0.5)
+    ax.set_yticks([-10, 0, 10, 100], ["−10", "0", "10", "100"])
+    ax.minorticks_off()
+    ax.set_ylim(min(-12, 1.2 * rows["differential"].min()), 110)
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "per cent or points")
 caption = (
     f"Figure 2, this run. Means over {chapter.settings.seeds} seeds, with the mixing logits"
-    f" learning at {chapter.settings.mix_learning_rate:g}. {levels.analogue_note(found.values())}"
+    f" learning at {chapter.settings.mix_learning_rate:g}. The scale is logarithmic beyond ±2."
+    f" {levels.analogue_note(found.values())}"
 )
 chapter.figure(figure, "mixes", mixes, caption)
 
@@ -198,9 +209,27 @@ caption = "Level order, this run. Kendall's tau with the level, over the tasks t
 chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 
 # %% tags=["hide-input"]
+doubt = ""
+if repeated:
+    slower = slower.groupby("layer")[["weight", "score"]].mean()
+    slower = summarise(slower.assign(differential=slower["score"].diff()))
+    rates = pd.Index([chapter.settings.mix_learning_rate, slow_rate], name="mix_learning_rate")
+    both = pd.DataFrame([ours.loc["WC"].to_dict(), slower], rates)[["centre of gravity", "total Δ"]]
+    centres = [ours["centre of gravity"].mask(ours.index == "WC", c) for c in both.iloc[:, 0]]
+    both["τ with the level"] = [levels.level_test(own)["tau"] for own in centres]
+    caption = "WC at two rates. τ is that of all the centres of gravity, with only WC's replaced."
+    chapter.table(both.set_axis([f"{rate:g}" for rate in rates]), "rates", both, caption)
+    before, after = (row for _, row in both.map(number).iterrows())
+    doubt = (
+        f"If WC's mix learns at the rate {slow_rate:g}, its centre of gravity moves from"
+        f" {before.iloc[0]} to {after.iloc[0]}, and the first τ becomes {after.iloc[2]}."
+    )
+
+# %% tags=["hide-input"]
 single = mixes["differential"].dropna()
 centre, expected = (
-    f"τ = {number(row['tau'])} (over {row['count']:.0f} tasks)" for _, row in order[:2].iterrows()
+    f"τ = {number(row['tau'])} (p = {number(row['p'])}, over {row['count']:.0f} tasks)"
+    for _, row in order[:2].iterrows()
 )
 gainless = list(ours.index[ours["expected layer"].isna()])
 chapter.answer(
@@ -209,6 +238,7 @@ chapter.answer(
     f"The latter leaves out {listing(gainless)}, where the full mix is no better than layer 0."
     if gainless
     else "",
+    doubt,
     "The differential score peaks within the first four layers in",
     f"{(ours['peak of Δ'] <= 4).sum()} of {len(found)} tasks.",
     "In single runs, adding a layer lowers the score",
@@ -263,4 +293,8 @@ def layers_often_hurt(deltas):
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
 chapter.claims.judge("N4", gains_peak_early, deltas, remark=remark)
 remark = "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs."
+drops = deltas.xs(0, level="draw").lt(-2 * noise_size, axis=0, level="task")
+drops = drops.sum(axis=1).groupby("task").sum()
+if seed_count > 1 and drops.any():
+    remark += f" Of the {drops.sum()} drops beyond noise, {drops.idxmax()} has {drops.max()}."
 chapter.claims.judge("N5", layers_often_hurt, deltas, nulls={"seed noise": noise}, remark=remark)
