@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 from lib import markup
-from lib.cli import pages, verdict_pages
+from lib.cli import UNUSED_GRAMMAR, pages, verdict_pages
 from lib.cli.execute import uncoloured
 from lib.cli.notebooks import changed_chapters
 from lib.cli.overview import draw_overview
@@ -28,6 +28,10 @@ from lib.paths import EDITION, PROJECT
 
 _EDITION_OUT = Path("_build/edition")
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
+_LAUNCH = (
+    f"import sys; sys.modules[{UNUSED_GRAMMAR!r}] = None; "
+    "from jupyter_book.cli.main import main; main()"
+)
 
 
 def render_again(out: Path | None) -> Path:
@@ -170,10 +174,9 @@ def _parts(parts: list[dict[str, Any]], notebooks: list[str]) -> list[dict[str, 
 
 
 def _compile(stage: Path) -> Path:
-    launch = [sys.executable, "-P", "-c", "from jupyter_book.cli.main import main; main()"]
     files = ["--config", "_config.yml", "--toc", "_toc.yml"]
     strict = ["--warningiserror", "--nitpick", "--keep-going", "--quiet"]
-    command = [*launch, "build", ".", *files, *strict]
+    command = [sys.executable, "-P", "-c", _LAUNCH, "build", ".", *files, *strict]
     done = subprocess.run(
         command, cwd=stage, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}
     )
