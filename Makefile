@@ -14,9 +14,9 @@ read: .venv/ready
 
 # Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
 edition: .venv/spacy
-	$(BIN)/python -m lib.cli.edition thaw _build/reference
+	$(BIN)/python -m probebook.cli.edition thaw _build/reference
 	$(BIN)/probebook build --profile reference --data fiction $(ARGS) --out _build/reference
-	$(BIN)/python -m lib.cli.edition freeze _build/reference
+	$(BIN)/python -m probebook.cli.edition freeze _build/reference
 
 test: .venv/ready
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)

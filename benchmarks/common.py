@@ -11,15 +11,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lib.checkpoints import find_checkpoint
-from lib.corpora.sources import find_source
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.experiments.base import label_numbers
+from lib.experiments.sources import find_source
 from lib.extraction import Encoding
-from lib.paths import PROJECT
-from lib.runner import Runner
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
 from lib.store import Store
-from lib.vectors import Vectors
+from lib.store.vectors import Vectors
+from probebook.paths import PROJECT
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, profile, ratios, side_by_side
-from lib.checkpoints import find_checkpoint
 from lib.corpora.tasks import Task
-from lib.paths import cache_folder
-from lib.pricing import matmul_rate
-from lib.runner import Runner
+from lib.experiments.pricing import matmul_rate
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
 from lib.store import Store
-from lib.vectors import Vectors
+from lib.store.vectors import Vectors
+from lib.support.paths import cache_folder
 
 SENTENCES = 1000
 BATCH = 32

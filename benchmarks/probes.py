@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from benchmarks.common import Result, ratios, side_by_side, stored
 from lib.corpora.tasks import Task
 from lib.experiments.base import label_numbers
+from lib.fitting.training import mlp_weights
 from lib.probing import WEIGHT_DECAYS, train_probes
-from lib.training import mlp_weights
 
 EPOCHS = 4  # one validation check, so that neither side stops early
 

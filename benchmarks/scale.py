@@ -11,14 +11,14 @@ from typing import Any
 import torch
 
 from benchmarks.memory import watch
-from lib.checkpoints import Checkpoint
 from lib.corpora.tasks import Example, Task
 from lib.experiments import Experiments
 from lib.extraction import Encoding, Tokens
-from lib.paths import cache_folder
-from lib.runner import Runner
-from lib.settings import Settings
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import Checkpoint
 from lib.store import Store
+from lib.support.paths import cache_folder
+from probebook.settings import Settings
 
 SIZES = {"probes": (10_000, 100_000), "gridloc": (1_000, 10_000)}
 

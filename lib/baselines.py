@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lib.corpora.folds import Fold
-from lib.intervals import Scorer
-from lib.tokens import UNSPACED
+from lib.models.tokens import UNSPACED
+from lib.stats.scores import Scorer
 
 BASELINES = ("majority class", "sentence length", "bag of words")
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[^\w\s]")

@@ -10,8 +10,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from lib.fitting.training import EVALUATION_BATCH
 from lib.probing import train_probes
-from lib.training import EVALUATION_BATCH
 
 _SHARES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5)
 _LEAST_BLOCK = 10

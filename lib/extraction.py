@@ -16,14 +16,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lib import families, unpadded
 from lib.attribution import attention_norms
-from lib.checkpoints import find_checkpoint
-from lib.devices import choose_device, out_of_memory
 from lib.errors import InputError, Unavailable, unknown
-from lib.settings import PRECISIONS
-from lib.streaming import stack_lazily
-from lib.tokens import Tokens, tokenize
+from lib.fitting.streaming import stack_lazily
+from lib.models import families, unpadded
+from lib.models.checkpoints import find_checkpoint
+from lib.models.tokens import Tokens, tokenize
+from lib.support.devices import choose_device, out_of_memory
+from probebook.settings import PRECISIONS
 
 __all__ = ["Encoder", "Encoding", "Tokens"]
 

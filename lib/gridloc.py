@@ -10,10 +10,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lib.devices import Halving, resident
 from lib.errors import InputError
-from lib.gridloc_stack import forward_all
-from lib.training import Journal, count_outputs, epochs_left, row_losses, row_weights, updater
+from lib.fitting.gridloc_stack import forward_all
+from lib.fitting.training import (
+    Journal,
+    count_outputs,
+    epochs_left,
+    row_losses,
+    row_weights,
+    updater,
+)
+from lib.support.devices import Halving, resident
 
 __all__ = ["GridLoc", "GridLocRuns", "Locations", "train_gridloc"]
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from lib.devices import resident
 from lib.errors import unknown
-from lib.training import (
+from lib.fitting.training import (
     EVALUATION_BATCH,
     PATIENCE,
     Journal,
@@ -25,6 +24,7 @@ from lib.training import (
     row_weights,
     train_stack,
 )
+from lib.support.devices import resident
 
 __all__ = ["Probes", "train_probes"]
 

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 from torch import Tensor
 
-from lib.devices import resident
-from lib.training import (
+from lib.fitting.training import (
     EVALUATION_BATCH,
     Journal,
     apply_mlps,
@@ -20,6 +19,7 @@ from lib.training import (
     summed_loss,
     train_stack,
 )
+from lib.support.devices import resident
 
 
 @dataclass(frozen=True, eq=False)

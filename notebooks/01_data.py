@@ -55,14 +55,15 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from lib import bootstrap, plots
-from lib.chapter import Chapter
-from lib.claims import require
+from lib import plots
 from lib.corpora import tagging
-from lib.corpora.annotation import annotate
 from lib.corpora.tasks import TASK_FILES
 from lib.errors import Unavailable
-from lib.markup import code, listing
+from lib.experiments.annotation import annotate
+from lib.stats import bootstrap
+from probebook.chapter import Chapter
+from probebook.claims import require
+from probebook.markup import code, listing
 
 chapter = Chapter("data", globals())
 found = chapter.tasks(*TASK_FILES)

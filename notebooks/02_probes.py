@@ -36,11 +36,13 @@ example_tense = "PAST"  # PAST or PRES
 # %%
 import pandas as pd
 
-from lib import bootstrap, comparison, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import mohebbi, require
+from lib import plots
 from lib.corpora.tasks import own_example
-from lib.markup import code, listing
+from lib.stats import bootstrap, summaries
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi, require
+from probebook.markup import code, listing
 
 chapter = Chapter("probes", globals())
 found = chapter.tasks("SentLen", "BShift", "Tense", "ObjNum", "CoordInv")

@@ -34,10 +34,12 @@ tsne_points = None
 # %%
 import pandas as pd
 
-from lib import comparison, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import mohebbi
-from lib.markup import code, listing
+from lib import plots
+from lib.stats import summaries
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi
+from probebook.markup import code, listing
 
 chapter = Chapter("sentence_length", globals())
 task = chapter.task("SentLen").as_word_counts()

@@ -44,14 +44,16 @@ import seaborn as sns
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
 
-from lib import bootstrap, comparison, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import mohebbi, require, twelve
-from lib.claims.checks import outcome
+from lib import plots
 from lib.corpora import tagging
-from lib.corpora.annotation import annotate
 from lib.errors import Unavailable
-from lib.markup import code, listing
+from lib.experiments.annotation import annotate
+from lib.stats import bootstrap, summaries
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi, require, twelve
+from probebook.claims.checks import outcome
+from probebook.markup import code, listing
 
 chapter = Chapter("tense_and_number", globals())
 found = chapter.tasks("ObjNum", "Tense")

@@ -36,10 +36,13 @@ swapped_words = "at the"
 # %%
 import pandas as pd
 
-from lib import bootstrap, comparison, inversions, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import mohebbi, require
-from lib.markup import number
+from lib import plots
+from lib.corpora import inversions
+from lib.stats import bootstrap, summaries
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi, require
+from probebook.markup import number
 
 chapter = Chapter("word_order", globals())
 example = inversions.example_swap(example_sentence, swapped_words)

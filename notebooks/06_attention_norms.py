@@ -33,9 +33,10 @@ swapped_words = "at the"
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from lib import inversions, plots
-from lib.chapter import Chapter
-from lib.claims import mohebbi
+from lib import plots
+from lib.corpora import inversions
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi
 
 chapter = Chapter("attention_norms", globals())
 example = inversions.example_swap(example_sentence, swapped_words)

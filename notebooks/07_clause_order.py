@@ -36,10 +36,13 @@ coordinators = "but and"  # the words to follow
 # %%
 import pandas as pd
 
-from lib import bootstrap, comparison, inversions, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import beside, mohebbi, peak, require
-from lib.markup import code, listing, number
+from lib import plots
+from lib.corpora import inversions
+from lib.stats import bootstrap, summaries
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import beside, mohebbi, peak, require
+from probebook.markup import code, listing, number
 
 chapter = Chapter("clause_order", globals())
 task = chapter.task("CoordInv")

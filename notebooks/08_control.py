@@ -32,11 +32,11 @@ epochs = None
 
 # %%
 import pandas as pd
+from lib.claims import mohebbi
+from lib.markup import listing
 
 from lib import plots, summaries
 from lib.chapter import Chapter
-from lib.claims import mohebbi
-from lib.markup import listing
 
 chapter = Chapter("control", globals())
 found = chapter.tasks("SentLen", "ObjNum", "Tense", "BShift", "CoordInv")

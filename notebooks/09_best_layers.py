@@ -38,10 +38,12 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from lib import bootstrap, comparison, levels, plots
-from lib.chapter import Chapter
-from lib.claims import beside, mohebbi, peak, require
-from lib.markup import code, listing, number
+from lib import plots
+from lib.stats import bootstrap, levels
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import beside, mohebbi, peak, require
+from probebook.markup import code, listing, number
 
 chapter = Chapter("best_layers", globals())
 

@@ -35,11 +35,12 @@ mix_learning_rate = None
 import pandas as pd
 from scipy import stats
 
-from lib import bootstrap, levels, plots, scalar_mix
-from lib.chapter import Chapter
-from lib.claims import beside, peak, require
+from lib import plots, scalar_mix
 from lib.errors import Unavailable
-from lib.markup import listing, number
+from lib.stats import bootstrap, levels
+from probebook.chapter import Chapter
+from probebook.claims import beside, peak, require
+from probebook.markup import listing, number
 
 chapter = Chapter("scalar_mix", globals())
 

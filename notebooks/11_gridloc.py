@@ -40,10 +40,12 @@ import inspect
 import pandas as pd
 from IPython.display import Code
 
-from lib import comparison, gridloc, levels, plots
-from lib.chapter import Chapter
-from lib.claims import niu
-from lib.markup import number
+from lib import gridloc, plots
+from lib.stats import levels
+from probebook import comparison
+from probebook.chapter import Chapter
+from probebook.claims import niu
+from probebook.markup import number
 
 chapter = Chapter("gridloc", globals())
 found = chapter.tasks(*levels.LEVELS)

@@ -40,10 +40,11 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from lib import levels, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import niu
-from lib.markup import number
+from lib import plots
+from lib.stats import levels, summaries
+from probebook.chapter import Chapter
+from probebook.claims import niu
+from probebook.markup import number
 
 chapter = Chapter("variance", globals())
 found = chapter.tasks(*levels.LEVELS)

@@ -42,13 +42,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from lib import inversions, levels, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import niu
-from lib.corpora import tagging
-from lib.corpora.annotation import with_expected_targets
+from lib import plots
+from lib.corpora import inversions, tagging
 from lib.corpora.tasks import own_example
-from lib.markup import listing, number
+from lib.experiments.annotation import with_expected_targets
+from lib.stats import levels, summaries
+from probebook.chapter import Chapter
+from probebook.claims import niu
+from probebook.markup import listing, number
 
 chapter = Chapter("token_positions", globals())
 own = [own_example(text) for text in (example_sentence, second_sentence, third_sentence)]

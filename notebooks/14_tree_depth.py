@@ -40,13 +40,14 @@ import pandas as pd
 import seaborn as sns
 from scipy import stats
 
-from lib import levels, plots, summaries
-from lib.chapter import Chapter
-from lib.claims import niu
+from lib import plots
 from lib.corpora import tagging
-from lib.corpora.annotation import annotate
 from lib.corpora.tasks import own_example
-from lib.markup import code, listing
+from lib.experiments.annotation import annotate
+from lib.stats import levels, summaries
+from probebook.chapter import Chapter
+from probebook.claims import niu
+from probebook.markup import code, listing
 
 chapter = Chapter("tree_depth", globals())
 own = [own_example(example_sentence), own_example(second_sentence)]

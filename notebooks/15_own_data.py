@@ -40,13 +40,14 @@ gridloc_learning_rate = None
 import numpy as np
 import pandas as pd
 
-from lib import comparison, plots
+from lib import plots
 from lib.baselines import BASELINES
 from lib.corpora.table import row_list
-from lib.intervals import DRAWS, EXCHANGES, LEVEL, Scorer, holm
-from lib.markup import callout, code, counted, layer_list, listing, plain
-from lib.report import Report
-from lib.summaries import tidy
+from lib.stats.scores import DRAWS, EXCHANGES, LEVEL, Scorer, holm
+from lib.stats.summaries import tidy
+from probebook import comparison
+from probebook.markup import callout, code, counted, layer_list, listing, plain
+from probebook.report import Report
 
 report = Report("own_data", globals())
 rows, tested, classes = report.data.rows, report.data.tested, report.data.classes

@@ -47,18 +47,19 @@ from dataclasses import replace
 
 import pandas as pd
 
-from lib import inversions, levels, plots, summaries
+from lib import plots
 from lib.baselines import BASELINES
-from lib.chapter import Chapter
-from lib.claims import mohebbi, niu, part_of
-from lib.claims.rules import MOHEBBI_TASKS
-from lib.corpora import tagging
-from lib.corpora.annotation import annotate, with_expected_targets
-from lib.corpora.sampling import cut_down
+from lib.corpora import inversions, tagging
+from lib.corpora.builders.sampling import cut_down
 from lib.corpora.tasks import Task
 from lib.errors import Unavailable
-from lib.intervals import LEVEL, Scorer, holm
-from lib.markup import listing
+from lib.experiments.annotation import annotate, with_expected_targets
+from lib.stats import levels, summaries
+from lib.stats.scores import LEVEL, Scorer, holm
+from probebook.chapter import Chapter
+from probebook.claims import mohebbi, niu, part_of
+from probebook.claims.rules import MOHEBBI_TASKS
+from probebook.markup import listing
 
 chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size

@@ -41,10 +41,11 @@ from itertools import combinations
 
 import pandas as pd
 
-from lib import bootstrap, plots, summaries
-from lib.chapter import Chapter
-from lib.corpora.annotation import with_expected_targets
-from lib.markup import listing, number
+from lib import plots
+from lib.experiments.annotation import with_expected_targets
+from lib.stats import bootstrap, summaries
+from probebook.chapter import Chapter
+from probebook.markup import listing, number
 
 chapter = Chapter("agreement", globals())
 found = chapter.tasks("BShift", "Tense", "ObjNum", "CoordInv", most=chapter.settings.most_tasks)

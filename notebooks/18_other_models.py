@@ -36,11 +36,13 @@ most_tasks = None
 # %%
 import pandas as pd
 
-from lib import bootstrap, inversions, plots
-from lib.chapter import Chapter
-from lib.claims import Check, beside, mohebbi, part_of
+from lib import plots
+from lib.corpora import inversions
 from lib.errors import Unavailable
-from lib.markup import code, listing
+from lib.stats import bootstrap
+from probebook.chapter import Chapter
+from probebook.claims import Check, beside, mohebbi, part_of
+from probebook.markup import code, listing
 
 chapter = Chapter("other_models", globals())
 settings = chapter.settings

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from lib.cli.main import main
 from lib.corpora import tagging
-from lib.paths import PROJECT
+from probebook.cli.main import main
+from probebook.paths import PROJECT
 from tests.tiny import FAMILIES, save_tiny_model
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)

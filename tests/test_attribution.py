@@ -3,18 +3,19 @@ import random
 import pytest
 import torch
 
-from lib import families, summaries
 from lib.attribution import attention_norms, integrated_gradients, saliency
-from lib.checkpoints import find_checkpoint
-from lib.corpora.lexicon import NOUNS
+from lib.corpora.builtin.lexicon import NOUNS
 from lib.corpora.tasks import Example, Task
 from lib.errors import Unavailable
 from lib.experiments import Experiments
 from lib.extraction import Encoder
+from lib.jobs.runner import Runner
+from lib.models import families
+from lib.models.checkpoints import find_checkpoint
 from lib.probing import train_probes
-from lib.runner import Runner
-from lib.settings import Settings
+from lib.stats import summaries
 from lib.store import Store
+from probebook.settings import Settings
 from tests.tiny import WITHOUT_ATTENTION_NORMS
 
 SENTENCES = ["The farmer sharpened two scythes .", "Run", "She hums .", "A goat ate the map ."]

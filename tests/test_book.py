@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from lib.claims.rules import rules
-from lib.cli.main import main
 from lib.corpora.tasks import TASK_FILES
-from lib.paths import PROJECT
+from probebook.claims.rules import rules
+from probebook.cli.main import main
+from probebook.paths import PROJECT
 from tests.tiny import LAYERS
 
 # What each chapter must show of its paper.

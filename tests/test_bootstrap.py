@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lib import bootstrap
+from lib.stats import bootstrap
 
 
 def _tokens():

@@ -8,20 +8,19 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lib import budget, vectors
-from lib.checkpoints import find_checkpoint
-from lib.cli.main import main
-from lib.cli.notebooks import find_notebooks
-from lib.cli.planning import collect
-from lib.cli.work import do_work, quote
-from lib.corpora.sources import find_source
 from lib.errors import BuildError
 from lib.experiments import Experiments, locating
+from lib.experiments.sources import find_source
 from lib.extraction import Encoder
-from lib.runner import Runner
-from lib.settings import Settings
-from lib.shards import Shard
-from lib.store import Store
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
+from lib.store import Store, budget, vectors
+from lib.store.shards import Shard
+from probebook.cli.main import main
+from probebook.cli.notebooks import find_notebooks
+from probebook.cli.planning import collect
+from probebook.cli.work import do_work, quote
+from probebook.settings import Settings
 
 SMOKE = Settings.from_parameters({"profile": "smoke"})
 
@@ -107,7 +106,7 @@ def test_what_another_process_uses_stays_until_it_dies(requests, capsys):
     Store().write("probes", "key", 1)
     runner().run(requests[2])
     (name,) = runner().vectors.shelf(requests[2].checkpoint).names(requests[2].fingerprints)
-    code = f"from lib.budget import *; (x := Lease(Store())).hold([{name!r}]); input('\\n')"
+    code = f"from lib.store.budget import *; (x := Lease(Store())).hold([{name!r}]); input('\\n')"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as user:

@@ -1,20 +1,20 @@
 import torch
 
-from lib import erasure
-from lib.checkpoints import find_checkpoint
-from lib.corpora.sources import find_source
-from lib.devices import choose_device
+from lib import ablation
 from lib.experiments import Experiments
+from lib.experiments.sources import find_source
 from lib.gridloc import GridLoc
-from lib.runner import Runner
-from lib.settings import Settings
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
 from lib.store import Store
+from lib.support.devices import choose_device
+from probebook.settings import Settings
 from tests.tiny import LAYERS
 
 
 def test_each_layer_loses_its_own_top_tokens_and_keeps_one():
     scores = torch.tensor([[[9.0, 9], [1, 3], [2, 2], [3, 1]]])
-    kept = erasure.without_top(scores, [0, 1, 7], first_pooled=1)[0].mT.int()
+    kept = ablation.without_top(scores, [0, 1, 7], first_pooled=1)[0].mT.int()
     assert kept.tolist() == [
         [[1, 1, 1, 1], [1, 1, 1, 1]],
         [[1, 1, 1, 0], [1, 0, 1, 1]],
@@ -28,8 +28,8 @@ def test_leaving_out_a_token_is_masking_it_in_gridloc():
     mask = torch.tensor([[True, False, True, True, False]])
     whole, weights, _ = probe(states.transpose(0, 1)[None], torch.ones_like(mask))
     masked, _, _ = probe(states.transpose(0, 1)[None], mask)
-    found = erasure.gridloc_logits(
-        probe.state_dict(), erasure.pool(states, weights.mT * mask[..., None])
+    found = ablation.gridloc_logits(
+        probe.state_dict(), ablation.pool(states, weights.mT * mask[..., None])
     )
     torch.testing.assert_close(found, masked)
     assert not torch.allclose(found, whole, atol=1e-3)

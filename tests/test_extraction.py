@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.tokens import token_table, whole_words
+from lib.models.tokens import token_table, whole_words
 from tests.tiny import LAYERS, POSITIONS, WIDTH, WITHOUT_OPENING, edit_json
 
 SENTENCES = [

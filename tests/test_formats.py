@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import torch
 
-from lib.cli.main import main
 from lib.extraction import unpack
 from lib.gridloc import GridLocRuns
 from lib.probing import Probes
 from lib.store import Store
+from probebook.cli.main import main
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lib import gridloc
 from lib.errors import InputError
+from lib.fitting.gridloc_stack import forward_all
+from lib.fitting.training import summed_loss
 from lib.gridloc import GridLoc, train_gridloc
-from lib.gridloc_stack import forward_all
-from lib.training import summed_loss
 from tests.planted import LAYER, LAYERS, WIDTH, planted_sentences
 
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from lib.comparison import paired_curves
-from lib.intervals import Scorer, holm
+from lib.stats.scores import Scorer, holm
+from probebook.comparison import paired_curves
 
 RANDOM = np.random.default_rng(1)
 CLASSES = RANDOM.choice(3, 300, p=[0.7, 0.2, 0.1])

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib import inversions
+from lib.corpora import inversions
 from lib.corpora.tasks import Example
 from lib.errors import InputError
 from lib.extraction import Encoder

@@ -7,16 +7,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lib import inversions
-from lib.checkpoints import find_checkpoint
-from lib.corpora.sources import find_source
+from lib.corpora import inversions
 from lib.corpora.tasks import Example
 from lib.errors import InputError
 from lib.experiments import Experiments, describe_model
+from lib.experiments.sources import find_source
 from lib.extraction import Encoder
-from lib.runner import Runner
-from lib.settings import Settings
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
 from lib.store import Store
+from probebook.settings import Settings
 from tests.tiny import edit_json, save_tiny_model
 
 SMOKE = Settings.from_parameters({"profile": "smoke"})

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import kendalltau
 
-from lib import levels
-from lib.paths import PROJECT
+from lib.stats import levels
+from probebook.paths import PROJECT
 
 
 def test_nius_table_1_follows_from_jawahars_accuracies():

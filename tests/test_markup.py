@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lib import markup, plots
+from lib import plots
+from probebook import markup
 
 AWKWARD = ["<script>", "$x^$", "`", "``", "{doc}", "|", "*", "_", "[a](b)", "\\", "&amp;", " ", "a"]
 texts = st.lists(st.sampled_from(AWKWARD), min_size=1).map("".join).filter(str.strip)

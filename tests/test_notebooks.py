@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from lib.cli.notebooks import Notebook, in_step
-from lib.paths import PROJECT
+from probebook.cli.notebooks import Notebook, in_step
+from probebook.paths import PROJECT
 
 STEMS = sorted({path.stem for path in (PROJECT / "notebooks").glob("[0-9]*_*.*")})
 PATHS = [PROJECT / "notebooks" / f"{stem}.ipynb" for stem in STEMS]

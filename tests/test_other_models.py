@@ -3,12 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from lib import checkpoints, other_models
-from lib.checkpoints import find_checkpoint
-from lib.digests import checksum
 from lib.errors import InputError
-from lib.other_models import find_others, is_published
-from lib.settings import PROFILES
+from lib.models import checkpoints
+from lib.models.checkpoints import find_checkpoint
+from lib.support.digests import checksum
+from probebook import other_models
+from probebook.other_models import find_others, is_published
+from probebook.settings import PROFILES
 
 
 def test_a_model_is_known_by_its_weights_and_not_its_name(tiny_bert, tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from lib.errors import InputError
+from lib.fitting.training import mlp_weights
 from lib.probing import train_probes
-from lib.training import mlp_weights
 
 DECAYS = (1e-5, 1e-2, 0.3)
 

@@ -5,7 +5,7 @@ import re
 import nbformat
 import pandas as pd
 
-from lib.corpora.reading import read_lines
+from lib.corpora.readers.reading import read_lines
 
 RUN = 8  # words; shorter runs recur by chance
 

@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from lib import families
-from lib.cli.main import main
-from lib.corpora.lexicon import NOUNS
-from lib.paths import PROJECT
+from lib.corpora.builtin.lexicon import NOUNS
+from lib.models import families
+from probebook.cli.main import main
+from probebook.paths import PROJECT
 from tests.tiny import LAYERS, POSITIONS
 
 HOSTILE = ["<script>alert(1)</script>", "$x^$ `a` {doc}`b` | c", "=1+1"]

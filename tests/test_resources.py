@@ -6,16 +6,19 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from lib import devices, gridloc, probing, streaming, training, unpadded
+from lib import gridloc, probing
 from lib.attribution import saliency
-from lib.checkpoints import find_checkpoint
 from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.journal import StoredJournal
-from lib.runner import Runner
+from lib.fitting import streaming, training
+from lib.jobs.runner import Runner
+from lib.models import unpadded
+from lib.models.checkpoints import find_checkpoint
 from lib.scalar_mix import train_scalar_mixes
 from lib.store import Store
-from lib.vectors import Vectors
+from lib.store.journal import StoredJournal
+from lib.store.vectors import Vectors
+from lib.support import devices
 from tests.planted import planted_sentences
 
 STATES, TARGETS, _ = planted_sentences(150, 0)

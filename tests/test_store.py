@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 import torch
 
-from lib import digests, store
 from lib.errors import InputError
 from lib.store import Missing, Store
+from lib.store import entries as store
+from lib.support import digests
 
 
 def test_values_come_back_as_they_went_in(tmp_path):

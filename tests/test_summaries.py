@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lib import summaries
 from lib.corpora.tasks import Task
+from lib.stats import summaries
 
 TASK = Task("Tense", (), (), (), built=True)
 

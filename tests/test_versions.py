@@ -6,15 +6,15 @@ If a value here changes on purpose, raise that recipe's version and write both d
 import pytest
 import torch
 
-from lib import inversions, shards
-from lib.checkpoints import find_checkpoint
+from lib.corpora import inversions
 from lib.corpora.table import read_table
 from lib.corpora.tasks import Example, Task
 from lib.experiments import Experiments, agreement, base, geometry, locating, probes, tables
 from lib.jobs import Recipe
-from lib.runner import Runner
-from lib.settings import Settings
-from lib.store import Store
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import find_checkpoint
+from lib.store import Store, shards
+from probebook.settings import Settings
 from tests.tiny import save_tiny_model
 
 # kind: (version, signature)

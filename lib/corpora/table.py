@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lib.corpora import labels
-from lib.corpora.cells import Several
-from lib.corpora.columns import SPLIT_NAMES, Columns, Layout, find_columns, folded
 from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
-from lib.corpora.reading import is_legacy, plain_name
+from lib.corpora.readers import labels
+from lib.corpora.readers.cells import Several
+from lib.corpora.readers.columns import SPLIT_NAMES, Columns, Layout, find_columns, folded
+from lib.corpora.readers.reading import is_legacy, plain_name
 from lib.corpora.tasks import Example, Task, table_name
-from lib.digests import digest
 from lib.errors import InputError
-from lib.markup import listing
+from lib.support.digests import digest
+from probebook.markup import listing
 
 LEAST_ROWS = 20
 _TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")

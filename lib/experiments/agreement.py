@@ -7,16 +7,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib import attribution, erasure
+from lib import ablation, attribution
 from lib.corpora.tasks import Example, Task
 from lib.experiments.base import label_numbers
 from lib.experiments.locating import LocatingJobs
 from lib.experiments.probes import ProbeJobs, score_table
 from lib.extraction import Encoding, streamed
+from lib.fitting.training import moments
 from lib.gridloc import GridLocRuns
 from lib.jobs import Job, recipe
 from lib.probing import Probes
-from lib.training import moments
 
 METHODS = ("saliency", "integrated gradients", "GridLoc")
 
@@ -84,11 +84,14 @@ def _erase(
     for own, vectors, target in zip(
         scores.split([len(s) for s in states], dim=1), states, targets, strict=True
     ):
-        kept, vectors = erasure.without_top(own, counts, first_pooled=first), vectors[:, 1:].float()
-        attended = erasure.pool(vectors, kept * own[METHODS.index("GridLoc")].clamp(min=1e-38))
-        means = erasure.pool(vectors[first:], kept[:, :, first:]).flatten(0, 1)
+        kept, vectors = (
+            ablation.without_top(own, counts, first_pooled=first),
+            vectors[:, 1:].float(),
+        )
+        attended = ablation.pool(vectors, kept * own[METHODS.index("GridLoc")].clamp(min=1e-38))
+        means = ablation.pool(vectors[first:], kept[:, :, first:]).flatten(0, 1)
         guesses = [
-            erasure.gridloc_logits(parameters, attended).argmax(dim=-1, keepdim=True),
+            ablation.gridloc_logits(parameters, attended).argmax(dim=-1, keepdim=True),
             blocks.predict(means).unflatten(0, kept.shape[:2]),
         ]
         hits.append(torch.cat(guesses, dim=-1) == target)

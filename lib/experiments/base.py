@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from lib.checkpoints import Checkpoint
-from lib.claims.layers import PAPERS_DEPTH
 from lib.corpora.tasks import Example, Task
 from lib.extraction import Encoder, Encoding
 from lib.jobs import Job, recipe
-from lib.runner import Runner
-from lib.settings import Settings
-from lib.tokens import token_table
-from lib.vectors import Vectors
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import Checkpoint
+from lib.models.tokens import token_table
+from lib.store.vectors import Vectors
+from probebook.claims.layers import PAPERS_DEPTH
+from probebook.settings import Settings
 
 _TOKENISING_BATCH = 5000
 

@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lib.corpora.inversions import UNMATCHED, Pair, realign, reorder_map
 from lib.corpora.tasks import Example, Task
 from lib.experiments.base import BaseJobs
 from lib.extraction import Encoder, Encoding
-from lib.inversions import UNMATCHED, Pair, realign, reorder_map
 from lib.jobs import Job, recipe
-from lib.progress import progress
-from lib.tokens import token_table
+from lib.models.tokens import token_table
+from lib.support.progress import progress
 
 _LEAST_POINTS = 10
 _PAPERS_TEST_SIZE = 10_000

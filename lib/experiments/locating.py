@@ -13,10 +13,10 @@ from lib.corpora.tasks import Example, Task
 from lib.experiments.base import BaseJobs, label_numbers
 from lib.experiments.probes import score_table
 from lib.extraction import Encoding
+from lib.fitting.training import Journal
 from lib.gridloc import GridLocRuns, train_gridloc
 from lib.jobs import Job, recipe
-from lib.progress import progress
-from lib.training import Journal
+from lib.support.progress import progress
 
 _BATCH_SIZE = 64
 # Batches of one length would be batches of one class, or of few.

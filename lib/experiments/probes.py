@@ -12,10 +12,10 @@ from lib import attribution
 from lib.corpora.tasks import Example, Task
 from lib.experiments.base import BaseJobs, label_numbers, stack
 from lib.extraction import Encoding, streamed
+from lib.fitting.training import Journal
 from lib.jobs import Job, recipe
 from lib.probing import Probes, train_probes
 from lib.scalar_mix import train_scalar_mixes
-from lib.training import Journal
 
 
 @recipe("probes", returns=Probes)

@@ -1,13 +1,13 @@
 """A model to study beside the main one."""
 
-from lib.checkpoints import Checkpoint
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
 from lib.experiments import Experiments
 from lib.experiments.base import ModelFacts
 from lib.experiments.tables import TableJobs
-from lib.other_models import is_published
-from lib.settings import Settings
+from lib.models.checkpoints import Checkpoint
+from probebook.other_models import is_published
+from probebook.settings import Settings
 
 
 class Subject:

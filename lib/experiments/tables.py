@@ -10,18 +10,18 @@ from torch import Tensor
 
 from lib import attribution, description_length
 from lib.baselines import predict_baseline, tuning_scorer
-from lib.checkpoints import Checkpoint
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
 from lib.corpora.tasks import Example, Task
 from lib.experiments.locating import LocatingJobs
 from lib.extraction import Encoding, select, streamed
+from lib.fitting.training import EVALUATION_BATCH, Journal, moments
 from lib.jobs import Job, recipe
+from lib.models.checkpoints import Checkpoint
+from lib.models.tokens import token_table, whole_words
 from lib.probing import Probes, train_probes
-from lib.settings import Settings
-from lib.tokens import token_table, whole_words
-from lib.training import EVALUATION_BATCH, Journal, moments
-from lib.vectors import Vectors
+from lib.store.vectors import Vectors
+from probebook.settings import Settings
 
 _SALIENCY_BATCH = 128
 _PATIENCE = 2  # validation loss, unlike accuracy, seldom recovers once it has turned

@@ -4,12 +4,12 @@ import math
 
 import pytest
 
-from lib.claims import Check, beside, either, require
-from lib.claims.checks import outcome
-from lib.claims.rules import RULES_FILE, rules, verdict, why_no_verdicts
-from lib.cli.notebooks import Notebook
-from lib.digests import checksum
-from lib.paths import PROJECT
+from lib.support.digests import checksum
+from probebook.claims import Check, beside, either, require
+from probebook.claims.checks import outcome
+from probebook.claims.rules import RULES_FILE, rules, verdict, why_no_verdicts
+from probebook.cli.notebooks import Notebook
+from probebook.paths import PROJECT
 
 
 def _check(low, high, *bounds):

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from lib import markup
-from lib.claims import require
-from lib.claims.ledger import Ledger
-from lib.cli import verdict_pages
-from lib.cli.scorecard import join_claims, tally_lines
 from lib.errors import Unavailable
-from lib.settings import Settings
+from probebook import markup
+from probebook.claims import require
+from probebook.claims.ledger import Ledger
+from probebook.cli import verdict_pages
+from probebook.cli.scorecard import join_claims, tally_lines
+from probebook.settings import Settings
 
 HOLDS, STRADDLES, FAILS = ([value, *[value - 1, value + 1] * 50] for value in (2, 0, -2))
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from scipy import stats
 
-from lib import levels
-from lib.claims import mohebbi, niu, peak, twelve
-from lib.claims.checks import outcome
 from lib.errors import Unavailable
+from lib.stats import levels
+from probebook.claims import mohebbi, niu, peak, twelve
+from probebook.claims.checks import outcome
 
 LAYERS = np.arange(1, 13)
 WORDS = {

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from lib.paths import PROJECT
+from probebook.paths import PROJECT
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def project(tmp_path):
 def build_copy(project, tiny_bert):
     def build(*arguments):
         options = ["--profile", "smoke", "--model", tiny_bert, "--out", "a {folder}"]
-        command = [sys.executable, "-m", "lib.cli", "build", *options, *arguments]
+        command = [sys.executable, "-m", "probebook.cli", "build", *options, *arguments]
         return subprocess.run(command, cwd=project, capture_output=True, text=True)
 
     return build

@@ -3,9 +3,9 @@
 import pytest
 from filelock import FileLock
 
-from lib import families
-from lib.cli.main import main
 from lib.errors import InputError
+from lib.models import families
+from probebook.cli.main import main
 
 
 @pytest.fixture

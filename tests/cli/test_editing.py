@@ -7,7 +7,7 @@ import sys
 
 import nbformat
 
-from lib.cli.notebooks import in_step
+from probebook.cli.notebooks import in_step
 
 NEW_CHAPTER = """\
 # %% [markdown]
@@ -19,7 +19,7 @@ profile = None
 out = None
 
 # %%
-from lib.chapter import Chapter
+from probebook.chapter import Chapter
 
 chapter = Chapter("mine", globals())
 chapter.answer("Forty-two.")

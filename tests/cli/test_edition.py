@@ -9,10 +9,11 @@ import sys
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from lib.cli.run_folder import RunFolder
-from lib.cli.scorecard import join_claims, tally_lines
-from lib.digests import files_digest
-from lib.paths import EDITION, PACKAGE, PROJECT
+from lib.support.digests import files_digest
+from lib.support.paths import PACKAGE
+from probebook.cli.run_folder import RunFolder
+from probebook.cli.scorecard import join_claims, tally_lines
+from probebook.paths import EDITION, PROJECT
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
 
@@ -50,19 +51,21 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
         if not file.name.startswith(("02", "05")):
             file.unlink()
     shutil.rmtree(edition := project / "book/edition", ignore_errors=True)
-    assert _run(project, "lib.cli", "render").returncode == 2
-    assert not _run(project, "lib.cli", "tasks", "--tasks", "BShift", "--out", "files").returncode
+    assert _run(project, "probebook.cli", "render").returncode == 2
+    assert not _run(
+        project, "probebook.cli", "tasks", "--tasks", "BShift", "--out", "files"
+    ).returncode
 
     def build(*arguments):
         sizes = [part for pair in SMALL.items() for part in ("-p", *pair)]
         options = ["--profile", "reference", "--model", tiny_bert, "--data", "files", *sizes]
-        return _run(project, "lib.cli", "build", *options, "--out", "first", *arguments)
+        return _run(project, "probebook.cli", "build", *options, "--out", "first", *arguments)
 
     def state():
         return files_digest(edition, filter(os.path.isfile, edition.rglob("*")))
 
     def step(name):
-        return _run(project, "lib.cli.edition", name, "first")
+        return _run(project, "probebook.cli.edition", name, "first")
 
     assert step("thaw").returncode == 0
     assert build("--only", "word_order").returncode == step("freeze").returncode == 0
@@ -86,7 +89,7 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
 
     script = project / "notebooks/05_word_order.py"
     script.write_text(script.read_text().replace("## One sentence", "## Edited"))
-    done = _run(project, "lib.cli", "render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
+    done = _run(project, "probebook.cli", "render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "no store").exists()
     html = project / "_build/edition/html"
@@ -107,5 +110,5 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     refused = step("freeze")
     assert refused.returncode == 2 and "lacks probes" in refused.stderr
     assert build("--out", edition).returncode == 2
-    assert _run(project, "lib.cli", "render", "--out", edition).returncode == 2
+    assert _run(project, "probebook.cli", "render", "--out", edition).returncode == 2
     assert state() == frozen

@@ -23,7 +23,7 @@ class Build:
             "PROBEBOOK_CACHE": str(folder / "cache"),
             "OMP_NUM_THREADS": "1",
         }
-        self.command = [sys.executable, "-m", "lib.cli", "build", "--model", str(model)]
+        self.command = [sys.executable, "-m", "probebook.cli", "build", "--model", str(model)]
         self.command += "--profile smoke --only gridloc --tasks BShift -p train_size 2000".split()
         self.command += "-p gridloc_epochs 8 -p gridloc_group 1".split()
 

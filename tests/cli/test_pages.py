@@ -1,7 +1,7 @@
 import nbformat
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from lib.cli.pages import chapter_page
+from probebook.cli.pages import chapter_page
 
 
 def test_folded_code_without_output_shares_the_next_toggle(tmp_path):

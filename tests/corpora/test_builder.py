@@ -8,13 +8,13 @@ from functools import cache
 
 import pytest
 
-from lib.corpora import trees
-from lib.corpora.builder import build_task
+from lib.corpora.builders import trees
+from lib.corpora.builders.builder import build_task
+from lib.corpora.builders.sampling import cut_down
 from lib.corpora.parses import Corpus
-from lib.corpora.sampling import cut_down
-from lib.corpora.sources import find_source
 from lib.corpora.tasks import TASK_FILES, Sizes
 from lib.errors import Unavailable
+from lib.experiments.sources import find_source
 
 QUICK = Sizes(400, 80, 240)
 
@@ -181,7 +181,7 @@ def test_tasks_do_not_depend_on_the_hash_seed(tmp_path):
             "PYTHONHASHSEED": seed,
             "PROBEBOOK_CACHE": str(tmp_path / f"c{seed}"),
         }
-        command = [sys.executable, "-m", "lib.cli", "tasks", "--out", tmp_path / seed]
+        command = [sys.executable, "-m", "probebook.cli", "tasks", "--out", tmp_path / seed]
         subprocess.run(command, env=environment, check=True, capture_output=True)
         written.append({path.name: path.read_bytes() for path in (tmp_path / seed).iterdir()})
     assert set(written[0]) == set(TASK_FILES.values())

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from lib.corpora import senteval
-from lib.corpora.download import blob_id
-from lib.corpora.sources import find_source
+from lib.corpora.readers import senteval
+from lib.corpora.readers.download import blob_id
 from lib.corpora.tasks import TASK_FILES, Sizes
 from lib.errors import InputError
+from lib.experiments.sources import find_source
 
 ROWS = "".join(
     f"{split}\t{label}\tSentence {number} .\n"

@@ -2,11 +2,12 @@ import gzip
 
 import pytest
 
-from lib.corpora import plain_text, tagging
-from lib.corpora.annotation import annotate
-from lib.corpora.sources import find_source
+from lib.corpora import tagging
+from lib.corpora.readers import plain_text
 from lib.corpora.tasks import TASK_FILES, Example, Sizes
 from lib.errors import InputError
+from lib.experiments.annotation import annotate
+from lib.experiments.sources import find_source
 
 STORY = """\
 This licence is no part of the book.

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.corpora import senteval, trees
-from lib.corpora.conllu import read_conllu
-from lib.corpora.sources import find_source
+from lib.corpora.builders import trees
+from lib.corpora.readers import senteval
+from lib.corpora.readers.conllu import read_conllu
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.errors import InputError, Unavailable
+from lib.experiments.sources import find_source
 
 ROWS = 'tr\tPAST\t"Stop , he said\nva\tPRES\tThe café opens .\nte\tPAST\tNA\n'
 TREE = """\

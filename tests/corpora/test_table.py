@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.cli.main import main
-from lib.corpora import cells, labels
-from lib.corpora.columns import Layout
+from lib.corpora.readers import cells, labels
+from lib.corpora.readers.columns import Layout
 from lib.corpora.table import read_table
 from lib.errors import InputError
+from probebook.cli.main import main
 
 ODD = ["NA", "None", "null", 'The café, "Müller’s"; shut', "=1+1", "Type [SEP] | on", "007"]
 CLEAN = pd.DataFrame(

@@ -1,0 +1,105 @@
+"""The parts of a rule, and whether their intervals meet it."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lib.errors import Unavailable
+from lib.stats.bootstrap import interval
+
+MET, OPEN, MISSED = "met", "open", "missed"
+_ORDER = (MISSED, OPEN, MET)
+_RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+
+
+@dataclass(frozen=True)
+class Check:
+    """A statistic with its interval, and what is asked of it.
+
+    Attributes:
+        bounds: (relation, threshold) pairs that must all be true.
+        role: `required`; `alternative`, of which one is enough; or `beside`, which decides nothing.
+        exact: Nothing was sampled, so there is no interval to show.
+    """
+
+    label: str
+    value: float
+    low: float
+    high: float
+    bounds: tuple[tuple[str, float], ...]
+    digits: int = 2
+    role: str = "required"
+    exact: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """Met if all of the interval is within the bounds, and missed if none of it is."""
+        if math.isnan(self.value):
+            return OPEN
+        ends = [round(end, 9) for end in (self.low, self.high)]  # 0.3 - 0.2 must reach 0.1
+        passed = [[_RELATIONS[r](end, limit) for end in ends] for r, limit in self.bounds]
+        return MET if all(map(all, passed)) else OPEN if all(map(any, passed)) else MISSED
+
+    @property
+    def asked(self) -> str:
+        """Such as `≥ 0.1`."""
+        text = " and ".join(f"{relation} {limit:.3g}" for relation, limit in self.bounds)
+        return text.replace(">=", "≥").replace("<=", "≤").replace("-", "−")
+
+    @property
+    def found(self) -> str:
+        """Such as `0.42 [0.38, 0.45]`."""
+        if math.isnan(self.value):
+            return "undefined"
+        value, low, high = (f"{n:z.{self.digits}f}" for n in (self.value, self.low, self.high))
+        text = value if self.exact else f"{value} [{low}, {high}]"
+        return text.replace("-", "−").replace("inf", "∞")
+
+
+# Turns results into a rule's checks, or raises `Unavailable` with the reason.
+Statistic = Callable[[Any], list[Check]]
+
+
+def require(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:
+    """Such as `require("gain", gain, ">=", 0.1)`, or with two bounds `">=", 7, "<=", 11`.
+
+    Args:
+        draws: The sample's value and then each draw's, as from `bootstrap`; or one number.
+    """
+    pairs = tuple(zip(bounds[::2], bounds[1::2], strict=True))
+    return Check(label, *interval(draws), pairs, digits, exact=isinstance(draws, int | float))
+
+
+def beside(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:
+    """A figure to show with the rule's own, with or without bounds."""
+    return replace(require(label, draws, *bounds, digits=digits), role="beside")
+
+
+def either(*checks: Check) -> list[Check]:
+    return [replace(check, role="alternative") for check in checks]
+
+
+def part_of(part: str, statistic: Statistic) -> Statistic:
+    """The same statistic, for a dict in which its results are one part."""
+
+    def of_part(results: Mapping[str, Any]) -> list[Check]:
+        if part not in results:
+            raise Unavailable("The model or the data does not allow it.")
+        return statistic(results[part])
+
+    return of_part
+
+
+def outcome(checks: Sequence[Check]) -> str:
+    """One clear miss fails a rule, and it is met only if every part clearly is."""
+    parts = [check.outcome for check in checks if check.role == "required"]
+    if alternatives := [check.outcome for check in checks if check.role == "alternative"]:
+        parts.append(max(alternatives, key=_ORDER.index))
+    return min(parts, key=_ORDER.index)
+
+
+def summary(checks: Sequence[Check]) -> str:
+    """The values that decide, in one line."""
+    return "; ".join(f"{c.label}: {c.found}" for c in checks if c.role != "beside")

@@ -1,0 +1,153 @@
+"""`chapter.claims`: judging a chapter's claims, showing them and writing them down."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from IPython.display import HTML, display
+
+from lib.errors import Unavailable
+from probebook import markup
+from probebook.claims import boxes
+from probebook.claims.checks import Check, Statistic, outcome, summary
+from probebook.claims.rules import NOT_TESTABLE, Rule, rules, verdict, why_no_verdicts
+
+if TYPE_CHECKING:
+    from probebook.chapter import Chapter
+
+
+class Ledger:
+    """One chapter's claims.
+
+    Attributes:
+        tasks: The names of those that the chapter has.
+    """
+
+    def __init__(self, chapter: "Chapter", *, papers_model: bool) -> None:
+        self.tasks: set[str] = set()
+        self._chapter, self._papers_model = chapter, papers_model
+        self._rows: dict[str, dict[Any, dict[str, Any]]] = {}
+
+    def judge(
+        self,
+        claim: str,
+        statistic: Statistic,
+        results: Any,
+        versions: Mapping[str, Any] | None = None,
+        *,
+        nulls: Mapping[str, Any] | None = None,
+        remark: str = "",
+        full_training: bool = False,
+    ) -> None:
+        """Show a claim with its verdict, which rests on `results` alone.
+
+        Args:
+            versions: The same results from other data, such as fewer sentences, to show beside.
+            nulls: The same again, from something that ought not to meet the rule.
+            remark: Plain text, on how far the rule can be trusted.
+            full_training: See `Rule.evidence`.
+        """
+        rule, source = rules()[claim], self._chapter.source
+        evidence = rule.evidence(
+            official=source.kind == "senteval",
+            papers_model=self._papers_model,
+            full_training=full_training,
+        )
+        try:
+            checks, reason = self._checks(rule, statistic, results), self._why_no_verdict(rule)
+        except Unavailable as lack:
+            checks, reason = [], str(lack)
+        row = {
+            "id": claim,
+            "evidence": evidence,
+            "verdict": NOT_TESTABLE if reason else verdict(outcome(checks), evidence),
+            "value": summary(checks),
+            "published": rule.published_value,
+            "reason": reason,
+            "remark": remark if checks else "",
+        }
+        link, values = self._write("claims", {claim: row}), ""
+        if checks:
+            others = self._columns(rule, statistic, {**(versions or {}), **(nulls or {})})
+            columns = {boxes.OURS: checks} | others
+            link = self._note(claim, columns, nulls or ())
+            values = boxes.table({"": columns}, judged=not reason)
+        display(HTML(boxes.box(rule, row, values, link)), metadata={"probebook": {"claim": claim}})
+
+    def compare(
+        self,
+        statistics: Mapping[str, Statistic],
+        versions: Mapping[str, Any],
+        caption: str,
+        *,
+        nulls: Collection[str] = (),
+    ) -> pd.DataFrame:
+        """Show how several versions of some results fare under some rules. It gives no verdict.
+
+        Args:
+            nulls: The versions whose success flags a claim.
+
+        Returns:
+            `met`, `open`, `missed` or nothing, by claim and version, for the claims with a value.
+        """
+        found = {c: self._columns(rules()[c], own, versions) for c, own in statistics.items()}
+        found = {claim: columns for claim, columns in found.items() if any(columns.values())}
+        if links := [self._note(claim, columns, nulls) for claim, columns in found.items()]:
+            sections = {f"{claim}. {rules()[claim].claim}": own for claim, own in found.items()}
+            display(HTML(boxes.table(sections, judged=True)))
+            display(HTML(markup.caption(caption, links[0])))
+        if left_out := [claim for claim in statistics if claim not in found]:
+            self._chapter.note(f"These tasks give no value for {markup.listing(left_out)}.")
+        outcomes = [[outcome(c) if c else None for c in own.values()] for own in found.values()]
+        return pd.DataFrame(outcomes, list(found), list(versions))
+
+    def _checks(self, rule: Rule, statistic: Statistic, results: Any) -> list[Check]:
+        if lacking := [task for task in rule.tasks if task not in self.tasks]:
+            raise Unavailable(f"It needs {markup.listing(lacking)}, which this chapter lacks here.")
+        return statistic(results)
+
+    def _columns(
+        self, rule: Rule, statistic: Statistic, versions: Mapping[str, Any]
+    ) -> dict[str, list[Check]]:
+        columns: dict[str, list[Check]] = {}
+        for name, results in versions.items():
+            try:
+                columns[name] = self._checks(rule, statistic, results)
+            except Unavailable:
+                columns[name] = []
+        return columns
+
+    def _why_no_verdict(self, rule: Rule) -> str:
+        settings = self._chapter.settings
+        seeds = settings.gridloc_seeds if "GridLoc" in rule.needs else settings.seeds
+        few = f"The rule asks for {rule.least_seeds} seeds, and this run has {seeds}."
+        reason = why_no_verdicts(self._chapter.source.kind, settings.profile)
+        return reason or (few if seeds < rule.least_seeds else "")
+
+    def _note(self, claim: str, columns: boxes.Columns, nulls: Collection[str]) -> str:
+        """Write down every check, and each null's outcome. Returns the link to the former."""
+        tried = {
+            (claim, name): {
+                "id": claim,
+                "null": name,
+                "outcome": outcome(own),
+                "value": summary(own),
+            }
+            for name, own in columns.items()
+            if own and name in nulls
+        }
+        if tried:
+            self._write("nulls", tried)
+        checks = {
+            (claim, name, c.label): {"id": claim, "version": name, "statistic": c.label}
+            | {"value": c.value, "low": c.low, "high": c.high, "rule": c.asked, "role": c.role}
+            for name, own in columns.items()
+            for c in own
+        }
+        return self._write("claim_values", checks)
+
+    def _write(self, table: str, rows: Mapping[Any, dict[str, Any]]) -> str:
+        """Rows have keys, so that running a cell again replaces its own."""
+        kept = self._rows.setdefault(table, {})
+        kept.update(rows)
+        return self._chapter.save(table, pd.DataFrame(list(kept.values())))

@@ -1,0 +1,202 @@
+"""Statistics for the claims about GridLoc, all of which are also tried on nulls.
+
+`history`, and the tables of `layers` and `tokens` by task, are as `chapter.jobs` gives them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from lib.errors import Unavailable
+from lib.stats import bootstrap, levels, summaries
+from probebook.claims.checks import Check, beside, either, require
+from probebook.claims.layers import PAPERS_DEPTH
+
+PAPERS_EPOCH = 1563  # updates
+ByTask = Mapping[str, pd.DataFrame]
+
+
+def fully_trained(history: pd.DataFrame) -> bool:
+    """Whether every task had at least half of the paper's updates."""
+    return bool(history.groupby("task")["updates"].max().min() >= 15 * PAPERS_EPOCH)
+
+
+def _top_layer(weights: pd.DataFrame) -> pd.DataFrame:
+    """For each row, 1 under the first of its largest columns and 0 elsewhere."""
+    marks = np.eye(weights.shape[1])[weights.to_numpy().argmax(axis=1)]
+    return pd.DataFrame(marks, weights.index, weights.columns)
+
+
+def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
+    tops = _top_layer(history.pivot_table("weight", ["task", "seed", "epoch"], "layer"))
+    ten, eight = levels.tau_draws({t: bootstrap.means(tops.loc[t], t) for t in levels.LEVELS})
+    return [
+        require("τ over ten tasks", ten, ">=", 0.3),
+        require("τ over eight", eight, ">", -0.3, "<", 0.3),
+        require("their difference", ten - eight, ">=", 0.15),
+    ]
+
+
+def _histograms(layers: ByTask, *, fixed_seeds: bool = False) -> dict[str, pd.DataFrame]:
+    """For each draw and run, the share of the sentences that weigh each layer most."""
+    return {
+        task: bootstrap.per_seed(_top_layer(own), task, fixed_seeds=fixed_seeds)
+        for task, own in layers.items()
+    }
+
+
+def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
+    spread = {}
+    for task, shares in _histograms(layers).items():
+        place = shares.columns.to_numpy() * PAPERS_DEPTH / max(shares.columns)
+        variance = shares @ place**2 - (shares @ place) ** 2
+        spread[task] = (variance.clip(lower=0) ** 0.5).groupby("draw").mean()
+    wide = (pd.DataFrame(spread) >= 1).sum(axis=1)
+    return [require("tasks of ten with σ ≥ 1", wide, ">=", 5, digits=0)]
+
+
+def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
+    largest = {}
+    # Resampling the seeds could only lose the pair that lies farthest apart.
+    for task, shares in _histograms(layers, fixed_seeds=True).items():
+        runs = [own.droplevel("run") for _, own in shares.groupby("run")]
+        if len(runs) < 2:
+            raise Unavailable("It needs more than one seed.")
+        distances = [(a - b).abs().sum(axis=1) / 2 for a, b in combinations(runs, 2)]
+        largest[task] = pd.concat(distances, axis=1).max(axis=1)
+    far = (pd.DataFrame(largest) >= 0.2).sum(axis=1)
+    half = require("tasks of ten where it is ≥ 0.2", far, ">=", 5, digits=0)
+    return either(
+        require("largest distance, BShift", largest["BShift"], ">=", 0.2),
+        replace(half, high=half.high + len(levels.LEVELS) - len(largest)),  # a missing task may be
+    )
+
+
+def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
+    own = history.query("task == 'SOMO'")
+    if own.empty:
+        raise Unavailable("It needs SOMO.")
+    drift = bootstrap.means(summaries.layer_drift(own, "epoch").unstack(), "SOMO")
+    late = drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
+    return [
+        require("distance after one epoch", drift[0], ">=", 0.15),
+        require("the largest in the last third", late, "<=", 0.1),
+    ]
+
+
+def _agreement_draws(tokens: ByTask) -> pd.DataFrame:
+    """(draws, tasks)."""
+    shares = {}
+    for task, weights in tokens.items():
+        tops = summaries.top_positions(weights)
+        own = pd.Series(summaries.majority_share(tops.to_numpy()), tops.index)
+        shares[task] = bootstrap.means(own, task)[0]
+    return pd.DataFrame(shares)
+
+
+def n11_layers_pick_one_token(tokens: ByTask) -> list[Check]:
+    shares = _agreement_draws(tokens).drop(columns="TreeDepth")
+    return [
+        require(
+            "tasks of nine with a share ≥ 0.75", (shares >= 0.75).sum(axis=1), ">=", 7, digits=0
+        ),
+        beside("mean share of the nine", shares.mean(axis=1)),
+    ]
+
+
+def n12_tree_depth_is_the_exception(tokens: ByTask) -> list[Check]:
+    shares = _agreement_draws(tokens)
+    gap = shares["TreeDepth"] - shares.drop(columns="TreeDepth").min(axis=1)
+    return [
+        require("TreeDepth's share minus the lowest other", gap, "<", 0),
+        beside("TreeDepth's share", shares["TreeDepth"]),
+    ]
+
+
+def n13_length_looks_at_the_opening(tokens: ByTask) -> list[Check]:
+    if "opening" not in tokens["SentLen"].index.unique("role"):
+        raise Unavailable("The model has no opening token like [CLS].")
+    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
+    marks = pd.DataFrame({role: top["role"] == role for role in ("opening", "closing")})
+    share = bootstrap.means(marks, "SentLen")
+    return [
+        require("share on the opening token", share["opening"], ">=", 0.5),
+        beside("share on the closing token", share["closing"]),
+    ]
+
+
+def _hit_draws(at_targets: ByTask, task: str) -> tuple[pd.Series, pd.Series]:
+    """The share of top tokens on the target, and that share as a multiple of chance."""
+    if task not in at_targets:
+        raise Unavailable(f"The target words of {task} are unknown without a parser.")
+    means = bootstrap.means(summaries.target_hits(at_targets[task]), task)
+    return means["hit"], means["hit"] / means["chance"]
+
+
+def n14_probes_look_at_the_deciding_word(at_targets: ByTask) -> list[Check]:
+    hits = {task: _hit_draws(at_targets, task) for task in ("WC", "Tense", "SubjNum", "ObjNum")}
+    passing = sum(((share >= 0.5) & (times >= 3)).astype(int) for share, times in hits.values())
+    return [
+        require("tasks of four that meet both bars", passing, ">=", 3, digits=0),
+        *(beside(f"share, {task}", share, ">=", 0.5) for task, (share, _) in hits.items()),
+    ]
+
+
+def _on_target(at_targets: ByTask, task: str, place: str) -> list[Check]:
+    share, times = _hit_draws(at_targets, task)
+    return [
+        require(f"share {place}", share, ">=", 0.5),
+        require("times chance", times, ">=", 2, digits=1),
+    ]
+
+
+def n15_word_order_looks_at_the_swap(at_targets: ByTask) -> list[Check]:
+    return _on_target(at_targets, "BShift", "in the swapped pair")
+
+
+def n16_top_constituents_look_at_the_start(at_targets: ByTask) -> list[Check]:
+    return _on_target(at_targets, "TopConst", "in the first two words")
+
+
+def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
+    """For each draw and run, each tag's `share` of the words, and its `mean` and `square` layer.
+
+    Args:
+        words: From `summaries.attended_layers`.
+    """
+    if lacking := sorted(set(tags) - set(words["tag"])):
+        raise Unavailable(f"No test word has the tag {lacking[0]}.")
+    rows = words.set_index(["seed", "sentence"])
+    columns: dict[tuple[str, str], pd.Series] = {}
+    for tag in tags:
+        own = rows["tag"] == tag
+        layer = (rows["depth"] * PAPERS_DEPTH).where(own)
+        columns |= {("share", tag): own, ("mean", tag): layer, ("square", tag): layer**2}
+    return bootstrap.per_seed(pd.DataFrame(columns), "TreeDepth")
+
+
+def n17_prepositions_are_attended_low(words: pd.DataFrame) -> list[Check]:
+    mean = _layers_by_tag(words, ["ADP", "VERB", "PRON", "PUNCT", "NOUN"])["mean"]
+    gap = mean[["NOUN", "PUNCT"]].min(axis=1) - mean["ADP"]
+    passing = (mean["ADP"] < mean[["VERB", "PRON"]].min(axis=1)) & (gap >= 1)
+    return [
+        require("share of seeds with the pattern", passing.groupby("draw").mean(), ">", 0.5),
+        beside("layers from ADP up to NOUN and PUNCT", gap.groupby("draw").mean(), ">=", 1),
+    ]
+
+
+def n18_tags_go_with_layers(words: pd.DataFrame) -> list[Check]:
+    others = ["PUNCT", "ADJ", "DET", "NOUN", "PRON"]
+    found = _layers_by_tag(words, ["ADP", *others])
+    sizes = []
+    for tag in others:
+        share, mean, square = (found[part][["ADP", tag]] for part in ("share", "mean", "square"))
+        share = share.div(share.sum(axis=1), axis=0)
+        variance = (share * square).sum(axis=1) - (share * mean).sum(axis=1) ** 2
+        gap = (mean["ADP"] - mean[tag]).abs()
+        sizes.append(gap * (share.prod(axis=1) / variance.clip(lower=1e-9)) ** 0.5)
+    r = pd.concat(sizes, axis=1).mean(axis=1).groupby("draw").mean()
+    return [require("mean |r| of the five pairs", r, ">=", 0.25)]

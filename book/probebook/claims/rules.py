@@ -1,0 +1,120 @@
+"""The rules of book/claim_rules.csv, and what a run's outcome says about a paper."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from lib.corpora.tasks import ANALOGUES, TASK_FILES
+from probebook.claims.checks import MET, MISSED, OPEN
+from probebook.paths import PROJECT
+
+RULES_FILE = PROJECT / "book" / "claim_rules.csv"
+EVIDENCE = ("direct", "rebuilt", "analogue", "arithmetic")
+NOT_TESTABLE = "not testable here"
+# Each verdict's outcome, in the order in which they are tallied.
+VERDICTS = {
+    "holds": MET,
+    "same pattern": MET,
+    "inconclusive": OPEN,
+    "does not hold": MISSED,
+    "different pattern": MISSED,
+    NOT_TESTABLE: None,
+}
+MOHEBBI_TASKS = ("SentLen", "BShift", "Tense", "ObjNum", "CoordInv")
+
+_FIVE, _TEN = " ".join(MOHEBBI_TASKS), " ".join(TASK_FILES)
+# chapter: claims: the tasks without which they have no value
+_PLACES = {
+    "data": {"M22": "SubjNum"},
+    "probes": {"M19": _FIVE, "M20": "SentLen BShift CoordInv"},
+    "sentence_length": {"M1 M2 M3": "SentLen"},
+    "tense_and_number": {"M4": "Tense ObjNum", "M5": "ObjNum", "M6 M7 M8": "Tense"},
+    "word_order": {"M9 M10 M11 M12": "BShift"},
+    "attention_norms": {"M13": "BShift"},
+    "clause_order": {"M14 M15 M16 M17": "CoordInv"},
+    "control": {"M18": _FIVE},
+    "best_layers": {"N1": _TEN.removeprefix("SentLen WC "), "N2": _TEN, "N6": "Tense"},
+    "scalar_mix": {"N3 N4 N5": ""},
+    "gridloc": {"N7": _TEN},
+    "variance": {"N8": _TEN, "N9": "BShift", "N10": "SOMO"},
+    "token_positions": {
+        "N11 N12": _TEN,
+        "N13": "SentLen",
+        "N14": "WC Tense SubjNum ObjNum",
+        "N15": "BShift",
+        "N16": "TopConst",
+    },
+    "tree_depth": {"N17 N18": "TreeDepth"},
+    "other_models": {"M21": "SentLen BShift CoordInv"},
+}
+_OTHER_TASKS = ("N4", "N5")  # the paper's are Tenney's span tasks
+_ABOUT_TRAINING = ("N7", "N8", "N9", "N10")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row of the file, with the chapter that tests it and the tasks that it needs."""
+
+    id: str
+    paper: str
+    section: str
+    figure_or_table: str
+    claim: str
+    statistic: str
+    published_value: str
+    holds_if: str
+    needs: str
+    chapter: str
+    tasks: tuple[str, ...]
+
+    @property
+    def least_seeds(self) -> int:
+        return 3 if "3 seeds" in f"{self.statistic} {self.needs}" else 1
+
+    def evidence(self, *, official: bool, papers_model: bool, full_training: bool = False) -> str:
+        """One of `EVIDENCE`.
+
+        Args:
+            official: The tasks come from SentEval's files.
+            full_training: GridLoc made about as many updates as in the paper.
+        """
+        if self.id == "N3":
+            return "arithmetic"
+        used = TASK_FILES if self.id == "N9" else self.tasks  # BShift alone can settle N9
+        stand_ins = not official and any(task in ANALOGUES for task in used)
+        short = self.id in _ABOUT_TRAINING and not full_training
+        if stand_ins or short or self.id in _OTHER_TASKS or not papers_model:
+            return "analogue"
+        return "direct" if official else "rebuilt"
+
+
+@cache
+def rules() -> dict[str, Rule]:
+    places: dict[str, dict[str, Any]] = {
+        claim: {"chapter": chapter, "tasks": tuple(tasks.split())}
+        for chapter, groups in _PLACES.items()
+        for claims, tasks in groups.items()
+        for claim in claims.split()
+    }
+    with RULES_FILE.open(encoding="utf-8", newline="") as file:
+        rows: list[dict[str, Any]] = list(csv.DictReader(file))
+    return {row["id"]: Rule(**row, **places[row["id"]]) for row in rows}
+
+
+def verdict(outcome: str, evidence: str) -> str:
+    """An analogue can neither confirm nor refute a paper, so it has words of its own."""
+    if outcome == OPEN:
+        return "inconclusive"
+    if evidence == "analogue":
+        return "same pattern" if outcome == MET else "different pattern"
+    return "holds" if outcome == MET else "does not hold"
+
+
+def why_no_verdicts(data_kind: str, profile: str) -> str:
+    """Empty for a run that may judge the papers."""
+    if data_kind == "builtin":
+        return "The built-in corpus gives values, but no verdict on the papers."
+    if profile in ("smoke", "quick"):
+        return f"The {profile} profile gives values, but no verdict on the papers."
+    return ""

@@ -1,0 +1,126 @@
+"""`build` and `probe`: check the input, do the work, run the stale pages, and render."""
+
+import gc
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lib.jobs.runner import Runner
+from lib.store import Store
+from lib.store.budget import running
+from lib.support.devices import choose_device
+from probebook.cli.execute import execute
+from probebook.cli.notebooks import REPORT, Notebook, choose, find_notebooks, parse_parameters
+from probebook.cli.pages import notes
+from probebook.cli.planning import collect
+from probebook.cli.record import describe_run, page_key
+from probebook.cli.render import render
+from probebook.cli.run_folder import RunFolder, check_not_edition, make_folder
+from probebook.cli.work import do_work, duration, quote, workers
+from probebook.settings import Settings
+
+# These go to every notebook, whatever its own defaults say.
+_STATED = ("model", "tokenizer", "compare", "other_models", "precision", "data", "table", "profile")
+
+
+def build(
+    flags: Mapping[str, Any],
+    pairs: Sequence[Sequence[str]],
+    *,
+    only: str | None,
+    out: Path,
+    report_alone: bool = False,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+) -> Path | None:
+    """Returns the front page. Nothing in `out` changes until all the input has been checked."""
+    notebooks = choose(find_notebooks(), REPORT if report_alone else None)
+    chosen = choose(notebooks, only)
+    parameters = parse_parameters(notebooks, flags, pairs)
+    worker_device = parameters.pop("device", None) if scheduler else None
+    settings = Settings.from_parameters(parameters)
+    check_not_edition(out)
+    folder = RunFolder(out)
+    local = Runner(Store(), choose_device(settings.device))
+    needs_others = any("other_models" in notebook.defaults for notebook in chosen)
+    record, models = describe_run(
+        settings, parameters, local, report_alone=report_alone, needs_others=needs_others
+    )
+    parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}
+    keys = {notebook.name: page_key(notebook, parameters, record) for notebook in notebooks}
+
+    def current() -> dict[str, dict[str, Any]]:
+        return {name: c for name, c in folder.finished().items() if c["key"] == keys.get(name)}
+
+    if kept := current():
+        print(f"{len(kept)} of {len(notebooks)} chapters are up to date.")
+    due = [notebook for notebook in chosen if notebook.name not in kept]
+    plan, unknown = collect(due, parameters, local)
+    quoted = quote(plan, local, len(due))
+    if dry_run or quoted.stages:
+        print(*quoted.lines(), sep="\n", flush=True)
+    if unknown:
+        print(f"Not priced, since they fail before asking for their jobs: {', '.join(unknown)}.")
+    quoted.check()
+    if dry_run:
+        return None
+
+    with workers(local, scheduler, models, worker_device) as runner, running(local.store):
+        make_folder(out)
+        with folder.reserved():
+            do_work(quoted, runner, out / "traceback.txt")
+            record["work_seconds"] = {
+                kind: round(spent, 1) for kind, spent in runner.seconds.items()
+            }
+            local.unload()
+            del plan, quoted
+            gc.collect()
+            kept = current()
+            _start(folder, record, notebooks, chosen, kept)
+            _run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
+            if absent := [name for name, c in record["chapters"].items() if "key" not in c]:
+                print(f"Not run with these settings: {', '.join(absent)}.")
+            return render(folder)
+
+
+def _start(
+    folder: RunFolder,
+    record: dict[str, Any],
+    notebooks: Sequence[Notebook],
+    chosen: Sequence[Notebook],
+    kept: Mapping[str, dict[str, Any]],
+) -> None:
+    record["chapters"] = {
+        n.name: kept.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
+    }
+    if dropped := [n for n in folder.finished() if n not in [*kept, *(c.name for c in chosen)]]:
+        print(
+            f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
+            "Their training is still in the store."
+        )
+    folder.start(record)
+
+
+def _run_chapters(
+    due: Sequence[Notebook], parameters: Mapping[str, Any], keys: dict[str, str], folder: RunFolder
+) -> None:
+    spent = 0.0
+    for done, notebook in enumerate(due):
+        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
+        print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
+        chapter = folder.record["chapters"][notebook.name]
+        started = time.monotonic()
+        execute(notebook, parameters, folder.executed(chapter))
+        seconds = time.monotonic() - started
+        spent += seconds
+        chapter |= notes(folder.executed(chapter)) | {
+            "key": keys[notebook.name],
+            "source": notebook.key,
+            "outputs": folder.outputs_digest(notebook.name, chapter),
+            "seconds": round(seconds, 1),
+        }
+        folder.save()
+        if "stopped" in chapter:
+            part = "an optional section" if "answer" in chapter else "the rest"
+            print(f"    skipped {part}: {chapter['stopped']}")

@@ -1,0 +1,91 @@
+"""Running one notebook with papermill, in a kernel that is sure to be this installation's."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpec
+from nbclient.exceptions import DeadKernelError
+from papermill.exceptions import PapermillExecutionError
+
+from lib.errors import BuildError, InputError
+from lib.support.paths import PACKAGE
+from probebook.cli.notebooks import Notebook
+from probebook.paths import BOOK_PACKAGE
+from probebook.settings import CHAPTER_VARIABLE
+
+# Importing both packages before the kernel starts means that no other `lib` can take their place.
+_LAUNCH = (
+    f"import sys; sys.path[:0] = {[str(PACKAGE.parent), str(BOOK_PACKAGE.parent)]!r}; "
+    "import lib, probebook; del sys.path[:2]; "
+    "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
+)
+
+
+class _OwnKernel(AsyncKernelManager):
+    """Ignores the installed kernelspecs, any of which may point at another Python."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        options = [
+            "-f",
+            "{connection_file}",
+            "--log-level=CRITICAL",
+            "--HistoryManager.enabled=False",
+        ]
+        return KernelSpec(argv=[sys.executable, "-P", "-c", _LAUNCH, *options], language="python")
+
+
+def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
+    """Write the executed notebook to `target`, whether or not it succeeds."""
+    try:
+        _papermill(notebook, parameters, target)
+    except PapermillExecutionError as error:
+        raise BuildError(
+            f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
+            f"{uncoloured(error.evalue)}\nThe traceback is in {target}. "
+            "The HTML was left as it was."
+        ) from error
+    except DeadKernelError as error:
+        raise BuildError(
+            f"The kernel died in the chapter {notebook.name}, perhaps for lack of memory. "
+            f"The notebook so far is {target}. The HTML was left as it was."
+        ) from error
+
+
+def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    source = nbformat.read(notebook.path, as_version=4)
+    for cell in source.cells:  # outputs from an editing session must not outlive an early stop
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    os.environ[CHAPTER_VARIABLE] = notebook.name
+    try:
+        papermill.execute_notebook(
+            source,
+            str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats its paths
+            {name: value for name, value in parameters.items() if name in notebook.defaults},
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=_OwnKernel,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+        )
+    except PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(f"In the chapter {notebook.name}: {error.evalue}") from error
+        raise
+    finally:
+        del os.environ[CHAPTER_VARIABLE]
+
+
+def uncoloured(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)

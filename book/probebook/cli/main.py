@@ -1,0 +1,157 @@
+"""The `probebook` command."""
+
+import argparse
+import errno
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from lib.errors import BuildError, InputError
+
+DEFAULT_OUT = Path("_build/book")
+REPORTS = Path("_build/reports")
+_NOT_PARAMETERS = ("command", "only", "parameters", "out", "scheduler", "dry_run")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    data = _Parser(add_help=False)
+    data.add_argument(
+        "--data",
+        metavar="SOURCE",
+        help="builtin (the default), senteval, fiction, or a path to SentEval files, CoNLL-U, "
+        "plain text or a table",
+    )
+    choice = _Parser(add_help=False)
+    choice.add_argument("--profile", help="smoke, quick (the default), reference or paper")
+    choice.add_argument("--tasks", metavar="A,B", help="only these tasks, such as Tense,BShift")
+
+    table = _Parser(add_help=False)
+    add = table.add_argument_group("reading a table").add_argument
+    for role in ("text", "label"):
+        add(f"--{role}-column", metavar="C", help="its heading; default: found by its usual names")
+    add("--split-column", metavar="C", help="the same for train/dev/test; none cross-validates")
+    add("--group-column", metavar="C", help="rows with one value there stay together")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add(
+        "--regression",
+        action=argparse.BooleanOptionalAction,
+        help="the labels are numbers to estimate; default: only if some have decimals",
+    )
+
+    running = _Parser(add_help=False)
+    add = running.add_argument
+    add("--model", metavar="NAME_OR_DIR", help="default: bert-base-uncased")
+    add("--tokenizer", metavar="NAME_OR_DIR", help="if it is not with the model")
+    add("--compare", metavar="MODEL", help="a second model, to overlay on the layer curves")
+    add("--only", metavar="CHAPTER,...", help="run these and keep the others")
+    add(
+        "-p",
+        dest="parameters",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter",
+    )
+    add("--device", help="cpu, cuda, cuda:N or mps; default: the best one present")
+    add("--precision", help="of the model's arithmetic: float32 (the default), bfloat16 or float16")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers share the store")
+    add("--dry-run", action="store_true", help="say what is left and what it will cost, and stop")
+    add(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help=f"default: {DEFAULT_OUT}, or {REPORTS}/STEM for probe",
+    )
+
+    parser = _Parser(
+        prog="probebook",
+        description="Where in a transformer a linguistic property lives.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *parents: _Parser) -> _Parser:
+        return commands.add_parser(
+            name, help=summary, description=summary, parents=parents, allow_abbrev=False
+        )
+
+    command("build", "run the notebooks and compile the book", data, choice, running, table)
+    probe = command("probe", "report on a table of labelled sentences", choice, running, table)
+    probe.add_argument("table", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    tasks = command(
+        "tasks", "show the tasks that a source yields; needs no model", data, choice, table
+    )
+    tasks.add_argument("--out", metavar="DIR", type=Path, help="also write them as SentEval files")
+    render = command(
+        "render", "compile the reference edition, or an earlier build; runs no notebook"
+    )
+    render.add_argument(
+        "--out", metavar="DIR", type=Path, help="that build's folder; default: the edition"
+    )
+    cache = command("cache", "show or free the store of vectors and trained results")
+    cache.add_argument("action", choices=["list", "clear"], help="show the sizes, or delete")
+    cache.add_argument("--vectors", action="store_true", help="clear these alone, and keep results")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    # Imports wait until here, so that --help and usage errors answer at once.
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    flags = {name: value for name, value in given.items() if name not in _NOT_PARAMETERS}
+    out = given["out"].expanduser() if "out" in given else None
+    if arguments.command == "cache":
+        from probebook.cli.cache import clear_cache, list_cache
+
+        list_cache() if arguments.action == "list" else clear_cache(only_vectors=arguments.vectors)
+    elif arguments.command == "tasks":
+        from probebook.cli.show_tasks import show_tasks
+
+        show_tasks(flags, out)
+    elif arguments.command == "render":
+        from probebook.cli.render import render_again
+
+        print(f"The book is ready. Open {render_again(out).resolve()}")
+    else:
+        from lib.corpora.tasks import table_name
+        from probebook.cli.build import build
+
+        alone = arguments.command == "probe"
+        out = out or (REPORTS / table_name(Path(arguments.table)) if alone else DEFAULT_OUT)
+        options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
+        if page := build(flags, arguments.parameters, out=out, report_alone=alone, **options):
+            print(f"The {'report' if alone else 'book'} is ready. Open {page.resolve()}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0; 1 if a chapter, the compilation or the disk failed; 2 for bad input."""
+    try:
+        arguments, extra = _parser().parse_known_args(argv)
+        if extra:
+            raise InputError(
+                f"Unknown argument {extra[0]}. See `probebook {arguments.command} --help`."
+            )
+        _run(arguments)
+    except (InputError, BuildError) as error:
+        print(f"probebook: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        where = f" at {error.filename}" if error.filename else ""
+        print(
+            f"probebook: the disk is full{where}. Free some space (`probebook cache clear "
+            "--vectors` may do), and run the command again to go on from here.",
+            file=sys.stderr,
+        )
+        return 1
+    except KeyboardInterrupt:
+        print("\nprobebook: stopped. Run the command again to go on from here.", file=sys.stderr)
+        return 130
+    return 0

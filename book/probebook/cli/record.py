@@ -1,0 +1,110 @@
+"""Checking a run's input, and describing it by content for `run.json` and the pages' keys."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from lib.corpora.tagging import parser_version
+from lib.errors import unknown
+from lib.experiments import describe_model
+from lib.experiments.sources import find_source, open_table
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import Checkpoint, find_checkpoint, find_rival
+from lib.support.digests import digest, file_digest, files_digest, source_digest
+from probebook.claims.rules import RULES_FILE
+from probebook.cli.notebooks import Notebook
+from probebook.cli.show_tasks import load_tasks
+from probebook.markup import listing
+from probebook.other_models import find_others, is_published
+from probebook.paths import BOOK_PACKAGE, PROJECT
+from probebook.settings import Settings
+
+_PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
+# A page's key holds these by content, or not at all since they change no result.
+_LOCATIONS = ("model", "tokenizer", "compare", "other_models", "data", "table", "device", "out")
+
+
+def describe_run(
+    settings: Settings,
+    parameters: Mapping[str, Any],
+    runner: Runner,
+    *,
+    report_alone: bool,
+    needs_others: bool,
+) -> tuple[dict[str, Any], list[Checkpoint]]:
+    """Reads the data and then loads the models, so that any fault in either shows now.
+
+    Args:
+        needs_others: A chapter to run takes `other_models`, so those may be downloaded.
+    """
+    device = runner.device
+    table, example = open_table(settings)
+    if not example:
+        if report_alone and not settings.wants(table.name):
+            raise unknown("task", settings.tasks[0], [table.name])
+        print(*table.describe(), *table.preview(), sep="\n")
+    data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
+    source = None if report_alone else find_source(settings.data)
+    checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(settings.precision)
+    rival = find_rival(settings.compare, checkpoint) if settings.compare else None
+    names = [model.label for model in (checkpoint, rival, source) if model]
+    print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
+    models = [model for model in (checkpoint, rival) if model]
+    for model in models:
+        describe_model(model, runner)
+    others: list[Checkpoint] = []
+    missing: list[str] = []
+    if source and source.kind != "table":
+        others, missing = find_others(settings, checkpoint, download=needs_others)
+    if needs_others:
+        models += others
+        for model in others:
+            describe_model(model, runner)
+        if missing:
+            print(f"Going on without {listing(missing)}, which could not be downloaded.")
+    if source:
+        tasks = load_tasks(source, settings)
+        for reason in dict.fromkeys(task for task in tasks.values() if isinstance(task, str)):
+            print(reason)
+        key = digest({name: source.key(name) for name in tasks})
+        data = {"name": source.label, "kind": source.kind, "digest": key}
+    published = PROJECT / "book" / "published"
+    record = {
+        "book": "report" if report_alone else "whole",
+        "settings": {n: value for n, value in asdict(settings).items() if n not in _LOCATIONS},
+        "parameters": {n: value for n, value in parameters.items() if n not in _LOCATIONS},
+        "device": str(device),
+        "model": {
+            "name": checkpoint.label,
+            "digest": checkpoint.key,
+            "as_in_the_papers": is_published(checkpoint, "bert-base-uncased"),
+        },
+        "other_models": [{"name": model.label, "digest": model.key} for model in others],
+        "compare": rival and {"name": rival.label, "digest": rival.key},
+        "data": data,
+        "table": table_record,
+        "code": {
+            "lib": source_digest(),
+            "probebook": source_digest(BOOK_PACKAGE),
+            "published": files_digest(published, published.glob("*.csv")),
+            "rules": file_digest(RULES_FILE),
+        },
+        "versions": {
+            "probebook": version("probebook"),
+            "python": platform.python_version(),
+            **{package: version(package) for package in _PACKAGES},
+            "parser": parser_version(),
+        },
+    }
+    return record, models
+
+
+def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
+    effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
+    resolved = asdict(Settings.from_parameters(effective))
+    values = {n: value for n, value in (effective | resolved).items() if n not in _LOCATIONS}
+    own = [part for part in ("compare", "other_models", "table") if part in notebook.defaults]
+    inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
+    return digest(notebook.path.stem, notebook, values, inputs)

@@ -1,0 +1,191 @@
+"""Joining the chapters' tables and compiling the HTML."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import nbformat
+import pandas as pd
+import yaml
+
+from lib.errors import BuildError, InputError
+from probebook import markup
+from probebook.cli import UNUSED_GRAMMAR, pages, verdict_pages
+from probebook.cli.execute import uncoloured
+from probebook.cli.notebooks import changed_chapters
+from probebook.cli.overview import draw_overview
+from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder
+from probebook.cli.scorecard import join_claims, read_text
+from probebook.cli.verdict_pages import Run
+from probebook.paths import EDITION, PROJECT
+
+_EDITION_OUT = Path("_build/edition")
+_MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
+_LAUNCH = (
+    f"import sys; sys.modules[{UNUSED_GRAMMAR!r}] = None; "
+    "from jupyter_book.cli.main import main; main()"
+)
+
+
+def render_again(out: Path | None) -> Path:
+    if out is None:
+        return _render_edition()
+    folder = RunFolder(out)
+    if not folder.record:
+        raise InputError(f"{out} holds no build. Run `probebook build --out {out}` first.")
+    with folder.reserved():
+        return render(folder)
+
+
+def _render_edition() -> Path:
+    """From a copy, so that nothing is ever written beside the edition's own files."""
+    edition, folder = RunFolder(EDITION), RunFolder(_EDITION_OUT)
+    if not edition.record:
+        raise InputError(
+            "There is no reference edition in book/edition. Compute it with `make edition`, or "
+            "name another build with --out DIR."
+        )
+    with folder.reserved():
+        if folder.record and not folder.record.get("edition"):
+            raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
+        folder.copy_from(edition, edition=True)
+        return render(folder)
+
+
+def render(folder: RunFolder) -> Path:
+    """Replace the HTML, but only once the new book has compiled without a warning."""
+    print("Compiling the book.", flush=True)
+    finished = folder.finished()
+    _join_tables(folder, finished)
+    for earlier in folder.path.glob(".staging*"):
+        shutil.rmtree(earlier, ignore_errors=True)
+    # A new name each time, since a killed build's compiler may still be writing to the last.
+    stage = folder.path / f".staging-{uuid4().hex[:8]}"
+    (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
+    html = _compile(stage)
+    shutil.copytree(folder.results, html / "results")
+    if folder.html.exists():
+        folder.html.rename(stage / "previous")
+    html.rename(folder.html)
+    shutil.rmtree(stage)
+    return folder.html / "index.html"
+
+
+def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
+    for table, columns in JOINED_TABLES.items():
+        stems = (table, f"{table}_compared")
+        files = [folder.results / name / f"{stem}.csv" for name in chapters for stem in stems]
+        parts = [read_text(file) for file in files if file.is_file()]
+        joined = pd.concat([pd.DataFrame(columns=columns), *parts])
+        joined = joined.drop_duplicates(columns)  # chapters share some runs
+        joined.to_csv(folder.results / f"{table}.csv", index=False, lineterminator="\n")
+
+
+def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
+    """A book of one page."""
+    shutil.copytree(PROJECT / "book" / "_static", stage / "_static", copy_function=shutil.copyfile)
+    shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
+    (stage / "_toc.yml").write_text("format: jb-book\nroot: index\n")
+    ((name, chapter),) = folder.record["chapters"].items()
+    if name not in finished:
+        raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
+    markup.write_csv(pd.DataFrame(columns=CLAIM_COLUMNS), folder.results / "claims.csv")
+    nbformat.write(
+        pages.as_front_page(pages.chapter_page(folder.executed(chapter))), stage / "index.ipynb"
+    )
+
+
+def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
+    ignore = shutil.ignore_patterns("_build", ".*", "probebook", EDITION.name)
+    shutil.copytree(PROJECT / "book", stage, ignore=ignore, copy_function=shutil.copyfile)
+    shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
+    (stage / "notebooks").mkdir()
+    chapters, changed = folder.record["chapters"], changed_chapters(finished)
+    run = Run(folder.record, join_claims(folder, finished), finished, changed)
+    edition = _edition_beside(folder)
+    markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
+    if changed:
+        print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
+    for name, chapter in chapters.items():
+        if name in finished:
+            page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
+            pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
+        else:
+            page = pages.absent_page(name, chapter, edition=bool(folder.record.get("edition")))
+        nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
+
+    computed = {
+        "this run": pages.notice(folder.record),
+        "overview": _overview(folder, run, "probes" in finished, stage),
+        "findings": verdict_pages.findings(run, edition),
+        "verdicts": verdict_pages.table(run, edition),
+        "differences": verdict_pages.differences(run, edition),
+        "answers": pages.answers(folder.record, finished, changed),
+    }
+    for file in (stage / "index.md", stage / "verdicts.md"):
+        text = _MARK.sub(lambda mark: computed.get(mark[1], mark[0]), file.read_text("utf-8"))
+        file.write_text(text, encoding="utf-8")
+
+    contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
+    files = [f"notebooks/{chapter['file']}" for chapter in chapters.values()]
+    contents["parts"] = _parts(contents["parts"], files)
+    (stage / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
+
+
+def _edition_beside(folder: RunFolder) -> Run | None:
+    """The reference edition, unless there is none or this is it."""
+    edition = RunFolder(EDITION)
+    if folder.record.get("edition") or not edition.record:
+        return None
+    finished = edition.finished()
+    return Run(edition.record, join_claims(edition, finished), finished)
+
+
+def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:
+    """Markdown for the front page's figure, which is also left among the results."""
+    image = folder.results / "overview.png"
+    image.unlink(missing_ok=True)
+    if not has_probes or not (table := folder.results / "probes" / "accuracy.csv").is_file():
+        return ""
+    caption = draw_overview(pd.read_csv(table), run.claims, image)
+    shutil.copyfile(image, stage / image.name)
+    return f"![{caption}]({image.name})\n\n{markup.caption(caption, 'results/probes/accuracy.csv')}"
+
+
+def _parts(parts: list[dict[str, Any]], notebooks: list[str]) -> list[dict[str, Any]]:
+    """The table of contents with just this run's notebooks; new ones go before the verdicts."""
+    listed = {entry["file"] for part in parts for entry in part["chapters"]}
+    added = [{"file": file} for file in notebooks if file not in listed]
+    parts = [*parts[:-2], {"caption": "More chapters", "chapters": added}, *parts[-2:]]
+    for part in parts:
+        part["chapters"] = [
+            entry
+            for entry in part["chapters"]
+            if entry["file"] in notebooks or not entry["file"].startswith("notebooks/")
+        ]
+    return [part for part in parts if part["chapters"]]
+
+
+def _compile(stage: Path) -> Path:
+    files = ["--config", "_config.yml", "--toc", "_toc.yml"]
+    strict = ["--warningiserror", "--nitpick", "--keep-going", "--quiet"]
+    command = [sys.executable, "-P", "-c", _LAUNCH, "build", ".", *files, *strict]
+    done = subprocess.run(
+        command, cwd=stage, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}
+    )
+    if done.returncode:
+        lines = (
+            uncoloured(done.stdout + done.stderr).replace(f"{stage.resolve()}/", "").splitlines()
+        )
+        problems = [line for line in lines if "WARNING" in line or "ERROR" in line] or lines[-30:]
+        raise BuildError(
+            "\n".join(["jupyter-book failed, so the HTML was left as it was.", *problems])
+        )
+    return stage / "_build" / "html"

@@ -1,0 +1,127 @@
+"""A build's folder, and its record `run.json`, which says which pages belong to the run."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lib.errors import InputError
+from lib.support.digests import files_digest
+from probebook.paths import EDITION
+
+FORMAT = 1
+JOINED_TABLES = {
+    "accuracy": ["model", "task", "variant", "train_size", "pooling", "layer", "seed", "accuracy"],
+    "top_tokens": ["model", "task", "variant", "layer", "rank", "token", "saliency"],
+    "gridloc_layers": ["model", "task", "variant", "seed", "epoch", "layer", "weight"],
+}
+CLAIM_COLUMNS = ["id", "evidence", "verdict", "value", "published", "reason"]
+_OWN_FOLDERS = ("html", "notebooks", "results")
+
+
+def check_not_edition(path: Path) -> None:
+    if path.resolve().is_relative_to(EDITION.resolve()):
+        raise InputError(
+            f"{path} is the reference edition, which only `make edition` writes. Choose another "
+            "--out, or read it with `probebook render`."
+        )
+
+
+def make_folder(path: Path) -> None:
+    check_not_edition(path)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {path} ({error.strerror}). Choose another --out."
+        ) from error
+
+
+class RunFolder:
+    """`record["chapters"]` lists every chapter; those that were run have a `key`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.html, self.notebooks, self.results = (path / name for name in _OWN_FOLDERS)
+        self.record = self._read()
+        if not self.record and (taken := [n for n in _OWN_FOLDERS if (path / n).exists()]):
+            raise InputError(
+                f"{path} has a folder {taken[0]} that no build made, and a build would overwrite "
+                "it. Choose another --out."
+            )
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        make_folder(self.path)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(
+                f"Another build is writing to {self.path}. Wait for it, or choose another --out."
+            ) from error
+        with lock:
+            self.record = self._read()
+            yield
+
+    def executed(self, chapter: dict[str, Any]) -> Path:
+        return self.notebooks / f"{chapter['file']}.ipynb"
+
+    def outputs_digest(self, name: str, chapter: dict[str, Any]) -> str:
+        files = [self.executed(chapter), *(self.results / name).glob("*")]
+        return files_digest(self.path, [file for file in files if file.is_file()])
+
+    def finished(self) -> dict[str, dict[str, Any]]:
+        """The chapters that were run, and whose files are still as that run left them."""
+        return {
+            name: chapter
+            for name, chapter in self.record.get("chapters", {}).items()
+            if "key" in chapter and chapter["outputs"] == self.outputs_digest(name, chapter)
+        }
+
+    def start(self, record: dict[str, Any]) -> None:
+        """Make `record` the run, and remove what an earlier one left that is no part of it."""
+        earlier, self.record = self.record.get("chapters", {}), record
+        self.save()
+        for name, chapter in earlier.items():
+            if "key" not in record["chapters"].get(name, {}):
+                self.executed(chapter).unlink(missing_ok=True)
+                shutil.rmtree(self.results / name, ignore_errors=True)
+        for joined in [*(f"{table}.csv" for table in JOINED_TABLES), "claims.csv", "overview.png"]:
+            (self.results / joined).unlink(missing_ok=True)
+        self.notebooks.mkdir(exist_ok=True)
+        self.results.mkdir(exist_ok=True)
+
+    def copy_from(self, other: "RunFolder", *, edition: bool) -> None:
+        """Replace this run with the other's, and mark it as the edition or not."""
+        self.record = {name: part for name, part in other.record.items() if name != "edition"}
+        self.record |= {"edition": True} if edition else {}
+        self.save()
+        for theirs, ours in [(other.notebooks, self.notebooks), (other.results, self.results)]:
+            shutil.rmtree(ours, ignore_errors=True)
+            shutil.copytree(theirs, ours, copy_function=shutil.copyfile)
+
+    def save(self) -> None:
+        draft = self.path / ".run.json"
+        draft.write_text(json.dumps({"format": FORMAT} | self.record, indent=2) + "\n")
+        draft.replace(self.path / "run.json")
+
+    def _read(self) -> dict[str, Any]:
+        file = self.path / "run.json"
+        if not file.is_file():
+            return {}
+        try:
+            record = json.loads(file.read_bytes())
+            newer = record["format"] > FORMAT
+            names = [part for name, c in record["chapters"].items() for part in (name, c["file"])]
+            sound = all(name.replace("_", "a").isalnum() for name in names)  # they become paths
+        except (ValueError, KeyError, TypeError, AttributeError):
+            sound = False
+        if not sound:
+            raise InputError(f"{file} is not a Probebook record. Choose another --out.")
+        if newer:
+            raise InputError(f"{file} is from a newer Probebook. Upgrade, or choose another --out.")
+        return record

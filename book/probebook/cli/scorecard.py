@@ -1,0 +1,86 @@
+"""All 40 claims of a run, joined from its chapters' results."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from probebook.claims.checks import MET
+from probebook.claims.rules import EVIDENCE, NOT_TESTABLE, VERDICTS, rules
+from probebook.cli.run_folder import CLAIM_COLUMNS, RunFolder
+from probebook.markup import listing
+
+# A tally is read before the page that explains its terms.
+_SPELT_OUT = {"rebuilt": "rebuilt on other text", "analogue": "by analogue"}
+
+
+def read_text(path: Path) -> pd.DataFrame:
+    """A CSV as text, so that a token such as NA or 01 comes out as it went in."""
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """A row per claim, indexed by `id`. `null` names the nulls that meet its rule too."""
+
+    def rows(table: str) -> list[dict[str, str]]:
+        files = (folder.results / name / f"{table}.csv" for name in finished)
+        return [row for f in files if f.is_file() for row in read_text(f).to_dict("records")]
+
+    # A chapter of a user's own may have a table of either name.
+    judged = {row["id"]: row for row in rows("claims") if {*CLAIM_COLUMNS, "remark"} <= set(row)}
+    met = [row for row in rows("nulls") if "null" in row and row.get("outcome") == MET]
+    joined = []
+    for rule in rules().values():
+        chapter = finished.get(rule.chapter)
+        unjudged = {
+            "id": rule.id,
+            "evidence": rule.evidence(
+                official=folder.record["data"]["kind"] == "senteval",
+                papers_model=folder.record["model"].get("as_in_the_papers", False),
+            ),
+            "verdict": NOT_TESTABLE,
+            "value": "",
+            "published": rule.published_value,
+            "reason": "Its chapter was not run."
+            if chapter is None
+            else chapter.get("stopped", "Its chapter did not test it."),
+            "remark": "",
+        }
+        row = {name: judged.get(rule.id, unjudged)[name] for name in unjudged}
+        nulls = [own["null"] for own in met if own["id"] == rule.id]
+        joined.append(row | {"null": listing(nulls, "")})
+    return pd.DataFrame(joined).set_index("id")
+
+
+def tally(claims: pd.DataFrame) -> pd.DataFrame:
+    """Counts by kind of evidence and verdict. A claim that was not tested has no evidence."""
+    tested = claims[claims["verdict"] != NOT_TESTABLE]
+    counts = pd.crosstab(tested["evidence"], tested["verdict"])
+    return counts.reindex(
+        index=[kind for kind in EVIDENCE if kind in counts.index],
+        columns=[verdict for verdict in VERDICTS if verdict in counts.columns],
+    )
+
+
+def tally_lines(claims: pd.DataFrame) -> list[str]:
+    """Such as `direct: 12 hold and 1 does not hold`; the README repeats them."""
+    lines = []
+    for kind, counts in tally(claims).iterrows():
+        parts = [
+            f"{count} {_agreeing(verdict, count)}" for verdict, count in counts.items() if count
+        ]
+        lines.append(f"{_SPELT_OUT.get(str(kind), kind)}: {listing(parts)}")
+    untested = (claims["verdict"] == NOT_TESTABLE).sum()
+    return lines + [f"{NOT_TESTABLE}: {untested}"] * bool(untested)
+
+
+def _agreeing(verdict: str, count: int) -> str:
+    one, many = {
+        "holds": ("holds", "hold"),
+        "does not hold": ("does not hold", "do not hold"),
+        "inconclusive": ("is inconclusive", "are inconclusive"),
+        "same pattern": ("shows the same pattern", "show the same pattern"),
+        "different pattern": ("shows a different pattern", "show a different pattern"),
+    }[verdict]
+    return one if count == 1 else many

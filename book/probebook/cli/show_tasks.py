@@ -1,0 +1,62 @@
+"""`probebook tasks`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lib.corpora.readers.senteval import write_task
+from lib.corpora.tasks import TASK_FILES, Task
+from lib.errors import InputError, Unavailable
+from lib.experiments.sources import Source, find_source, open_table
+from lib.support.progress import progress
+from probebook.cli.run_folder import make_folder
+from probebook.settings import Settings
+
+
+def load_tasks(source: Source, settings: Settings) -> dict[str, Task | str]:
+    """Each chosen task, or the reason why the source does not yield it."""
+    tasks: dict[str, Task | str] = {}
+    chosen = [name for name in settings.tasks if name in TASK_FILES]
+    for name in progress(chosen, "preparing tasks", unit="task"):
+        try:
+            tasks[name] = source.task(name, settings.sizes, target_cap=settings.target_cap)
+        except Unavailable as reason:
+            tasks[name] = str(reason)
+    return tasks
+
+
+def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
+    settings = Settings.from_parameters(flags)
+    source = find_source(settings.data)
+    table = open_table(settings)[0] if source.kind == "table" else None
+    files = {table.name: f"{table.name}.txt"} if table else TASK_FILES
+    if out:
+        targets = {(out / file).resolve() for file in files.values()}
+        if targets & {file.resolve() for file in source.files}:
+            raise InputError(f"Writing to {out} would replace the data. Choose another --out.")
+        make_folder(out)
+    if table:
+        print(
+            *table.describe(),
+            *table.preview(),
+            *["The first fold:"] * table.cross_validated,
+            sep="\n",
+        )
+        tasks: dict[str, Task | str] = {table.name: table.task()}
+    else:
+        tasks = load_tasks(source, settings)
+        print(f"{source.label}, {settings.profile} profile")
+    print(f"{'task':<10}{'classes':>8}{'train':>8}{'validation':>12}{'test':>8}")
+    for task in tasks.values():
+        if isinstance(task, str):
+            continue
+        train, validation, test = map(len, task.splits.values())
+        note = "  (an analogue, on the dependency tree)" if task.analogue else ""
+        classes = "–" if task.regression else len(task.classes)
+        print(f"{task.name:<10}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
+        if out:
+            write_task(task, out, files[task.name])
+    for reason in (task for task in tasks.values() if isinstance(task, str)):
+        print(reason)
+    if out:
+        print(f"Written to {out.resolve()}")

@@ -1,0 +1,176 @@
+"""One object for the profile, the flags and the notebook parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from lib.corpora.tasks import TASK_FILES, Sizes, is_table, table_name
+from lib.errors import InputError, unknown
+from probebook.paths import EXAMPLE_TABLE
+
+PRECISIONS = ("float32", "bfloat16", "float16")
+# Tells a kernel which chapter the build is running.
+CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Make one with `from_parameters`. A size of None means all that the source has."""
+
+    train_size: int | None
+    validation_size: int | None
+    test_size: int | None
+    seeds: int
+    epochs: int
+    tsne_points: int
+    gridloc_seeds: int
+    gridloc_epochs: int
+    gridloc_learning_rate: float
+    gridloc_train_size: int | None = None
+    gridloc_group: int | None = None
+    mix_learning_rate: float = 1e-2
+    null_train_size: int = 2_000
+    other_train_size: int = 3_000
+    other_models: str | None = "roberta-base,gpt2"  # None is the model itself, untrained
+    most_tasks: int = len(TASK_FILES)
+    profile: str = "quick"
+    model: str = "bert-base-uncased"
+    tokenizer: str | None = None
+    compare: str | None = None
+    data: str = "builtin"
+    table: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+    sheet: str | None = None
+    regression: bool | None = None
+    tasks: tuple[str, ...] = tuple(TASK_FILES)
+    target_cap: bool = True
+    device: str | None = None
+    precision: str = "float32"
+    out: str | None = None
+
+    @property
+    def sizes(self) -> Sizes:
+        # The verdicts' intervals and the token rankings rest on the test split.
+        firm_test = self.profile == "reference"
+        return Sizes(self.train_size, self.validation_size, self.test_size, firm_test)
+
+    def wants(self, table: str) -> bool:
+        """Whether a table's task is among those chosen, as it is when there was no choice."""
+        return table in self.tasks or self.tasks == tuple(TASK_FILES)
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> "Settings":
+        """The profile, overridden by those parameters that are settings and are not None."""
+        given = {
+            field.name: _checked(field.name, parameters[field.name])
+            for field in fields(cls)
+            if parameters.get(field.name) is not None and field.name != "tasks"
+        }
+        if parameters.get("tasks") is not None:
+            path = Path(given.get("table") or given.get("data", ""))
+            own = table_name(path if "table" in given or is_table(path) else EXAMPLE_TABLE)
+            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, own])
+        profile = given.get("profile", "quick")
+        if profile not in PROFILES:
+            raise unknown("profile", profile, PROFILES)
+        return replace(PROFILES[profile], **given)
+
+
+PROFILES = {
+    "smoke": Settings(
+        train_size=120,
+        validation_size=40,
+        test_size=60,
+        seeds=2,
+        epochs=2,
+        tsne_points=40,
+        gridloc_seeds=2,
+        gridloc_epochs=2,
+        gridloc_learning_rate=1e-3,
+        other_models=None,
+    ),
+    "quick": Settings(
+        train_size=400,
+        validation_size=80,
+        test_size=240,
+        seeds=3,
+        epochs=40,
+        tsne_points=400,
+        gridloc_seeds=3,
+        gridloc_epochs=10,
+        gridloc_learning_rate=1e-3,
+        other_models="distilgpt2",
+        most_tasks=2,
+    ),
+    "reference": Settings(
+        train_size=10_000,
+        validation_size=1_000,
+        test_size=1_500,
+        seeds=3,
+        epochs=200,
+        tsne_points=2_000,
+        gridloc_seeds=5,
+        gridloc_epochs=30,
+        gridloc_learning_rate=1e-3,
+        gridloc_train_size=3_000,
+    ),
+    "paper": Settings(
+        train_size=None,
+        validation_size=None,
+        test_size=None,
+        seeds=3,
+        epochs=200,
+        tsne_points=4_000,
+        gridloc_seeds=20,
+        gridloc_epochs=30,
+        gridloc_learning_rate=1e-4,
+        mix_learning_rate=1e-3,
+        null_train_size=10_000,
+        other_train_size=10_000,
+    ),
+}
+
+# Below these, a task cannot give every class ten training sentences and a held-out one.
+_LEAST = {
+    "train_size": 100,
+    "gridloc_train_size": 100,
+    "null_train_size": 100,
+    "other_train_size": 100,
+    "validation_size": 20,
+    "test_size": 20,
+    "tsne_points": 20,
+}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in ("target_cap", "regression"):
+        valid, expected = isinstance(value, bool), "True or False"
+    elif name.endswith("learning_rate"):
+        valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
+    elif name == "precision":
+        valid, expected = value in PRECISIONS, " or ".join(PRECISIONS)
+    elif name == "gridloc_group" or isinstance(getattr(PROFILES["reference"], name), int):
+        least = _LEAST.get(name, 1)
+        valid, expected = type(value) is int and value >= least, f"a whole number from {least}"
+    else:
+        # papermill reads a folder called 2024 as a number.
+        value = str(value) if isinstance(value, Path) or type(value) is int else value
+        valid, expected = isinstance(value, str) and bool(value.strip()), "a name or a path"
+    if not valid:
+        raise InputError(f"The parameter {name} is {value!r}. Give {expected}.")
+    return value
+
+
+def _task_names(value: Any, allowed: list[str]) -> tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else str(value).split(",")
+    known = {name.casefold(): name for name in allowed}
+    chosen = set()
+    for name in [str(name).strip() for name in names] or [""]:
+        if name.casefold() not in known:
+            raise unknown("task", name, allowed)
+        chosen.add(known[name.casefold()])
+    return tuple(name for name in dict.fromkeys(allowed) if name in chosen)

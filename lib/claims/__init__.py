@@ -1,6 +1,0 @@
-"""The papers' claims: their rules, their statistics and their verdicts."""
-
-from lib.claims.checks import Check, beside, either, part_of, require
-from lib.claims.layers import peak, twelve
-
-__all__ = ["Check", "beside", "either", "part_of", "peak", "require", "twelve"]

@@ -1,0 +1,39 @@
+"""Building any of the ten tasks from a parsed corpus."""
+
+import random
+from collections.abc import Callable
+
+from lib.corpora.builders import inflection, odd_word, surface, trees, word_order
+from lib.corpora.builders.sampling import Request, Splits, shortfall
+from lib.corpora.parses import Corpus
+from lib.corpora.tasks import Sizes, Task
+from lib.errors import Unavailable
+
+_BUILDERS: dict[str, Callable[[Corpus, Request], Splits]] = {
+    "SentLen": surface.sentence_length,
+    "WC": surface.word_content,
+    "TreeDepth": trees.tree_depth,
+    "TopConst": trees.top_constituents,
+    "BShift": word_order.bigram_shift,
+    "Tense": inflection.tense,
+    "SubjNum": inflection.subject_number,
+    "ObjNum": inflection.object_number,
+    "SOMO": odd_word.odd_man_out,
+    "CoordInv": word_order.coordination_inversion,
+}
+
+
+def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = True) -> Task:
+    """The same corpus and sizes always give the same task.
+
+    Raises:
+        Unavailable: If the corpus yields too few sentences.
+    """
+    request = Request(sizes, random.Random(name), target_cap)
+    splits = _BUILDERS[name](corpus, request)
+    if reason := shortfall(splits, request):
+        raise Unavailable(reason)
+    train, validation, test = (
+        tuple(example for examples in split for example in examples) for split in splits
+    )
+    return Task(name, train, validation, test, built=True)

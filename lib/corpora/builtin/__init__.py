@@ -1,0 +1,1 @@
+"""The built-in corpus, written by a small grammar."""

@@ -1,0 +1,196 @@
+"""What `--data` names, and the tasks that it yields."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from lib.corpora import tagging
+from lib.corpora.builders.builder import build_task
+from lib.corpora.builtin import grammar
+from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
+from lib.corpora.readers import fiction, plain_text, senteval
+from lib.corpora.readers.columns import USUAL_NAMES, Layout, folded
+from lib.corpora.readers.conllu import read_conllu
+from lib.corpora.readers.reading import plain_name, read_lines
+from lib.corpora.table import Table, read_table
+from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
+from lib.errors import InputError, Unavailable
+from lib.store import Store
+from lib.support.digests import digest, file_digest, files_digest
+from lib.support.paths import PACKAGE
+from probebook.paths import EXAMPLE_TABLE
+from probebook.settings import Settings
+
+_CAPPED = ("Tense", "SubjNum", "ObjNum")
+_FORMS = "builtin, senteval, fiction, or a path to SentEval files, CoNLL-U, text or a table"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where sentences come from.
+
+    Attributes:
+        label: What pages call it: the keyword, or the file's or folder's name.
+        kind: `builtin`, `senteval`, `treebank`, `text` or `table`.
+        files: Empty where nothing is read, or where files are downloaded as they are needed.
+    """
+
+    label: str
+    kind: str
+    files: tuple[Path, ...] = ()
+
+    def task(self, name: str, sizes: Sizes, *, target_cap: bool = True) -> Task:
+        """Read or build a task, or recall it from the store.
+
+        Raises:
+            Unavailable: If the source lacks it or has too little of it; the message says which.
+        """
+        if self.kind == "table":
+            raise Unavailable(f"{self.label} is a table, which only the chapter own_data reads.")
+        target_cap = target_cap or name not in _CAPPED or self.kind == "senteval"
+
+        def make() -> dict[str, Any]:
+            try:
+                return self._make(name, sizes, target_cap).to_json()
+            except Unavailable as reason:
+                return {"reason": str(reason)}
+
+        key = digest(_builder_key(), self.key(name), name, sizes, target_cap)
+        stored = Store().recall("tasks", key, make)
+        if "reason" in stored:
+            raise Unavailable(f"{name} is skipped: {stored['reason']}.")
+        return Task.from_json(stored)
+
+    def whole_file(self, name: str) -> Task | None:
+        """Every row of a SentEval file, where the task has one."""
+        path = self._file(name) if self.kind == "senteval" else None
+        return senteval.read_task(name, path) if path else None
+
+    def key(self, name: str) -> str:
+        """A digest of the content from which a task is made."""
+        if self.kind != "senteval":
+            return self._corpus_key
+        if not self.files:
+            return senteval.BLOB_IDS[name]
+        return file_digest(path) if (path := self._file(name)) else ""
+
+    def _make(self, name: str, sizes: Sizes, target_cap: bool) -> Task:
+        if self.kind != "senteval":
+            return build_task(name, self._corpus, sizes, target_cap=target_cap)
+        if (whole := self.whole_file(name)) is None:
+            raise Unavailable(f"the data has no file {TASK_FILES[name]}")
+        return senteval.sample_task(whole, sizes)
+
+    def _file(self, name: str) -> Path | None:
+        if not self.files:
+            return senteval.download(name)
+        return next((path for path in self.files if plain_name(path) == TASK_FILES[name]), None)
+
+    @cached_property
+    def _corpus_key(self) -> str:
+        if self.kind == "text":
+            texts = sorted({plain_text.text_digest(path) for path in self.files})
+            return digest(self.kind, tagging.parser_version(), texts)
+        return digest(self.kind, [file_digest(path) for path in self.files])
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        corpus = Corpus(self._parses())
+        if not corpus.parses:
+            rule = "start with a capital, end in . ! or ?, and " if self.kind == "text" else ""
+            raise InputError(
+                f"{self.label} has no usable sentence. Give sentences that {rule}have "
+                f"{SHORTEST} to {LONGEST} words."
+            )
+        return corpus
+
+    def _parses(self) -> Iterator[Parse]:
+        if self.kind == "builtin":
+            return grammar.generate()
+        if self.kind == "text":
+            return plain_text.read_texts(self.files)
+        return (parse for path in self.files for parse in read_conllu(path))
+
+
+@cache
+def _builder_key() -> str:
+    """Tasks are cheap to rebuild, and later keys rest on their text, so any edit may drop them."""
+    return files_digest(PACKAGE, (PACKAGE / "corpora").rglob("*.py"))
+
+
+def find_source(data: str) -> Source:
+    """Resolve a keyword or a path. Keywords win."""
+    if data in ("builtin", "senteval"):
+        return Source(data, data)
+    if data == "fiction":
+        _require_parser(data)
+        return Source(data, "text", fiction.download())
+    path = Path(data).expanduser()
+    if not path.exists():
+        raise InputError(f"There is no file or folder {data!r}. Give --data {_FORMS}.")
+    label = path.resolve().name
+    everything = sorted(path.rglob("*")) if path.is_dir() else [path]
+    files = [file for file in everything if file.is_file() and not _hidden(file, path)]
+    nearest = [file for file in files if path in (file, file.parent)]
+    # A folder's own files win over those in its subfolders.
+    for found in (nearest, files):
+        if tasks := [file for file in found if plain_name(file) in TASK_FILES.values()]:
+            if len({plain_name(file) for file in tasks}) < len(tasks):
+                raise InputError(f"{data} holds two files for one task. Give a folder with one.")
+            return Source(label, "senteval", tuple(tasks))
+        if trees := [file for file in found if plain_name(file).endswith((".conllu", ".conll"))]:
+            return Source(label, "treebank", tuple(trees))
+    if path.is_file() and plain_name(path).endswith(".txt") and _has_header(path):
+        return Source(label, "table", (path,))
+    if texts := [file for file in files if plain_name(file).endswith(".txt")]:
+        for file in texts:
+            _require_running_text(file)
+        _require_parser(data)
+        return Source(label, "text", tuple(texts))
+    if len(tables := [file for file in nearest if is_table(file)]) == 1:
+        return Source(tables[0].name, "table", tuple(tables))
+    raise InputError(
+        f"{data} is not a known kind of data. Give --data {_FORMS}. SentEval files keep their "
+        "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is one "
+        ".csv, .tsv, .jsonl, .parquet or .xlsx file."
+    )
+
+
+def open_table(settings: Settings) -> tuple[Table, bool]:
+    """The table that `table` or else `data` names, or the example; and whether it is that."""
+    layout = Layout(**{field.name: getattr(settings, field.name) for field in fields(Layout)})
+    if settings.table is not None:
+        return read_table(Path(settings.table).expanduser(), layout), False
+    if (source := find_source(settings.data)).kind == "table":
+        return read_table(source.files[0], layout), False
+    return read_table(
+        EXAMPLE_TABLE, replace(layout, group_column=layout.group_column or "scene")
+    ), True
+
+
+def _has_header(path: Path) -> bool:
+    """Spreadsheets save tab-separated tables as .txt."""
+    names = {folded(name) for name in read_lines(path)[0].split("\t")}
+    return all(names & set(USUAL_NAMES[role].split()) for role in ("text", "label"))
+
+
+def _require_parser(data: str) -> None:
+    if tagging.parser_version() is None:
+        raise InputError(f"{data} is plain text, which needs a parser. {tagging.HOW_TO_INSTALL}")
+
+
+def _require_running_text(path: Path) -> None:
+    """A misnamed task or treebank would otherwise be parsed as if it were prose."""
+    lines = [line.strip() for line in read_lines(path)[:100] if line.strip()]
+    if sum(line.count("\t") >= 2 for line in lines) > len(lines) / 2:
+        raise InputError(
+            f"{path} holds tab-separated columns, not running text. Give a SentEval file its "
+            f"official name ({', '.join(TASK_FILES.values())}), end CoNLL-U in .conllu, "
+            "and a table in .tsv."
+        )
+
+
+def _hidden(file: Path, root: Path) -> bool:
+    return any(part.startswith(".") for part in file.relative_to(root).parts)

@@ -1,0 +1,1 @@
+"""Training many probes side by side."""

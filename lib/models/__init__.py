@@ -1,0 +1,1 @@
+"""All that knows a model's family, files or tokenizer."""

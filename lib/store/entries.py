@@ -1,0 +1,216 @@
+"""Entries on disk, keyed by content, published by atomic rename and checked when read.
+
+An entry is a folder of `values.json`, `tensors.safetensors` and a `manifest.json` with their
+checksums. It holds JSON values, tensors and data frames, nested in dicts and lists; no pickle.
+"""
+
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pandas as pd
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from lib.errors import InputError
+from lib.store.holding import held, is_held
+from lib.support.digests import checksum, digest, recent_checksum
+from lib.support.paths import cache_folder
+
+FORMAT = 2  # in format 1, a shard with token vectors also repeated its first and last ones
+HOUSEKEEPING = ("locks", "incoming", "leases")
+_QUIET_WAIT = 20  # seconds
+_MANIFEST, _VALUES, _TENSORS = "manifest.json", "values.json", "tensors.safetensors"
+
+logger = logging.getLogger(__name__)
+
+
+class Missing(KeyError):
+    """The entry is absent, or was damaged and has been removed."""
+
+
+class Store:
+    """Entries grouped by kind. Several processes may share one store."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.root = (folder or cache_folder()) / "store"
+        try:
+            for part in HOUSEKEEPING:
+                (self.root / part).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the store in {self.root} ({error.strerror}). "
+                "Set PROBEBOOK_CACHE to a folder that you can write to."
+            ) from error
+
+    def has(self, kind: str, key: str) -> bool:
+        return (self.root / kind / key).is_dir()
+
+    def keys(self, kind: str) -> list[str]:
+        return sorted(path.name for path in (self.root / kind).glob("*") if path.is_dir())
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        """Hold this while computing an entry, so that no other process repeats the work."""
+        lock = FileLock(self.root / "locks" / key)
+        try:
+            holding = lock.acquire(timeout=_QUIET_WAIT)
+        except Timeout:
+            logger.warning("Waiting for another process, which is working in the same store.")
+            holding = lock.acquire()
+        with holding:
+            yield
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the store's disk. If its process is killed, `sweep` removes it."""
+        folder = self.root / "incoming" / uuid4().hex
+        with held(folder):
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def sweep(self) -> None:
+        """Remove what killed processes left half written."""
+        # A process may have died with only its lock made, which `is_held` then removes.
+        for folder in {path.with_suffix("") for path in (self.root / "incoming").iterdir()}:
+            if not is_held(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def remove(self, entry: Path) -> None:
+        """In one step, so that no reader meets half an entry."""
+        doomed = self.root / "incoming" / uuid4().hex  # renaming needs no room on a full disk
+        with suppress(FileNotFoundError):
+            entry.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def write(self, kind: str, key: str, value: Any, *, contents: Any = None) -> None:
+        """Publish `value`. `contents` is a small JSON summary that can be read without it."""
+        tensors: dict[str, Tensor] = {}
+        values = _flatten(value, tensors)
+        target = self.root / kind / key
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self.scratch() as scratch:
+            draft = scratch / key
+            draft.mkdir()
+            (draft / _VALUES).write_text(json.dumps(values))
+            _save_tensors(tensors, draft / _TENSORS)
+            files = {name: checksum(draft / name) for name in (_VALUES, _TENSORS)}
+            body = {"format": FORMAT, "key": key, "files": files, "contents": contents}
+            (draft / _MANIFEST).write_text(json.dumps(body | {"checksum": digest(body)}))
+            try:
+                draft.rename(target)
+            except OSError:
+                if not target.is_dir():  # otherwise another process has published the same entry
+                    raise
+
+    def contents(self, kind: str, key: str) -> Any:
+        """The summary given to `write`."""
+        return self._manifest(self.root / kind / key)["contents"]
+
+    def read(self, kind: str, key: str) -> Any:
+        """The stored value, its tensors memory-mapped. Tuples come back as lists."""
+        entry = self.root / kind / key
+        files = self._manifest(entry)["files"]
+        with suppress(FileNotFoundError):
+            if all(recent_checksum(entry / name) == expected for name, expected in files.items()):
+                values = json.loads((entry / _VALUES).read_text())
+                return _rebuild(values, load_file(entry / _TENSORS))
+        raise self._discard(entry)
+
+    def recall(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
+        """The entry, computed first if need be, by one process at a time."""
+        with self.lock(key):
+            with suppress(Missing):
+                return self.read(kind, key)
+            self.write(kind, key, compute())
+            # Reading back makes a first run and a repeat see exactly the same values.
+            return self.read(kind, key)
+
+    def _manifest(self, entry: Path) -> dict[str, Any]:
+        if not entry.is_dir():
+            raise Missing(entry.name)
+        try:
+            body = json.loads((entry / _MANIFEST).read_bytes())
+            sound = body.pop("checksum") == digest(body) and body["key"] == entry.name
+        except (FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
+            sound = False
+        if not sound:
+            raise self._discard(entry)
+        if body["format"] > FORMAT:
+            raise InputError(
+                f"{entry} was written by a newer Probebook. "
+                "Upgrade, or set PROBEBOOK_CACHE to another folder."
+            )
+        return body
+
+    def _discard(self, entry: Path) -> Missing:
+        if entry.is_dir():  # otherwise it has just been evicted
+            logger.warning("The store entry %s is damaged and will be computed again.", entry)
+            self.remove(entry)
+        return Missing(entry.name)
+
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:  # it hides a full disk in its text
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
+        raise
+    # It also writes for its owner alone, which would shut out others who share the store.
+    shutil.copymode(path.with_name(_VALUES), path)
+
+
+def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """JSON for `value`, with its tensors moved into `tensors`. Every dict is a tagged value."""
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        own = value.detach().cpu().contiguous()
+        # safetensors refuses tensors that share memory, but a shard's are too large to copy idly.
+        large = own.nbytes == own.untyped_storage().nbytes() > 1 << 20
+        alone = large and all(own.data_ptr() != other.data_ptr() for other in tensors.values())
+        tensors[name] = own if alone else own.clone()
+        return {"tensor": name}
+    if isinstance(value, pd.DataFrame):
+        return {
+            "frame": [[name, _flatten(_column(column), tensors)] for name, column in value.items()]
+        }
+    if isinstance(value, dict):
+        return {"dict": {name: _flatten(item, tensors) for name, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [_flatten(item, tensors) for item in value]
+    return value
+
+
+def _column(column: pd.Series) -> Tensor | list[Any]:
+    numeric = pd.api.types.is_numeric_dtype(column)
+    return torch.from_numpy(column.to_numpy(copy=True)) if numeric else column.tolist()
+
+
+def _rebuild(value: Any, tensors: dict[str, Tensor]) -> Any:
+    match value:
+        case {"tensor": name}:
+            return tensors[name]
+        case {"frame": columns}:
+            rebuilt = {name: _rebuild(column, tensors) for name, column in columns}
+            return pd.DataFrame(
+                {name: c.numpy() if isinstance(c, Tensor) else c for name, c in rebuilt.items()}
+            )
+        case {"dict": items}:
+            return {name: _rebuild(item, tensors) for name, item in items.items()}
+        case list():
+            return [_rebuild(item, tensors) for item in value]
+    return value

@@ -1,0 +1,29 @@
+"""Keeping a training run's state in the store, so that a killed job goes on from its last epoch."""
+
+from contextlib import suppress
+from typing import Any
+
+from lib.store.entries import Missing, Store
+
+
+class StoredJournal:
+    """The `training.Journal` of one job."""
+
+    def __init__(self, store: Store, key: str) -> None:
+        self._store, self._kind = store, f"unfinished/{key}"
+
+    def load(self) -> dict[str, Any] | None:
+        for name in reversed(self._store.keys(self._kind)):
+            with suppress(Missing):
+                return self._store.read(self._kind, name)
+        return None
+
+    def save(self, state: dict[str, Any]) -> None:
+        name = f"{state['epochs']:06}"
+        self._store.write(self._kind, name, state)
+        for earlier in set(self._store.keys(self._kind)) - {name}:
+            self._store.remove(self._store.root / self._kind / earlier)
+
+    def clear(self) -> None:
+        if (folder := self._store.root / self._kind).is_dir():
+            self._store.remove(folder)
