@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from lib.errors import InputError
+from lib.fitting.linear import LinearProbes
 from lib.probing import Probes
+from lib.support.tensors import as_tensor, as_tensors
 
 __all__ = ["attention_norms", "saliency"]
 
@@ -15,7 +17,7 @@ _BATCH = 256  # sentences
 
 
 def saliency(
-    probes: Probes,
+    probes: Probes | LinearProbes,
     pooled: Tensor,
     states: Sequence[Tensor],
     targets: Tensor,
@@ -47,7 +49,7 @@ def saliency(
 
 
 def integrated_gradients(
-    probes: Probes,
+    probes: Probes | LinearProbes,
     pooled: Tensor,
     states: Sequence[Tensor],
     targets: Tensor,
@@ -81,6 +83,7 @@ def integrated_gradients(
 def _batches(
     pooled: Tensor, states: Sequence[Tensor], targets: Tensor
 ) -> Iterator[tuple[Tensor, Sequence[Tensor], Tensor]]:
+    pooled, states, targets = as_tensor(pooled), as_tensors(states), as_tensor(targets)
     if not len(pooled) == len(states) == len(targets):
         raise InputError("Give one pooled vector, one tensor of states and one target a sentence.")
     for at, part in enumerate(pooled.split(_BATCH)):
@@ -89,7 +92,7 @@ def _batches(
 
 
 @torch.enable_grad()
-def _gradients(probes: Probes, pooled: Tensor, targets: Tensor) -> Tensor:
+def _gradients(probes: Probes | LinearProbes, pooled: Tensor, targets: Tensor) -> Tensor:
     """(sentences, layers, width). No output depends on another's input, so one sum gives all."""
     pooled = pooled.detach().float().requires_grad_()
     outputs = probes(pooled)
@@ -118,6 +121,7 @@ def attention_norms(
     Returns:
         (sentences, tokens, tokens).
     """
+    weights, values, output_weight = map(as_tensor, (weights, values, output_weight))
     if overlaps is None:
         overlaps = output_weight.flatten(0, 1) @ output_weight.flatten(0, 1).T
     sentences, tokens, heads, size = values.shape

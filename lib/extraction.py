@@ -3,31 +3,30 @@
 Layer 0 is the embedding output and layer l the output of block l.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from itertools import chain
 from sys import intern
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from lib.attribution import attention_norms
 from lib.errors import InputError, Unavailable, unknown
 from lib.fitting.streaming import stack_lazily
 from lib.models import families, unpadded
 from lib.models.checkpoints import find_checkpoint
+from lib.models.facts import POOLINGS, PRECISIONS
+from lib.models.loaded import evaluating
 from lib.models.tokens import Tokens, tokenize
-from lib.support.devices import choose_device, out_of_memory
-from probebook.settings import PRECISIONS
+from lib.support.devices import Halving, choose_device
 
 __all__ = ["Encoder", "Encoding", "Tokens"]
 
-POOLINGS = ("mean", "cls", "last")
+_STORED = ("ids", "names", "texts", "words", "cut")  # of `Tokens`
 _PADDING_ALLOWED = 48  # tokens a batch; padding more costs more than starting another batch
 
 
@@ -83,7 +82,7 @@ class Encoder:
     """A pretrained model, frozen and without dropout.
 
     Args:
-        name: A hub name or a folder.
+        name: A hub name, `name@revision`, a folder, or a loaded model, which stays where it is.
         tokenizer: The same for the tokenizer, if it is not with the model.
         device: A torch device; by default the best one present. Results are on the CPU.
         batch_tokens: The most tokens in one forward pass; halved if the device runs out of memory.
@@ -93,9 +92,9 @@ class Encoder:
 
     def __init__(
         self,
-        name: str | Path,
+        name: Any,
         *,
-        tokenizer: str | Path | None = None,
+        tokenizer: Any = None,
         device: str | torch.device | None = None,
         batch_tokens: int = 1536,
         random_seed: int | None = None,
@@ -104,21 +103,28 @@ class Encoder:
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         self._precision = precision
-        self._device = choose_device(device)
-        self._batch_tokens = batch_tokens
+        self._batch_tokens, self._in_parts = batch_tokens, Halving()
         checkpoint = find_checkpoint(name, tokenizer)
-        self._files = checkpoint.files
-        self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
-        model = families.load_model(checkpoint.folder, random_seed=random_seed)
-        self._model = model.to(self._device)
-        fast = precision == "float32" and unpadded.suits(self._model)
-        self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens) if fast else None
+        self._files, loaded = checkpoint.files, checkpoint.loaded
+        if loaded:
+            self._tokenizer, source = families.own_copy(loaded.tokenizer), loaded.stack.config
+        else:
+            self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
+            source = checkpoint.folder
+        self._unpadded = None
+        if loaded and random_seed is None:
+            self._model = loaded.stack
+        else:
+            model = families.load_model(source, random_seed=random_seed)
+            self._model = model.to(choose_device(device))
+            if precision == "float32" and unpadded.suits(self._model):
+                self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens)
         self._limit = families.token_limit(self._model, self._tokenizer)
         rows = self._model.get_input_embeddings().num_embeddings
         if self._tokenizer.vocab_size > rows:
             raise InputError(
-                f"The tokenizer has {self._tokenizer.vocab_size} tokens, but {name} knows {rows}. "
-                "Name the model's own tokenizer with --tokenizer."
+                f"The tokenizer has {self._tokenizer.vocab_size} tokens, but {checkpoint.label} "
+                f"knows {rows}. Name the model's own tokenizer with --tokenizer."
             )
 
     @property
@@ -177,27 +183,17 @@ class Encoder:
         """
         tokens = self.tokenize(sentences)
         maps: dict[Tokens, Tensor] = {}
-        for batch, norms in self._each_batch(tokens, self._norms):
-            for sentence, padded in zip(batch, norms, strict=True):
-                maps[sentence] = padded[:, : len(sentence), : len(sentence)]
+        for sentence, padded in self._each(tokens, self._norms):
+            maps[sentence] = padded[:, : len(sentence), : len(sentence)]
         return [maps[sentence] for sentence in tokens]
 
-    def _each_batch(
+    def _each(
         self, tokens: Sequence[Tokens], work: Callable[[list[Tokens]], Tensor]
-    ) -> Iterator[tuple[list[Tokens], Tensor]]:
-        """Halves the batch, for good, whenever the device runs out of memory."""
-        waiting = deque(self._batches(tokens))
-        while waiting:
-            batch = waiting.popleft()
-            try:
-                result = work(batch)
-            except RuntimeError as error:
-                if not out_of_memory(error) or len(batch) == 1:
-                    raise
-                self._batch_tokens = len(batch) // 2 * len(batch[0])
-                waiting = deque(self._batches([t for left in (batch, *waiting) for t in left]))
-            else:
-                yield batch, result
+    ) -> Iterator[tuple[Tokens, Tensor]]:
+        """Each distinct sentence with its padded row of what `work` makes of a batch."""
+        for batch in self._batches(tokens):
+            parts = self._in_parts(work, batch, cost=len(batch[0]))
+            yield from zip(batch, chain(*parts), strict=True)
 
     def _states(self, tokens: Sequence[Tokens]) -> Iterator[tuple[Tokens, Tensor]]:
         """Each distinct sentence with its (tokens, layers + 1, width)."""
@@ -206,12 +202,11 @@ class Encoder:
                 rows = self._rounded(self._unpadded(batch)).split([len(t) for t in batch])
                 yield from zip(batch, rows, strict=True)
         else:
-            for batch, padded in self._each_batch(tokens, self._padded_states):
-                yield from ((t, own[: len(t)]) for t, own in zip(batch, padded, strict=True))
+            yield from ((t, own[: len(t)]) for t, own in self._each(tokens, self._padded_states))
 
     def _padded_states(self, batch: list[Tokens]) -> Tensor:
         dtype, lowered = getattr(torch, self._precision), self._precision != "float32"
-        with torch.autocast(self._device.type, dtype) if lowered else nullcontext():
+        with torch.autocast(self._model.device.type, dtype) if lowered else nullcontext():
             hidden = self._forward(batch, output_hidden_states=True).hidden_states
         return self._rounded(hidden)
 
@@ -270,12 +265,11 @@ class Encoder:
         yield batch
 
     def _forward(self, batch: Sequence[Tokens], **options: bool) -> Any:
-        # Padding goes on the right and is masked, so its id matters to no family.
-        ids = pad_sequence([torch.tensor(sentence.ids) for sentence in batch], batch_first=True)
-        mask = torch.arange(ids.shape[1]) < torch.tensor([len(t) for t in batch])[:, None]
-        return self._model(
-            input_ids=ids.to(self._device), attention_mask=mask.long().to(self._device), **options
-        )
+        lengths = torch.tensor([len(tokens) for tokens in batch])
+        mask = (torch.arange(int(lengths.max())) < lengths[:, None]).long().to(self._model.device)
+        with evaluating(self._model):
+            inputs = families.model_inputs(self._model, batch)
+            return self._model(**inputs, attention_mask=mask, **options)
 
 
 def gather(rows: Sequence[tuple[Encoding, int]]) -> Encoding:
@@ -299,14 +293,14 @@ def streamed(encoding: Encoding, pooling: str = "mean") -> Tensor:
 def pack(encoding: Encoding) -> dict[str, Any]:
     """For the store."""
     return {
-        "tokens": {f.name: [getattr(t, f.name) for t in encoding.tokens] for f in fields(Tokens)},
+        "tokens": {name: [getattr(t, name) for t in encoding.tokens] for name in _STORED},
         "summaries": torch.stack(list(encoding._summaries)),
         "states": None if encoding._states[0] is None else torch.cat(encoding.states()),
     }
 
 
 def unpack(value: dict[str, Any]) -> Encoding:
-    columns = [value["tokens"][field.name] for field in fields(Tokens)]
+    columns = [value["tokens"][name] for name in _STORED]
     tokens = [
         Tokens(tuple(ids), tuple(map(intern, names)), tuple(map(intern, texts)), tuple(words), cut)
         for ids, names, texts, words, cut in zip(*columns, strict=True)

@@ -21,6 +21,7 @@ from lib.fitting.training import (
     updater,
 )
 from lib.support.devices import Halving, resident
+from lib.support.tensors import as_tensor, as_tensors
 
 __all__ = ["GridLoc", "GridLocRuns", "Locations", "train_gridloc"]
 
@@ -47,6 +48,7 @@ class GridLoc(nn.Module):
             states: (batch, layers, tokens, width), padded on the right.
             mask: (batch, tokens), False at padding.
         """
+        states, mask = as_tensor(states).to(self.layer_scorer.weight), as_tensor(mask).bool()
         recurrent, _ = self.rnn(states.flatten(0, 1))
         token_scores = self.token_scorer(recurrent).view(states.shape[:3])
         token_weights = token_scores.masked_fill(~mask[:, None], -torch.inf).softmax(dim=-1)
@@ -97,6 +99,7 @@ class GridLocRuns:
 
     def locate(self, states: Sequence[Tensor], *, device: str | torch.device = "cpu") -> Locations:
         """Map any sentences, each (tokens, layers, width), with the best epochs' probes."""
+        states = as_tensors(states)
         _check_states(states, (self.mean_layer_weights.shape[-1], _width(self.parameters)))
         return _locate({name: value.to(device) for name, value in self.parameters.items()}, states)
 
@@ -136,10 +139,13 @@ def train_gridloc(
         journal: An object whose `save(state)` is called after every epoch. If its `load()` returns
             such a state, training goes on from there.
     """
+    states, validation_states = as_tensors(states), as_tensors(validation_states)
+    targets, validation_targets = as_tensor(targets), as_tensor(validation_targets)
+    seeds, batch_seed = [int(seed) for seed in seeds], int(batch_seed)
     classes = count_outputs((len(states), targets), (len(validation_states), validation_targets))
     if targets.is_floating_point() or not seeds or epochs < 1:
         raise InputError("GridLoc needs whole-number classes, a seed and an epoch.")
-    tracked = validation_states if tracked_states is None else tracked_states
+    tracked = validation_states if tracked_states is None else as_tensors(tracked_states)
     for sentences in (states, validation_states, tracked):
         _check_states(sentences, tuple(states[0].shape[1:]))
     _, layers, width = states[0].shape
@@ -221,7 +227,7 @@ def _locate(parameters: dict[str, Tensor], states: Sequence[Tensor]) -> Location
             found[row] = logits[:, at], layers[:, at], tokens[:, at, :, : len(states[row])].mT
 
     for rows in by_length.split(_EVALUATION_BATCH):
-        in_parts(rows, work, lambda: None)
+        in_parts(work, rows)
     all_logits, all_layers, all_tokens = zip(*(found[r] for r in range(len(states))), strict=True)
     return Locations(torch.stack(all_logits, 1), torch.stack(all_layers, 1), list(all_tokens))
 

@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib import font_manager
+from matplotlib import font_manager, rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -27,36 +28,47 @@ BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = (
 GREY = "#666666"
 HEAT = "viridis"
 SIGNED = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
+# The first of these that a frame has is the one to judge by.
+METRICS = {"r2": "R²", "balanced_accuracy": "balanced accuracy", "accuracy": "accuracy"}
+BASELINE_LINES: dict[str, dict[str, Any]] = {
+    "random weights": {"color": ORANGE, "linestyle": (0, (5, 1))},
+    "shuffled labels": {"color": PINK, "linestyle": (0, (1, 1))},
+    "bag of words": {"color": GREEN, "linestyle": "--"},
+    "sentence length": {"color": YELLOW, "linestyle": "-."},
+    "majority class": {"color": GREY, "linestyle": ":"},
+    "training mean": {"color": GREY, "linestyle": ":"},
+}
 _OTHER_SCRIPTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI")
 _UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def use_style() -> None:
+def style() -> dict[Any, Any]:
+    """Matplotlib's settings."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    sns.set_theme(
-        style="ticks",
-        palette=[BLUE, ORANGE, GREEN, PINK, SKY, YELLOW],
-        rc={
-            "font.family": ["DejaVu Sans", *(f for f in _OTHER_SCRIPTS if f in installed)],
-            "font.size": 9,
-            "axes.titlesize": 10,
-            "axes.labelsize": 9.5,
-            "figure.labelsize": 9.5,
-            "xtick.labelsize": 9,
-            "ytick.labelsize": 9,
-            "legend.fontsize": 9,
-            "legend.title_fontsize": 9,
-            "legend.frameon": False,
-            "lines.markersize": 5,
-            "axes.linewidth": 0.8,
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "savefig.dpi": 160,
-            "pdf.fonttype": 42,  # journals refuse the default, Type 3
-            "svg.hashsalt": "probebook",
-            "text.parse_math": False,  # a token such as $x^$ is text
-        },
-    )
+    small = ["font.size", "xtick.labelsize", "ytick.labelsize"]
+    return {
+        **sns.axes_style("ticks"),
+        **sns.plotting_context("notebook"),
+        **dict.fromkeys([*small, "legend.fontsize", "legend.title_fontsize"], 9),
+        "axes.prop_cycle": rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, YELLOW]),
+        "font.family": ["DejaVu Sans", *(f for f in _OTHER_SCRIPTS if f in installed)],
+        "axes.titlesize": 10,
+        "axes.labelsize": 9.5,
+        "figure.labelsize": 9.5,
+        "legend.frameon": False,
+        "lines.markersize": 5,
+        "axes.linewidth": 0.8,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "savefig.dpi": 160,
+        "pdf.fonttype": 42,  # journals refuse the default, Type 3
+        "svg.hashsalt": "probebook",
+        "text.parse_math": False,  # a token such as $x^$ is text
+    }
+
+
+def use_style() -> None:
+    plt.rcParams.update(style())
 
 
 def save(figure: Figure, target: Any, suffix: str) -> None:
@@ -64,6 +76,7 @@ def save(figure: Figure, target: Any, suffix: str) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # once for every character
         figure.savefig(target, format=suffix, metadata=_UNDATED[suffix])
+    figure.set_layout_engine("none")  # it is the slowest part, and other formats can share it
 
 
 def panels(
@@ -96,16 +109,62 @@ def curve(ax: Axes, data: pd.DataFrame, y: str, *, x: str = "layer", **options: 
     ax.xaxis.set_major_locator(_whole_numbers())
 
 
-def interval_curve(ax: Axes, data: pd.DataFrame, *, band: bool = True, **options: Any) -> None:
-    """`value` by `layer`, with a band from `low` to `high`."""
+def interval_curve(
+    ax: Axes,
+    data: pd.DataFrame,
+    y: str = "value",
+    *,
+    x: str = "layer",
+    band: bool = True,
+    **options: Any,
+) -> None:
+    """`y` by `x`, with a band from `low` to `high`."""
     options.setdefault("marker", "o")
-    (line,) = ax.plot(data["layer"], data["value"], **options)
+    (line,) = ax.plot(data[x], data[y], **options)
     if band:
         ax.fill_between(
-            data["layer"], data["low"], data["high"], color=line.get_color(), alpha=0.18, lw=0
+            data[x], data["low"], data["high"], color=line.get_color(), alpha=0.18, lw=0
         )
-    ax.set(xlabel="layer")
-    ax.xaxis.set_major_locator(_whole_numbers())
+    ax.set(xlabel=x)
+    if pd.api.types.is_integer_dtype(data[x]):
+        ax.xaxis.set_major_locator(_whole_numbers())
+
+
+def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Figure:
+    """A curve for each model and table of `Study.accuracy`, and a line for each baseline."""
+    metric = next(name for name in METRICS if name in accuracy)
+    if metric == "balanced_accuracy":
+        accuracy = accuracy.assign(low=accuracy[f"{metric}_low"], high=accuracy[f"{metric}_high"])
+    depths = accuracy.groupby("model")["layer"].transform("max")
+    x = "layer" if depths.nunique() == 1 else "relative depth"
+    accuracy = accuracy.assign(**{"relative depth": accuracy["layer"] / depths})
+    at_home = f"in_domain_{metric}" if metric == "balanced_accuracy" else "in_domain"
+    with plt.rc_context(style()):
+        figure, (ax,) = panels([""], height=3.3)
+        curves = accuracy.groupby(
+            [name for name in ("model", "table") if name in accuracy], sort=False
+        )
+        for (names, rows), marker in zip(curves, cycle("osD^v")):
+            label = " " + ", ".join(map(str, names))  # a legend skips a label that starts with _
+            interval_curve(ax, rows, metric, x=x, marker=marker, ms=4, label=label, zorder=3)
+        for (model, rows), marker in zip(accuracy.groupby("model", sort=False), cycle("osD^v")):
+            if at_home in rows:
+                look: dict[str, Any] = {
+                    "color": GREY,
+                    "marker": marker,
+                    "ms": 4,
+                    "mfc": "white",
+                    "ls": "--",
+                }
+                rows = rows.drop_duplicates("layer")
+                ax.plot(rows[x], rows[at_home], label=f" {model}, in domain", **look)
+        if baselines is not None:
+            for name, value in baselines.groupby("baseline", sort=False)[metric].first().items():
+                ax.axhline(value, label=name, **BASELINE_LINES[str(name)])
+        ax.set(ylabel=f"test {METRICS[metric]}")
+        legend(figure, columns=3)
+    plt.close(figure)  # or a notebook would show it twice
+    return figure
 
 
 def published(ax: Axes, data: pd.DataFrame, y: str, **options: Any) -> None:
@@ -163,7 +222,7 @@ def top_tokens(
     *,
     measure: str = "mean saliency, relative to the layer's top token",
 ) -> Figure:
-    """Bars for the rows of `summaries.top_tokens`: a panel per layer and, if several, per task."""
+    """Bars for the rows of `top_types`: a panel per layer and, if several, per task."""
     top = top if layers is None else top[top["layer"].isin(layers)]
     groups = list(top.groupby(["task", "layer"], sort=False))
     several = top["task"].nunique() > 1
@@ -183,30 +242,34 @@ def top_tokens(
 
 def token_map(
     ax: Axes,
-    values: Any,
-    tokens: Sequence[str],
+    cells: pd.DataFrame,
+    value: str,
     *,
-    bold: Iterable[bool] = (),
+    bold: bool = False,
     numbers: bool = False,
     **options: Any,
 ) -> Any:
-    """A heat map of (tokens, layers) values for layers from 1, with layer 1 at the bottom.
+    """A heat map of one sentence's `value` by token and layer, with layer 1 at the bottom.
 
     Args:
-        bold: For each token, whether to stress its label.
+        bold: Stress the labels of the target tokens.
         numbers: Write the values of 10 or more in their cells.
     """
-    grid = np.asarray(values).T
+    grid = cells.pivot_table(value, "layer", "position", dropna=False).to_numpy()
+    places = cells.drop_duplicates("position").sort_values("position")
+    tokens = places["token"]
     extent = (-0.5, len(tokens) - 0.5, 0.5, len(grid) + 0.5)
     style: dict[str, Any] = {"cmap": HEAT, "vmin": 0} | options
     image = ax.imshow(grid, origin="lower", extent=extent, aspect="auto", **style)
     ax.set_xticks(range(len(tokens)), token_labels(tokens), rotation=90)
-    for label, stressed in zip(ax.get_xticklabels(), bold, strict=False):
+    for label, stressed in zip(
+        ax.get_xticklabels(), places["target"] if bold else (), strict=False
+    ):
         label.set_fontweight("bold" if stressed else "normal")
     for row, column in np.argwhere(grid >= 10) if numbers else ():
-        value = grid[row, column]
-        colour = "black" if value > 0.6 * image.get_clim()[1] else "white"
-        ax.text(column, row + 1, f"{value:.0f}", ha="center", va="center", size=7, color=colour)
+        size = grid[row, column]
+        colour = "black" if size > 0.6 * image.get_clim()[1] else "white"
+        ax.text(column, row + 1, f"{size:.0f}", ha="center", va="center", size=7, color=colour)
     ax.yaxis.set_major_locator(_whole_numbers())
     ax.set(xlabel="token", ylabel="layer")
     return image

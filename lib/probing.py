@@ -25,6 +25,7 @@ from lib.fitting.training import (
     train_stack,
 )
 from lib.support.devices import resident
+from lib.support.tensors import as_tensor
 
 __all__ = ["Probes", "train_probes"]
 
@@ -58,20 +59,21 @@ class Probes:
 
     def __call__(self, vectors: Tensor) -> Tensor:
         """(sentences, layers, width) to (sentences, layers, outputs)."""
+        vectors = as_tensor(vectors)
         weights = (self.hidden_weight, self.hidden_bias, self.output_weight, self.output_bias)
         here = [weight.to(vectors.device) for weight in weights]
         return apply_mlps(vectors.float(), here).permute(2, 0, 1)
 
     def predict(self, vectors: Tensor) -> Tensor:
         """(sentences, layers): the likeliest class, or the unrounded estimate."""
-        outputs = map(self, vectors.split(EVALUATION_BATCH))
+        outputs = map(self, as_tensor(vectors).split(EVALUATION_BATCH))
         return torch.cat([o[..., 0] if self.regression else o.argmax(dim=-1) for o in outputs])
 
     def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(layers,) share of sentences that each probe gets right."""
         predicted = self.predict(vectors)
         predicted = predicted.round() if self.regression else predicted
-        return (predicted == targets[:, None].to(predicted.device)).float().mean(dim=0)
+        return (predicted == as_tensor(targets)[:, None].to(predicted.device)).float().mean(dim=0)
 
 
 def train_probes(
@@ -115,6 +117,9 @@ def train_probes(
     """
     if select_by not in ("accuracy", "loss"):
         raise unknown("select_by", select_by, ("accuracy", "loss"))
+    vectors, validation_vectors = as_tensor(vectors), as_tensor(validation_vectors)
+    targets, validation_targets = as_tensor(targets), as_tensor(validation_targets)
+    seed = int(seed)
     layers, width = check_vectors(vectors, validation_vectors)
     splits = (len(vectors), targets), (len(validation_vectors), validation_targets)
     outputs = count_outputs(*splits, classes=classes)

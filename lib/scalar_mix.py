@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
-from scipy.special import xlogy
 from torch import Tensor
 
 from lib.fitting.training import (
@@ -113,29 +110,3 @@ def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor], tops: Ten
     parts = (_logits(part, parameters, tops) for part in vectors.split(EVALUATION_BATCH))
     predicted = torch.cat([part.argmax(dim=1) for part in parts], dim=1)
     return predicted == targets.to(predicted.device)
-
-
-def centre_of_gravity(weights: ArrayLike) -> float:
-    """For mixing weights of layers 0, 1, ..."""
-    weights = np.asarray(weights, dtype=float)
-    return float(np.arange(len(weights)) @ weights)
-
-
-def expected_layer(differentials: ArrayLike) -> float:
-    """For differential scores of layers 1, 2, ...; NaN unless they add up to a gain.
-
-    Negative scores count, so the result can lie outside the layers.
-    """
-    differentials = np.asarray(differentials, dtype=float)
-    total = differentials.sum()
-    layers = np.arange(1, len(differentials) + 1)
-    return float(layers @ differentials / total) if total > 1e-6 else np.nan
-
-
-def kl_from_uniform(values: ArrayLike) -> float:
-    """In nats, after clipping at 0 and scaling to sum 1; NaN if no value is positive."""
-    clipped = np.asarray(values, dtype=float).clip(min=0)
-    if not clipped.any():
-        return np.nan
-    shares = clipped / clipped.sum()
-    return float(xlogy(shares, len(shares) * shares).sum())

@@ -43,6 +43,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -51,23 +52,86 @@ target_cap = None
 # %%
 import pandas as pd
 import seaborn as sns
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
 
 from lib import plots
 from lib.corpora import tagging
-from lib.corpora.tasks import TASK_FILES
+from lib.corpora.tasks import TASK_FILES, as_frame
 from lib.errors import Unavailable
-from lib.experiments.annotation import annotate
 from lib.stats import bootstrap
-from probebook.chapter import Chapter
+from probebook import Chapter
 from probebook.claims import require
 from probebook.markup import code, listing
 
 chapter = Chapter("data", globals())
-found = chapter.tasks(*TASK_FILES)
-sentences = pd.concat([task.table() for task in found.values()], ignore_index=True)
+
+
+# %%
+def words_only_accuracy(rows):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.pipeline import make_pipeline
+
+    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
+    bag = CountVectorizer(analyzer=str.split, binary=True)
+    classifier = make_pipeline(bag, MultinomialNB()).fit(train["text"], train["label"])
+    return classifier.score(test["text"], test["label"])
+
+
+def without_text(lengths, rows):
+    """Each sentence's length, its target form, and a number that it shares with its repeats."""
+    words = rows["text"].str.split(" ")
+    forms = [
+        " ".join(own[at] for at in marked)
+        for own, marked in zip(words, rows["marked"], strict=True)
+    ]
+    same = pd.factorize(rows["text"].str.casefold())[0]
+    kept = lengths[["split", "label", "tokens", "cut"]]
+    return kept.assign(words=words.str.len().to_numpy(), target=forms, sentence=same)
+
+
+def is_name_in_s(words, tags, marked):
+    if not marked or not words[marked[0]].endswith("s"):
+        return False
+    at = start = marked[0]
+    while start and tags[start - 1] in ("PROPN", "ADJ"):
+        start -= 1
+    return tags[at] == "PROPN" and (not start or tags[start - 1] != "DET")
+
+
+def suspect_plurals(official):
+    """The words that the screens of the last section pick out."""
+    from lib.experiments.annotation import annotate
+
+    lower_case = {word for example in official.examples for word in example.words if word.islower()}
+    suspects = []
+    for split, examples in official.splits.items():
+        plurals = as_frame([example for example in examples if example.label == "NNS"][:10_000])
+        for text, _, tags, marked in annotate("SubjNum", plurals).to_numpy():
+            words = text.split(" ")
+            opener = words[0] if words[0].istitle() and words[0].lower() not in lower_case else ""
+            name = "".join(words[at] for at in marked if tags[at] == "PROPN")
+            suspects.append((split, opener, name, is_name_in_s(words, tags, marked), bool(tags)))
+    columns = ["split", "opening word", "proper subject", "name in s", "parsed"]
+    return pd.DataFrame(suspects, columns=columns)
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    studies = chapter.studies(*TASK_FILES)
+    official = chapter.whole_file("SubjNum") if "SubjNum" in studies else None
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "sentences": {n: s.lengths().pipe(without_text, s.rows) for n, s in studies.items()},
+        "words only": {n: s.lengths().pipe(words_only_accuracy) for n, s in studies.items()},
+        "suspects": official and chapter.later(suspect_plurals, official),
+    }
+
+
+# %%
+found = results["tasks"].set_index("task")
+sentences = pd.concat(results["sentences"], names=["task"]).reset_index("task")
+sentences = sentences.reset_index(drop=True)
 
 # %% [markdown]
 # ## Size and balance
@@ -79,13 +143,11 @@ sentences = pd.concat([task.table() for task in found.values()], ignore_index=Tr
 by_task = sentences.groupby("task", sort=False)
 shares = sentences.groupby(["task", "split"])["label"].value_counts(normalize=True)
 
-sizes = pd.crosstab(sentences["task"], sentences["split"]).loc[list(found)]
-sizes = sizes[["train", "validation", "test"]].rename_axis(columns=None)
-sizes["classes"] = by_task["label"].nunique()
-sizes["imbalance"] = shares.groupby("task").max() * sizes["classes"]
+sizes = found[["train", "validation", "test", "classes"]]
+sizes = sizes.assign(imbalance=shares.groupby("task").max() * sizes["classes"])
 
 # %% tags=["hide-input"]
-marked = sizes.rename(index={name: f"{name} (analogue)" for name in found if found[name].analogue})
+marked = sizes.rename(index={name: f"{name} (analogue)" for name in found.query("analogue").index})
 chapter.table(marked.rename_axis(None), "sizes", sizes, "Sizes. Sentences in each split.")
 
 # %% [markdown]
@@ -95,7 +157,7 @@ chapter.table(marked.rename_axis(None), "sizes", sizes, "Sizes. Sentences in eac
 # First the lengths themselves.
 
 # %%
-figure, axes = plots.panels(found, columns=5, height=1.5, sharex=True, sharey=True)
+figure, axes = plots.panels(found.index, columns=5, height=1.5, sharex=True, sharey=True)
 for ax, (_, rows) in zip(axes, by_task, strict=True):
     sns.histplot(rows, x="words", discrete=True, stat="percent", linewidth=0, alpha=1, ax=ax)
 plots.axis_labels(figure, "words in the sentence", "% of sentences")
@@ -103,14 +165,11 @@ plots.axis_labels(figure, "words in the sentence", "% of sentences")
 lengths = sentences.value_counts(["task", "words"], sort=False).reset_index()
 chapter.figure(figure, "lengths", lengths, "Lengths. All three splits of each task.")
 
-# %% tags=["jobs"]
-counts = chapter.run([chapter.jobs.lengths(rows["text"]) for _, rows in by_task])
-counts = pd.concat(counts)
-
 # %% tags=["hide-input"]
 chapter.say(
-    f"This model's tokenizer makes {counts['tokens'].mean():.1f} tokens of a sentence on average.",
-    f"Sentences that run past its limit, and are cut there: {counts['cut'].sum():,}.",
+    f"This model's tokenizer makes {sentences['tokens'].mean():.1f} tokens of a sentence on",
+    "average.",
+    f"Sentences that run past its limit, and are cut there: {sentences['cut'].sum():,}.",
 )
 
 # %% [markdown]
@@ -125,7 +184,7 @@ def length_only_accuracy(rows):
     return (test["words"].map(guess) == test["label"]).mean()
 
 
-checks = pd.DataFrame({"commonest label": {name: found[name].majority_share for name in found}})
+checks = pd.DataFrame({"commonest label": found["majority"]})
 checks["length only"] = by_task.apply(length_only_accuracy)
 
 # %% [markdown]
@@ -136,14 +195,7 @@ checks["length only"] = by_task.apply(length_only_accuracy)
 
 
 # %%
-def words_only_accuracy(rows):
-    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
-    bag = CountVectorizer(analyzer=str.split, binary=True)
-    classifier = make_pipeline(bag, MultinomialNB()).fit(train["text"], train["label"])
-    return classifier.score(test["text"], test["label"])
-
-
-checks["words only"] = by_task.apply(words_only_accuracy)
+checks["words only"] = pd.Series(results["words only"])
 
 # %% [markdown]
 # ## Does the test split repeat the training split?
@@ -156,32 +208,34 @@ checks["words only"] = by_task.apply(words_only_accuracy)
 
 # %%
 def in_several_splits(rows, column):
-    return (rows.groupby(rows[column].str.casefold())["split"].nunique() > 1).sum()
+    return (rows.groupby(rows[column].astype(str).str.casefold())["split"].nunique() > 1).sum()
 
 
-checks["repeats"] = by_task["text"].agg(lambda texts: texts.str.casefold().duplicated().sum())
-checks["shared sentences"] = by_task.apply(in_several_splits, "text")
+checks["repeats"] = by_task["sentence"].agg(lambda numbers: numbers.duplicated().sum())
+checks["shared sentences"] = by_task.apply(in_several_splits, "sentence")
 targeted = sentences.query("task in ['Tense', 'SubjNum', 'ObjNum', 'SOMO'] and target != ''")
 shared = {name: in_several_splits(rows, "target") for name, rows in targeted.groupby("task")}
 checks["shared targets"] = pd.Series(shared, dtype=float)
 
 # %% tags=["hide-input"]
-shown = checks.assign(**{"shared targets": [shared.get(name, "–") for name in checks.index]})
+shown = checks.rename_axis(None).assign(
+    **{"shared targets": [shared.get(name, "–") for name in checks.index]}
+)
 caption = "Short cuts. Test accuracy without a model, and counts of what the splits share."
 chapter.table(shown, "short_cuts", checks.rename_axis("task"), caption)
 
 # %% tags=["hide-input"]
 imbalance = sizes["imbalance"].max()
-others = [name for name in found if name != "SentLen"]
+others = [name for name in found.index if name != "SentLen"]
 by_length = [
-    f"{name} ({checks['length only'][name]:.2f} against {found[name].majority_share:.2f})"
+    f"{name} ({checks['length only'][name]:.2f} against {found['majority'][name]:.2f})"
     for name in others
-    if checks["length only"][name] > found[name].chance_ceiling
+    if checks["length only"][name] > found["chance_ceiling"][name]
 ]
 by_words = [
     f"{name} ({checks['words only'][name]:.2f})"
     for name in ("Tense", "SubjNum", "ObjNum")
-    if name in found and checks["words only"][name] > found[name].chance_ceiling
+    if name in found.index and checks["words only"][name] > found["chance_ceiling"][name]
 ]
 leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
 chapter.answer(
@@ -208,8 +262,8 @@ chapter.answer(
 # file.
 
 # %%
-official = chapter.source.whole_file("SubjNum") if "SubjNum" in found else None
-if official is None:
+suspects = results["suspects"]
+if suspects is None:
     chapter.stop("Names labelled plural can be counted only in SentEval's own SubjNum file.")
 
 # %% [markdown]
@@ -219,19 +273,8 @@ if official is None:
 # That one still lets in true plurals such as *the Romans*. We list the words, so that you can
 # judge.
 
-# %%
-lower_case = {word for example in official.examples for word in example.words if word.islower()}
-suspects = []
-for split, examples in official.splits.items():
-    for example in annotate("SubjNum", [e for e in examples if e.label == "NNS"][:10_000]):
-        first = example.words[0]
-        opener = first if first.istitle() and first.lower() not in lower_case else ""
-        names = [example.words[i] for i in example.targets if example.tags[i] == "PROPN"]
-        suspects.append((split, opener, "".join(names)))
-suspects = pd.DataFrame(suspects, columns=["split", "opening word", "proper subject"])
-
 # %% tags=["hide-input"]
-screens = ["opening word", "proper subject"][: 2 if tagging.parser_version() else 1]
+screens = ["opening word", "proper subject"][: 2 if suspects["parsed"].any() else 1]
 flagged = suspects[screens].apply(lambda words: words.str.endswith("s"))
 rates = 100 * flagged.groupby(suspects["split"], sort=False).mean().add_suffix(", %")
 rates.insert(0, "labelled plural", suspects["split"].value_counts())
@@ -249,23 +292,12 @@ if len(screens) == 1:
 
 
 # %%
-def is_name_in_s(example):
-    if not example.targets or not example.words[example.targets[0]].endswith("s"):
-        return False
-    at = start = example.targets[0]
-    while start and example.tags[start - 1] in ("PROPN", "ADJ"):
-        start -= 1
-    return example.tags[at] == "PROPN" and (not start or example.tags[start - 1] != "DET")
-
-
-def names_labelled_plural(examples):
-    if not examples or not examples[0].tags:
+def names_labelled_plural(plurals):
+    if not plurals["parsed"].any():
         raise Unavailable("It needs a parser, and test sentences labelled plural.")
-    names = pd.Series(map(is_name_in_s, examples)).rename_axis("sentence")
-    share = bootstrap.means(names, "SubjNum")
+    share = bootstrap.means(plurals.reset_index(names="row"), "name in s", "SubjNum", by=None)
     return [require("share with a name in s as subject", share, ">=", 0.01, digits=3)]
 
 
-plurals = annotate("SubjNum", [e for e in official.test if e.label == "NNS"][:10_000])
 remark = "A parser found these names. Some may be of places or groups, and not of one person."
-chapter.claims.judge("M22", names_labelled_plural, plurals, remark=remark)
+chapter.claims.judge("M22", names_labelled_plural, suspects.query("split == 'test'"), remark=remark)

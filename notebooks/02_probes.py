@@ -24,6 +24,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -37,18 +38,13 @@ example_tense = "PAST"  # PAST or PRES
 import pandas as pd
 
 from lib import plots
-from lib.corpora.tasks import own_example
-from lib.stats import bootstrap, summaries
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.corpora.tasks import own_sentences
+from lib.stats import bootstrap
+from probebook import Chapter, comparison
 from probebook.claims import mohebbi, require
 from probebook.markup import code, listing
 
 chapter = Chapter("probes", globals())
-found = chapter.tasks("SentLen", "BShift", "Tense", "ObjNum", "CoordInv")
-if "SentLen" in found:
-    found["SentLen"] = found["SentLen"].as_word_counts()
-example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
 
 # %% [markdown]
 # ## From tokens to a sentence vector
@@ -102,31 +98,36 @@ example = own_example(example_sentence, example_tense, ["PAST", "PRES"])
 # Smaller training sets serve the claims below. Whatever the store already holds is not computed
 # again.
 
-# %% tags=["jobs"]
-poolings = ["mean", chapter.model.summary_pooling]
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    example = own_sentences(example_sentence, label=example_tense, allowed=["PAST", "PRES"])
+    studies = chapter.studies("SentLen", "BShift", "Tense", "ObjNum", "CoordInv", word_counts=True)
+    single = {n: study.but(pooling=chapter.model.summary_pooling) for n, study in studies.items()}
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": [own[name].runs() for name in studies for own in (studies, single)],
+        "mean": {name: study.correct() for name, study in studies.items()},
+        "one token": {name: study.correct() for name, study in single.items()},
+        "fewer": chapter.with_fewer(lambda study: study.correct(), studies),
+        "example": studies["Tense"].saliency(on=example) if "Tense" in studies else None,
+        "compared": comparison.measure(chapter, studies),
+    }
 
 
-def hits(tasks, pooling="mean"):
-    return {name: chapter.jobs.right(task, pooling) for name, task in tasks.items()}
-
-
-accuracies, right, right_with_fewer, example_scores, compared = chapter.run(
-    [chapter.jobs.accuracy(task, pooling) for task in found.values() for pooling in poolings],
-    [hits(found, pooling) for pooling in poolings],
-    chapter.with_fewer(hits, found),
-    chapter.jobs.saliency(found["Tense"], [example]) if "Tense" in found else None,
-    comparison.accuracy_jobs(chapter, found.values()),
-)
-accuracy = pd.concat(accuracies, ignore_index=True)
+# %%
+accuracy, majority = results["accuracy"], results["tasks"].set_index("task")["majority"]
+found, poolings = list(majority.index), ["mean", chapter.model.summary_pooling]
 
 # %% tags=["hide-input"]
 published = chapter.published("mohebbi2021_tableA1").set_index("task")
 by_run = accuracy.groupby(["task", "pooling"])
 figure, axes = plots.panels(found, columns=3, sharex=True, sharey=True)
-for ax, (name, task) in zip(axes, found.items(), strict=True):
+for ax, name in zip(axes, found, strict=True):
     mean, single = (by_run.get_group((name, pooling)) for pooling in poolings)
     plots.curve(ax, single, "accuracy", color=plots.ORANGE, label=chapter.model.summary_token)
-    plots.accuracy(ax, mean, published.loc[[name]], task.majority_share, label="mean")
+    plots.accuracy(ax, mean, published.loc[[name]], majority[name], label="mean")
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "test accuracy")
 
@@ -137,15 +138,15 @@ caption = (
 chapter.figure(figure, "accuracy", accuracy, caption)
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% [markdown]
 # The paper's Table A.1 holds the mean-pooled numbers. Its Table A.2 subtracts the `[CLS]` ones.
 
 # %%
 means = accuracy.query("layer > 0").pivot_table("accuracy", "layer", ["pooling", "task"])
-mean_pooled = means["mean"][list(found)]
-gain = mean_pooled - means[chapter.model.summary_pooling][list(found)]
+mean_pooled = means["mean"][found]
+gain = mean_pooled - means[chapter.model.summary_pooling][found]
 
 
 # %% tags=["hide-input"]
@@ -187,29 +188,30 @@ chapter.answer(
 
 
 # %%
-def mean_pooling_is_as_good(right):
+def mean_pooling_is_as_good(results):
     checks = []
-    for name in found:
-        mean, single = (mohebbi.accuracy_draws(own[name], name).mean(axis=1) for own in right)
+    for name in results["mean"]:
+        both = (results[pooling][name] for pooling in ("mean", "one token"))
+        mean, single = (mohebbi.accuracy_draws(correct, name).mean(axis=1) for correct in both)
         bar = (">=", -0.02) if name in ("Tense", "CoordInv") else (">", 0)
         checks.append(require(name, mean - single, *bar, digits=3))
     return checks
 
 
-def trends_resemble_jawahar(right):
+def trends_resemble_jawahar(correct):
     table = chapter.published("jawahar2019_table2")
     theirs = table.pivot_table("accuracy_percent", "task", "layer")
     checks = []
     for name in ("SentLen", "BShift", "CoordInv"):
-        ours = mohebbi.accuracy_draws(right[name], name)
+        ours = mohebbi.accuracy_draws(correct[name], name)
         rho = bootstrap.correlate(ours, theirs.loc[name], ranks=True)
         checks.append(require(f"ρ, {name}", rho, ">=", 0.6))
     return checks
 
 
 # %% tags=["hide-input"]
-chapter.claims.judge("M19", mean_pooling_is_as_good, right)
-chapter.claims.judge("M20", trends_resemble_jawahar, right[0], right_with_fewer)
+chapter.claims.judge("M19", mean_pooling_is_as_good, results)
+chapter.claims.judge("M20", trends_resemble_jawahar, results["mean"], results["fewer"])
 
 # %% [markdown]
 # ## Saliency in one sentence
@@ -218,17 +220,17 @@ chapter.claims.judge("M20", trends_resemble_jawahar, right[0], right_with_fewer)
 # `example_sentence` and `example_tense` set another.
 
 # %%
-if example_scores is None:
+if results["example"] is None:
     chapter.stop("The example needs the Tense task.")
-scores = example_scores.groupby(["position", "token"]).mean()
-relative = scores / scores.abs().max()
+scores = results["example"].groupby(["position", "token", "layer"])["saliency"].mean()
+relative = (scores / scores.abs().groupby("layer").max()).reset_index()
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=3)
-image = plots.token_map(ax, relative, scores.index.get_level_values("token"), **plots.SIGNED)
+image = plots.token_map(ax, relative, "saliency", **plots.SIGNED)
 figure.colorbar(image, label="relative saliency")
 caption = (
-    f"Saliency for the label {example.label}. Mean over seeds, with each layer scaled by its"
+    f"Saliency for the label {example_tense}. Mean over seeds, with each layer scaled by its"
     " largest size. Red supports the label."
 )
-chapter.figure(figure, "example_saliency", summaries.tidy(relative, "saliency"), caption)
+chapter.figure(figure, "example_saliency", relative, caption)

@@ -23,6 +23,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -35,14 +36,12 @@ tsne_points = None
 import pandas as pd
 
 from lib import plots
-from lib.stats import summaries
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.stats.tokens import top_types
+from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi
 from probebook.markup import code, listing
 
 chapter = Chapter("sentence_length", globals())
-task = chapter.task("SentLen").as_word_counts()
 layers = chapter.model.layers
 
 # %% [markdown]
@@ -51,21 +50,33 @@ layers = chapter.model.layers
 # marker and the full stop) and two that can stand anywhere. The paper has 10,000 test sentences to
 # sample from. No probe is involved, so we make up a shortfall from the other splits.
 
-# %% tags=["jobs"]
-kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
-sample_job = chapter.jobs.token_sample(chapter.jobs.sampling_pool(task), kinds)
-accuracy, right, scores, right_with_fewer, scores_with_fewer, sample, embedding, compared = (
-    chapter.run(
-        chapter.jobs.accuracy(task),
-        chapter.jobs.right(task),
-        chapter.jobs.saliency(task),
-        chapter.with_fewer(chapter.jobs.right, task),
-        chapter.with_fewer(chapter.jobs.saliency, task),
-        sample_job,
-        chapter.jobs.tsne(sample_job, layers),
-        comparison.accuracy_jobs(chapter, [task]),
-    )
-)
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    study = chapter.study(chapter.task("SentLen").as_word_counts())
+    kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
+    sample = study.sampling_pool, kinds, chapter.settings.tsne_points
+
+    def frequent_saliency(study):
+        return study.saliency().pipe(reduce.frequent_tokens)
+
+    return {
+        "task": study.describe(),
+        "accuracy": study.runs(),
+        "correct": study.correct(),
+        "saliency": frequent_saliency(study),
+        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, study),
+        "positions": study.token_vectors(*sample).pipe(reduce.position_estimates),
+        "tsne": study.tsne(*sample, layers),
+        "compared": comparison.measure(chapter, {"SentLen": study}),
+    }
+
+
+# %%
+accuracy, scores = results["accuracy"], results["saliency"]
+embedding = results["tsne"].rename(columns={"row": "sentence"})
 
 # %% [markdown]
 # ## Accuracy
@@ -76,7 +87,7 @@ accuracy, right, scores, right_with_fewer, scores_with_fewer, sample, embedding,
 # %% tags=["hide-input"]
 figure, (exact, error) = plots.panels(["Exactly right", "Mean error"], height=2.6)
 published = chapter.published("mohebbi2021_tableA1").query("task == 'SentLen'")
-plots.accuracy(exact, accuracy, published, task.majority_share)
+plots.accuracy(exact, accuracy, published, results["task"]["majority"].item())
 plots.curve(error, accuracy, "mean_absolute_error")
 curves = chapter.published("mohebbi2021_curves")
 plots.published(error, curves.query("quantity == 'mean_absolute_error'"), "value")
@@ -89,7 +100,7 @@ caption = (
 chapter.figure(figure, "accuracy", accuracy, caption)
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% [markdown]
 # ## The most salient tokens
@@ -104,7 +115,8 @@ comparison.show_accuracy(chapter, compared)
 # and ask for at least ten. BERT splits *n't* into three tokens, hence a lone `n`.
 
 # %%
-top = summaries.top_tokens(scores.abs(), task)
+top = top_types(scores.assign(saliency=scores["saliency"].abs()))
+top = top.assign(task="SentLen", variant="regression")
 figure = plots.top_tokens(top, chapter.model.like(1, 4, 7, 10, 12))
 chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient tokens for length.")
 
@@ -112,7 +124,7 @@ chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient token
 chapter.figure(plots.top_tokens(top), "top_tokens", top, "Figure A.2. The same for every layer.")
 
 # %% tags=["hide-input"]
-final_tokens = scores.query("role == 'closing' or text in ['.', '?', '!']").index.unique("token")
+final_tokens = scores.query("role == 'closing' or text in ['.', '?', '!']")["token"].unique()
 leaders = top.query("rank == 1").set_index("layer")["token"]
 upper = [layer for layer in layers if layer > chapter.model.depth / 2]
 led = leaders.isin(final_tokens)
@@ -131,9 +143,12 @@ chapter.answer(
 # layer 11 neither is among the top four.
 
 # %%
-chapter.claims.judge("M1", mohebbi.m1_length_fades, right, right_with_fewer)
+chapter.claims.judge(
+    "M1", mohebbi.m1_length_fades, results["correct"], results["correct with fewer"]
+)
 remark = "Final tokens lead most of the lower layers too." if led.drop(upper).mean() > 0.5 else ""
-chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, scores_with_fewer, remark=remark)
+fewer = results["saliency with fewer"]
+chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, fewer, remark=remark)
 
 # %% [markdown]
 # ## Where position survives
@@ -155,6 +170,7 @@ def draw(shown, **options):
         groups = embedding[embedding["layer"] == layer].groupby("token", sort=False)
         for marker, (token, rows) in zip("os^D", groups, strict=False):
             dots = ax.scatter(rows["x"], rows["y"], 7, rows["position"], marker=marker, **scale)
+            dots.set_rasterized(True)  # or the SVG would hold every point
             plots.name_cluster(ax, rows, token)
         ax.set(xticks=[], yticks=[])
     figure.colorbar(dots, ax=axes, label="position in the sentence", aspect=8 * len(shown) ** 0.6)
@@ -176,12 +192,12 @@ chapter.figure(draw(layers, height=1.8), "tsne", embedding, "Figure A.1. The sam
 # perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
 
 # %%
-estimates = mohebbi.position_estimates(sample, layers)
+estimates = results["positions"]
 if estimates.empty:
     chapter.stop("None of the four tokens occurs ten times in the sample.")
 by_token = estimates.groupby("token", sort=False)
 r2 = pd.DataFrame({token: mohebbi.position_r2(rows).iloc[0] for token, rows in by_token})
-fits = summaries.tidy(r2.T.rename_axis("token"), "r2")
+fits = r2.rename_axis(columns="token").unstack().rename("r2").reset_index()
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.6)
@@ -190,8 +206,8 @@ plots.curve(ax, named, "r2", hue="token", style="token", markers=True, dashes=Fa
 ax.set(ylabel="R² for position")
 plots.legend(figure)
 caption = (
-    f"Position by layer. Five-fold ridge regression on {by_token.size().min()} occurrences of each"
-    " token."
+    f"Position by layer. Five-fold ridge regression on {by_token.size().min() // len(layers)}"
+    " occurrences of each token."
 )
 chapter.figure(figure, "position_r2", fits, caption)
 at_top = fits[fits["layer"] == layers[-1]].sort_values("r2", ascending=False)

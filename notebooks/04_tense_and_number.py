@@ -25,6 +25,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -41,22 +42,18 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from sklearn.metrics import silhouette_score
-from sklearn.preprocessing import normalize
 
 from lib import plots
 from lib.corpora import tagging
 from lib.errors import Unavailable
-from lib.experiments.annotation import annotate
-from lib.stats import bootstrap, summaries
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.stats import bootstrap
+from lib.stats.tokens import top_types
+from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi, require, twelve
 from probebook.claims.checks import outcome
 from probebook.markup import code, listing
 
 chapter = Chapter("tense_and_number", globals())
-found = chapter.tasks("ObjNum", "Tense")
 shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 
 # %% [markdown]
@@ -65,29 +62,102 @@ shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 # without it, so we ask for both versions. For the last section we sample the ending *-s* from up to
 # 10,000 Tense sentences, the test ones first, and also whole words that may end in it.
 
-# %% tags=["jobs"]
-jobs, cap = chapter.jobs, chapter.settings.target_cap
-other = {name: chapter.task(name, target_cap=not cap) for name in found if found[name].built}
-pool, ending_jobs = [], None
-if "Tense" in found:
-    pool = jobs.sampling_pool(found["Tense"])
-    kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
-    sample_job = jobs.token_sample(pool, kinds)
-    seen = {word.lower() for example in pool for word in example.words}
-    forms = [w for w in sorted(seen) if re.search("[^su]s$", w) and {w[:-1], w[:-2]} & seen]
-    whole_job = jobs.token_sample(pool, [("word", w) for w in ["men", "children", *forms]])
-    ending_jobs = [sample_job, whole_job, jobs.tsne(sample_job, chapter.model.like(1, 3, 9, 12))]
 
-versions = [*found.values(), *other.values()]
-accuracies, scores, right, right_with_fewer, scores_with_fewer, endings, compared = chapter.run(
-    [jobs.accuracy(task) for task in versions],
-    [jobs.saliency(task) for task in versions],
-    {name: jobs.right(task) for name, task in found.items()},
-    chapter.with_fewer(lambda tasks: {n: jobs.right(t) for n, t in tasks.items()}, found),
-    {name: chapter.with_fewer(jobs.saliency, task) for name, task in found.items()},
-    ending_jobs,
-    comparison.accuracy_jobs(chapter, found.values()),
-)
+# %%
+def nouns_and_verbs(sample, role, tagged):
+    """Their rows, whether each is a noun, and their (rows, layers, width) vectors."""
+    rows = sample[(sample["role"] == role) & any(tagged["tags"])]
+    tags = pd.Series([tagged["tags"][r.row][r.word] for r in rows.itertuples()], rows.index, str)
+    rows = rows[tags.isin(["NOUN", "VERB"])]
+    return rows["row"], (tags[rows.index] == "NOUN").to_numpy(), np.array(list(rows["vectors"]))
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+@np.errstate(all="ignore")  # a draw may hold one noun alone
+def silhouettes(sample, tagged):
+    """How far the ending -s on nouns lies from that on verbs: a row per draw, a column a layer."""
+    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
+    found = {"nouns": is_noun.sum(), "verbs": (~is_noun).sum(), "tagged": any(tagged["tags"])}
+    if min(found["nouns"], found["verbs"]) < 5:
+        return found
+    drawn = bootstrap.row_weights(rows, "endings")  # (draws, endings): how often each is drawn
+    groups = drawn * is_noun, drawn * ~is_noun
+    sizes = [group.sum(axis=1, keepdims=True) for group in groups]
+    draws = {}
+    for layer, units in enumerate(unit(vectors.astype(float)).swapaxes(0, 1)):
+        totals = [size - group @ units @ units.T for group, size in zip(groups, sizes, strict=True)]
+        own = np.where(is_noun, *totals) / (np.where(is_noun, *sizes) - drawn)
+        other = np.where(~is_noun, *totals) / np.where(~is_noun, *sizes)
+        draws[layer] = np.average((other - own) / np.maximum(own, other), axis=1, weights=drawn)
+    return found | {"draws": pd.DataFrame(draws)}
+
+
+def nearer_centre(whole, sample, tagged):
+    """How often an unsplit word lies nearer to the endings of its own part of speech; as above."""
+    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
+    words, word_is_noun, word_vectors = nouns_and_verbs(whole, "word", tagged)
+    if min(own.sum() for own in (is_noun, ~is_noun, word_is_noun, ~word_is_noun)) < 20:
+        return None
+    drawn, weights = bootstrap.row_weights(rows, "endings"), bootstrap.row_weights(words, "words")
+    draws = {}
+    for layer in range(vectors.shape[1]):
+        centres = (
+            unit(drawn * own @ vectors[:, layer].astype(float)) for own in (is_noun, ~is_noun)
+        )
+        noun, verb = (centre @ word_vectors[:, layer].astype(float).T for centre in centres)
+        right = (noun > verb) == word_is_noun
+        by_tag = [np.average(right, 1, weights * own) for own in (word_is_noun, ~word_is_noun)]
+        draws[layer] = np.mean(by_tag, axis=0)
+    return pd.DataFrame(draws)
+
+
+# %% tags=["measure"]
+def frequent_saliency(study):
+    return study.saliency().pipe(reduce.frequent_tokens)
+
+
+def endings(study):
+    pool, most = study.sampling_pool, chapter.settings.tsne_points
+    kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
+    seen = {word for text in pool["text"] for word in text.lower().split(" ")}
+    forms = [w for w in sorted(seen) if re.search("[^su]s$", w) and {w[:-1], w[:-2]} & seen]
+    whole = study.token_vectors(pool, [("word", w) for w in ["men", "children", *forms]], most)
+    sample, tagged = study.token_vectors(pool, kinds, most), study.tagged(pool)
+    plane = study.tsne(pool, kinds, most, chapter.model.like(1, 3, 9, 12))
+    return {
+        "tsne": plane.pipe(pd.DataFrame.join, pool["label"].rename("tense"), on="row"),
+        "silhouettes": sample.pipe(silhouettes, tagged),
+        "nearer centre": whole.pipe(nearer_centre, sample, tagged),
+    }
+
+
+@chapter.measure
+def results():
+    studies, cap = chapter.studies("ObjNum", "Tense"), chapter.settings.target_cap
+    built = [name for name, study in studies.items() if study.task.built]
+    others = {name: chapter.study(chapter.task(name, target_cap=not cap)) for name in built}
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": [study.runs() for study in [*studies.values(), *others.values()]],
+        "correct": {name: study.correct() for name, study in studies.items()},
+        "saliency": {
+            "main": {name: frequent_saliency(study) for name, study in studies.items()},
+            "uncapped" if cap else "capped": {n: frequent_saliency(s) for n, s in others.items()},
+        },
+        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), studies),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, studies),
+        "endings": endings(studies["Tense"]) if "Tense" in studies else None,
+        "compared": comparison.measure(chapter, studies),
+    }
+
+
+# %%
+accuracy, majority = results["accuracy"], results["tasks"].set_index("task")["majority"]
+found = list(majority.index)
+scores = {(v, name): own[name] for v, own in results["saliency"].items() for name in own}
 
 # %% [markdown]
 # ## Accuracy
@@ -96,18 +166,17 @@ accuracies, scores, right, right_with_fewer, scores_with_fewer, endings, compare
 # by memorising them.
 
 # %% tags=["hide-input"]
-accuracy = pd.concat(accuracies, ignore_index=True)
 main_accuracy = accuracy.query("variant == 'main'")
 published = chapter.published("mohebbi2021_tableA1")
 figure, axes = plots.panels(found, height=2.5, sharey=True)
-for ax, (name, task) in zip(axes, found.items(), strict=True):
+for ax, name in zip(axes, found, strict=True):
     ours, theirs = (table[table["task"] == name] for table in (main_accuracy, published))
-    plots.accuracy(ax, ours, theirs, task.majority_share)
+    plots.accuracy(ax, ours, theirs, majority[name])
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. Bands span the seeds.")
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% [markdown]
 # ## The most salient tokens
@@ -121,7 +190,8 @@ comparison.show_accuracy(chapter, compared)
 # A word that is merely present in both classes helps as often as it hurts, and cancels out.
 
 # %%
-top = pd.concat(map(summaries.top_tokens, scores, versions), ignore_index=True)
+top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["variant", "task"])
+top = top.reset_index(["task", "variant"]).reset_index(drop=True)
 main = top.query("variant == 'main'")
 figure = plots.top_tokens(main, shown_layers)
 chapter.figure(figure, "top_tokens", top, "Figure 3. The four most salient tokens of each task.")
@@ -142,7 +212,10 @@ for name in found:
 # drawn.
 
 # %% tags=["hide-input"]
-labels = {"main": "capped" if cap else "uncapped"} if other else {"main": "ours"}
+both_ways = top["variant"].nunique() > 1
+labels = {
+    "main": ("capped" if chapter.settings.target_cap else "uncapped") if both_ways else "ours"
+}
 theirs = chapter.published("mohebbi2021_top_tokens").assign(variant="paper")
 both = pd.concat([top.replace({"variant": labels}), theirs[theirs["task"].isin(found)]])
 both = both[both["layer"].isin(shown_layers)][["task", "variant", "layer", "rank", "token"]]
@@ -153,30 +226,30 @@ caption = (
     " the authors' plots by a model."
 )
 chapter.table(ranking.rename_axis(columns=None), "rankings", both, caption)
-if not other:
+if not both_ways:
     chapter.note("SentEval's files come with their own frequency limit, so no cap is applied.")
 
 
 # %% tags=["hide-input"]
-def describe(task, table):
-    ranked = top[(top["task"] == task.name) & (top["variant"] == task.variant)]
-    suffixes = table.query("role == 'suffix' and text in ['s', 'd', 'ed']").index.unique("token")
+def describe(variant, name):
+    ranked, table = top.query("task == @name and variant == @variant"), scores[variant, name]
+    suffixes = table.query("role == 'suffix' and text in ['s', 'd', 'ed']")["token"]
     with_ending = ranked[ranked["token"].isin(suffixes)]["layer"].nunique()
     leader = ranked.query("rank == 1")["token"].mode()[0]
     return f"{code(leader)} leads most often, and -s, -d or -ed is in the top four in {with_ending}"
 
 
 sentences = []
-for task, table in zip(versions, scores, strict=True):
-    if task.variant == "main":
-        by_layer = main_accuracy.query("task == @task.name and layer > 0").groupby("layer")
+for variant, name in scores:
+    if variant == "main":
+        by_layer = main_accuracy.query("task == @name and layer > 0").groupby("layer")
         low, high = by_layer["accuracy"].mean().agg(["min", "max"])
-        opening = f"{task.name} is read with an accuracy of {low:.2f} to {high:.2f};"
+        opening = f"{name} is read with an accuracy of {low:.2f} to {high:.2f};"
     else:
-        opening = f"In {task.variant} {task.name},"
-    sentences.append(f"{opening} {describe(task, table)} of {chapter.model.depth} layers.")
+        opening = f"In {variant} {name},"
+    sentences.append(f"{opening} {describe(variant, name)} of {chapter.model.depth} layers.")
 if "ObjNum" in found:
-    articles = scores[0].query("role == 'word' and text in ['a', 'an']").index.unique("token")
+    articles = scores["main", "ObjNum"].query("role == 'word' and text in ['a', 'an']")["token"]
     count = main.query("task == 'ObjNum' and token in @articles")["layer"].nunique()
     sentences.insert(1, f"*A* or *an* is there in {count}.")
 chapter.answer(*sentences)
@@ -188,9 +261,9 @@ chapter.answer(*sentences)
 
 
 # %%
-def readable_everywhere(right):
+def readable_everywhere(correct):
     checks = []
-    for name, own in right.items():
+    for name, own in correct.items():
         accuracy = mohebbi.accuracy_draws(own, name)
         worst, best = accuracy.min(axis=1), accuracy.max(axis=1)
         checks.append(require(f"{name}, worst layer", worst, ">=", 0.72))
@@ -200,20 +273,20 @@ def readable_everywhere(right):
 
 # %% tags=["hide-input"]
 remark = "The bar is low: chapter 1 shows how far the words alone go, with no model."
-chapter.claims.judge("M4", readable_everywhere, right, right_with_fewer, remark=remark)
+fewer = results["correct with fewer"]
+chapter.claims.judge("M4", readable_everywhere, results["correct"], fewer, remark=remark)
 for claim, name, statistic in [
     ("M5", "ObjNum", mohebbi.m5_number_tokens_lead),
     ("M6", "Tense", mohebbi.m6_verb_endings_lead),
 ]:
-    own = {t.variant: table for t, table in zip(versions, scores, strict=True) if t.name == name}
+    own = {variant: table for (variant, task), table in scores.items() if task == name}
     ours = own.pop("main", None)
     remark = "The cap on target forms was chosen after a trial." * bool(own)
     for variant, table in own.items():
         with suppress(Unavailable):
             remark += f" In the {variant} task, the rule is {outcome(statistic(table))}."
-    chapter.claims.judge(
-        claim, statistic, ours, own | scores_with_fewer.get(name, {}), remark=remark
-    )
+    fewer = {size: tables.get(name) for size, tables in results["saliency with fewer"].items()}
+    chapter.claims.judge(claim, statistic, ours, own | fewer, remark=remark)
 
 # %% [markdown]
 # ## One ending, two meanings
@@ -224,17 +297,18 @@ for claim, name, statistic in [
 # present sentences, and a plural one in both kinds.
 
 # %% tags=["hide-input"]
-if endings is None:
+if results["endings"] is None:
     chapter.stop("The ending -s is sampled from the Tense task, which this run lacks.")
-sample, whole, embedding = endings
-if (sample["tokens"]["role"] == "suffix").sum() < 10:
+embedding = results["endings"]["tsne"].rename(columns={"row": "sentence"})
+if (embedding["role"] == "suffix").sum() < 10 * max(embedding["layer"].nunique(), 1):
     chapter.stop("This tokenizer splits off -s fewer than ten times in the Tense sentences.")
-embedding["tense"] = [pool[sentence].label for sentence in embedding["sentence"]]
 
 figure, axes = plots.layer_panels(embedding["layer"].unique(), columns=2, height=2.7)
 look = {"hue": "tense", "style": "tense", "hue_order": ["PAST", "PRES"], "s": 16, "linewidth": 0}
 for ax, (_, rows) in zip(axes, embedding.groupby("layer"), strict=True):
-    sns.scatterplot(rows, x="x", y="y", style_order=look["hue_order"], ax=ax, **look)
+    sns.scatterplot(
+        rows, x="x", y="y", style_order=look["hue_order"], rasterized=True, ax=ax, **look
+    )
     for word, occurrences in rows.query("role == 'word'").groupby("text"):
         plots.name_cluster(ax, occurrences, word)
     ax.set(xticks=[], yticks=[])
@@ -250,29 +324,13 @@ chapter.figure(figure, "tsne", embedding, caption)
 # It is 0 when the groups mingle, and nears 1 as they part.
 
 # %%
-tagged = annotate("Tense", pool)
-if not tagged[0].tags:
+split = results["endings"]["silhouettes"]
+nouns, verbs = split["nouns"], split["verbs"]
+if not split["tagged"]:
     chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
-
-
-def nouns_and_verbs(sample, role):
-    """Their `sentence` and `tag`, and their vectors."""
-    rows = sample["tokens"].query("role == @role")
-    rows = rows.assign(tag=[tagged[r.sentence].tags[r.word] for r in rows.itertuples()])
-    rows = rows.query("tag in ['NOUN', 'VERB']")
-    index = pd.MultiIndex.from_frame(rows[["sentence", "tag"]])
-    return index, sample["vectors"][rows.index.to_list()].float()
-
-
-uses, vectors = nouns_and_verbs(sample, "suffix")
-tags = uses.get_level_values("tag")
-nouns, verbs = (tags == "NOUN").sum(), (tags == "VERB").sum()
-if min(nouns, verbs) < 5:
+if "draws" not in split:
     chapter.stop(f"The ending -s is on {nouns} nouns and {verbs} verbs; it needs five of each.")
-
-# %%
-apart = pd.DataFrame({"layer": range(vectors.shape[1])})
-apart["silhouette"] = [silhouette_score(v, tags, metric="cosine") for v in vectors.unbind(1)]
+apart = split["draws"].iloc[0].rename("silhouette").rename_axis("layer").reset_index()
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.3)
@@ -293,55 +351,25 @@ chapter.say(
 
 
 # %%
-def check_sample(*tags):
-    if min((own == tag).sum() for own in tags for tag in ("NOUN", "VERB")) < 20:
-        raise Unavailable("The sample has fewer than 20 of the nouns or of the verbs.")
+too_few = "The sample has fewer than 20 of the nouns or of the verbs."
 
 
-drawn = bootstrap.row_weights(uses, "endings")  # (draws, endings): how often each is drawn
-groups = [drawn * (tags == tag) for tag in ("NOUN", "VERB")]
-layer_at = twelve(pd.DataFrame([range(vectors.shape[1])])).loc[0]
-
-
-def unit(vectors, layer):
-    return normalize(vectors[:, layer_at[layer]].numpy())
-
-
-def silhouette_draws(layer):
-    units = unit(vectors, layer)
-    sizes = [group.sum(axis=1, keepdims=True) for group in groups]
-    totals = [size - group @ units @ units.T for group, size in zip(groups, sizes, strict=True)]
-    own = np.where(tags == "NOUN", *totals) / (np.where(tags == "NOUN", *sizes) - drawn)
-    other = np.where(tags == "VERB", *totals) / np.where(tags == "VERB", *sizes)
-    return np.average((other - own) / np.maximum(own, other), axis=1, weights=drawn)
-
-
-def endings_part(layers):
-    check_sample(tags)
-    mean = {layer: silhouette_draws(layer) for layer in (1, *layers)}
+def endings_part(split):
+    if min(split["nouns"], split["verbs"]) < 20:
+        raise Unavailable(too_few)
+    mean = twelve(split["draws"])
     return [
-        *(require(f"silhouette, layer {n}", mean[n], ">=", 0.1) for n in layers),
-        *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in layers),
+        *(require(f"silhouette, layer {n}", mean[n], ">=", 0.1) for n in (9, 12)),
+        *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in (9, 12)),
     ]
 
 
-def whole_words_lie_near(layers):
-    words, word_vectors = nouns_and_verbs(whole, "word")
-    check_sample(tags, words.get_level_values("tag"))
-    is_noun, weights = (
-        words.get_level_values("tag") == "NOUN",
-        bootstrap.row_weights(words, "words"),
-    )
-    checks = []
-    for layer in layers:
-        centres = (normalize(group @ vectors[:, layer_at[layer]].numpy()) for group in groups)
-        noun, verb = (centre @ unit(word_vectors, layer).T for centre in centres)
-        right = (noun > verb) == is_noun
-        by_tag = [np.average(right, axis=1, weights=weights * own) for own in (is_noun, ~is_noun)]
-        checks.append(require(f"accuracy, layer {layer}", np.mean(by_tag, axis=0), ">=", 0.8))
-    return checks
+def whole_words_lie_near(draws):
+    if draws is None:
+        raise Unavailable(too_few)
+    return [require(f"accuracy, layer {n}", twelve(draws)[n], ">=", 0.8) for n in (9, 12)]
 
 
 # %% tags=["hide-input"]
-chapter.claims.judge("M7", endings_part, (9, 12))
-chapter.claims.judge("M8", whole_words_lie_near, (9, 12))
+chapter.claims.judge("M7", endings_part, split)
+chapter.claims.judge("M8", whole_words_lie_near, results["endings"]["nearer centre"])

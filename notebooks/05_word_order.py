@@ -24,6 +24,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -37,45 +38,55 @@ swapped_words = "at the"
 import pandas as pd
 
 from lib import plots
-from lib.corpora import inversions
-from lib.stats import bootstrap, summaries
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.corpora.inversions import example_swap, shifted_pairs
+from lib.stats import bootstrap
+from lib.stats.tokens import correlations, pooled
+from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi, require
 from probebook.markup import number
 
 chapter = Chapter("word_order", globals())
-example = inversions.example_swap(example_sentence, swapped_words)
-task = chapter.task("BShift")
 
 # %% [markdown]
 # SentEval does not record which words it swapped. Like the authors, we take the intact test
 # sentences and make a swap of our own in each, away from the first word and from punctuation. That
 # gives *pairs* that differ in nothing else.
 
-# %% tags=["jobs"]
-pairs = inversions.shifted_pairs(task.test)
-if not pairs:
-    chapter.stop("No intact test sentence has two words that can be swapped.")
-sides = {"original": [p.original for p in pairs], "shifted": [p.inverted for p in pairs]}
+
+# %%
+def mask_correlation(saliency):
+    """In each sentence, Spearman's rho of the saliency with a mask that is 1 on the two words."""
+    return correlations(saliency, "saliency", "target", "spearman")
 
 
-def explain(task):
-    return {side: chapter.jobs.saliency(task, examples) for side, examples in sides.items()}
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    example = example_swap(example_sentence, swapped_words)
+    study = chapter.study("BShift")
+    pairs = shifted_pairs(study.test)
+    if pairs.empty:
+        chapter.stop("No intact test sentence has two words that can be swapped.")
+
+    def rho_by_side(study):
+        sides = pairs.groupby("side")
+        return {side: study.saliency(on=rows).pipe(mask_correlation) for side, rows in sides}
+
+    return {
+        "task": study.describe(),
+        "accuracy": study.runs(),
+        "correct": study.correct(),
+        "example": study.saliency(on=example.reset_index(drop=True)),
+        "rho": rho_by_side(study),
+        "distances": study.distances(pairs).pipe(reduce.targets_only),
+        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
+        "rho with fewer": chapter.with_fewer(rho_by_side, study),
+        "compared": comparison.measure(chapter, {"BShift": study}),
+    }
 
 
-accuracy, example_scores, scores, distances, compared, hits, fewer = chapter.run(
-    chapter.jobs.accuracy(task),
-    chapter.jobs.saliency(task, [example.original, example.inverted]),
-    explain(task),
-    chapter.jobs.distances(pairs),
-    comparison.accuracy_jobs(chapter, [task]),
-    chapter.jobs.right(task),
-    {
-        "hits": chapter.with_fewer(chapter.jobs.right, task),
-        "scores": chapter.with_fewer(explain, task),
-    },
-)
+# %%
+accuracy, distances = results["accuracy"], results["distances"]
 
 # %% [markdown]
 # ## One sentence
@@ -85,18 +96,18 @@ accuracy, example_scores, scores, distances, compared, hits, fewer = chapter.run
 # `swapped_words` set another example.
 
 # %%
-sizes = example_scores.abs().query("role != 'opening'")
-sizes = sizes.groupby(["sentence", "position", "token", "target"]).mean()
-sizes /= sizes.groupby("sentence").transform("max")
+example = pooled(results["example"]).rename(columns={"row": "sentence"})
+places = [example[name] for name in ("sentence", "position", "token", "target", "layer")]
+sizes = example["saliency"].abs().groupby(places).mean()
+sizes = (sizes / sizes.groupby(["sentence", "layer"]).transform("max")).reset_index()
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(["original", "shifted"], height=3.1, sharey=True)
 for ax, (_, rows) in zip(axes, sizes.groupby("sentence"), strict=True):
-    tokens = rows.index.to_frame()
-    image = plots.token_map(ax, rows, tokens["token"], bold=tokens["target"], vmax=1)
+    image = plots.token_map(ax, rows, "saliency", bold=True, vmax=1)
 figure.colorbar(image, ax=axes, label="relative saliency")
 caption = "Figure 5. Saliency before and after the swap, averaged over seeds. The pair is in bold."
-chapter.figure(figure, "example_saliency", summaries.tidy(sizes, "saliency"), caption)
+chapter.figure(figure, "example_saliency", sizes, caption)
 
 # %% [markdown]
 # ## Every sentence
@@ -112,23 +123,24 @@ chapter.figure(figure, "example_saliency", summaries.tidy(sizes, "saliency"), ca
 # 0.57.
 
 # %%
-rho = pd.concat({side: summaries.mask_correlations(table) for side, table in scores.items()})
-rho = rho.rename_axis(["side", "seed", "sentence"]).groupby(["side", "seed"]).mean()
+by_sentence = pd.concat(results["rho"], names=["side"])
+rho = by_sentence.groupby(["side", "seed", "layer"])["r"].mean().rename("rho").reset_index()
 
 # %% tags=["hide-input"]
 curves = chapter.published("mohebbi2021_curves").groupby("series")
 figure, (ax,) = plots.panels([""], height=2.8)
 for side, colour in [("shifted", plots.BLUE), ("original", plots.ORANGE)]:
-    plots.curve(ax, summaries.tidy(rho.loc[side], "rho"), "rho", color=colour, label=side)
+    plots.curve(ax, rho[rho["side"] == side], "rho", color=colour, label=side)
     theirs = curves.get_group(f"{side}_sentences")
     plots.published(ax, theirs, "value", color=colour, label=f"{side}, published")
 ax.set(ylabel="mean Spearman's ρ")
 plots.legend(figure)
 caption = (
-    f"Figure 6. Saliency against the swap mask, over {len(pairs)} pairs; bands span the seeds."
-    " Published correlations and distances were read off the authors' plots by a model."
+    f"Figure 6. Saliency against the swap mask, over {by_sentence['row'].nunique()} pairs; bands"
+    " span the seeds. Published correlations and distances were read off the authors' plots by a"
+    " model."
 )
-chapter.figure(figure, "mask_correlation", summaries.tidy(rho, "rho"), caption)
+chapter.figure(figure, "mask_correlation", rho, caption)
 
 # %% [markdown]
 # ## Without a probe
@@ -143,31 +155,32 @@ chapter.figure(figure, "mask_correlation", summaries.tidy(rho, "rho"), caption)
 # right and the second's $a$ to the left.
 
 # %%
-moved = distances.groupby("target").mean().rename(index={True: "shifted", False: "other"})
+kinds = distances["target"].map({True: "shifted", False: "other"}).rename("tokens")
+moved = distances.groupby([kinds, "layer"])["distance"].mean()
 by_layer = accuracy.query("layer > 0").groupby("layer")["accuracy"].mean()
 
 # %% tags=["hide-input"]
 figure, (left, right) = plots.panels(["Distance", "Probe"], height=2.8)
-moved_rows = summaries.tidy(moved.rename_axis("tokens"), "distance")
+moved_rows = moved.reset_index()
 for kind, colour in [("shifted", plots.GREEN), ("other", plots.PINK)]:
     rows = moved_rows[moved_rows["tokens"] == kind]
     plots.curve(left, rows, "distance", color=colour, label=f"{kind} tokens")
     plots.published(left, curves.get_group(f"{kind}_tokens"), "value", color=colour, label=None)
 left.set(ylabel="mean cosine distance")
 published = chapter.published("mohebbi2021_tableA1").query("task == 'BShift'")
-plots.accuracy(right, accuracy, published, task.majority_share, label="probe")
+plots.accuracy(right, accuracy, published, results["task"]["majority"].item(), label="probe")
 plots.legend(figure, columns=5)
 chapter.save("accuracy", accuracy)
 caption = "Figure 7. How far a swap moves each token, beside the probe's accuracy."
 chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), caption)
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% tags=["hide-input"]
 best = by_layer.idxmax()
 ratio = moved.loc["shifted"] / moved.loc["other"]
-at_best = rho[best].groupby("side").mean()
+at_best = rho[rho["layer"] == best].groupby("side")["rho"].mean()
 chapter.answer(
     f"The probe scores {by_layer[1]:.2f} at layer 1 and peaks at {by_layer[best]:.2f} in layer",
     f"{best}. There, saliency correlates with the swapped words at ρ =",
@@ -189,17 +202,21 @@ chapter.answer(
 
 
 # %%
-def follows_accuracy(curve):
-    r = bootstrap.correlate(curve, mohebbi.accuracy_draws(hits, "BShift"))
+def follows_accuracy(curves):
+    curve, correct = curves
+    r = bootstrap.correlate(curve, mohebbi.accuracy_draws(correct, "BShift"))
     return [require("r with accuracy", r, ">=", 0.7)]
 
 
 swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]
 
 # %% tags=["hide-input"]
-chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, hits, fewer["hits"])
-chapter.claims.judge("M10", mohebbi.m10_saliency_finds_swaps, scores, fewer["scores"])
+correct, fewer = results["correct"], results["correct with fewer"]
+chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, correct, fewer)
+chapter.claims.judge(
+    "M10", mohebbi.m10_saliency_finds_swaps, results["rho"], results["rho with fewer"]
+)
 chapter.claims.judge("M11", mohebbi.m11_swapped_tokens_move, distances)
 remark = "The rule is weak: where accuracy rises with depth, almost any rising curve meets it."
-nulls = {"layer number": swapped.columns}
-chapter.claims.judge("M12", follows_accuracy, swapped, nulls=nulls, remark=remark)
+nulls = {"layer number": (swapped.columns, correct)}
+chapter.claims.judge("M12", follows_accuracy, (swapped, correct), nulls=nulls, remark=remark)

@@ -22,6 +22,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -34,15 +35,11 @@ import pandas as pd
 from matplotlib.patches import Rectangle
 
 from lib import plots
-from lib.corpora import inversions
-from probebook.chapter import Chapter
+from lib.corpora.inversions import example_swap, shifted_pairs
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 
 chapter = Chapter("attention_norms", globals())
-example = inversions.example_swap(example_sentence, swapped_words)
-if chapter.model.why_no_attention_norms:
-    chapter.stop(chapter.model.why_no_attention_norms)
-task = chapter.task("BShift")
 
 # %% [markdown]
 # ## Attention norms
@@ -61,13 +58,31 @@ task = chapter.task("BShift")
 # normalises before attention, such as GPT-2, feeds $f$ the normalised vector.) We compute it for
 # both orders of each pair of the previous chapter.
 
-# %% tags=["jobs"]
-pairs = inversions.shifted_pairs(task.test)
-if not pairs:
-    chapter.stop("No intact test sentence has two words that can be swapped.")
-(example_maps,), maps = chapter.run(
-    chapter.jobs.attention_norms([example]), chapter.jobs.attention_norms(pairs)
-)
+
+# %%
+def mean_change(changes):
+    """Over the pairs, of which one that ends before some offset counts as zero there."""
+    return changes.groupby(["layer", "i", "j"])[["change"]].sum() / changes["row"].nunique()
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    example = example_swap(example_sentence, swapped_words)
+    if chapter.model.why_no_attention_norms:
+        chapter.stop(chapter.model.why_no_attention_norms)
+    study = chapter.study("BShift")
+    pairs = shifted_pairs(study.test)
+    if pairs.empty:
+        chapter.stop("No intact test sentence has two words that can be swapped.")
+    changes = study.attention_norms(pairs).pipe(reduce.centred_changes)
+    return {
+        "example": study.attention_norms(example),
+        "example tokens": study.tokens(on=example.reset_index(drop=True)),
+        "mean change": changes.pipe(mean_change),
+        "by pair": changes.pipe(reduce.change_by_offset),
+    }
+
 
 # %% [markdown]
 # ## One sentence
@@ -82,13 +97,10 @@ if not pairs:
 
 
 # %%
-def change(pair):
-    return (pair["reordered"] - pair["original"]).abs()
-
-
 (layer,) = chapter.model.like(3)
-steps = {name: example_maps[name][layer - 1] for name in ("original", "inverted", "reordered")}
-steps["change"] = change(example_maps)[layer - 1]
+maps = results["example"].query("layer == @layer").set_index(["i", "j"])
+steps = maps[["original", "shifted", "reordered"]].rename(columns={"shifted": "inverted"})
+steps["change"] = (steps["reordered"] - steps["original"]).abs()
 
 
 # %% tags=["hide-input"]
@@ -101,11 +113,13 @@ titles = ["(a) original", "(b) shifted", "(c) shifted, reordered", "(d) change"]
 figure, axes = plots.panels(titles, columns=2, height=3.3)
 cells = []
 for ax, (step, values) in zip(axes, steps.items(), strict=True):
-    tokens = example_maps["inverted_tokens" if step == "inverted" else "tokens"]
+    rows = results["example tokens"].query(f"row == {int(step == 'inverted')}")
+    tokens = rows["token"].tolist()
+    values = values.unstack().to_numpy()[: len(tokens), : len(tokens)]
     image = ax.imshow(values, cmap=plots.HEAT, vmin=0)
     ax.set_xticks(range(len(tokens)), plots.token_labels(tokens), rotation=90)
     ax.set_yticks(range(len(tokens)), plots.token_labels(tokens))
-    outline(ax, min(example_maps["swapped"], default=0), len(example_maps["swapped"]))
+    outline(ax, rows["target"].argmax(), rows["target"].sum())
     figure.colorbar(image, shrink=0.8)
     cells += [
         (step, layer, i, j, tokens[i], tokens[j], value)
@@ -125,16 +139,14 @@ chapter.figure(figure, "example_norms", cells, caption)
 # we then add the layers up to $\ell$.
 
 # %%
-offsets = range(-9, 11)
-usable = inversions.centred_changes(maps, offsets)  # (pairs, layers, offsets, offsets)
-if not len(usable):
+offsets, usable = reduce.OFFSETS, results["by pair"]["row"].nunique()
+if not usable:
     chapter.stop("In no pair do both orders split into the same tokens.")
-cumulative = usable.mean(dim=0).cumsum(dim=0)
-
-index = pd.MultiIndex.from_product([chapter.model.layers, offsets, offsets])
-changes = pd.DataFrame(
-    {"change": cumulative.flatten()}, index.set_names(["layer", "row", "column"])
+window = pd.MultiIndex.from_product([chapter.model.layers, offsets, offsets])
+changes = (
+    results["mean change"].reindex(window, fill_value=0).rename_axis(["layer", "row", "column"])
 )
+changes = changes.groupby(["row", "column"]).cumsum()
 
 
 # %% tags=["hide-input"]
@@ -143,7 +155,8 @@ def draw(layers, **options):
     figure, axes = plots.panels(titles, height=2.1, sharex=True, sharey=True, **options)
     low, high = offsets[0] - 0.5, offsets[-1] + 0.5
     for ax, layer in zip(axes, layers, strict=True):
-        ax.imshow(cumulative[layer - 1], cmap=plots.HEAT, vmin=0, extent=(low, high, high, low))
+        cumulative = changes["change"][layer].unstack()
+        ax.imshow(cumulative, cmap=plots.HEAT, vmin=0, extent=(low, high, high, low))
         ax.set(xticks=[-5, 0, 5, 10], yticks=[-5, 0, 5, 10])
         outline(ax, 0, 2)
     plots.axis_labels(figure, "offset of the token attended to", "offset of attending token")
@@ -151,7 +164,7 @@ def draw(layers, **options):
 
 
 caption = (
-    f"Figure 9. Cumulative change, averaged over {len(usable)} pairs. Each panel runs from zero"
+    f"Figure 9. Cumulative change, averaged over {usable} pairs. Each panel runs from zero"
     " (dark) to its own maximum (bright). The box is where two one-token words would be."
 )
 chapter.figure(draw(chapter.model.like(3, 6, 9, 12)), "changes", changes, caption)
@@ -207,4 +220,4 @@ chapter.answer(
 
 # %%
 remark = "The rule asks for a quarter of the change, which is less than “mostly” suggests."
-chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, maps, remark=remark)
+chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, results["by pair"], remark=remark)

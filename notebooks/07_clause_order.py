@@ -25,6 +25,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -37,33 +38,53 @@ coordinators = "but and"  # the words to follow
 import pandas as pd
 
 from lib import plots
-from lib.corpora import inversions
-from lib.stats import bootstrap, summaries
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.corpora.inversions import restored_pairs
+from lib.stats import bootstrap
+from lib.stats.tokens import top_types
+from probebook import Chapter, comparison, reduce
 from probebook.claims import beside, mohebbi, peak, require
 from probebook.markup import code, listing, number
 
 chapter = Chapter("clause_order", globals())
-task = chapter.task("CoordInv")
 
 # %% [markdown]
 # No sentence appears in both orders. As the authors do, we take the inverted test sentences and
 # restore each by exchanging the text around its coordinator. A comma before the coordinator stays
 # there, the final mark stays last, and the capital stays first.
 
-# %% tags=["jobs"]
-casing = inversions.Casing(example.words for example in task.examples)
-pairs = inversions.restored_pairs(task.test, casing)
-accuracy, hits, scores, hits_with_fewer, scores_with_fewer, distances, compared = chapter.run(
-    chapter.jobs.accuracy(task),
-    chapter.jobs.right(task),
-    chapter.jobs.saliency(task),
-    chapter.with_fewer(chapter.jobs.right, task),
-    chapter.with_fewer(chapter.jobs.saliency, task),
-    chapter.jobs.distances(pairs) if pairs else None,
-    comparison.accuracy_jobs(chapter, [task]),
-)
+
+# %%
+def of_coordinators(saliency):
+    """Their mean at each layer, even if they are too rare to be ranked."""
+    rows = saliency[(saliency["role"] == "word") & saliency["text"].isin(coordinators.split())]
+    return rows.pivot_table("saliency", "layer", "text")
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    study = chapter.study("CoordInv")
+    pairs = restored_pairs(study.test, study.rows["text"])
+
+    def frequent_saliency(study):
+        return study.saliency().pipe(reduce.frequent_tokens)
+
+    return {
+        "task": study.describe(),
+        "accuracy": study.runs(),
+        "correct": study.correct(),
+        "saliency": frequent_saliency(study),
+        "coordinators": study.saliency().pipe(of_coordinators),
+        "distances": study.distances(pairs).pipe(reduce.targets_only) if len(pairs) else None,
+        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, study),
+        "compared": comparison.measure(chapter, {"CoordInv": study}),
+    }
+
+
+# %%
+task, accuracy, correct = results["task"].iloc[0], results["accuracy"], results["correct"]
+scores, distances = results["saliency"], results["distances"]
 
 # %% [markdown]
 # ## Accuracy
@@ -75,12 +96,12 @@ accuracy, hits, scores, hits_with_fewer, scores_with_fewer, distances, compared 
 # %% tags=["hide-input"]
 published = chapter.published("mohebbi2021_tableA1").query("task == 'CoordInv'")
 figure, (ax,) = plots.panels([""], height=2.5)
-plots.accuracy(ax, accuracy, published, task.majority_share)
+plots.accuracy(ax, accuracy, published, task.majority)
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. The band spans the seeds.")
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% [markdown]
 # ## The most salient tokens
@@ -89,24 +110,24 @@ comparison.show_accuracy(chapter, compared)
 # number](04_tense_and_number.ipynb). Where the probe is near chance, this ranking is noise.
 
 # %%
-top = summaries.top_tokens(scores, task)
+top = top_types(scores).assign(task="CoordInv", variant="main")
 caption = "Figure A.6. The four most salient tokens for clause order, at every layer."
 chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
 
 
 # %%
-def climbs_and_dips(hits):
-    accuracy = mohebbi.accuracy_draws(hits, "CoordInv")
-    best = accuracy.max(axis=1)
+def climbs_and_dips(correct):
+    accuracy = mohebbi.accuracy_draws(correct, "CoordInv")
+    best, layer = accuracy.max(axis=1), peak(bootstrap.means(correct, "correct", "CoordInv"))
     return [
-        require("best layer", peak(bootstrap.means(hits, "CoordInv")), ">=", 7, "<=", 11, digits=0),
+        require("best layer", layer, ">=", 7, "<=", 11, digits=0),
         require("its lead over layer 1", best - accuracy[1], ">=", 0.08),
         beside("its accuracy", best),
     ]
 
 
-chapter.claims.judge("M14", climbs_and_dips, hits, hits_with_fewer)
-chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, scores_with_fewer)
+chapter.claims.judge("M14", climbs_and_dips, correct, results["correct with fewer"])
+chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, results["saliency with fewer"])
 
 # %% [markdown]
 # ## Following the coordinator
@@ -122,18 +143,17 @@ chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, scores_with_f
 # stays between the clauses.
 
 # %%
-joined_by = pd.Series([pair.original.words[pair.original.targets[0]] for pair in pairs])
-followed = [word for word in coordinators.split() if (joined_by == word).any()]
+joined = {w: mohebbi.joined_by(distances, w) for w in coordinators.split() if distances is not None}
+followed = [word for word, rows in joined.items() if len(rows)]
 if not followed:
     chapter.stop(f"No inverted test sentence is joined by one of: {coordinators}.")
 by_layer = accuracy.query("layer > 0").groupby("layer")["accuracy"].mean()
-largest = summaries.largest_type_mean(scores)
+largest = top.query("rank == 1").set_index("layer")["mean"].abs().replace(0, 1)
 
 
 def follow(word):
-    sentences = distances.index.get_level_values("sentence")
-    moved = distances[sentences.isin(joined_by.index[joined_by == word])].groupby("target").mean()
-    saliency = scores.query("text == @word and role == 'word'").mean() / largest
+    moved = joined[word].groupby(["target", "layer"])["distance"].mean()
+    saliency = results["coordinators"].reindex(columns=[word])[word] / largest
     columns = {"saliency": saliency, "coordinator": moved.loc[True], "others": moved.loc[False]}
     return pd.DataFrame({"accuracy": by_layer, **columns})
 
@@ -155,11 +175,11 @@ for row, word in enumerate(followed):
         plots.curve(ax, ours, column, color=colour, label=label)
         rows = theirs[(theirs["series"] == series) & (theirs["quantity"] == quantity)]
         plots.published(ax, rows, "value", color=colour, label=None)
-    plots.accuracy(right, ours, published, task.majority_share, label="probe")
+    plots.accuracy(right, ours, published, task.majority, label="probe")
     left.set(ylabel="mean cosine distance")
     middle.set(ylabel="relative saliency")
 plots.legend(figure, columns=5)
-counts = listing(f"{(joined_by == word).sum()} pairs with “{word}”" for word in followed)
+counts = listing(f"{joined[word]['row'].nunique()} pairs with “{word}”" for word in followed)
 caption = (
     f"Figure 10. Distances are from {counts}. Dashed curves are the paper's; its distances and"
     " saliencies were read off the authors' plots by a model."
@@ -202,9 +222,9 @@ chapter.answer(
 
 
 # %%
-def curves_follow_accuracy(results):
-    hits, scores = results
-    accuracy, r = mohebbi.accuracy_draws(hits, "CoordInv"), {}
+def curves_follow_accuracy(frames):
+    correct, scores, distances = frames
+    accuracy, r = mohebbi.accuracy_draws(correct, "CoordInv"), {}
     ranking = None if scores is None else mohebbi.Ranking(scores, "CoordInv")
     for word in ("but", "and"):
         own = {"saliency": accuracy.columns, "distance": accuracy.columns}  # the null
@@ -223,8 +243,11 @@ chapter.claims.judge("M16", mohebbi.m16_coordinators_move, distances)
 chapter.claims.judge(
     "M17",
     curves_follow_accuracy,
-    (hits, scores),
-    {size: (own, scores_with_fewer[size]) for size, own in hits_with_fewer.items()},
-    nulls={"layer number": (hits, None)},
+    (correct, scores, distances),
+    {
+        size: (own, results["saliency with fewer"][size], distances)
+        for size, own in results["correct with fewer"].items()
+    },
+    nulls={"layer number": (correct, None, None)},
     remark="The rule is weak: where accuracy rises with depth, almost any rising curve meets it.",
 )

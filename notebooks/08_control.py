@@ -23,6 +23,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -32,38 +33,46 @@ epochs = None
 
 # %%
 import pandas as pd
-from lib.claims import mohebbi
-from lib.markup import listing
 
-from lib import plots, summaries
-from lib.chapter import Chapter
+from lib import plots
+from probebook import Chapter, reduce
+from probebook.claims import mohebbi
+from probebook.markup import listing
 
 chapter = Chapter("control", globals())
-found = chapter.tasks("SentLen", "ObjNum", "Tense", "BShift", "CoordInv")
-if "SentLen" in found:
-    found["SentLen"] = found["SentLen"].as_word_counts()
+methods = ["pearson", "spearman"]
 
 # %% [markdown]
 # Each run takes a different tenth of the training split, and keeps the validation split. It also
 # gets a seed that no full probe has. Two probes that start from the same weights would agree in
 # part for that reason alone.
 
+
 # %%
-runs = range(chapter.settings.seeds)
+def on_tenths(study):
+    runs = range(chapter.settings.seeds)
+    return [study.but(study.task.tenth(run), seeds=[len(runs) + run]) for run in runs]
 
 
-def control(job, task):
-    return [job(task.tenth(run), seeds=[len(runs) + run]) for run in runs]
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    studies = chapter.studies("SentLen", "ObjNum", "Tense", "BShift", "CoordInv", word_counts=True)
+    tenths = [weak for study in studies.values() for weak in on_tenths(study)]
+
+    def agreement(study, method):
+        weak = [own.saliency() for own in on_tenths(study)]
+        return study.saliency().pipe(reduce.agreement, weak, method)
+
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": [study.runs() for study in [*studies.values(), *tenths]],
+        "r": {m: {name: agreement(study, m) for name, study in studies.items()} for m in methods},
+    }
 
 
-# %% tags=["jobs"]
-jobs = chapter.jobs
-full, weak, full_accuracy, weak_accuracy = chapter.run(
-    {name: jobs.saliency(task) for name, task in found.items()},
-    {name: control(jobs.saliency, task) for name, task in found.items()},
-    [jobs.accuracy(task) for task in found.values()],
-    [job for task in found.values() for job in control(jobs.accuracy, task)],
-)
+# %%
+found, accuracy = results["tasks"].set_index("task"), results["accuracy"]
 
 # %% [markdown]
 # ## What a tenth of the data costs
@@ -72,14 +81,13 @@ full, weak, full_accuracy, weak_accuracy = chapter.run(
 # harsher. So we first look at how much the weak probes learn.
 
 # %% tags=["hide-input"]
-accuracy = pd.concat(full_accuracy + weak_accuracy, ignore_index=True)
-figure, axes = plots.panels(found, columns=3, height=2, sharex=True, sharey=True)
-for ax, (name, task) in zip(axes, found.items(), strict=True):
+figure, axes = plots.panels(found.index, columns=3, height=2, sharex=True, sharey=True)
+for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
     rows = accuracy[accuracy["task"] == name]
     plots.curve(ax, rows.query("variant != 'tenth'"), "accuracy", label="all training data")
     plots.curve(ax, rows.query("variant == 'tenth'"), "accuracy", label="a tenth", marker="s")
-    ax.axhline(task.majority_share, color=plots.GREY, linestyle=":", label="commonest label")
-    ax.set_title(f"{name} ({len(task.train)} and {len(task.train) // 10})")
+    ax.axhline(task.majority, color=plots.GREY, linestyle=":", label="commonest label")
+    ax.set_title(f"{name} ({task.train} and {task.train // 10})")
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "test accuracy")
 caption = "Accuracy by layer. Titles give the two training sizes, and bands span the runs."
@@ -98,15 +106,10 @@ chapter.figure(figure, "accuracy", accuracy, caption)
 
 
 # %%
-def agreement(name, method):
-    by_sentence = summaries.pooled_correlations(full[name], pd.concat(weak[name]), method)
-    return by_sentence.groupby("seed").mean()
-
-
-methods = ["pearson", "spearman"]
-r = {(name, method): agreement(name, method) for name in found for method in methods}
-r = pd.concat(r, names=["task", "correlation"])
-ours = r.agg(["mean", "max"], axis=1).groupby(["task", "correlation"]).mean()
+by_sentence = {(name, m): results["r"][m][name] for name in found.index for m in methods}
+r = pd.concat(by_sentence, names=["task", "correlation"])
+r = r.groupby(["task", "correlation", "seed", "layer"], sort=False)["r"].mean()
+ours = r.unstack().agg(["mean", "max"], axis=1).groupby(["task", "correlation"]).mean()
 
 # %% tags=["hide-input"]
 ours_tidy = ours.rename_axis(columns="over_layers").stack().rename("ours").reset_index()
@@ -114,13 +117,13 @@ published = chapter.published("mohebbi2021_table1").rename(columns={"value": "pa
 both = ours_tidy.merge(published[["task", "correlation", "over_layers", "paper"]])
 shown = both.pivot_table(["ours", "paper"], "task", ["correlation", "over_layers"])
 order = [(s, m, o) for m in methods for o in ("mean", "max") for s in ("ours", "paper")]
-shown = shown.reindex(index=list(found), columns=order).reorder_levels([1, 2, 0], axis=1)
+shown = shown.reindex(index=found.index, columns=order).reorder_levels([1, 2, 0], axis=1)
 shown = shown.rename(columns=str.capitalize, level=0).rename_axis(index=None, columns=[None] * 3)
 caption = "Table 1. Ours is over all test sentences; the paper's rests on one (see below)."
 chapter.table(shown, "table_1", both, caption)
 
 # %% tags=["hide-input"]
-by_layer = summaries.tidy(r, "value")
+by_layer = r.rename("value").reset_index()
 figure, (ax,) = plots.panels([""], height=2.8)
 pearson = by_layer.query("correlation == 'pearson'")
 plots.curve(ax, pearson, "value", hue="task", style="task", markers=True, dashes=False)
@@ -147,5 +150,4 @@ chapter.answer(
 # by the same token vectors, so a token with an unusual vector stands out for both.
 
 # %%
-both_sizes = {name: (full[name], weak[name]) for name in found}
-chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, both_sizes)
+chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, results["r"]["pearson"])

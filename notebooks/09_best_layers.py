@@ -24,6 +24,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -40,10 +41,10 @@ import seaborn as sns
 
 from lib import plots
 from lib.stats import bootstrap, levels
-from probebook import comparison
-from probebook.chapter import Chapter
+from probebook import Chapter, comparison
 from probebook.claims import beside, mohebbi, peak, require
 from probebook.markup import code, listing, number
+from probebook.notices import analogue_note
 
 chapter = Chapter("best_layers", globals())
 
@@ -139,24 +140,22 @@ chapter.table(tests, "published_tau", tests.assign(model="published"), caption, 
 # Now the same analysis on this run's model and data. Following Jawahar, the
 # [probes](02_probes.ipynb) read one token's vector, and SentLen has six classes of length.
 
-# %% tags=["jobs"]
-found = chapter.tasks(*levels.LEVELS)
-pooling = chapter.model.summary_pooling
 
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    studies = chapter.studies(*levels.LEVELS, pooling=chapter.model.summary_pooling)
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": [study.runs() for study in studies.values()],
+        "correct": {name: study.correct() for name, study in studies.items()},
+        "fewer": chapter.with_fewer(lambda study: study.correct(), studies, tenths=[1]),
+        "compared": comparison.measure(chapter, studies, one_token=True),
+    }
 
-def hits(tasks):
-    return {name: chapter.jobs.right(task, pooling) for name, task in tasks.items()}
-
-
-accuracies, right, right_with_fewer, compared = chapter.run(
-    [chapter.jobs.accuracy(task, pooling) for task in found.values()],
-    hits(found),
-    chapter.with_fewer(hits, found, tenths=[1]),
-    comparison.accuracy_jobs(chapter, found.values(), one_token=True),
-)
-accuracy = pd.concat(accuracies)
 
 # %%
+found, accuracy = results["tasks"].set_index("task"), results["accuracy"]
 ours = 100 * accuracy.query("layer > 0").pivot_table("accuracy", "task", "layer", sort=False)
 ours = ours.round(6)  # equal counts must tie, whatever the order of summing
 our_layers = assign_layers(ours)
@@ -165,12 +164,12 @@ our_tests = test_levels(our_layers)
 # %% tags=["hide-input"]
 caption = (
     f"Figure 1, this run. Accuracy of the {chapter.model.summary_token} probes, averaged over"
-    f" {chapter.settings.seeds} seeds. {levels.analogue_note(found.values())}"
+    f" {chapter.settings.seeds} seeds. {analogue_note(found)}"
 )
 chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
 
 # %% tags=["hide-input"]
-comparison.show_accuracy(chapter, compared)
+comparison.show_accuracy(chapter, results["compared"])
 
 # %% tags=["hide-input"]
 show_layers(our_layers, "layers", "Table 1, layers of this run. Ties go to the lower layer.")
@@ -190,7 +189,7 @@ chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
 # %%
 best = ours.max(axis=1)
-error = (best * (100 - best) / pd.Series({n: len(task.test) for n, task in found.items()})) ** 0.5
+error = (best * (100 - best) / found["test"]) ** 0.5
 close = ours.ge(best - error, axis=0).sum(axis=1)
 
 # %% tags=["hide-input"]
@@ -213,8 +212,12 @@ chapter.answer(
 
 
 # %%
-def peaks_share_the_middle(right):
-    peaks = pd.DataFrame({name: peak(bootstrap.means(own, name)) for name, own in right.items()})
+def accuracy_by_task(correct):
+    return {name: bootstrap.means(own, "correct", name) for name, own in correct.items()}
+
+
+def peaks_share_the_middle(correct):
+    peaks = pd.DataFrame({name: peak(own) for name, own in accuracy_by_task(correct).items()})
     syntax, meaning = (peaks[[t for t in peaks if levels.LEVELS[t] == level]] for level in (2, 3))
     middle = syntax.join(meaning).apply(lambda own: own.between(5, 10)).sum(axis=1)
     top = np.minimum(syntax.max(axis=1), meaning.max(axis=1))
@@ -225,18 +228,18 @@ def peaks_share_the_middle(right):
     ]
 
 
-def order_needs_the_surface_tasks(right):
-    by_task = [bootstrap.means(own[..., 1:], name).round(9) for name, own in right.items()]
+def order_needs_the_surface_tasks(correct):
+    by_task = [own.loc[:, 1:].round(9) for own in accuracy_by_task(correct).values()]
     draws = np.stack(by_task, axis=1)  # (draws, tasks, layers)
-    assigned, marks = {"top": draws.argmax(axis=2)}, np.eye(chapter.model.depth)
+    assigned, marks = {"top": draws.argmax(axis=2)}, np.eye(draws.shape[2])
     gap = float((tests["tau"] - tests["printed tau"]).abs().max())
     checks = [require("published table, largest gap", gap, "<=", 0.001, digits=4)]
-    if chapter.model.depth >= len(right):
+    if len(marks) >= len(correct):
         assigned["distinct"] = np.stack([levels.distinct_layers(pd.DataFrame(d)) for d in draws])
     else:
         checks.append(require("distinct, with too few layers", np.nan, ">=", 0.3))
     for name, layers in assigned.items():
-        ten, eight = levels.tau_draws(dict(zip(right, marks[layers.T], strict=True)))
+        ten, eight = levels.tau_draws(dict(zip(correct, marks[layers.T], strict=True)))
         checks += [
             require(f"{name}, τ over ten", ten, ">=", 0.3),
             require(f"{name}, τ over eight", eight, "<", 0.35),
@@ -252,9 +255,9 @@ def order_needs_the_surface_tasks(right):
 
 
 # %%
-def tense_is_flat(right):
-    points = 100 * mohebbi.accuracy_draws(right["Tense"], "Tense").loc[:, 6:11]
-    mean, sentences = points.iloc[0].mean(), right["Tense"].shape[1]
+def tense_is_flat(correct):
+    points = 100 * mohebbi.accuracy_draws(correct["Tense"], "Tense").loc[:, 6:11]
+    mean, sentences = points.iloc[0].mean(), correct["Tense"]["row"].nunique()
     bar = max(1, 2 * (mean * (100 - mean) / sentences) ** 0.5)
     gaps = pd.concat([points[a] - points[b] for a, b in combinations(points, 2)], axis=1)
     widest = float(gaps.quantile([0.05, 0.95]).abs().max(axis=None))
@@ -267,11 +270,11 @@ def tense_is_flat(right):
 
 
 # %% tags=["hide-input"]
-chapter.claims.judge("N1", peaks_share_the_middle, right, right_with_fewer)
-chapter.claims.judge("N2", order_needs_the_surface_tasks, right, right_with_fewer)
+chapter.claims.judge("N1", peaks_share_the_middle, results["correct"], results["fewer"])
+chapter.claims.judge("N2", order_needs_the_surface_tasks, results["correct"], results["fewer"])
 remark = (
     "The rule is ill-posed. Its bar loosens as the test split shrinks; and since resampling"
     " inflates a range, even a flat curve's interval seldom clears it. The equivalence test has"
     " neither fault."
 )
-chapter.claims.judge("N6", tense_is_flat, right, right_with_fewer, remark=remark)
+chapter.claims.judge("N6", tense_is_flat, results["correct"], results["fewer"], remark=remark)

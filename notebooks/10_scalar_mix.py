@@ -23,6 +23,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -32,15 +33,17 @@ epochs = None
 mix_learning_rate = None
 
 # %%
+import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
-from lib import plots, scalar_mix
+from lib import plots
 from lib.errors import Unavailable
 from lib.stats import bootstrap, levels
-from probebook.chapter import Chapter
+from probebook import Chapter
 from probebook.claims import beside, peak, require
 from probebook.markup import listing, number
+from probebook.notices import analogue_note
 
 chapter = Chapter("scalar_mix", globals())
 
@@ -104,12 +107,14 @@ chapter.say(
     f"{printed['r_difficulty_dispersion']}, between difficulty and dispersion. It does not name",
     "the inputs, so we cannot check it.",
 )
-chapter.claims.judge(
-    "N3",
-    lambda gaps: [require("largest gap", float(gaps.max()), "<=", 0.01, digits=3)],
-    gaps,
-    remark="This checks the arithmetic alone, on second-hand and model-recalled inputs.",
-)
+
+
+def arithmetic_agrees(gaps):
+    return [require("largest gap", float(gaps.max()), "<=", 0.01, digits=3)]
+
+
+remark = "This checks the arithmetic alone, on second-hand and model-recalled inputs."
+chapter.claims.judge("N3", arithmetic_agrees, gaps, remark=remark)
 
 # %% [markdown]
 # **What the paper found.** The expected layer does follow the pipeline, but so does $K$, almost as
@@ -128,17 +133,25 @@ chapter.claims.judge(
 # settle on a poor layer first. Having seen that happen in the reference edition, we also run WC
 # with the logits at the probe's own rate. No verdict uses that second run.
 
-# %% tags=["jobs"]
-found = chapter.tasks(*levels.LEVELS)
+# %% tags=["measure"]
 slow_rate = 1e-3
-repeated = "WC" in found and chapter.settings.mix_learning_rate != slow_rate
-slow_jobs = chapter.subject(mix_learning_rate=slow_rate).jobs
-mixes, right, slower = chapter.run(
-    [chapter.jobs.scalar_mixes(task) for task in found.values()],
-    {name: chapter.jobs.mixes_right(task) for name, task in found.items()},
-    slow_jobs.scalar_mixes(found["WC"]) if repeated else None,
-)
-mixes = pd.concat(mixes)
+
+
+@chapter.measure
+def results():
+    studies = chapter.studies(*levels.LEVELS)
+    repeated = "WC" in studies and chapter.settings.mix_learning_rate != slow_rate
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "mixes": {name: study.scalar_mix() for name, study in studies.items()},
+        "correct": {name: study.scalar_mix(by_row=True) for name, study in studies.items()},
+        "slower": studies["WC"].but(mix_learning_rate=slow_rate).scalar_mix() if repeated else None,
+    }
+
+
+# %%
+found = list(results["mixes"])
+mixes = pd.concat(results["mixes"], names=["task"]).reset_index("task").reset_index(drop=True)
 mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
 
 # %% tags=["hide-input"]
@@ -163,23 +176,28 @@ plots.axis_labels(figure, "layer", "per cent or points")
 caption = (
     f"Figure 2, this run. Means over {chapter.settings.seeds} seeds, with the mixing logits"
     f" learning at {chapter.settings.mix_learning_rate:g}. The scale is logarithmic beyond ±2."
-    f" {levels.analogue_note(found.values())}"
+    f" {analogue_note(results['tasks'])}"
 )
 chapter.figure(figure, "mixes", mixes, caption)
 
 
 # %%
+def divergence(values):
+    shares = np.clip(values, 0, None)
+    return special.rel_entr(shares / shares.sum(), 1 / len(shares)).sum(skipna=False)
+
+
 def summarise(rows):
     gains = rows["differential"].iloc[1:]
     rounded = gains.round(6)  # equal gains must tie
     ranks = rounded.rank(ascending=False)
     return {
-        "centre of gravity": scalar_mix.centre_of_gravity(rows["weight"]),
-        "expected layer": scalar_mix.expected_layer(gains),
-        "K of s": scalar_mix.kl_from_uniform(rows["weight"]),
-        "K of Δ": scalar_mix.kl_from_uniform(rounded),
+        "centre of gravity": rows["weight"] @ rows.index,
+        "expected layer": gains @ gains.index / gains.sum() if gains.sum() > 1e-6 else np.nan,
+        "K of s": divergence(rows["weight"]),
+        "K of Δ": divergence(rounded),
         "τ of ranks": stats.kendalltau(gains.index, ranks).statistic,
-        "peak of Δ": rounded.idxmax() if rounded.max() > 0 else float("nan"),
+        "peak of Δ": rounded.idxmax() if rounded.max() > 0 else np.nan,
         "total Δ": gains.sum(),
     }
 
@@ -211,8 +229,8 @@ chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 
 # %% tags=["hide-input"]
 doubt = ""
-if repeated:
-    slower = slower.groupby("layer")[["weight", "score"]].mean()
+if results["slower"] is not None:
+    slower = results["slower"].groupby("layer")[["weight", "score"]].mean()
     slower = summarise(slower.assign(differential=slower["score"].diff()))
     rates = pd.Index([chapter.settings.mix_learning_rate, slow_rate], name="mix_learning_rate")
     both = pd.DataFrame([ours.loc["WC"].to_dict(), slower], rates)[["centre of gravity", "total Δ"]]
@@ -255,13 +273,16 @@ chapter.answer(
 
 
 # %%
-def in_points(**options):
-    runs = {name: bootstrap.per_seed(own, name, **options) for name, own in right.items()}
+def in_points(correct, **options):
+    """Each Δ, by task, draw and run."""
+    runs = {
+        name: bootstrap.per_seed(own, "correct", name, **options) for name, own in correct.items()
+    }
     return 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)
 
 
-deltas, seed_count = in_points(), chapter.settings.seeds
-noise = in_points(fixed_seeds=True)  # a seed that is drawn twice would show no noise
+deltas, seed_count = in_points(results["correct"]), chapter.settings.seeds
+noise = in_points(results["correct"], fixed_seeds=True)  # a seed drawn twice would show no noise
 noise -= noise.groupby(["task", "draw"]).transform("mean")
 noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
 noise_size = (noise.xs(0, level="draw") ** 2).mean(axis=1).groupby("task").mean() ** 0.5

@@ -25,6 +25,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -35,20 +36,18 @@ gridloc_learning_rate = None
 gridloc_group = None  # seeds trained side by side; None is all of them
 
 # %%
-import inspect
-
-import pandas as pd
 from IPython.display import Code
 
-from lib import gridloc, plots
+from lib import plots
 from lib.stats import levels
-from probebook import comparison
-from probebook.chapter import Chapter
+from lib.stats.tokens import top_rows
+from lib.support.code import source_of
+from probebook import Chapter, comparison, reduce
 from probebook.claims import niu
 from probebook.markup import number
+from probebook.notices import analogue_note
 
 chapter = Chapter("gridloc", globals())
-found = chapter.tasks(*levels.LEVELS)
 
 # %% [markdown]
 # ## The probe
@@ -88,13 +87,15 @@ for start, end in [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4), (2, 4), (4, 5)]:
     ax.annotate("", head.get_position(), tail.get_position(), arrowprops=arrow, zorder=4)
 ax.set(xlim=(-0.4, 3.05), ylim=(-0.5, 1.5))
 ax.set_axis_off()
-chapter.diagram(figure, "Figure 3. GridLoc for one sentence. Only the orange parts learn.")
+chapter.figure(
+    figure, "diagram", None, "Figure 3. GridLoc for one sentence. Only the orange parts learn."
+)
 
 # %% [markdown]
 # The library's plain version follows those equations line by line.
 
 # %%
-Code(inspect.getsource(gridloc.GridLoc), language="python")
+Code(source_of("lib.gridloc", "GridLoc"), language="python")
 
 # %% [markdown]
 # ## Training
@@ -111,18 +112,32 @@ Code(inspect.getsource(gridloc.GridLoc), language="python")
 # seeds share their batches, which the [next chapter](12_variance.ipynb) checks. A batch holds
 # sentences of similar length, except in SentLen and TopConst, where it would then hold few classes.
 
-# %% tags=["jobs"]
-histories, located, compared = chapter.run(
-    [chapter.jobs.gridloc_history(task) for task in found.values()],
-    {name: chapter.jobs.gridloc_layers(task) for name, task in found.items()},
-    {name: chapter.rival_jobs.gridloc_layers(found[name]) for name in found if chapter.rival},
-)
-history = pd.concat(histories, ignore_index=True)
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    studies = chapter.studies(*levels.LEVELS)
+    weights = {name: study.gridloc_layers() for name, study in studies.items()}
+    rivals = {name: chapter.compared(study) for name, study in studies.items() if chapter.rival}
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "history": [study.gridloc_history() for study in studies.values()],
+        "top layers": {name: own.pipe(reduce.top_layers) for name, own in weights.items()},
+        "compared": {
+            name: weights[name].pipe(comparison.paired_weights, rival.gridloc_layers())
+            for name, rival in rivals.items()
+        },
+    }
+
+
+# %%
+found, history = results["tasks"].set_index("task"), results["history"]
+right = {name: tops["correct"].mean() for name, tops in results["top layers"].items()}
 
 # %% tags=["hide-input"]
 settings, paper_epoch = chapter.settings, niu.PAPERS_EPOCH
 fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
-sentences = max(len(task.train[: settings.gridloc_train_size]) for task in found.values())
+sentences = found["train"].clip(upper=settings.gridloc_train_size).max()
 chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
     f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
@@ -136,21 +151,21 @@ chapter.say(
 )
 
 # %% tags=["hide-input"]
-epochs = history.query("layer == 1")[["task", "seed", "epoch", "updates", "validation_accuracy"]]
-right = {
-    name: table.index.get_level_values("right").to_numpy().mean() for name, table in located.items()
-}
-titles = [f"{name}\ntest {right[name]:.2f}" for name in found]
+learning = history.query("layer == 1")[["task", "seed", "epoch", "updates", "validation_accuracy"]]
+titles = [f"{name}\ntest {right[name]:.2f}" for name in found.index]
 figure, axes = plots.panels(titles, columns=5, height=1.8, sharey=True)
-for ax, (name, task) in zip(axes, found.items(), strict=True):
-    plots.curve(ax, epochs[epochs["task"] == name], "validation_accuracy", x="updates", marker=None)
-    ax.axhline(task.majority_share, color=plots.GREY, linestyle=":")
+for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
+    plots.curve(
+        ax, learning[learning["task"] == name], "validation_accuracy", x="updates", marker=None
+    )
+    ax.axhline(task.majority, color=plots.GREY, linestyle=":")
 plots.axis_labels(figure, "updates", "validation accuracy")
 caption = (
     "Learning. Bands span the seeds, and dotted lines mark the commonest test label. Titles give"
     " the mean test accuracy at the best epochs."
 )
-chapter.figure(figure, "learning", epochs.assign(test_accuracy=epochs["task"].map(right)), caption)
+tested = learning.assign(test_accuracy=learning["task"].map(right))
+chapter.figure(figure, "learning", tested, caption)
 
 # %% [markdown]
 # ## Layer weights
@@ -161,7 +176,7 @@ chapter.figure(figure, "learning", epochs.assign(test_accuracy=epochs["task"].ma
 
 # %% tags=["hide-input"]
 best = history.query("best")
-titles = [levels.titled(name).replace(" (", "\n(") for name in found]
+titles = [levels.titled(name).replace(" (", "\n(") for name in found.index]
 figure, axes = plots.panels(titles, columns=5, height=1.9, sharex=True, sharey=True)
 for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
     ax.bar("layer", "weight", data=rows.query("seed == 0"), label="seed 0")
@@ -169,17 +184,12 @@ for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "mean layer weight")
-caption = f"Figure 4. Layer weights at the best epoch. {levels.analogue_note(found.values())}"
+caption = f"Figure 4. Layer weights at the best epoch. {analogue_note(found)}"
 chapter.figure(figure, "gridloc_layers", history, caption)
 
 # %% tags=["hide-input"]
-if compared:
-    shapes = {name: (settings.gridloc_seeds, len(task.test), -1) for name, task in found.items()}
-    both = {
-        name: [side[name].to_numpy().reshape(shapes[name]) for side in (located, compared)]
-        for name in found
-    }
-    comparison.show_means(chapter, both, "layer weight", first=1)
+if results["compared"]:
+    comparison.show(chapter, results["compared"], "layer weight")
 
 # %% [markdown]
 # ## Do they follow the levels?
@@ -191,8 +201,7 @@ if compared:
 # layer” as the largest mean weight, which the paper does not spell out.
 
 # %%
-checkpoints = history.groupby(["task", "seed", "epoch"], sort=False)
-top_layers = history.loc[checkpoints["weight"].idxmax()].set_index("task")["layer"]
+top_layers = top_rows(history, "weight", ["task", "seed", "epoch"]).set_index("task")["layer"]
 tests = levels.level_tests(top_layers)
 
 # %% tags=["hide-input"]
@@ -203,7 +212,7 @@ chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
 
 # %% tags=["hide-input"]
 everything, deeper = (row for _, row in tests.iterrows())
-learnt = [name for name, task in found.items() if right[name] > task.chance_ceiling]
+learnt = [name for name, task in found.iterrows() if right[name] > task.chance_ceiling]
 chapter.answer(
     f"GridLoc's top layer and the level correlate at τ = {number(everything['tau'])} over",
     f"{len(found)} tasks (p = {number(everything['p'], '.3f')}), and at τ =",

@@ -22,6 +22,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -41,29 +42,48 @@ import pandas as pd
 import seaborn as sns
 
 from lib import plots
-from lib.stats import levels, summaries
-from probebook.chapter import Chapter
+from lib.errors import check_choice
+from lib.stats import levels
+from probebook import Chapter, reduce
 from probebook.claims import niu
 from probebook.markup import number
 
 chapter = Chapter("variance", globals())
-found = chapter.tasks(*levels.LEVELS)
-example, drifting = (chapter.prefer(name, found) for name in (example_task, drift_task))
-seeds = range(chapter.settings.gridloc_seeds)
 
 # %% [markdown]
 # We reuse the runs of the previous chapter. For a check further down, we also train up to five of
 # one task's seeds again, each alone and on batches of its own.
 
-# %% tags=["jobs"]
-jobs = chapter.jobs
-histories, alone, located = chapter.run(
-    [jobs.gridloc_history(task) for task in found.values()],
-    [jobs.gridloc_history(drifting, own_batches=seed) for seed in seeds[:5]],
-    {name: jobs.gridloc_layers(task) for name, task in found.items()},
-)
-weights, drifting_weights = located[example.name], located[drifting.name]
-history = pd.concat(histories + alone, ignore_index=True)
+
+# %% tags=["measure"]
+def preferred(name, studies):
+    if check_choice("task", name, levels.LEVELS) not in studies:
+        chapter.note(f"This run has no {name}, so {next(iter(studies))} takes its place below.")
+    return name if name in studies else next(iter(studies))
+
+
+@chapter.measure
+def results():
+    studies = chapter.studies(*levels.LEVELS)
+    example, drifting = preferred(example_task, studies), preferred(drift_task, studies)
+    alone = range(chapter.settings.gridloc_seeds)[:5]
+    return {
+        "example": example,
+        "drifting": drifting,
+        "tasks": [study.describe() for study in studies.values()],
+        "history": [study.gridloc_history() for study in studies.values()],
+        "alone": [studies[drifting].gridloc_history(own_batches=seed) for seed in alone],
+        "top layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
+        "first": studies[example]
+        .gridloc_layers()
+        .pipe(pd.DataFrame.query, "seed == 0 and row < 3"),
+    }
+
+
+# %%
+found, located = results["tasks"].set_index("task"), results["top layers"]
+example, drifting = results["example"], results["drifting"]
+history = pd.concat([results["history"], results["alone"]], ignore_index=True)
 
 # %% [markdown]
 # ## From sentence to sentence
@@ -71,13 +91,13 @@ history = pd.concat(histories + alone, ignore_index=True)
 # Here are the layer weights that one probe gives to the first three test sentences.
 
 # %% tags=["hide-input"]
-first = summaries.tidy(weights.query("seed == 0 and sentence < 3"), "weight")
+first = results["first"].rename(columns={"row": "sentence", "correct": "right"})
 figure, axes = plots.panels([f"sentence {n}" for n in (1, 2, 3)], height=1.8, sharey=True)
 for ax, (_, rows) in zip(axes, first.groupby("sentence"), strict=True):
     ax.bar(rows["layer"], rows["weight"])
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "layer", "layer weight")
-chapter.figure(figure, "sentences", first, f"Figure 5a. {example.name}, seed 0, best epoch.")
+chapter.figure(figure, "sentences", first, f"Figure 5a. {example}, seed 0, best epoch.")
 
 # %% [markdown]
 # Call the layer with the largest weight a sentence's *top layer*, and let $q_\ell$ be the share of
@@ -99,15 +119,15 @@ def spread(q):
 sigma = shares.apply(spread, axis=1).rename("sigma")
 
 # %% tags=["hide-input"]
-shown = shares.loc["main", example.name].head(4)
-titles = [f"seed {seed}, σ = {sigma['main', example.name, seed]:.2f}" for seed in shown.index]
+shown = shares.loc["main", example].head(4)
+titles = [f"seed {seed}, σ = {sigma['main', example, seed]:.2f}" for seed in shown.index]
 figure, axes = plots.panels(titles, height=1.8, sharey=True)
 for ax, (_, q) in zip(axes, shown.iterrows(), strict=True):
     ax.bar(q.index, q)
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "top layer", "share of sentences")
-caption = f"Figure 5b. Top layers of the {example.name} test sentences, for up to four seeds."
-chapter.figure(figure, "top_layers", summaries.tidy(shares, "share"), caption)
+caption = f"Figure 5b. Top layers of the {example} test sentences, for up to four seeds."
+chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption)
 
 # %% [markdown]
 # ## From seed to seed
@@ -124,16 +144,18 @@ def between_seeds(rows):
     return pd.Series(distances, dtype=float).agg(["mean", "max"]).add_suffix(" TV")
 
 
-table = sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ").loc[list(found)]
-table["paper's σ"] = chapter.published("niu2022_fig5c_sigma").set_index("task")["sigma"]
-table = table.join(shares.loc["main"].groupby("task").apply(between_seeds))
+spreads = (
+    sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ").loc[found.index]
+)
+spreads["paper's σ"] = chapter.published("niu2022_fig5c_sigma").set_index("task")["sigma"]
+spreads = spreads.join(shares.loc["main"].groupby("task").apply(between_seeds))
 
 # %% tags=["hide-input"]
 caption = (
     "Figure 5c. σ over the seeds, and TV over the pairs of seeds. The paper's values are printed,"
     " but which task each belongs to is inferred from the order of its Table 1."
 )
-chapter.table(table.rename_axis(None), "spread", table, caption)
+chapter.table(spreads.rename_axis(None), "spread", spreads, caption)
 
 # %% [markdown]
 # Our seeds share their batches, whereas the paper's each have their own. If the order of the
@@ -141,14 +163,15 @@ chapter.table(table.rename_axis(None), "spread", table, caption)
 # starting weights trained both ways.
 
 # %%
-same = shares.query("task == @drifting.name and seed < 5")
+same = shares.query("task == @drifting and seed < 5")
 check = same.groupby("variant").apply(between_seeds)
 check["mean σ"] = sigma[same.index].groupby("variant").mean()
 check["SD of σ"] = sigma[same.index].groupby("variant").std()
 check = check.rename(index={"main": "shared batches"}).sort_index(ascending=False)
 
 # %% tags=["hide-input"]
-caption = f"Shared batches. {drifting.name} with {len(alone)} seeds, trained together and apart."
+repeated = results["alone"]["seed"].nunique()
+caption = f"Shared batches. {drifting} with {repeated} seeds, trained together and apart."
 chapter.table(check.rename_axis(None), "batches", check, caption)
 together, apart = check["mean TV"]
 chapter.say(
@@ -165,8 +188,8 @@ chapter.say(
 # to zero well before.
 
 # %%
-path = history.query("variant == 'main' and task == @drifting.name")
-drift = summaries.layer_drift(path, "updates")
+path = history.query("variant == 'main' and task == @drifting")
+drift = niu.layer_drift(path, "updates")
 path = path.pivot_table("weight", ["seed", "updates"], "layer")
 
 # %% tags=["hide-input"]
@@ -176,22 +199,22 @@ sns.heatmap(
 )
 left.invert_yaxis()
 left.tick_params(axis="y", rotation=0)
-plots.curve(right, drift.reset_index(), "distance", x="updates")
+plots.curve(right, drift, "distance", x="updates")
 right.set(ylabel="TV from the last epoch")
-chapter.save("drift", drift.reset_index().assign(task=drifting.name))
-caption = f"Figure 6. {drifting.name}'s layer weights after each epoch. The band spans the seeds."
+chapter.save("drift", drift.assign(task=drifting))
+caption = f"Figure 6. {drifting}'s layer weights after each epoch. The band spans the seeds."
 chapter.figure(figure, "gridloc_layers", history, caption)
-if drifting_weights.reset_index()["right"].mean() <= drifting.chance_ceiling:
-    chapter.say(f"These probes have not learnt {drifting.name}, so this drift may mean nothing.")
+if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
+    chapter.say(f"These probes have not learnt {drifting}, so this drift may mean nothing.")
 
 # %% tags=["hide-input"]
-mean_drift = drift.groupby("updates").mean()
+mean_drift = drift.groupby("updates")["distance"].mean()
 late = mean_drift.iloc[len(mean_drift) * 2 // 3 : -1]  # the last epoch is at 0 by definition
 chapter.answer(
     "From sentence to sentence, the top layer has a standard deviation of one layer or more in",
-    f"{(table['mean σ'] >= 1).sum()} of {len(found)} tasks. Two seeds' histograms differ by",
-    f"{number(table['mean TV'].mean())} in total variation on average, and by",
-    f"{number(table['max TV'].max())} at most. {drifting.name}'s mean weights are",
+    f"{(spreads['mean σ'] >= 1).sum()} of {len(found)} tasks. Two seeds' histograms differ by",
+    f"{number(spreads['mean TV'].mean())} in total variation on average, and by",
+    f"{number(spreads['max TV'].max())} at most. {drifting}'s mean weights are",
     f"{mean_drift.iloc[0]:.2f} from their final values after one epoch.",
     f"In the last third of training they are up to {late.max():.2f} away." if len(late) else "",
 )
@@ -203,7 +226,7 @@ chapter.answer(
 # authors conclude that a single best layer is partly an accident of the sentence and the run.
 
 # %% tags=["hide-input"]
-main = pd.concat(histories)
+main = results["history"]
 training = {"full_training": niu.fully_trained(main)}
 chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, located, **training)
 remark = (

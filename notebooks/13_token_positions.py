@@ -23,6 +23,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -43,35 +44,48 @@ import numpy as np
 import pandas as pd
 
 from lib import plots
-from lib.corpora import inversions, tagging
-from lib.corpora.tasks import own_example
-from lib.experiments.annotation import with_expected_targets
-from lib.stats import levels, summaries
-from probebook.chapter import Chapter
+from lib.corpora import tagging
+from lib.corpora.inversions import example_swap
+from lib.corpora.tasks import own_sentences
+from lib.stats import levels
+from probebook import Chapter, reduce
 from probebook.claims import niu
 from probebook.markup import listing, number
 
 chapter = Chapter("token_positions", globals())
-own = [own_example(text) for text in (example_sentence, second_sentence, third_sentence)]
-shifted = inversions.example_swap(example_sentence, swapped_words).inverted
-found = chapter.tasks(*levels.LEVELS)
 
 # %% [markdown]
 # The paper draws test sentences. We draw three of our own, the same for every task, so that the
 # differences between panels come from the probes alone. BShift gets the first with two words
 # swapped.
 
-# %% tags=["jobs"]
-jobs = chapter.jobs
-drawn = {name: [shifted, *own[1:]] if name == "BShift" else own for name in found}
-targeted = {name: with_expected_targets(task) for name, task in found.items()}
-examples, tokens, layers, at_targets, histories = chapter.run(
-    {name: jobs.gridloc_tokens(task, drawn[name]) for name, task in found.items()},
-    {name: jobs.gridloc_tokens(task) for name, task in found.items()},
-    {name: jobs.gridloc_layers(task) for name, task in found.items()},
-    {name: jobs.gridloc_tokens(found[name], rows) for name, rows in targeted.items() if rows},
-    [jobs.gridloc_history(task) for task in found.values()],
-)
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    plain = own_sentences(example_sentence, second_sentence, third_sentence)
+    shifted = pd.concat([example_swap(example_sentence, swapped_words).tail(1), plain[1:]])
+    studies = chapter.studies(*levels.LEVELS)
+    targeted = {name: study.with_targets() for name, study in studies.items()}
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "examples": {
+            n: s.gridloc(on=shifted if n == "BShift" else plain) for n, s in studies.items()
+        },
+        "tokens": {n: s.gridloc().pipe(reduce.token_choices) for n, s in studies.items()},
+        "layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
+        "at targets": {
+            name: studies[name].gridloc(on=rows).pipe(reduce.token_choices)
+            for name, rows in targeted.items()
+            if len(rows)
+        },
+        "history": [study.gridloc_history() for study in studies.values()],
+    }
+
+
+# %%
+tokens, at_targets = results["tokens"], results["at targets"]
+found = list(tokens)
 
 # %% [markdown]
 # ## The maps
@@ -82,22 +96,23 @@ examples, tokens, layers, at_targets, histories = chapter.run(
 # itself.
 
 # %% tags=["hide-input"]
-maps = 100 * pd.concat(examples, names=["task"]).query("seed == 0")
-names = [name for name in found if name != "TreeDepth"] or list(found)
+maps = pd.concat(results["examples"], names=["task"]).query("seed == 0").droplevel(1)
+maps = maps.rename(columns={"row": "sentence"}).assign(percent=100 * maps["weight"])
+names = [name for name in found if name != "TreeDepth"] or found
 titles = [title for name in names for title in (name, "", "")]
 widths = maps.loc[names[0]].groupby("sentence").size().tolist()
 figure, axes = plots.panels(titles, columns=3, height=1.65, sharey=True, width_ratios=widths)
 for ax, (_, rows) in zip(
     axes, maps.loc[names].groupby(["task", "sentence"], sort=False), strict=True
 ):
-    image = plots.token_map(ax, rows, rows.index.get_level_values("token"), vmax=100)
+    image = plots.token_map(ax, rows, "percent", vmax=100)
     ax.tick_params(labelsize=7, length=2, pad=1)
 plots.axis_labels(figure, "token", "layer")
 figure.colorbar(
     image, ax=axes, label="token weight, %", location="top", shrink=0.4, pad=0.01, fraction=0.02
 )
 caption = "Figure 7. Token weights for three sentences; seed 0, best epoch."
-chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+chapter.figure(figure, "example_weights", maps, caption)
 
 # %% tags=["hide-input"]
 closer = [
@@ -106,13 +121,13 @@ closer = [
 figure, axes = plots.panels(closer or names, columns=2, height=2.8, sharey=True)
 for ax, name in zip(axes, closer or names, strict=True):
     rows = maps.loc[name].query("sentence == 0")
-    plots.token_map(ax, rows, rows.index.get_level_values("token"), numbers=True, vmax=100)
+    plots.token_map(ax, rows, "percent", numbers=True, vmax=100)
 plots.axis_labels(figure, "token", "layer")
 caption = (
     "Figure 8. The first sentence again, with weights of 10% or more written in. WC has something"
     " to find only if the sentence holds one of its words."
 )
-chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+chapter.figure(figure, "example_weights", maps, caption)
 
 # %% [markdown]
 # ## Do the layers agree?
@@ -126,15 +141,14 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 
 
 # %%
-def layer_agreement(weights):
-    lengths = weights.groupby(["seed", "sentence"]).size().to_numpy()
-    ours = summaries.top_positions(weights).to_numpy()
-    random = np.random.default_rng(0).integers(lengths[:, None], size=ours.shape)
-    choices = {"GridLoc": ours, "chance": random}
-    return {name: summaries.majority_share(own).mean() for name, own in choices.items()}
+def layer_agreement(choices):
+    shape = len(choices), chapter.model.depth
+    random = np.random.default_rng(0).integers(choices[["tokens"]].to_numpy(), size=shape)
+    on_commonest = (random[:, :, None] == random[:, None, :]).mean(axis=2).max(axis=1)
+    return {"GridLoc": choices["agreement"].mean(), "chance": on_commonest.mean()}
 
 
-agreement = pd.DataFrame({name: layer_agreement(table) for name, table in tokens.items()}).T
+agreement = pd.DataFrame({name: layer_agreement(choices) for name, choices in tokens.items()}).T
 
 # %% tags=["hide-input"]
 caption = "Vertical lines. The share of layers on a sentence's most chosen token, over all seeds."
@@ -157,12 +171,9 @@ if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
 # belong to the target.
 
 # %%
-by_sentence = {name: summaries.target_hits(table) for name, table in at_targets.items()}
-hits = {name: rows.mean() for name, rows in by_sentence.items()}
+hits = {name: choices[["hit", "chance"]].mean() for name, choices in at_targets.items()}
 if "SentLen" in found and chapter.model.opening:
-    lengths = tokens["SentLen"].groupby(["seed", "sentence"]).size()
-    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
-    opens = top["role"] == "opening"
+    lengths, opens = tokens["SentLen"]["tokens"], tokens["SentLen"]["role"] == "opening"
     hits = {"SentLen": {"hit": opens.mean(), "chance": (1 / lengths).mean()}} | hits
 hits = pd.DataFrame(hits, ["hit", "chance"]).rename({"hit": "GridLoc"}).T.rename_axis("task")
 
@@ -173,7 +184,7 @@ if len(hits):
     )
     chapter.figure(plots.against_chance(hits, "share of sentences"), "targets", hits, caption)
 if at_targets and chapter.settings.gridloc_seeds > 1:
-    by_seed = pd.DataFrame({n: own["hit"].groupby("seed").mean() for n, own in by_sentence.items()})
+    by_seed = pd.DataFrame({n: own.groupby("seed")["hit"].mean() for n, own in at_targets.items()})
     widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
     chapter.say(
         f"The bars pool the seeds, which differ most on {widest.name}. There they find the",
@@ -190,7 +201,7 @@ if "SentLen" in hits.index:
             " longer ones."
         )
         chapter.say(by_length)
-if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not targeted[n]]:
+if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and n not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
 
 # %% [markdown]
@@ -200,13 +211,9 @@ if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and not 
 
 
 # %%
-def suffix_wins(weights):
-    pieces = weights.query("target")
-    counts = pieces.groupby(["seed", "sentence"]).size().loc[lambda size: size > 1]
-    winners = summaries.top_token_rows(pieces).set_index(["seed", "sentence"]).loc[counts.index]
-    split = counts.index.unique("sentence")
-    last = pieces.reset_index().groupby(["seed", "sentence"])["position"].max()[counts.index]
-    return len(split), (winners["position"] == last).mean(), (1 / counts).mean()
+def suffix_wins(choices):
+    split = choices.query("pieces > 1")
+    return split["row"].nunique(), split["last_wins"].mean(), (1 / split["pieces"]).mean()
 
 
 inflected = [name for name in ("Tense", "SubjNum", "ObjNum") if name in at_targets]
@@ -238,25 +245,40 @@ else:
 
 
 # %%
+def agreement_by_habit(first, second, options):
+    """Cohen's e among sentences with equally many options, but with none compared to itself.
+
+    In a small group, that would count real agreement as chance. One alone gets uniform chance.
+    """
+    expected = np.empty(len(first))
+    for count in np.unique(options):
+        group = options == count
+        a, b, size = first[group], second[group], group.sum()
+        matches = pd.Series(a).value_counts().mul(pd.Series(b).value_counts()).sum()
+        across = matches - (a == b).sum()
+        expected[group] = across / (size * (size - 1)) if size > 1 else 1 / count
+    return expected.mean()
+
+
 def kappas(choices, options):
     """Choices are (seeds, sentences); options gives the number on offer in each sentence."""
     observed, habitual = [], []
     for a, b in combinations(choices.to_numpy(), 2):
         observed.append(np.mean(a == b))
-        habitual.append(summaries.agreement_by_habit(a, b, options))
+        habitual.append(agreement_by_habit(a, b, options))
     o, expected = pd.Series(observed).mean(), [np.mean(1 / options), pd.Series(habitual).mean()]
     return [(o - e) / (1 - e) if e < 1 else np.nan for e in expected]
 
 
 def stability(name):
-    token = summaries.top_token_rows(tokens[name]).pivot_table("position", "seed", "sentence")
-    layer = layers[name].idxmax(axis=1).droplevel("right").unstack()
-    lengths = tokens[name].query("seed == 0").groupby("sentence").size().to_numpy()
+    token = tokens[name].pivot_table("position", "seed", "row")
+    layer = results["layers"][name].pivot_table("top", "seed", "row")
+    lengths = tokens[name].query("seed == 0")["tokens"].to_numpy()
     return kappas(token, lengths) + kappas(layer, np.full_like(lengths, chapter.model.depth))
 
 
 columns = pd.MultiIndex.from_product([["token", "layer"], ["uniform", "habits"]])
-kappa = pd.DataFrame(map(stability, found), index=list(found), columns=columns)
+kappa = pd.DataFrame(map(stability, found), index=found, columns=columns)
 
 # %% tags=["hide-input"]
 shown = kappa.swaplevel(axis=1)[[(e, c) for e in ("uniform", "habits") for c in ("token", "layer")]]
@@ -289,7 +311,7 @@ chapter.answer(
 # constituents.
 
 # %% tags=["hide-input"]
-if not niu.fully_trained(pd.concat(histories)):
+if not niu.fully_trained(results["history"]):
     chapter.say(
         "These probes had far fewer updates than the paper's, and any failure below may be due to",
         "that. It does not change a verdict's kind of evidence: before the run, we chose to count",
@@ -301,7 +323,7 @@ chapter.claims.judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
 chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
 chapter.claims.judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
 chapter.claims.judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
-stand_in = "TopConst" in found and levels.analogue_note([found["TopConst"]])
+stand_in = results["tasks"].query("task == 'TopConst'")["analogue"].any()
 remark = "Our label lists the root's dependents, which the first two words need not settle."
 chapter.claims.judge(
     "N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in)

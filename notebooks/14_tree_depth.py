@@ -22,6 +22,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -42,49 +43,55 @@ from scipy import stats
 
 from lib import plots
 from lib.corpora import tagging
-from lib.corpora.tasks import own_example
-from lib.experiments.annotation import annotate
-from lib.stats import levels, summaries
-from probebook.chapter import Chapter
+from lib.corpora.tasks import own_sentences
+from probebook import Chapter, reduce
 from probebook.claims import niu
 from probebook.markup import code, listing
+from probebook.notices import analogue_note
 
 chapter = Chapter("tree_depth", globals())
-own = [own_example(example_sentence), own_example(second_sentence)]
-task = chapter.task("TreeDepth")
 
-# %% tags=["jobs"]
-examples, weights, layers = chapter.run(
-    chapter.jobs.gridloc_tokens(task, own),
-    chapter.jobs.gridloc_tokens(task),
-    chapter.jobs.gridloc_layers(task),
-)
-accuracy = layers.reset_index()["right"].mean()
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    examples = own_sentences(example_sentence, second_sentence)
+    study = chapter.study("TreeDepth")
+    return {
+        "task": study.describe(),
+        "examples": study.gridloc(on=examples),
+        "layers": study.gridloc_layers().pipe(reduce.top_layers),
+        "words": study.gridloc().pipe(reduce.attended_layers, study.tagged(study.test)),
+    }
+
+
+# %%
+task, accuracy = results["task"].iloc[0], results["layers"]["correct"].mean()
 
 # %% tags=["hide-input"]
 chapter.say(
     f"The probes are right on {accuracy:.0%} of the test sentences, where the commonest of the",
-    f"{len(task.classes)} depths would give {task.majority_share:.0%}.",
+    f"{task.classes} depths would give {task.majority:.0%}.",
     ""
     if accuracy > task.chance_ceiling
     else "That is within noise, so their weights may mean nothing.",
-    levels.analogue_note([task]),
+    analogue_note(results["task"]),
 )
 
 # %% [markdown]
 # ## Two sentences
 
 # %% tags=["hide-input"]
-maps = 100 * examples.query("seed == 0")
+maps = results["examples"].query("seed == 0").rename(columns={"row": "sentence"})
+maps["percent"] = 100 * maps["weight"]
 figure, axes = plots.panels(["", ""], columns=1, height=2.8)
 for ax, (_, rows) in zip(axes, maps.groupby("sentence"), strict=True):
-    tokens = rows.index.get_level_values("token")
-    image = plots.token_map(ax, rows, tokens, numbers=True, vmax=maps.max(axis=None))
+    image = plots.token_map(ax, rows, "percent", numbers=True, vmax=maps["percent"].max())
 figure.colorbar(image, ax=axes, label="token weight, %", aspect=40)
 caption = (
     "Figure 9. Token weights of seed 0 at its best epoch; those of 10% or more are written in."
 )
-chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), caption)
+chapter.figure(figure, "example_weights", maps, caption)
 
 # %% [markdown]
 # ## Parts of speech
@@ -101,15 +108,13 @@ chapter.figure(figure, "example_weights", summaries.tidy(maps, "percent"), capti
 # all. We add each tag's *peak weight*: the mean of $A_t^{\ell^*}$ over its words.
 
 # %%
-tagged = annotate("TreeDepth", task.test)
-if not tagged[0].tags:
+words = results["words"]
+if words.empty:
     chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
 
-words = summaries.attended_layers(weights, tagged)
 counts = words.query("seed == 0")["tag"].value_counts()
 mean_layer = words.groupby(["tag", "seed"])["layer"].mean()
-peaks = weights.max(axis=1).rename("peak").reset_index()[["seed", "sentence", "position", "peak"]]
-peak_weight = words.merge(peaks).groupby("tag")["peak"].mean()
+peak_weight = words.groupby("tag")["peak"].mean()
 
 # %% tags=["hide-input"]
 paper = chapter.published("niu2022_table3a").set_index("pos")["mean_top_layer_1_based"]
@@ -181,7 +186,7 @@ chapter.answer(
     if len(theirs)
     else "",
     f"The probes' accuracy is {accuracy:.2f},",
-    f"against {task.majority_share:.2f} for the commonest label.",
+    f"against {task.majority:.2f} for the commonest label.",
 )
 
 # %% [markdown]

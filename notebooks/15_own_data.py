@@ -16,20 +16,26 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
+models = None  # several, with commas between them; the first takes the place of `model`
 compare = None  # a second model, to overlay
 table = None  # a path; None takes `data` if that is a table, and otherwise the example
 data = "builtin"
 text_column = None  # None finds a column by its usual names
+text2_column = None  # the second sentence of a pair
 label_column = None
 split_column = None
 group_column = None  # rows with one value there stay together
 sheet = None
 regression = None  # None estimates the labels only if some have decimals
+test = None  # the path of another table to test on, or a list of them
+probe = None  # mlp (the default) or linear
+pooling = None  # mean (the default), cls or last
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 seeds = None  # here and below, None takes the profile's value
 epochs = None
 gridloc_seeds = None
@@ -39,49 +45,88 @@ gridloc_learning_rate = None
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
+from IPython.display import HTML, display
 
 from lib import plots
-from lib.baselines import BASELINES
 from lib.corpora.table import row_list
-from lib.stats.scores import DRAWS, EXCHANGES, LEVEL, Scorer, holm
-from lib.stats.summaries import tidy
+from lib.stats.bootstrap import DRAWS
+from lib.stats.scores import EXCHANGES, LEVEL
+from lib.stats.tokens import frequent, pooled, top_types
+from lib.support import explorer
 from probebook import comparison
 from probebook.markup import callout, code, counted, layer_list, listing, plain
 from probebook.report import Report
 
 report = Report("own_data", globals())
-rows, tested, classes = report.data.rows, report.data.tested, report.data.classes
-numeric, settings, facts = report.data.regression, report.settings, report.model
+settings, facts = report.settings, report.model
+one_token = f"{facts.summary_token} vector"
 
 # %% [markdown]
 # ## What was read
 
-# %% tags=["jobs", "hide-input"]
-jobs, untrained, fold = report.probes, report.untrained, report.probes.first_fold
-one_token = f"{facts.summary_token} vector"
-lengths, outcomes, simple, codes, saliency, history, located, attended, compared = report.run(
-    jobs.lengths(rows["text"]),
-    {
-        "main": jobs.outcome(),
-        one_token: jobs.outcome(facts.summary_pooling, seeds=1),
-        "random weights": untrained.outcome(),
-        "shuffled labels": jobs.outcome(shuffled=True),
-    },
-    {name: jobs.baseline(name) for name in BASELINES},
-    {"main": jobs.description_length(), "random weights": untrained.description_length()},
-    jobs.saliency(),
-    jobs.gridloc_history(fold),
-    jobs.gridloc_layers(fold),
-    jobs.gridloc_tokens(fold),
-    report.compared and report.compared.outcome(),
-)
+
+# %% tags=["measure"]
+def over_seeds(weights):
+    places = ["row", "position", "token", "layer"]
+    return weights.groupby(places)[["weight", "layer_weight"]].mean().reset_index()
+
+
+@report.measure
+def results():
+    study, by_mean = report.table_study(), settings.pooling == "mean"
+    systems = {
+        "main": study,
+        one_token if by_mean else "mean of the tokens": study.but(
+            pooling=facts.summary_pooling if by_mean else "mean", seeds=[0], keep=False
+        ),
+        "random weights": study.untrained().but(keep=False),
+        "shuffled labels": study.but(shuffled=True),
+    }
+    everyone, first = report.table_study(all_models=True), study.first_fold()
+    rival = report.rival and report.compared(study).but(keep=False)
+    return {
+        "read": report.what_was_read(),
+        "task": study.describe(),
+        "lengths": study.lengths(),
+        "accuracy": {name: system.accuracy() for name, system in systems.items()},
+        "runs": {name: system.runs() for name, system in systems.items()},
+        "best": study.best(),
+        "baselines": study.baselines(),
+        "layers": study.layers(),
+        "predictions": study.best_predictions(),
+        "codes": {name: systems[name].description_length() for name in ("main", "random weights")},
+        "saliency": study.saliency(by_seed=False) if by_mean else None,
+        "gridloc": first.gridloc().pipe(over_seeds),
+        "gridloc history": first.gridloc_history(),
+        "gridloc accuracy": first.gridloc_accuracy(),
+        "models": everyone.accuracy() if everyone.models[1:] else None,
+        "runs of models": everyone.runs(),
+        "other tables": everyone.accuracy(on=list(settings.test)) if settings.test else None,
+        "compared": rival and {"accuracy": rival.runs(), "curves": study.difference(rival)},
+    }
+
+
+# %% tags=["hide-input"]
+read, task, lengths = results["read"], results["task"].iloc[0], results["lengths"]
+rows, classes, cross_validated = read["rows"], read["classes"], read["cross_validated"]
+numeric, parts = not classes, results["predictions"]["split"]
+tested = rows.index[~parts.isin(["train", "validation"])]
+metric = next(name for name in plots.METRICS if name in results["best"])
+measure = plots.METRICS[metric]
+
+
+def with_interval(scores, name=metric):
+    """The columns value, low and high, for one of a frame's scores."""
+    ends = [f"{name}_{end}" if f"{name}_{end}" in scores else end for end in ("low", "high")]
+    return scores[[name, *ends]].set_axis(["value", "low", "high"], axis=1)
+
 
 # %% tags=["hide-input"]
 cut, repeats = rows["row"][lengths["cut"]], rows["row"][rows["repeat"].duplicated()]
 torn = rows["row"][rows.groupby("repeat")["target"].transform("nunique") > 1]
 report.say(
-    *map(plain, report.data.describe()),
-    "No row was dropped." if report.data.dropped.empty else "",
+    *map(plain, read["sentences"]),
+    "No row was dropped." if read["dropped"].empty else "",
     f"A row has {lengths['tokens'].mean():.1f} tokens on average.",
     f"Cut at the model's limit of {lengths['tokens'].max()} tokens: {row_list(cut)}."
     if len(cut)
@@ -93,11 +138,11 @@ report.say(
     f"The rows form {rows['cluster'].nunique():,} independent groups."
     if rows["cluster"].duplicated().any()
     else "",
-    "No text or group lies on both sides of a split." if report.data.leaks.empty else "",
+    "No text or group lies on both sides of a split." if read["leaks"].empty else "",
 )
-flagged = {"cut": cut, "repeat": repeats, "conflict": torn, "leak": report.data.leaks["row"]}
+flagged = {"cut": cut, "repeat": repeats, "conflict": torn, "leak": read["leaks"]["row"]}
 remarks = [pd.DataFrame({"row": own, "reason": why}) for why, own in flagged.items()]
-remarks = pd.concat([report.data.dropped, *remarks]).sort_values("row", kind="stable")
+remarks = pd.concat([read["dropped"], *remarks]).sort_values("row", kind="stable")
 if len(remarks):
     report.link(
         "Rows to look at. All of those above, by their numbers in the file.",
@@ -105,11 +150,6 @@ if len(remarks):
     )
 
 # %% tags=["hide-input"]
-parts = rows["split"].copy()
-for number, own in enumerate(report.data.folds, start=1):
-    parts.iloc[own.test] = f"fold {number}" if report.data.cross_validated else "test"
-if not report.data.cross_validated:
-    parts.iloc[report.data.folds[0].validation] = "validation"
 order = sorted(set(parts), key=lambda part: (part == "test", part))
 if numeric:
     sizes = rows.groupby(parts)["target"].describe().loc[order].astype({"count": int})
@@ -140,44 +180,41 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 
 # %%
 majority = "training mean" if numeric else "majority class"
-simple = {majority if name == "majority class" else name: own for name, own in simple.items()}
-gold, groups = (rows[column].to_numpy()[tested] for column in ("target", "cluster"))
-metrics = ["r2", "mean_absolute_error"] if numeric else dict.fromkeys([jobs.metric, "accuracy"])
-scorers = {metric: Scorer(metric, gold, groups) for metric in metrics}
-systems = {name: outcome.predicted for name, outcome in outcomes.items()} | simple
+metrics = ["r2", "mean_absolute_error"] if numeric else list(dict.fromkeys([metric, "accuracy"]))
+baselines = results["baselines"].set_index("baseline")
+systems = {name: scores.set_index("layer") for name, scores in results["accuracy"].items()}
+simple = {n: baselines.loc[[n]].set_axis([pd.NA]) for n in baselines.index if n not in systems}
 curves = pd.concat(
-    {(m, name): scorers[m].intervals(systems[name]) for m in metrics for name in systems},
+    {(m, name): with_interval(own, m) for m in metrics for name, own in (systems | simple).items()},
     names=["metric", "system", "layer"],
-).reset_index()
-curves["layer"] = curves["layer"].astype("Int64").mask(curves["system"].isin(simple))
+)
+curves = curves.reset_index().astype({"layer": "Int64"})
 
 # %% tags=["hide-input"]
-names = {"r2": "R²"} | {m: m.replace("_", " ") for m in metrics if m != "r2"}
-measure, main = names[jobs.metric], outcomes["main"]
-seeds = range(settings.seeds)
+poolings = {"mean": "mean of the tokens", "cls": one_token, "last": "last-token vector"}
+reference = list(systems)[1]
 looks = {
-    "main": {"color": plots.BLUE, "label": "mean of the tokens", "zorder": 5},
-    one_token: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4},
+    "main": {"color": plots.BLUE, "label": poolings[settings.pooling], "zorder": 5},
+    reference: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4},
     "random weights": {"color": plots.ORANGE, "marker": "s", "ms": 4},
     "shuffled labels": {"color": plots.PINK, "marker": "x", "band": False},
-    "bag of words": {"color": plots.GREEN, "linestyle": "--"},
-    "sentence length": {"color": plots.YELLOW, "linestyle": "-."},
-    majority: {"color": plots.GREY, "linestyle": ":"},
+    **{name: plots.BASELINE_LINES[name] for name in reversed(simple)},
 }
 figure, axes = plots.panels([""] * len(metrics), height=3.3)
-for ax, metric in zip(axes, metrics, strict=True):
+for ax, shown_metric in zip(axes, metrics, strict=True):
     for name, look in looks.items():
-        own = curves[(curves["metric"] == metric) & (curves["system"] == name)]
+        own = curves[(curves["metric"] == shown_metric) & (curves["system"] == name)]
         if name in simple:
             ax.axhline(own["value"].item(), label=name, **look)
         else:
             plots.interval_curve(ax, own.astype({"layer": int}), **({"label": name} | look))
-    ax.set(ylabel=f"test {names[metric]}")
+    ax.set(ylabel=f"test {plots.METRICS.get(shown_metric, 'mean absolute error')}")
 plots.legend(figure)
+seed_count = results["runs"]["main"]["seed"].nunique()
 caption = (
-    f"Score by layer. Means over {counted(len(seeds), 'seed')} on {len(tested):,} test rows; the"
+    f"Score by layer. Means over {counted(seed_count, 'seed')} on {len(tested):,} test rows; the"
     " two bands are 95% intervals. Flat lines are baselines that use no model. The"
-    f" {one_token}, with one seed, is for reference."
+    f" {reference}, with one seed, is for reference."
 )
 report.figure(figure, "scores", curves, caption)
 if facts.summary_pooling == "last":
@@ -186,33 +223,28 @@ if facts.summary_pooling == "last":
         " in for one."
     )
 
-
 # %% tags=["hide-input"]
-def by_seed(outcome, variant, pooling="mean"):
-    index = pd.MultiIndex.from_product(
-        map(range, outcome.predicted.shape[::2]), names=["seed", "layer"]
-    )
-    scores = {
-        m: np.concatenate([scorers[m].scores([own]) for own in outcome.predicted]) for m in metrics
-    }
-    run = {
-        "task": report.data.name,
-        "variant": variant,
-        "train_size": len(fold.train),
-        "pooling": pooling,
-    }
-    return pd.DataFrame(run | {"accuracy": np.nan} | scores, index).reset_index()
-
-
-runs = [by_seed(outcomes[name], name) for name in outcomes if name != one_token]
-runs.append(by_seed(outcomes[one_token], "main", facts.summary_pooling))
+runs = [own.assign(variant="main" if n == reference else n) for n, own in results["runs"].items()]
+runs.append(results["runs of models"].query("model != @facts.label").assign(variant="other model"))
 report.link("Every seed. The same scores, run by run.", report.save("accuracy", pd.concat(runs)))
-if compared:
-    report.save(
-        "accuracy_compared", by_seed(compared, "comparison").assign(model=report.rival.label)
+if compared := results["compared"]:
+    curves_of_both = {"accuracy": compared["accuracy"], "curves": {task.task: compared["curves"]}}
+    comparison.show_accuracy(report, curves_of_both, f"test {measure}")
+if (by_model := results["models"]) is not None:
+    caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
+    report.figure(
+        plots.scores(by_model, baselines.loc[list(simple)].reset_index()),
+        "models",
+        by_model,
+        caption,
     )
-    paired = comparison.paired_curves(scorers[jobs.metric], main.predicted, compared.predicted)
-    comparison.show(report, {report.data.name: paired}, f"test {measure}")
+if (elsewhere := results["other tables"]) is not None:
+    learnt_from = "all of its rows" if cross_validated else "its training split"
+    caption = (
+        f"Other tables. These probes learnt from the report's table, on {learnt_from}. Bands are"
+        " 95% intervals, and dashed lines the scores on that table itself."
+    )
+    report.figure(plots.scores(elsewhere), "other_tables", elsewhere, caption)
 
 # %% [markdown]
 # ### Does the model beat the baselines?
@@ -223,16 +255,9 @@ if compared:
 # gap is as wide. Holm's correction allows for making five such tests.
 
 # %%
-scorer, ours = scorers[jobs.metric], main.at_best_layers
-rivals = simple | {n: outcomes[n].at_best_layers for n in ("shuffled labels", "random weights")}
-versus = pd.concat([scorer.intervals(theirs) for theirs in rivals.values()]).set_axis(list(rivals))
-leads = pd.concat([scorer.intervals(ours, minus=theirs) for theirs in rivals.values()])
-versus[["lead", "lead_low", "lead_high"]] = leads.to_numpy()
-versus["p"] = holm([scorer.p_values(ours, theirs).item() for theirs in rivals.values()])
-versus["beaten"] = (versus["lead"] > 0) & (versus["p"] < LEVEL)
+versus = with_interval(baselines).join(baselines[["lead", "lead_low", "lead_high", "p", "beaten"]])
+score = with_interval(results["best"]).iloc[0]
 found = versus["beaten"][[majority, "shuffled labels"]].all()
-# With very few groups, or rows of a class, not even a perfect probe could pass.
-testable = len(rivals) * scorer.p_values(gold[None, :, None], simple[majority]).item() < LEVEL
 
 
 # %% tags=["hide-input"]
@@ -240,15 +265,14 @@ def spanned(value, low, high):
     return f"{value:z.3f} ({low:z.3f} to {high:z.3f})"
 
 
-score = scorer.intervals(ours).iloc[0]
 shown = pd.DataFrame(
     {
         measure: [spanned(*own) for own in versus[["value", "low", "high"]].to_numpy()],
-        "the model's lead": [spanned(*own) for own in leads.to_numpy()],
+        "the model's lead": [spanned(*own) for own in versus.filter(like="lead").to_numpy()],
         "corrected p": versus["p"].map("{:.4f}".format),
         "beaten": versus["beaten"].map({True: "yes", False: "no"}),
     }
-)
+).rename_axis(None)
 shown.loc["the model"] = [spanned(*score), "", "", ""]
 caption = "Baselines. Scores and paired differences. Unlike p, the 95% intervals are uncorrected."
 data_behind = pd.concat([versus, score.to_frame("the model").T]).rename_axis("system")
@@ -262,15 +286,9 @@ report.table(shown, "baselines", data_behind, caption)
 # best may still be worse: with few rows, little can be told apart.
 
 # %%
-layers = scorer.intervals(main.predicted).rename_axis("layer")
-layers["best_in_folds"] = np.bincount(main.best_layers, minlength=len(layers))
-layers["p"] = holm(scorer.p_values(main.predicted, ours))
-layers["against_the_best"] = np.select(
-    [layers["p"] >= LEVEL, layers["value"] > score["value"]],
-    ["cannot be told apart", "higher"],
-    "lower",
-)
-good = sorted({*layers.query("against_the_best != 'lower'").index, *main.best_layers})
+layers = results["layers"].set_index("layer")
+best_layers = layers.query("best_in_folds > 0").index
+good = best_layers.union(layers.query("against_the_best != 'lower'").index)
 
 # %% tags=["hide-input"]
 shown = pd.DataFrame(
@@ -301,7 +319,9 @@ if not found:
 # common each class has been so far.
 
 # %% tags=["hide-input"]
-bits = pd.concat(codes, names=["system", None]).reset_index("system").reset_index(drop=True)
+bits = (
+    pd.concat(results["codes"], names=["system", None]).reset_index("system").reset_index(drop=True)
+)
 bits["value"] = bits["bits"] / bits["labels"]
 bits["compression"] = bits["uniform_bits"] / bits["bits"]
 sent = bits.iloc[0]
@@ -314,6 +334,7 @@ ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
 caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
+caption += " It uses the probes with a hidden layer." * (settings.probe == "linear")
 caption += " The target is cut into quartiles for this." * numeric
 report.figure(figure, "description_length", bits.rename(columns={"value": "bits_a_label"}), caption)
 shortest = bits.loc[bits.groupby("system")["bits"].idxmin()].set_index("system")
@@ -340,51 +361,53 @@ report.say(
 
 
 # %%
-def ranked(shares, unit, count):
-    """The leading tokens or whole words of each column."""
-    places = ["sentence", "position" if unit == "token" else "word", unit]
-    summed = shares.query("role != 'opening'").groupby(places).sum()
-    seen = summed.index.to_frame(index=False).groupby(unit)["sentence"].nunique()
-    least = min(max(5, 0.0128 * len(summed.index.unique("sentence"))), seen.max())
-    means = summed.groupby(unit).mean()[seen >= least].rename_axis("token")
-    top = tidy(means, "saliency").sort_values(["layer", "saliency"], ascending=[True, False])
-    top["rank"] = top.groupby("layer").cumcount() + 1
-    return top[top["rank"] <= count].assign(sentences=lambda top: top["token"].map(seen))
+def ranked(shares, count):
+    return top_types(frequent(shares, as_in_paper=False), count)
 
 
-top = ranked(saliency, "token", 4).assign(task=report.data.name, variant="main")
+saliency = results["saliency"]
 
 # %% tags=["hide-input"]
-top["share"] = top["saliency"]
-top["saliency"] /= top.groupby("layer")["share"].transform("max").abs().replace(0, 1)
-caption = "Top tokens. The four with the highest mean share at each layer."
-report.figure(
-    plots.top_tokens(top, measure="mean share, relative to the layer's top token"),
-    "top_tokens",
-    top,
-    caption,
-)
+if saliency is None:
+    report.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
+else:
+    top = ranked(pooled(saliency), 4).rename(columns={"mean": "share"})
+    top = top.assign(task=task.task, variant="main")
+    figure = plots.top_tokens(top, measure="mean share, relative to the layer's top token")
+    caption = "Top tokens. The four with the highest mean share at each layer."
+    report.figure(figure, "top_tokens", top, caption)
 
 # %% [markdown]
 # A rare word is split into several tokens. For each class we therefore add up the pieces of each
 # word, and average over the layers that are as good as the best.
 
+
 # %%
-overall = saliency.query("word >= 0")[good].mean(axis=1).to_frame("good")
+def top_words(shares, count):
+    """The leading whole words, with their mean shares over the good layers."""
+    pieces = shares[(shares["word"] >= 0) & shares["layer"].isin(good)]
+    words = pieces.groupby(["row", "word", "whole"])["saliency"].sum() / len(good)
+    top = ranked(
+        words.rename_axis(["row", "position", "token"]).reset_index().assign(layer=0), count
+    )
+    top = top.assign(word=top["token"], saliency=top["mean"])
+    return top.query("saliency > 0")[["word", "saliency", "rank", "sentences"]]
+
+
 sides = np.where(rows["target"] < rows["target"].mean(), "below the mean", "above the mean")
-labels = sides if numeric else rows["label"].to_numpy()
-labels = labels[overall.index.get_level_values("sentence")]
-by_class = {label: ranked(own, "whole", 6) for label, own in overall.groupby(labels)}
-by_class = pd.concat(by_class, names=["class", None]).reset_index("class").drop(columns="layer")
-by_class = by_class.query("saliency > 0")
-leading = ranked(overall, "whole", 3).query("saliency > 0")
+class_of = pd.Series(sides if numeric else rows["label"].to_numpy(), rows["row"])
 
 # %% tags=["hide-input"]
-cells = by_class.assign(cell=by_class["token"] + by_class["saliency"].map(" ({:z.2f})".format))
-shown = cells.pivot(index="class", columns="rank", values="cell").rename_axis(None)
-shown = shown if numeric else shown.reindex(sizes.index[:20]).dropna(how="all").rename_axis(None)
-caption = "Top words by class. In lower case, with their mean shares in that class's rows."
-report.table(shown, "top_words", by_class.rename(columns={"token": "word"}), caption)
+leading = []
+if saliency is not None:
+    leading = top_words(saliency, 3)
+    by_class = {c: top_words(own, 6) for c, own in saliency.groupby(saliency["row"].map(class_of))}
+    by_class = pd.concat(by_class, names=["class", None]).reset_index("class")
+    cells = by_class.assign(cell=by_class["word"] + by_class["saliency"].map(" ({:z.2f})".format))
+    shown = cells.pivot(index="class", columns="rank", values="cell")
+    shown = shown if numeric else shown.reindex(sizes.index[:20]).dropna(how="all")
+    caption = "Top words by class. In lower case, with their mean shares in that class's rows."
+    report.table(shown.rename_axis(None), "top_words", by_class, caption)
 
 # %% [markdown]
 # ## A second opinion: GridLoc
@@ -394,23 +417,15 @@ report.table(shown, "top_words", by_class.rename(columns={"token": "word"}), cap
 # only if it has learnt the task.
 
 # %%
-first = report.data.folds[0].test
-truth = report.data.strata[first]
-right = located.index.get_level_values("right").to_numpy().reshape(-1, len(first))
-balanced = Scorer("balanced_accuracy", truth, rows["cluster"].to_numpy()[first])
-learnt = balanced.intervals(np.where(right, truth, -1)[..., None]).iloc[0]
-
-attended = attended.groupby(["sentence", "position", "token"]).mean()
-layer_weights = located.groupby("sentence").mean()
-grid = attended.mul(layer_weights, level="sentence")
+attended, learnt = results["gridloc"], results["gridloc accuracy"].iloc[0]
+attended = attended.assign(joint=attended["weight"] * attended["layer_weight"])
+weight = attended.groupby(["row", "position", "token"])["joint"].sum()
+relative = (weight * weight.groupby("row").transform("size")).reset_index().assign(layer=0)
+types = top_types(frequent(relative, as_in_paper=False), 8, value="joint").set_index("token")
+types = types[["mean", "sentences"]].rename(columns={"mean": "weight"})
 
 # %% tags=["hide-input"]
-weight = grid.sum(axis=1)
-relative = (weight * weight.groupby("sentence").transform("size")).rename("weight").reset_index()
-types = relative.groupby("token").agg(weight=("weight", "mean"), sentences=("sentence", "nunique"))
-least = min(max(5, 0.0128 * len(first)), types["sentences"].max())
-types = types[types["sentences"] >= least].nlargest(8, "weight")
-
+history = results["gridloc history"]
 figure, (left, right_panel) = plots.panels(["Layers", "Tokens"], height=2.6)
 plots.curve(left, history.query("best"), "weight")
 left.set(ylabel="mean layer weight", ylim=(0, None))
@@ -419,17 +434,18 @@ right_panel.set_yticks(range(len(types)), plots.token_labels(types.index))
 right_panel.axvline(1, color=plots.GREY, linestyle=":")
 right_panel.invert_yaxis()
 right_panel.set(xlabel="mean weight, where 1 is an even spread")
-caption = f"GridLoc's weights. On {len(first):,} test rows; the band spans the seeds."
+caption = f"GridLoc's weights. On {task.test:,} test rows; the band spans the seeds."
 report.figure(figure, "gridloc_layers", history, caption)
 report.link(
     "GridLoc's tokens. The values of the right panel.", report.save("gridloc_tokens", types)
 )
-chance = 1 / len(set(truth))
+favourite = history.query("best").groupby("layer")["weight"].mean().idxmax()
 report.say(
-    f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is {spanned(*learnt)}, where",
-    f"guessing gives {chance:.3f}.",
-    f"It weighs layer {layer_weights.mean().idxmax()} most."
-    if learnt["low"] > chance + 1e-9
+    f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is",
+    f"{spanned(learnt.balanced_accuracy, learnt.low, learnt.high)}, where guessing gives",
+    f"{learnt.chance:.3f}.",
+    f"It weighs layer {favourite} most."
+    if learnt.low > learnt.chance + 1e-9
     else "That is within noise, so its weights may mean nothing.",
 )
 
@@ -439,28 +455,18 @@ report.say(
 # The probe's surest mistakes are worth reading: they are often mistakes in the labels.
 
 # %%
-best = np.full(len(rows), main.best_layers[0])
-best[tested] = main.best_layers[main.fold]
-predictions = rows[["row", "text", "label"]].assign(split=parts, layer=best)
+predictions = results["predictions"].assign(label=rows["label"])
 if numeric:
-    predictions["predicted"] = main.every_row[rows.index, best]
     predictions["error"] = predictions["predicted"] - rows["target"]
-    errors = predictions.iloc[tested].sort_values("error", key=abs, ascending=False, kind="stable")
+    errors = predictions.loc[tested].sort_values("error", key=abs, ascending=False, kind="stable")
 else:
-    predictions["predicted"] = np.array(classes, dtype=object)[main.every_row[rows.index, best]]
-    predictions["confidence"] = main.confidence[rows.index, best]
-    errors = predictions.iloc[tested].query("predicted != label")
+    errors = predictions.loc[tested].query("predicted != label")
     errors = errors.sort_values("confidence", ascending=False, kind="stable")
 
-
 # %% tags=["hide-input"]
-def shortened(text, most):
-    return text if len(text) <= most else f"{text[:most]}…"
-
-
 if len(errors):
-    shown = errors.head(10).drop(columns=["split", "layer"]).set_index("row")
-    shown["text"] = [shortened(text, 300) for text in shown["text"]]
+    shown = errors.head(10).drop(columns=["model", "split", "layer"]).set_index("row")
+    shown["text"] = [explorer.shortened(text, 300) for text in shown["text"]]
     worst = "Largest" if numeric else "Most confident"
     caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
     report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
@@ -469,7 +475,7 @@ else:
 caption = "Every row's prediction. "
 caption += (
     "Each is from the fold that tested it."
-    if report.data.cross_validated
+    if cross_validated
     else "Only the test rows were unseen."
 )
 report.link(caption, report.save("predictions", predictions))
@@ -482,52 +488,55 @@ report.link(caption, report.save("predictions", predictions))
 # the seeds.
 
 # %% tags=["hide-input"]
-wrong = errors.index[errors.index.isin(first)][:15].tolist()
-spread = np.random.default_rng(0).permutation(first)[:100].tolist()
-chosen = pd.Series(list(dict.fromkeys(wrong + sorted(spread))))[:100]
-chosen = chosen[(lengths["tokens"][chosen].cumsum().to_numpy() <= 4000) | (chosen.index == 0)]
-
-
-def entry(row):
-    own, shares = predictions.loc[row], saliency.xs(row, level="sentence")
-    guess = f"{own['predicted']:.4g}" if numeric else own["predicted"]
-    return {
-        "title": f"row {own['row']}: {shortened(own['text'], 90)}",
-        "note": f"Label: {own['label']}. Predicted at layer {own['layer']}: {guess}.",
-        "tokens": shares.index.get_level_values("token").tolist(),
-        "maps": {
-            "Saliency: the token's share of its layer": shares,
-            "GridLoc: token weight within the layer": attended.loc[first.index(row)],
-            "GridLoc: token weight times layer weight": grid.loc[first.index(row)],
-        },
-    }
-
-
-report.explorer([entry(row) for row in chosen])
+guesses = predictions["predicted"].map("{:.4g}".format if numeric else str)
+notes = (
+    "Label: " + predictions["label"] + ". Predicted at layer " + predictions["layer"].astype(str)
+)
+first = predictions.assign(note=notes + ": " + guesses + ".")[parts.isin(["fold 1", "test"])]
+maps = {
+    explorer.TITLES["saliency"]: (saliency, "saliency"),
+    explorer.TITLES["weight"]: (attended, "weight"),
+    "GridLoc: token weight times layer weight": (attended, "joint"),
+}
+maps = {
+    title: own.assign(value=own[name]) for title, (own, name) in maps.items() if own is not None
+}
+wrong = errors.index[errors.index.isin(first.index)][:15]
+display(HTML(explorer.page(explorer.sample(first, wrong), maps)))
 
 # %% [markdown]
 # ## Methods, for your paper
 
 # %% tags=["hide-input"]
-grouped = "duplicates and groups" if "group" in report.data.columns else "duplicates"
+grouped = "duplicates and groups" if "group" in read["columns"] else "duplicates"
 design = (
     f"seeded, stratified five-fold cross-validation that kept {grouped} together, holding out a"
     " fifth of each training set for validation"
-    if report.data.cross_validated
-    else f"{len(fold.train):,} training, {len(fold.validation):,} validation and"
-    f" {len(fold.test):,} test sentences"
+    if cross_validated
+    else f"{task.train:,} training, {task.validation:,} validation and {task.test:,} test sentences"
 )
-loss = "squared error" if numeric else "class-weighted " * report.data.skewed + "cross-entropy"
+loss = "squared error" if numeric else "class-weighted " * (metric != "accuracy") + "cross-entropy"
+pooled_as = {
+    "mean": f"averaged the token vectors{' after the opening one' * bool(facts.opening)}",
+    "cls": "took the vector of the opening token",
+    "last": "took the vector of the last token",
+}
+trained = {
+    "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
+    f" 64, at most {settings.epochs} epochs, {counted(seed_count, 'seed')}). Validation loss chose"
+    " the epoch and the weight decay (four values from 0.00001 to 0.01)",
+    "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
+    " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)",
+}
 rival = code(report.rival.label) if compared else None
 report.say(
-    f"> We probed {code(facts.label)} with Probebook, on {len(rows):,} sentences with",
+    f"> We probed {code(facts.label)} with Probebook, on {len(rows):,}",
+    "sentence pairs with" if "text2" in read["columns"] else "sentences with",
     "a numeric target," if numeric else f"{len(classes):,} classes,",
-    f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we averaged the",
-    f"token vectors{' after the opening one' * bool(facts.opening)}, standardised them, and",
-    f"trained a probe with {jobs.hidden} sigmoid units on {loss} (Adam at 0.001, batches of 64, at",
-    f"most {settings.epochs} epochs, {counted(len(seeds), 'seed')}). Validation loss chose the",
-    "epoch and the weight decay (four values from 0.00001 to 0.01), and validation",
-    f"{measure} chose the layer{', separately in each fold' * report.data.cross_validated}.",
+    f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we",
+    f"{pooled_as[settings.pooling]}, standardised the result, and trained",
+    f"{trained[settings.probe]}, and validation",
+    f"{measure} chose the layer{', separately in each fold' * cross_validated}.",
     f"{rival} was probed in the same way." if rival else "",
     f"The baselines were the {majority}, a decision tree on sentence length and a regularised",
     "linear model of the lower-cased words (both tuned on the same validation data), and the same",
@@ -535,9 +544,10 @@ report.say(
     f"are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are from two-sided",
     f"paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
     f"Both treated {grouped} as units." if rows["cluster"].duplicated().any() else "",
-    "Description length is the online code of Voita and Titov (2020). Token saliency is gradient",
-    "times centred input (after Mohebbi et al. 2021), normalised within each sentence. GridLoc",
-    f"(Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at",
+    "Description length is the online code of Voita and Titov (2020).",
+    "Token saliency is gradient times centred input (after Mohebbi et al. 2021), normalised within"
+    " each sentence." * (saliency is not None),
+    f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at",
     f"{settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}.",
     "Stratification, description length and GridLoc used the target's quartiles." * numeric,
 )
@@ -560,7 +570,7 @@ behind = (versus["lead"] < 0) & (versus["p"] < LEVEL)
 level = listing(named[~versus["beaten"] & ~behind], "", joint="or")
 shortfalls = [f"clearly below {listing(named[behind])}"] if behind.any() else []
 shortfalls = ", and ".join(shortfalls + [f"not clearly above {level}"] * bool(level))
-if not found and not testable:
+if not found and not baselines["testable"].all():
     verdict = f"No test could tell: the probes reach {result}, but on so little data"
     verdict += " even perfect ones would not clearly beat guessing."
 elif not found:
@@ -572,8 +582,8 @@ else:
     verdict = f"The label can be read, with {result}. That beats all five baselines;"
     verdict += f" the strongest is {named[versus['value'].idxmax()]}."
 
-units, small = len(set(groups)), []
-rarest = pd.Series(gold).value_counts().reindex(range(len(classes)), fill_value=0)
+units, small = rows["cluster"][tested].nunique(), []
+rarest = rows["target"][tested].value_counts().reindex(range(len(classes)), fill_value=0)
 if units < 100:
     small.append(f"only {units} independent rows or groups are tested")
 if not numeric and rarest.min() < 10:
@@ -581,23 +591,25 @@ if not numeric and rarest.min() < 10:
         f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
 cautions = [f"**The data is too small to rely on:** {listing(small)}."] * bool(small)
-if leaks := len(report.data.leaks):
+if leaks := len(read["leaks"]):
     cautions.append(
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
     )
 
-pickers = "The folds' validation rows pick" if report.data.cross_validated else "Validation picks"
-where = [f"{pickers} {layer_list(main.best_layers)}, and the score is for that choice."]
+pickers = "The folds' validation rows pick" if cross_validated else "Validation picks"
+where = [f"{pickers} {layer_list(best_layers)}, and the score is for that choice."]
 for side, own in layers.groupby("against_the_best"):
     ending = {"cannot be told apart": "cannot be told from it", "higher": "did better"}.get(side)
     where += [f"On test rows, {layer_list(own.index)} {ending}."] if ending else []
 if len(leading):
-    words, shares = map(code, leading["token"]), leading["saliency"].map("{:.0%}".format)
+    words, shares = map(code, leading["word"]), leading["saliency"].map("{:.0%}".format)
     where.append(
         f"The most salient words are {listing(words)}, which hold {listing(shares)} of their"
         f" sentences' saliency; an even spread gives a token {1 / lengths['tokens'].mean():.0%}."
     )
-others = [f"The score of {rival} is {comparison.clear_layers(paired)}."] if rival else []
-if len(report.data.dropped) or len(cut):
-    others.append(f"Rows dropped: {len(report.data.dropped):,}; cut short: {len(cut):,}.")
+others = (
+    [f"The score of {rival} is {comparison.clear_layers(compared['curves'])}."] if rival else []
+)
+if len(read["dropped"]) or len(cut):
+    others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
 report.answer(" ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others))

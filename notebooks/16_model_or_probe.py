@@ -29,6 +29,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -48,24 +49,16 @@ from dataclasses import replace
 import pandas as pd
 
 from lib import plots
-from lib.baselines import BASELINES
-from lib.corpora import inversions, tagging
 from lib.corpora.builders.sampling import cut_down
-from lib.corpora.tasks import Task
-from lib.errors import Unavailable
-from lib.experiments.annotation import annotate, with_expected_targets
-from lib.stats import levels, summaries
-from lib.stats.scores import LEVEL, Scorer, holm
-from probebook.chapter import Chapter
+from lib.corpora.inversions import restored_pairs, shifted_pairs
+from lib.stats import levels
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi, niu, part_of
 from probebook.claims.rules import MOHEBBI_TASKS
 from probebook.markup import listing
 
 chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size
-found = chapter.tasks(*dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=settings.most_tasks)
-found = {n: cut_down(found[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in found}
-halved = {n: cut_down(task, max(size // 2, 100), max(size // 14, 40)) for n, task in found.items()}
 
 # %% [markdown]
 # To save time, the nulls may have fewer sentences than the earlier chapters. The baselines and
@@ -77,88 +70,114 @@ terms = {
     "gridloc_epochs": max(settings.gridloc_epochs // 2, 2),
     "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
 }
-pretrained, untrained = chapter.subject(**terms), chapter.subject(untrained=True, **terms)
-mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in halved.items()}
-explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
-if "SentLen" in found:
-    explained["SentLen"] = found["SentLen"].as_word_counts()
-pairs = {"BShift": [], "CoordInv": []}
-if "BShift" in found:
-    pairs["BShift"] = inversions.shifted_pairs(found["BShift"].test)
-if "CoordInv" in found:
-    casing = inversions.Casing(example.words for example in found["CoordInv"].examples)
-    pairs["CoordInv"] = inversions.restored_pairs(found["CoordInv"].test, casing)
+# Each makes a study of a task.
+versions = {
+    "pretrained": lambda task: chapter.study(task, **terms),
+    "random weights": lambda task: chapter.study(task, **terms).untrained(),
+    "shuffled labels": lambda task: chapter.study(task.with_shuffled_labels(), **terms),
+}
 
 
-# %% tags=["hide-input"]
-def baseline_jobs(task):
-    ours, random = pretrained.report_jobs(task), untrained.report_jobs(task)
+# %%
+def against_baselines(task):
+    study = chapter.study(task, probe="mlp", seeds=1).but(keep=False)
+    untrained, shuffled = study.untrained(), study.but(shuffled=True)
     return {
-        "probes": {
-            "pretrained": ours.outcome(seeds=1),
-            "random weights": random.outcome(seeds=1),
-            "shuffled labels": ours.outcome(shuffled=True, seeds=1),
+        "task": study.describe(),
+        "best": study.best(),
+        "baselines": study.baselines(),
+        "runs": {
+            "smaller": study.runs(),
+            "random weights": untrained.runs(),
+            "shuffled labels": shuffled.runs(),
         },
-        "simple": {name: ours.baseline(name) for name in BASELINES},
         "codes": {
-            "pretrained": ours.description_length(),
-            "random weights": random.description_length(),
+            "pretrained": study.description_length(),
+            "random weights": untrained.description_length(),
         },
     }
 
 
-def saliency_jobs(jobs, relabel):
-    tasks = {name: relabel(task) for name, task in explained.items()}
-    wanted = {name: jobs.saliency(task) for name, task in tasks.items() if name != "BShift"}
-    if own := pairs["BShift"]:
-        sides = {"original": [p.original for p in own], "shifted": [p.inverted for p in own]}
-        wanted["BShift"] = {side: jobs.saliency(tasks["BShift"], sides[side]) for side in sides}
-    return wanted
-
-
-def geometry_jobs(jobs):
-    wanted = {name: jobs.distances(own) for name, own in pairs.items() if own}
-    if pairs["BShift"] and not chapter.model.why_no_attention_norms:
-        wanted["maps"] = jobs.attention_norms(pairs["BShift"])
-    if "SentLen" in found:
+def geometry(study_of, found):
+    studies, wanted = {name: study_of(task) for name, task in found.items()}, {}
+    if (study := studies.get("BShift")) and len(pairs := shifted_pairs(study.test)):
+        wanted["BShift"] = study.distances(pairs).pipe(reduce.targets_only)
+        if not chapter.model.why_no_attention_norms:
+            changes = study.attention_norms(pairs).pipe(reduce.centred_changes)
+            wanted["changes"] = changes.pipe(reduce.change_by_offset)
+    if (study := studies.get("CoordInv")) and len(
+        pairs := restored_pairs(study.test, study.rows["text"])
+    ):
+        wanted["CoordInv"] = study.distances(pairs).pipe(reduce.targets_only)
+    if study := studies.get("SentLen"):
         kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
-        wanted["sample"] = jobs.token_sample(jobs.sampling_pool(found["SentLen"]), kinds)
+        sample = study.token_vectors(study.sampling_pool, kinds, settings.tsne_points)
+        wanted["positions"] = sample.pipe(reduce.position_estimates)
     return wanted
 
 
-def gridloc_jobs(jobs, relabel):
-    tasks = {name: relabel(task) for name, task in mapped.items()}
-    targeted = {name: with_expected_targets(task) for name, task in tasks.items()}
+def saliency(study_of, found):
+    studies = {name: study_of(task) for name, task in found.items()}
+    swaps = studies.pop("BShift", None)
+    wanted = {
+        name: study.saliency().pipe(reduce.frequent_tokens) for name, study in studies.items()
+    }
+    if swaps and len(pairs := shifted_pairs(swaps.test)):
+        sides = {side: swaps.saliency(on=rows) for side, rows in pairs.groupby("side")}
+        wanted["BShift"] = {side: own.pipe(reduce.mask_correlation) for side, own in sides.items()}
+    return wanted
+
+
+def control(study_of, task):
+    runs = range(settings.seeds)
+    weak = [study_of(task.tenth(run)).but(seeds=[len(runs) + run]).saliency() for run in runs]
+    return study_of(task).saliency().pipe(reduce.agreement, weak, "pearson")
+
+
+def gridloc(study_of, found):
+    studies = {name: study_of(task) for name, task in found.items()}
+    targeted = {name: rows for name, study in studies.items() if len(rows := study.with_targets())}
+    wanted = {
+        "tasks": [study.describe() for study in studies.values()],
+        "history": [study.gridloc_history() for study in studies.values()],
+        "layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
+        "tokens": {n: s.gridloc().pipe(reduce.token_choices) for n, s in studies.items()},
+        "targets": {
+            n: studies[n].gridloc(on=rows).pipe(reduce.token_choices)
+            for n, rows in targeted.items()
+        },
+    }
+    if study := studies.get("TreeDepth"):
+        wanted["words"] = study.gridloc().pipe(reduce.attended_layers, study.tagged(study.test))
+    return wanted
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    whole = chapter.tasks(
+        *dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=settings.most_tasks
+    )
+    found = {n: cut_down(whole[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in whole}
+    halved = {
+        n: cut_down(task, max(size // 2, 100), max(size // 14, 40)) for n, task in found.items()
+    }
+    mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in halved.items()}
+    explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
+    if "SentLen" in found:
+        explained["SentLen"] = found["SentLen"].as_word_counts()
     return {
-        "history": [jobs.gridloc_history(task) for task in tasks.values()],
-        "layers": {name: jobs.gridloc_layers(task) for name, task in tasks.items()},
-        "tokens": {name: jobs.gridloc_tokens(task) for name, task in tasks.items()},
-        "targets": {n: jobs.gridloc_tokens(tasks[n], rows) for n, rows in targeted.items() if rows},
+        "most sentences": max(len(task.train) for task in found.values()),
+        "baselines": {name: against_baselines(task) for name, task in halved.items()},
+        "geometry": {v: geometry(versions[v], found) for v in ("pretrained", "random weights")},
+        "saliency": {v: saliency(study_of, explained) for v, study_of in versions.items()},
+        "control": {
+            v: {name: control(study_of, task) for name, task in explained.items()}
+            for v, study_of in versions.items()
+        },
+        "gridloc": {v: gridloc(study_of, mapped) for v, study_of in versions.items()},
     }
 
-
-def tenth_jobs(jobs, relabel):
-    saliency, runs = jobs.saliency, range(settings.seeds)
-    return {
-        name: [
-            saliency(relabel(task)),
-            [saliency(relabel(task.tenth(run)), seeds=[len(runs) + run]) for run in runs],
-        ]
-        for name, task in explained.items()
-    }
-
-
-# %% tags=["jobs"]
-models = {"pretrained": pretrained.jobs, "random weights": untrained.jobs}
-versions = {name: (jobs, lambda task: task) for name, jobs in models.items()}
-versions["shuffled labels"] = (pretrained.jobs, Task.with_shuffled_labels)
-baselines, geometry, saliency, tenths, gridloc = chapter.run(
-    {name: baseline_jobs(task) for name, task in halved.items()},
-    {name: geometry_jobs(jobs) for name, jobs in models.items()},
-    {name: saliency_jobs(*own) for name, own in versions.items()},
-    {name: tenth_jobs(*own) for name, own in versions.items()},
-    {name: gridloc_jobs(*own) for name, own in versions.items()},
-)
 
 # %% [markdown]
 # ## Every task against five baselines
@@ -172,21 +191,17 @@ baselines, geometry, saliency, tenths, gridloc = chapter.run(
 
 
 # %%
-def against_baselines(name):
-    task, results = halved[name], baselines[name]
-    scorer = Scorer("accuracy", pd.Index(task.classes).get_indexer([e.label for e in task.test]))
-    systems = {n: outcome.at_best_layers for n, outcome in results["probes"].items()}
-    systems |= results["simple"]
-    table = pd.concat([scorer.intervals(own) for own in systems.values()]).set_axis(list(systems))
-    ours = systems.pop("pretrained")
-    table.loc[list(systems), "p"] = holm(
-        [scorer.p_values(ours, s).item() for s in systems.values()]
-    )
-    table["beaten"] = (table["value"] < table.loc["pretrained", "value"]) & (table["p"] < LEVEL)
-    return table
+def by_system(measured):
+    table = pd.concat([measured["best"].assign(baseline="pretrained"), measured["baselines"]])
+    table = table.set_index("baseline").rename(columns={"accuracy": "value"})
+    return table[["value", "low", "high", "p"]].assign(beaten=table["beaten"].eq(True))
 
 
-scores = pd.concat({name: against_baselines(name) for name in found}, names=["task", "system"])
+baselines = results["baselines"]
+found = pd.concat(own["task"] for own in baselines.values()).set_index("task")
+scores = pd.concat(
+    {name: by_system(own) for name, own in baselines.items()}, names=["task", "system"]
+)
 
 # %% tags=["hide-input"]
 looks = {
@@ -203,15 +218,13 @@ for at, (system, (colour, marker)) in enumerate(looks.items()):
     places = pd.RangeIndex(len(own)) + 0.12 * (at - 2.5)
     ax.vlines(places, own["low"], own["high"], color=colour, linewidth=1)
     ax.plot(places, own["value"], marker, color=colour, ms=4.5, label=system)
-ax.set_xticks(range(len(found)), list(found))
+ax.set_xticks(range(len(found)), found.index)
 ax.set(xlabel="task", ylabel="test accuracy", ylim=(0, 1.03))
 plots.legend(figure, columns=3)
-sizes = " to ".join(
-    dict.fromkeys(f"{f(len(t.train) for t in halved.values()):,}" for f in (min, max))
-)
+sizes = " to ".join(dict.fromkeys(f"{end(found['train']):,}" for end in (min, max)))
 caption = f"Baselines. With {sizes} training sentences a task, and 95% intervals."
-if "WC" in found:
-    caption += f" WC keeps {len(halved['WC'].classes)} words."
+if "WC" in found.index:
+    caption += f" WC keeps {found['classes']['WC']} words."
 chapter.figure(figure, "baselines", scores, caption)
 
 rivals = scores.drop(index="pretrained", level="system")
@@ -224,23 +237,8 @@ if clauses:
         f"These baselines match or outdo the model, or are too close to tell: {'; '.join(clauses)}."
     )
 
-runs = [
-    (
-        name,
-        "smaller" if system == "pretrained" else system,
-        len(task.train),
-        "mean",
-        layer,
-        0,
-        value,
-    )
-    for name, task in halved.items()
-    for gold in [pd.Index(task.classes).get_indexer([e.label for e in task.test])]
-    for system, outcome in baselines[name]["probes"].items()
-    for layer, value in enumerate(Scorer("accuracy", gold).scores(outcome.predicted))
-]
-columns = ["task", "variant", "train_size", "pooling", "layer", "seed", "accuracy"]
-saved = chapter.save("accuracy", pd.DataFrame(runs, columns=columns).assign(probe="standardised"))
+runs = [own.assign(variant=v) for task in baselines.values() for v, own in task["runs"].items()]
+saved = chapter.save("accuracy", pd.concat(runs).assign(probe="standardised"))
 
 # %% [markdown]
 # Accuracy does not show how hard a probe had to work. *Description length* does (Voita and Titov
@@ -251,12 +249,14 @@ saved = chapter.save("accuracy", pd.DataFrame(runs, columns=columns).assign(prob
 # rewards learning from few examples, so it need not rank two models as accuracy does.
 
 # %%
-codes = {(name, model): own for name in found for model, own in baselines[name]["codes"].items()}
+codes = {
+    (name, system): own for name in baselines for system, own in baselines[name]["codes"].items()
+}
 codes = pd.concat(codes, names=["task", "system", None]).droplevel(-1).reset_index()
 codes["compression"] = codes["frequency_bits"] / codes["bits"]
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(found, columns=5, height=1.7, sharex=True)
+figure, axes = plots.panels(found.index, columns=5, height=1.7, sharex=True)
 for ax, (_, rows) in zip(axes, codes.groupby("task", sort=False), strict=True):
     for system, own in rows.groupby("system"):
         colour, marker = looks[system]
@@ -296,20 +296,15 @@ chapter.say(
 
 
 # %%
-def position_survives(sample):
-    layers = chapter.model.layers
-    return mohebbi.m3_position_survives_at_the_end(mohebbi.position_estimates(sample, layers))
-
-
 nulls = ["random weights", "shuffled labels"]
 statistics = {
-    "M3": part_of("sample", position_survives),
+    "M3": part_of("positions", mohebbi.m3_position_survives_at_the_end),
     "M11": part_of("BShift", mohebbi.m11_swapped_tokens_move),
-    "M13": part_of("maps", mohebbi.m13_change_stays_at_the_pair),
+    "M13": part_of("changes", mohebbi.m13_change_stays_at_the_pair),
     "M16": part_of("CoordInv", mohebbi.m16_coordinators_move),
 }
 caption = "Geometry. The vectors and attention norms of both models, on the same sentences."
-outcomes = [chapter.claims.compare(statistics, geometry, caption, nulls=nulls)]
+by_geometry = chapter.claims.compare(statistics, results["geometry"], caption, nulls=nulls)
 
 # %% [markdown]
 # ### Saliency
@@ -327,11 +322,11 @@ statistics = {
     "M10": part_of("BShift", mohebbi.m10_saliency_finds_swaps),
     "M15": part_of("CoordInv", mohebbi.m15_coordinators_rise),
 }
-most = max(len(task.train) for task in found.values())
+most = results["most sentences"]
 caption = (
     f"Saliency. The papers' probes: {settings.seeds} seeds, up to {most:,} training sentences."
 )
-outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=nulls))
+by_saliency = chapter.claims.compare(statistics, results["saliency"], caption, nulls=nulls)
 
 # %% [markdown]
 # The [control](08_control.ipynb) compares a full probe with one trained on a tenth of the data. If
@@ -342,7 +337,7 @@ outcomes.append(chapter.claims.compare(statistics, saliency, caption, nulls=null
 # %%
 caption = "The control. With shuffled labels, each of the two probes has its own shuffle."
 statistics = {"M18": mohebbi.m18_a_tenth_agrees}
-outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls))
+by_control = chapter.claims.compare(statistics, results["control"], caption, nulls=nulls)
 
 # %% [markdown]
 # ### GridLoc
@@ -353,33 +348,23 @@ outcomes.append(chapter.claims.compare(statistics, tenths, caption, nulls=nulls)
 # any reason to prefer a layer, so it can meet N8 and N9, which ask only that the weights vary.
 
 # %% tags=["hide-input"]
+mapped = results["gridloc"]["pretrained"]["tasks"].set_index("task")
 right = {
-    version: {name: own.reset_index()["right"].mean() for name, own in results["layers"].items()}
-    for version, results in gridloc.items()
+    version: {name: tops["correct"].mean() for name, tops in measured["layers"].items()}
+    for version, measured in results["gridloc"].items()
 }
-right["commonest label"] = {name: task.majority_share for name, task in mapped.items()}
+right["commonest label"] = mapped["majority"].to_dict()
 right = pd.DataFrame(right).rename_axis("task")
 caption = (
     f"GridLoc's accuracy. Means over {terms['gridloc_seeds']} seeds at the best of"
     f" {terms['gridloc_epochs']} epochs, with up to"
-    f" {max(len(task.train) for task in mapped.values()):,} training and"
-    f" {max(len(task.test) for task in mapped.values()):,} test sentences."
+    f" {mapped['train'].max():,} training and"
+    f" {mapped['test'].max():,} test sentences."
 )
 chapter.table(right.rename_axis(None), "gridloc_accuracy", right, caption)
 
 
 # %%
-def words_of(statistic):
-    def of_weights(tokens):
-        tagged = annotate("TreeDepth", mapped["TreeDepth"].test)
-        if not tagged[0].tags:
-            raise Unavailable(tagging.HOW_TO_INSTALL)
-        return statistic(summaries.attended_layers(tokens["TreeDepth"], tagged))
-
-    return part_of("tokens", of_weights)
-
-
-gridloc = {name: own | {"history": pd.concat(own["history"])} for name, own in gridloc.items()}
 statistics = {
     "N7": part_of("history", niu.n7_only_surface_tasks_stand_apart),
     "N8": part_of("layers", niu.n8_layers_vary_by_sentence),
@@ -391,17 +376,17 @@ statistics = {
     "N14": part_of("targets", niu.n14_probes_look_at_the_deciding_word),
     "N15": part_of("targets", niu.n15_word_order_looks_at_the_swap),
     "N16": part_of("targets", niu.n16_top_constituents_look_at_the_start),
-    "N17": words_of(niu.n17_prepositions_are_attended_low),
-    "N18": words_of(niu.n18_tags_go_with_layers),
+    "N17": part_of("words", niu.n17_prepositions_are_attended_low),
+    "N18": part_of("words", niu.n18_tags_go_with_layers),
 }
 caption = (
     "GridLoc. The pretrained column repeats the earlier chapters' claims on a shorter run, and so"
     " also shows how far they depend on its size."
 )
-outcomes.append(chapter.claims.compare(statistics, gridloc, caption, nulls=nulls))
+by_gridloc = chapter.claims.compare(statistics, results["gridloc"], caption, nulls=nulls)
 
 # %% tags=["hide-input"]
-outcomes = pd.concat(outcomes)
+outcomes = pd.concat([by_geometry, by_saliency, by_control, by_gridloc])
 met = outcomes == "met"
 sentences = []
 for null in nulls:
@@ -416,7 +401,7 @@ for null in nulls:
             + "."
             + f" Only the null meets {listing(alone)}." * bool(alone)
         )
-fair = [name for name in found if name not in ("SentLen", "WC")]
+fair = [name for name in found.index if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]
 if fair:
     sentences.insert(

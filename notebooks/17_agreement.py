@@ -24,6 +24,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -42,13 +43,12 @@ from itertools import combinations
 import pandas as pd
 
 from lib import plots
-from lib.experiments.annotation import with_expected_targets
-from lib.stats import bootstrap, summaries
-from probebook.chapter import Chapter
+from lib.stats import bootstrap
+from lib.stats.tokens import correlations, top_rows
+from probebook import Chapter
 from probebook.markup import listing, number
 
 chapter = Chapter("agreement", globals())
-found = chapter.tasks("BShift", "Tense", "ObjNum", "CoordInv", most=chapter.settings.most_tasks)
 
 # %% [markdown]
 # ## Three rankings
@@ -69,17 +69,53 @@ found = chapter.tasks("BShift", "Tense", "ObjNum", "CoordInv", most=chapter.sett
 # it checks our numerical integral. An opening token such as `[CLS]` is outside the mean, so no
 # method may choose it.
 
-# %% tags=["jobs"]
-jobs, counts = chapter.jobs, [0, 1, 2, 4]
-targeted = {name: with_expected_targets(task) for name, task in found.items()}
-rankings, at_targets, erasures, errors, accuracies, weights = chapter.run(
-    {name: jobs.rankings(task) for name, task in found.items()},
-    {name: jobs.rankings(found[name], rows) for name, rows in targeted.items() if rows},
-    {name: jobs.erasures(task, counts) for name, task in found.items()},
-    [jobs.completeness_errors(task) for task in found.values()],
-    {name: jobs.accuracy(task) for name, task in found.items()},
-    {name: jobs.gridloc_layers(task) for name, task in found.items()},
-)
+# %%
+methods, counts = ["saliency", "integrated gradients", "GridLoc"], [0, 1, 2, 4]
+pairs = {f"{a} and {b}": (a, b) for a, b in combinations(methods, 2)}
+places = ["seed", "row", "layer"]
+
+
+def rank_correlations(rankings):
+    return {label: correlations(rankings, *pair, "spearman") for label, pair in pairs.items()}
+
+
+def top_tokens(rankings):
+    """Each method's top token in each sentence and layer, among so many `tokens`."""
+    sentences = rankings.groupby(places)["target"].agg(tokens="size", chance="mean")
+    tops = {method: top_rows(rankings, method, places) for method in methods}
+    return {
+        m: own[[*places, "position", "target"]].join(sentences, on=places)
+        for m, own in tops.items()
+    }
+
+
+def favourite_layers(weights):
+    return weights.pivot_table("weight", "seed", "layer").idxmax(axis=1).tolist()
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    studies = chapter.studies(
+        "BShift", "Tense", "ObjNum", "CoordInv", most=chapter.settings.most_tasks
+    )
+    rankings = {name: study.rankings() for name, study in studies.items()}
+    targeted = {name: rows for name, study in studies.items() if len(rows := study.with_targets())}
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": {name: study.runs() for name, study in studies.items()},
+        "rho": {name: own.pipe(rank_correlations) for name, own in rankings.items()},
+        "tops": {name: own.pipe(top_tokens) for name, own in rankings.items()},
+        "at targets": {
+            n: studies[n].rankings(on=rows).pipe(top_tokens) for n, rows in targeted.items()
+        },
+        "errors": [
+            own.pipe(lambda rows: rows["incompleteness"].abs().max()) for own in rankings.values()
+        ],
+        "ablations": {name: study.ablations(counts) for name, study in studies.items()},
+        "favourite": {n: s.gridloc_layers().pipe(favourite_layers) for n, s in studies.items()},
+    }
+
 
 # %% [markdown]
 # A method should be judged where its probe works. The figures draw every layer, and for one number
@@ -89,21 +125,21 @@ rankings, at_targets, erasures, errors, accuracies, weights = chapter.run(
 # %%
 best = {
     name: rows.query("layer > 0").groupby("layer")["validation_accuracy"].mean().idxmax()
-    for name, rows in accuracies.items()
+    for name, rows in results["accuracy"].items()
 }
-favourite = {name: rows.groupby("seed").mean().idxmax(axis=1) for name, rows in weights.items()}
-methods = ["saliency", "integrated gradients", "GridLoc"]
+found, favourite, at_targets = list(best), results["favourite"], results["at targets"]
+ablations = {name: rows[rows["layer"] == best[name]] for name, rows in results["ablations"].items()}
 
 # %% tags=["hide-input"]
 facts, seed_count = {}, min(chapter.settings.seeds, chapter.settings.gridloc_seeds)
-for name, task in found.items():
-    whole = erasures[name].query("left_out == 0").mean()
+for name, sentences in results["tasks"].set_index("task")["train"].items():
+    whole = ablations[name].query("left_out == 0")
     facts[name] = {
-        "mean probe: sentences": len(task.train),
+        "mean probe: sentences": sentences,
         "layer": best[name],
-        "accuracy": whole[best[name]],
-        "GridLoc: sentences": len(task.train[: chapter.settings.gridloc_train_size]),
-        "its accuracy": whole["GridLoc"],
+        "accuracy": whole["correct"].mean(),
+        "GridLoc: sentences": min(sentences, chapter.settings.gridloc_train_size or sentences),
+        "its accuracy": whole["gridloc_correct"].mean(),
     }
 facts = pd.DataFrame(list(facts.values()), pd.Index(facts, name="task"))
 caption = (
@@ -113,7 +149,7 @@ caption = (
 chapter.table(facts.rename_axis(None), "probes", facts, caption)
 chapter.say(
     "Over all the sentences, layers and seeds, the largest error in completeness is",
-    f"{max(abs(own).max() for own in errors):.1g}, on a probability's scale of 0 to 1.",
+    f"{max(results['errors']):.1g}, on a probability's scale of 0 to 1.",
 )
 
 # %% [markdown]
@@ -125,13 +161,11 @@ chapter.say(
 
 
 # %%
-def rank_agreement(name, first, second):
-    rho = summaries.sentence_correlations(rankings[name][first], rankings[name][second], "spearman")
-    return bootstrap.intervals(bootstrap.means(rho, name))
-
-
-pairs = {f"{a} and {b}": (a, b) for a, b in combinations(methods, 2)}
-rho = {(name, label): rank_agreement(name, *pairs[label]) for name in found for label in pairs}
+rho = {
+    (name, label): bootstrap.intervals(bootstrap.means(by_sentence, "r", name))
+    for name in found
+    for label, by_sentence in results["rho"][name].items()
+}
 rho = pd.concat(rho, names=["task", "methods", "layer"])
 
 
@@ -172,10 +206,10 @@ chapter.say(f"Between the two gradient methods, the lowest ρ of any task and la
 
 # %%
 def same_top(name):
-    saliency, gridloc = (rankings[name][m][[best[name]]] for m in ("saliency", "GridLoc"))
-    chance = 1 / gridloc.groupby(["seed", "sentence"]).size()
-    shared = summaries.top_positions(saliency) == summaries.top_positions(gridloc)
-    return {"same": shared.mean(axis=None), "chance": chance.mean()}
+    tops = (results["tops"][name][method] for method in ("saliency", "GridLoc"))
+    saliency, gridloc = (own[own["layer"] == best[name]].set_index(places) for own in tops)
+    shared = saliency["position"] == gridloc["position"]
+    return {"same": shared.mean(), "chance": (1 / gridloc["tokens"]).mean()}
 
 
 same = pd.DataFrame(map(same_top, found), pd.Index(found, name="task"))
@@ -195,25 +229,17 @@ chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
 
 
 # %%
-def on_target(scores):
-    tops = scores.reset_index(drop=True).groupby(list(scores.index.codes[:2])).idxmax()
-    targets = scores.index.get_level_values("target").to_numpy()
-    hits = pd.DataFrame(targets[tops.to_numpy()], tops.index, tops.columns)
-    return hits.rename_axis(["seed", "sentence"])
-
-
-hits = {
-    (name, method): on_target(own[method]) for name, own in at_targets.items() for method in methods
-}
-chance = {
-    n: summaries.target_hits(own["GridLoc"])["chance"].mean() for n, own in at_targets.items()
-}
+hits = {(name, method): tops[method] for name, tops in at_targets.items() for method in methods}
+chance = {name: tops["GridLoc"]["chance"].mean() for name, tops in at_targets.items()}
 
 # %% tags=["hide-input"]
 diamonds = {"color": plots.ORANGE, "marker": "D", "ms": 3}
 looks = dict(zip(methods, [dots, frames, diamonds], strict=True))
 if hits:
-    curves = {key: bootstrap.intervals(bootstrap.means(own, key[0])) for key, own in hits.items()}
+    curves = {
+        key: bootstrap.intervals(bootstrap.means(own, "target", key[0]))
+        for key, own in hits.items()
+    }
     curves = pd.concat(curves, names=["task", "method", "layer"])
     figure = draw(curves, looks, "share on the target")
     for ax, level in zip(figure.axes, chance.values(), strict=True):
@@ -222,7 +248,8 @@ if hits:
     curves["chance"] = curves.index.get_level_values("task").map(chance)
     caption = "Targets. Over the test sentences that have one; for BShift, the shifted ones."
     chapter.figure(figure, "targets", curves, caption)
-    by_seed = pd.DataFrame({k: own[best[k[0]]].groupby("seed").mean() for k, own in hits.items()})
+    rates = {key: own.pivot_table("target", "seed", "layer") for key, own in hits.items()}
+    by_seed = pd.DataFrame({key: own[best[key[0]]] for key, own in rates.items()})
     name, method = (by_seed.max() - by_seed.min()).idxmax()
     if seed_count > 1:
         chapter.say(
@@ -250,9 +277,8 @@ if unmarked := [name for name in found if name not in at_targets]:
 # %%
 def falls(name, probe):
     """Draws of the fall in accuracy, by ranking and number of tokens left out."""
-    column = best[name] if probe == "mean probe" else "GridLoc"
-    right = erasures[name][column].unstack(["ranking", "left_out"])
-    accuracy = bootstrap.means(right, name)
+    column = "correct" if probe == "mean probe" else "gridloc_correct"
+    accuracy = bootstrap.means(ablations[name], column, name, by=["ranking", "left_out"])
     return accuracy.rsub(accuracy["random", 0], axis=0)
 
 
@@ -290,11 +316,11 @@ chapter.table(shown, "beyond_random", beyond, caption)
 
 # %% tags=["hide-input"]
 def at_own_layer(name, method):
-    rates = [
-        rows[favourite[name][seed] if method == "GridLoc" else best[name]].mean()
-        for seed, rows in hits[name, method].groupby("seed")
+    shares = [
+        by_layer[favourite[name][seed] if method == "GridLoc" else best[name]]
+        for seed, by_layer in rates[name, method].iterrows()
     ]
-    return f"{pd.Series(rates).mean():.0%}"
+    return f"{pd.Series(shares).mean():.0%}"
 
 
 def clear_falls(ranking, probe):

@@ -23,6 +23,7 @@ tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
 precision = None  # the model's arithmetic: float32, or bfloat16 or float16
 out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
@@ -37,19 +38,16 @@ most_tasks = None
 import pandas as pd
 
 from lib import plots
-from lib.corpora import inversions
+from lib.corpora.inversions import restored_pairs, shifted_pairs
 from lib.errors import Unavailable
 from lib.stats import bootstrap
-from probebook.chapter import Chapter
+from probebook import Chapter, reduce
 from probebook.claims import Check, beside, mohebbi, part_of
 from probebook.markup import code, listing
+from probebook.other_models import is_published
 
 chapter = Chapter("other_models", globals())
-settings = chapter.settings
-found = chapter.tasks("BShift", "Tense", "SentLen", "CoordInv", most=settings.most_tasks)
-size = settings.other_train_size
-found = {name: task.smaller(size) for name, task in found.items()}
-subjects = {own.model.label: own for own in [chapter.subject(), *chapter.other_models()]}
+size = chapter.settings.other_train_size
 
 # %% [markdown]
 # All the models get the same sentences and seeds. For the layer curves we use the probes of the
@@ -58,29 +56,44 @@ subjects = {own.model.label: own for own in [chapter.subject(), *chapter.other_m
 # for such a model a missed rule may be the probe's fault.
 
 
-# %% tags=["jobs"]
-def claim_jobs(jobs):
-    wanted = {}
-    if "SentLen" in found:
-        wanted["M1"] = jobs.right(found["SentLen"].as_word_counts())
-    if "BShift" in found and (pairs := inversions.shifted_pairs(found["BShift"].test)):
-        sides = {"original": [p.original for p in pairs], "shifted": [p.inverted for p in pairs]}
-        wanted["M9"], wanted["M11"] = jobs.right(found["BShift"]), jobs.distances(pairs)
-        wanted["M10"] = {side: jobs.saliency(found["BShift"], sides[side]) for side in sides}
-    if "CoordInv" in found:
-        casing = inversions.Casing(example.words for example in found["CoordInv"].examples)
-        pairs = inversions.restored_pairs(found["CoordInv"].test, casing)
-        wanted["M16"] = jobs.distances(pairs) if pairs else None
+# %% tags=["measure"]
+def for_claims(found, checkpoint):
+    studies, wanted = {name: chapter.study(task, [checkpoint]) for name, task in found.items()}, {}
+    if study := studies.get("SentLen"):
+        wanted["M1"] = study.but(study.task.as_word_counts()).correct()
+    if (study := studies.get("BShift")) and len(pairs := shifted_pairs(study.test)):
+        sides = {side: study.saliency(on=rows) for side, rows in pairs.groupby("side")}
+        wanted["M9"] = study.correct()
+        wanted["M10"] = {side: own.pipe(reduce.mask_correlation) for side, own in sides.items()}
+        wanted["M11"] = study.distances(pairs).pipe(reduce.targets_only)
+    if (study := studies.get("CoordInv")) and len(
+        pairs := restored_pairs(study.test, study.rows["text"])
+    ):
+        wanted["M16"] = study.distances(pairs).pipe(reduce.targets_only)
     return wanted
 
 
-outcomes, results = chapter.run(
-    {
-        label: {name: subject.report_jobs(task).outcome() for name, task in found.items()}
-        for label, subject in subjects.items()
-    },
-    {label: claim_jobs(subject.jobs) for label, subject in subjects.items()},
-)
+@chapter.measure
+def results():
+    whole = chapter.tasks(
+        "BShift", "Tense", "SentLen", "CoordInv", most=chapter.settings.most_tasks
+    )
+    found, everyone = (
+        {name: task.smaller(size) for name, task in whole.items()},
+        chapter.all_models(),
+    )
+    studies = {
+        n: chapter.study(task, everyone, probe="mlp").but(keep=False) for n, task in found.items()
+    }
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "accuracy": [study.runs() for study in studies.values()],
+        "correct": {name: study.correct() for name, study in studies.items()},
+        "layers": {name: study.layers() for name, study in studies.items()},
+        "claims": {checkpoint.label: for_claims(found, checkpoint) for checkpoint in everyone},
+        "roberta": [own.label for own in everyone if is_published(own, "roberta-base")],
+    }
+
 
 # %% [markdown]
 # ## Layer curves
@@ -90,46 +103,41 @@ outcomes, results = chapter.run(
 
 
 # %%
-def hits(label, name):
-    """(seeds, sentences, layers)."""
-    gold = pd.Index(found[name].classes).get_indexer([e.label for e in found[name].test])
-    return outcomes[label][name].predicted == gold[:, None]
-
-
-keys = [(label, name) for label in subjects for name in found]
-curves = {key: bootstrap.intervals(bootstrap.means(hits(*key), key[1])) for key in keys}
+found, subjects = (
+    results["tasks"].drop_duplicates("task").set_index("task"),
+    list(results["claims"]),
+)
+correct = {name: own.groupby("model") for name, own in results["correct"].items()}
+curves = {
+    (label, name): bootstrap.intervals(bootstrap.means(own.get_group(label), "correct", name))
+    for label in subjects
+    for name, own in correct.items()
+}
 curves = pd.concat(curves, names=["model", "task", "layer"]).reset_index()
 curves["depth"] = curves["layer"] / curves.groupby("model")["layer"].transform("max")
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(found, columns=2, height=2.4, sharex=True)
-for ax, (name, task) in zip(axes, found.items(), strict=True):
+figure, axes = plots.panels(found.index, columns=2, height=2.4, sharex=True)
+for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
     for at, (label, own) in enumerate(curves[curves["task"] == name].groupby("model", sort=False)):
         marker = "osD^v"[at % 5]
-        (line,) = ax.plot(own["depth"], own["value"], marker=marker, ms=3.5, label=f" {label}")
-        ax.fill_between(
-            own["depth"], own["low"], own["high"], color=line.get_color(), alpha=0.18, lw=0
-        )
-    ax.axhline(task.majority_share, color=plots.GREY, linestyle=":", label="commonest label")
+        plots.interval_curve(ax, own, x="depth", marker=marker, ms=3.5, label=f" {label}")
+    ax.axhline(task.majority, color=plots.GREY, linestyle=":", label="commonest label")
 plots.legend(figure)
 plots.axis_labels(figure, "relative depth", "test accuracy")
 caption = (
-    f"Models by depth. Mean pooling, with up to {max(len(t.train) for t in found.values()):,}"
+    f"Models by depth. Mean pooling, with up to {found['train'].max():,}"
     " training sentences. Bands are 95% intervals over the test sentences and the seeds."
 )
 chapter.figure(figure, "curves", curves, caption)
 
-runs = pd.concat({key: pd.DataFrame(hits(*key).mean(axis=1)).stack() for key in keys})
-runs = runs.rename_axis(["model", "task", "seed", "layer"]).rename("accuracy").reset_index()
-runs["variant"] = runs["model"].map(
-    lambda m: "smaller" if m == chapter.model.label else "other model"
-)
-runs["train_size"] = runs["task"].map({name: len(task.train) for name, task in found.items()})
-saved = chapter.save("accuracy", runs.assign(pooling="mean", probe="standardised"))
+is_main = results["accuracy"]["model"] == chapter.model.label
+runs = results["accuracy"].assign(variant=is_main.map({True: "smaller", False: "other model"}))
+saved = chapter.save("accuracy", runs.assign(probe="standardised"))
 
 # %% tags=["hide-input"]
-chosen = [(*key, outcomes[key[0]][key[1]].best_layers.item()) for key in keys]
-peaks = curves.set_index(["model", "task", "layer"]).loc[chosen].reset_index("layer")
+chosen = pd.concat(results["layers"], names=["task"]).query("best_in_folds > 0").reset_index()
+peaks = curves.merge(chosen[["model", "task", "layer"]]).set_index(["model", "task"])
 shown = peaks.apply("{0[value]:.2f} at {0[depth]:.0%}".format, axis=1).unstack(sort=False)
 caption = "Best layers. Test accuracy and relative depth of the layer that validation chooses."
 chapter.table(shown.rename_axis(index=None, columns=None), "best_layers", peaks, caption)
@@ -152,7 +160,9 @@ statistics = {
 }
 caption = "Five rules. Met or missed means that the whole 95% interval is on one side of the bar."
 patterns = chapter.claims.compare(
-    {claim: part_of(claim, statistic) for claim, statistic in statistics.items()}, results, caption
+    {claim: part_of(claim, statistic) for claim, statistic in statistics.items()},
+    results["claims"],
+    caption,
 )
 
 # %% [markdown]
@@ -163,7 +173,7 @@ patterns = chapter.claims.compare(
 
 # %%
 def roberta_agrees(patterns):
-    roberta = [label for label, own in subjects.items() if own.is_published("roberta-base")]
+    roberta = results["roberta"]
     if chapter.model.label in roberta or not roberta or len(patterns.dropna()) < 5:
         raise Unavailable("It needs all five rules, with roberta-base as one of the other models.")
     ours, theirs = patterns[chapter.model.label], patterns[roberta[0]]

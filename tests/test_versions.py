@@ -10,7 +10,7 @@ from lib.corpora import inversions
 from lib.corpora.table import read_table
 from lib.corpora.tasks import Example, Task
 from lib.experiments import Experiments, agreement, base, geometry, locating, probes, tables
-from lib.jobs import Recipe
+from lib.jobs.recipes import Recipe
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
 from lib.store import Store, shards

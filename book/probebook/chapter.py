@@ -1,107 +1,167 @@
-"""A notebook's link to the book: its settings, its data, its jobs and its page."""
+"""A notebook's link to the book: its settings, its tasks, and its one measurement."""
 
-import io
 import os
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.pyplot as plt
-import pandas as pd
-from IPython.display import HTML, Markdown, display
-from matplotlib.figure import Figure
+from IPython.display import Markdown, display
 
-from lib import plots
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.errors import InputError, Unavailable, unknown
-from lib.experiments import Experiments, describe_model
-from lib.experiments.sources import find_source
-from lib.experiments.subject import Subject
-from lib.jobs.runner import Runner
-from lib.models.checkpoints import find_checkpoint, find_rival
-from lib.store import Store
-from lib.support.devices import choose_device
-from probebook import markup
+from lib.support.code import code_digest
+from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
-from probebook.notices import run_notice
-from probebook.other_models import find_others, is_published
-from probebook.paths import PROJECT
+from probebook.notices import outdated_notice, run_notice
+from probebook.page import Page
 from probebook.settings import CHAPTER_VARIABLE, Settings
 
-_planner: ContextVar[Runner | None] = ContextVar("planner", default=None)
+if TYPE_CHECKING:
+    from lib.models.checkpoints import Checkpoint
+    from probebook.live import Gathered, Live
 
 
-class Asked(BaseException):
-    """Ends a notebook that is being planned, and carries its jobs to the build."""
-
-    def __init__(self, jobs: Any) -> None:
-        self.jobs = jobs
-
-
-@contextmanager
-def planning(runner: Runner) -> Iterator[None]:
-    """Meanwhile, chapters draw nothing, and `Chapter.run` raises `Asked`."""
-    token = _planner.set(runner)
-    try:
-        yield
-    finally:
-        _planner.reset(token)
-        plt.close("all")
-
-
-class Chapter:
+class Chapter(Page):
     """Start a chapter, and state its model, data and profile on the page.
 
     Args:
         name: The notebook's name without its number; its results go to a folder of that name.
-        parameters: The notebook's variables. Those that are settings are read.
+        variables: The notebook's `globals()`, of which its parameters are read. A replay sets the
+            chapter's own parameters to their saved values.
 
     Attributes:
-        model: What is known of the model: see `ModelFacts`.
-        jobs: Makes the jobs to pass to `run`.
-        rival, rival_jobs: The same for the model to compare; `rival` is None if there is none.
+        model, rival: `ModelFacts` of the model, and of the one to compare if there is one.
         claims: Judges the papers' claims: see `Ledger`.
     """
 
-    figure_formats: tuple[str, ...] = ()  # saved beside the tables
+    _reads_table = False
 
-    def __init__(self, name: str, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, variables: MutableMapping[str, Any]) -> None:
         # A copied notebook that kept the old name would overwrite that chapter's results.
         if name != (expected := os.environ.get(CHAPTER_VARIABLE, name)):
             raise InputError(
                 f"The notebook calls itself {name!r}. Write Chapter({expected!r}, ...)."
             )
-        self.name = name
-        self.settings = settings = Settings.from_parameters(parameters)
-        self._checkpoint = checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(
-            settings.precision
-        )
-        self._runner = _planner.get() or Runner(Store(), choose_device(settings.device))
-        self.model = describe_model(checkpoint, self._runner)
-        self.jobs = Experiments(settings, checkpoint)
-        rival = find_rival(settings.compare, checkpoint) if settings.compare else None
-        self._rival_checkpoint = rival
-        self.rival = describe_model(rival, self._runner) if rival else None
-        self.rival_jobs = Experiments(settings, rival or checkpoint)
-        self.claims = Ledger(self, papers_model=is_published(checkpoint, "bert-base-uncased"))
-        notice = self._open_data()
-        self._results = Path(settings.out or "_build/alone").expanduser() / "results" / name
-        self._results.mkdir(parents=True, exist_ok=True)
-        for suffix in ("csv", *self.figure_formats):
-            for earlier in self._results.glob(f"*.{suffix}"):
-                earlier.unlink()
-        plots.use_style()
-        self.say(notice)
+        self._parameters = parameters.read(name, variables)
+        asked = Settings.from_parameters(self._parameters)
+        self._replayed: saved.Saved | None = None
+        if asked.replay:
+            if not saved.has_saved(run := saved.run_path(asked.replay), name):
+                raise saved.nothing_saved(asked.replay, f"the chapter {name}")
+            self._replayed = saved.Saved(run, name)
+            self._replayed.check(self._parameters)
+            variables.update(self._replayed.record["parameters"])
+            self.settings, self._about = self._replayed.settings, self._replayed.about
+        else:
+            from probebook.live import Live
 
-    def _open_data(self) -> str:
-        """Returns the notice that heads the page."""
-        self.source = source = find_source(self.settings.data)
-        return run_notice(self.model.label, source.label, source.kind, self.settings.profile)
+            self._sources = Live(asked, reads_table=self._reads_table)
+            self.settings, self._about = asked, self._sources.about
+        about = self._about
+        super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
+        self.model, self.rival = about.model, about.rival
+        self.claims = Ledger(self, self.settings, about.kind, papers_model=about.papers_model)
+        self._notes: list[str] = []
+        facts = about.model.label, about.data, about.kind, self.settings.profile
+        self.say(run_notice(*facts, replayed=bool(self._replayed)))
+
+    def measure(self, function: Callable[[], Any]) -> Any:
+        """Call the function, fill in its placeholders, and save what it returns; or replay that.
+
+        It may return frames and plain values, nested in dicts. A list of frames is stacked.
+        """
+        code = code_digest(function)
+        if self._replayed:
+            return self._replay(self._replayed, code)
+        from probebook.live import provenance
+
+        self._notes, self._stopped, jobs = [], "", None
+
+        def keep(results: Any) -> None:
+            own = {n: v for n, v in self._parameters.items() if n not in parameters.SETTINGS}
+            defaults = parameters.declared(self.name)
+            saved.write(
+                self._folder,
+                results,
+                self._about,
+                self.settings,
+                self._parameters,
+                code=code,
+                **provenance(jobs, self._live.models),
+                defaults={name: defaults[name] for name in sorted(own)},
+                tasks=sorted(self.claims.tasks),
+                notes=self._notes,
+                stopped=self._stopped,
+            )
+
+        try:
+            keep(self._live.run(jobs := function()))
+        except SystemExit:
+            keep(None)
+            raise
+        # Reading back makes a run and its replay see exactly the same frames.
+        return saved.Saved(self._folder.parents[1], self.name).results()
+
+    def _replay(self, replayed: saved.Saved, code: str) -> Any:
+        results, record = replayed.results(), replayed.record
+        replayed.copy_to(self._folder)
+        if causes := replayed.why_outdated(code):
+            display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
+        for reason in record["notes"]:
+            self.note(reason)
+        self.claims.tasks = set(record["tasks"])
+        return self.stop(record["stopped"]) if record["stopped"] else results
+
+    def note(self, reason: str) -> None:
+        self._notes.append(reason)
+        super().note(reason)
+
+    # The rest needs the model or the data, and so belongs in the function that measures.
+
+    @property
+    def _live(self) -> "Live":
+        if self._replayed:
+            raise InputError(
+                "A replay has no model and no data. Move this call into the function that "
+                "measures, or drop replay."
+            )
+        return self._sources
+
+    def study(
+        self, task: str | Task, models: "list[Checkpoint] | None" = None, **options: Any
+    ) -> "Gathered":
+        """A `Study` with the papers' probes and the run's settings, whose calls are gathered.
+
+        Its frames of tokens start at layer 1, as the papers' figures do.
+
+        Args:
+            models: In place of the run's own.
+            options: Other arguments of `Study`.
+        """
+        return self._live.study(
+            self.task(task) if isinstance(task, str) else task, models, **options
+        )
+
+    def studies(
+        self, *names: str, word_counts: bool = False, most: int | None = None, **options: Any
+    ) -> dict[str, "Gathered"]:
+        """A `study` of each of the `tasks`.
+
+        Args:
+            word_counts: SentLen is a regression, as in Mohebbi et al.
+        """
+        found = self.tasks(*names, most=most)
+        if word_counts and "SentLen" in found:
+            found["SentLen"] = found["SentLen"].as_word_counts()
+        return {name: self.study(task, **options) for name, task in found.items()}
+
+    def later(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """A placeholder for a slow call, which is then not made while a build only plans."""
+        from lib.jobs import step
+
+        return step(function, *arguments)
 
     def task(self, name: str, *, target_cap: bool | None = None) -> Task:
         """The task, or a clean end to the chapter if the data lacks it."""
@@ -116,9 +176,11 @@ class Chapter:
         variant = "main" if cap == usual else "capped" if cap else "uncapped"
         found, reasons = {}, []
         for name in names:
+            if name not in TASK_FILES:
+                raise unknown("task", name, TASK_FILES)
             if name in self.settings.tasks:
                 try:
-                    task = self.source.task(name, self.settings.sizes, target_cap=cap)
+                    task = self._live.source.task(name, self.settings.sizes, target_cap=cap)
                     found[name] = replace(task, variant=variant)
                 except Unavailable as reason:
                     reasons.append(str(reason))
@@ -137,108 +199,37 @@ class Chapter:
         self.claims.tasks |= set(found)
         return found
 
-    def prefer(self, name: str, found: Mapping[str, Task]) -> Task:
-        """The task that a parameter names, or a stand-in if the data lacks it."""
-        if name not in TASK_FILES:
-            raise unknown("task", str(name), TASK_FILES)
-        if name not in found:
-            self.say(f"This run has no {name}, so {next(iter(found))} takes its place below.")
-        return found.get(name) or next(iter(found.values()))
+    def whole_file(self, name: str) -> Task | None:
+        """Every row of a task, if the data is SentEval's own files."""
+        return self._live.source.whole_file(name)
 
     def with_fewer(
-        self, job: Callable[[Any], Any], tasks: Any, *, tenths: Sequence[int] = (3, 1)
+        self, call: Callable[["Gathered"], Any], studies: Any, *, tenths: Sequence[int] = (3, 1)
     ) -> dict[str, Any]:
-        """`job` of a task, or of a dict of tasks, at some tenths of the profile's training size."""
-        versions = {}
-        for share in tenths:
-            size = (self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10
-            versions[f"trained on ≤ {size:,}"] = job(
-                {name: task.smaller(size) for name, task in tasks.items()}
-                if isinstance(tasks, dict)
-                else tasks.smaller(size)
-            )
-        return versions
+        """`call` of a study, or of each in a dict, at some tenths of the training size."""
 
-    def subject(self, *, untrained: bool = False, **settings: Any) -> Subject:
-        """The model, or the same with random weights, for jobs with some settings changed."""
-        checkpoint = self._checkpoint.untrained() if untrained else self._checkpoint
-        return Subject(self.model, checkpoint, replace(self.settings, **settings))
+        def smaller(study: Any, size: int) -> Any:
+            if isinstance(study, dict):
+                return {name: smaller(own, size) for name, own in study.items()}
+            return call(study.but(study.task.smaller(size)))
 
-    def other_models(self) -> list[Subject]:
-        """Those of the parameter `other_models`, or a clean end to the chapter without any."""
+        sizes = ((self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10 for share in tenths)
+        return {f"trained on ≤ {size:,}": smaller(studies, size) for size in sizes}
+
+    def compared(self, study: "Gathered") -> "Gathered":
+        """The same study of the model to compare."""
+        return study.but(checkpoint=self._live.rival)
+
+    def all_models(self) -> "list[Checkpoint]":
+        """The run's model and its `other_models`, or a clean end to the chapter without any."""
+        from probebook.other_models import find_others
+
         # A build has tried the download already, and its record names what it found.
-        download = CHAPTER_VARIABLE not in os.environ
-        found, missing = find_others(self.settings, self._checkpoint, download=download)
+        main, download = self._live.models[0], CHAPTER_VARIABLE not in os.environ
+        found, missing = find_others(self.settings, main, download=download)
         lack = f"{markup.listing(missing)} could not be downloaded. " * bool(missing)
         if not found:
             self.stop(f"{lack}This run has no second model; other_models can name one.")
         if missing:
             self.note(lack)
-        return [Subject(describe_model(c, self._runner), c, self.settings) for c in found]
-
-    def run(self, *jobs: Any) -> Any:
-        """The results of jobs, which may be nested in lists and dicts; several give a list."""
-        if _planner.get():
-            raise Asked(jobs)
-        results = self._runner.run(jobs)
-        return results[0] if len(jobs) == 1 else results
-
-    def published(self, name: str) -> pd.DataFrame:
-        """A table from book/published."""
-        return pd.read_csv(PROJECT / "book" / "published" / f"{name}.csv")
-
-    def save(self, name: str, data: pd.DataFrame) -> str:
-        """Write a tidy table to the chapter's results, and return its link from the page."""
-        tidy = data.reset_index() if any(data.index.names) else data.copy()
-        if "model" not in tidy:
-            tidy.insert(0, "model", self.model.label)
-        markup.write_csv(tidy, self._results / f"{name}.csv")
-        return f"../results/{self.name}/{name}.csv"
-
-    def figure(self, figure: Figure, name: str, data: pd.DataFrame, caption: str) -> None:
-        """Show a figure, with a link to the table behind it. The caption is plain text."""
-        links = [self.save(name, data)]
-        for suffix in self.figure_formats:
-            plots.save(figure, self._results / f"{name}.{suffix}", suffix)
-            links.append(f"{links[0].removesuffix('csv')}{suffix}")
-        self.diagram(figure, caption, *links)
-
-    def diagram(self, figure: Figure, caption: str, *links: str) -> None:
-        """Show a figure that may have no data behind it."""
-        if _planner.get():
-            return
-        image = io.BytesIO()
-        plots.save(figure, image, "png")
-        plt.close(figure)
-        bundle = {"image/png": image.getvalue(), "text/plain": caption}
-        size = {"width": round(figure.get_figwidth() * 96)}
-        display(bundle, raw=True, metadata={"image/png": size, "probebook": {"alt": caption}})
-        display(HTML(markup.caption(caption, *links)))
-
-    def table(
-        self, shown: pd.DataFrame, name: str, data: pd.DataFrame, caption: str, *, digits: int = 2
-    ) -> None:
-        """Show a table, with a link to the tidy `data` behind it."""
-        display(HTML(markup.table(shown, digits)))
-        display(HTML(markup.caption(caption, self.save(name, data))))
-
-    def say(self, *sentences: str) -> None:
-        """Show computed Markdown. Pass any text from the data through `markup.code`."""
-        display(Markdown(" ".join(sentences)))
-
-    def note(self, reason: str) -> None:
-        """Say in plain text why a part of the analysis is missing."""
-        self.say(markup.callout("Not shown.", markup.plain(reason), "warning"))
-
-    def answer(self, *sentences: str) -> None:
-        """The chapter's computed answer, in Markdown. The front page repeats it."""
-        text = " ".join(sentences)
-        box = Markdown(markup.callout("Answer.", text, "answer"))
-        display(box, metadata={"probebook": {"answer": text}})
-
-    def stop(self, reason: str) -> NoReturn:
-        """End the notebook without an error. The reason replaces the rest of the page."""
-        box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason), "warning"))
-        display(box, metadata={"probebook": {"stopped": reason}})
-        warnings.filterwarnings("ignore", message="To exit: use")
-        raise SystemExit(0)  # the one exception that papermill counts as success
+        return [main, *found]

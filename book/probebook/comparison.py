@@ -1,88 +1,47 @@
 """Two models on the same sentences and seeds: their layer curves, and the paired difference."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lib import plots
-from lib.corpora.tasks import Task
-from lib.stats.scores import Scorer
+from lib.stats.scores import Scorer, paired_curves
+from probebook.chapter import Chapter
 from probebook.markup import code, layer_list
 
-if TYPE_CHECKING:
-    from probebook.chapter import Chapter
 
-
-def paired_curves(
-    scorer: Scorer, ours: np.ndarray, theirs: np.ndarray, *, first: int = 0
-) -> pd.DataFrame:
-    """A row per layer of the main model, beside the other's layer at the nearest relative depth.
+def measure(chapter: Chapter, studies: Mapping[str, Any], *, one_token: bool = False) -> Any:
+    """What `show_accuracy` takes; None without a model to compare.
 
     Args:
-        ours, theirs: (seeds, rows, layers) for `scorer`, with layers numbered from `first`.
-
-    Returns:
-        `layer`, `compared_layer`, the scores `main` and `compared`, and the second minus the first
-        as `value`, `low` and `high`.
-    """
-    layers = np.arange(ours.shape[2]) + first
-    ratio = (theirs.shape[2] - 1 + first) / layers[-1]
-    matched = np.floor(layers * ratio + 0.5).astype(int).clip(min=first)
-    theirs = theirs[..., matched - first]
-    scores = {"main": scorer.scores(ours), "compared": scorer.scores(theirs)}
-    curves = pd.DataFrame({"layer": layers, "compared_layer": matched} | scores)
-    return curves.join(scorer.intervals(theirs, minus=ours))
-
-
-def accuracy_jobs(chapter: "Chapter", tasks: Iterable[Task], *, one_token: bool = False) -> Any:
-    """The jobs whose results `show_accuracy` takes; None without a model to compare.
-
-    Args:
-        one_token: Pool by each model's summary token, not by the mean.
+        one_token: The studies pool by the model's summary token, so the other must use its own.
     """
     if chapter.rival is None:
         return None
-    ours, theirs = (
-        m.summary_pooling if one_token else "mean" for m in (chapter.model, chapter.rival)
-    )
+    pooling = chapter.rival.summary_pooling if one_token else "mean"
+    rivals = {name: chapter.compared(own).but(pooling=pooling) for name, own in studies.items()}
     return {
-        task.name: {
-            "ours": chapter.jobs.right(task, ours),
-            "theirs": chapter.rival_jobs.right(task, theirs),
-            "accuracy": chapter.rival_jobs.accuracy(task, theirs),
-        }
-        for task in tasks
+        "accuracy": [rival.runs() for rival in rivals.values()],
+        "curves": {name: studies[name].difference(rival) for name, rival in rivals.items()},
     }
 
 
-def show_accuracy(chapter: "Chapter", results: dict[str, dict[str, Any]] | None) -> None:
-    if results and chapter.rival:
-        rows = pd.concat(result["accuracy"] for result in results.values())
-        rows["variant"] = ("comparison " + rows["variant"]).str.removesuffix(" main")
-        chapter.save("accuracy_compared", rows.assign(model=chapter.rival.label))
-        show_means(
-            chapter, {n: (r["ours"], r["theirs"]) for n, r in results.items()}, "test accuracy"
-        )
+def show_accuracy(chapter: Chapter, results: Any, quantity: str = "test accuracy") -> None:
+    if results:
+        variant = ("comparison " + results["accuracy"]["variant"]).str.removesuffix(" main")
+        chapter.save("accuracy_compared", results["accuracy"].assign(variant=variant))
+        show(chapter, results["curves"], quantity)
 
 
-def show_means(
-    chapter: "Chapter",
-    values: dict[str, tuple[np.ndarray, np.ndarray]],
-    quantity: str,
-    *,
-    first: int = 0,
-) -> None:
-    """Compare, task by task, the means of both models' (seeds, sentences, layers) values."""
-    curves = {
-        task: paired_curves(Scorer("mean", np.zeros(ours.shape[1])), ours, theirs, first=first)
-        for task, (ours, theirs) in values.items()
-    }
-    show(chapter, curves, quantity)
+def paired_weights(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """`paired_curves` of two models' `Study.gridloc_layers`."""
+    sides = [own.pivot_table("weight", "row", "layer").to_numpy()[None] for own in (ours, theirs)]
+    return paired_curves(Scorer("mean", np.zeros(sides[0].shape[1])), *sides, first=1)
 
 
-def show(chapter: "Chapter", curves: dict[str, pd.DataFrame], quantity: str) -> None:
+def show(chapter: Chapter, curves: dict[str, pd.DataFrame], quantity: str) -> None:
     """Draw each task's `paired_curves`, and say where the models differ."""
     assert chapter.rival is not None
     main, rival = chapter.model, chapter.rival

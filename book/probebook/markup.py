@@ -9,6 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from lib.support.phrases import counted, listing
+
+__all__ = ["callout", "caption", "code", "counted", "layer_list", "listing", "number", "plain"]
+
 # A spreadsheet would run a cell that starts so, unless it is a lone sign or a plain number.
 _FORMULA = re.compile(r"(?![-+][\d.]+$)[=+\-@\t\r].", re.DOTALL)
 
@@ -25,12 +29,6 @@ def plain(text: object) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
 
 
-def listing(items: Iterable[object], empty: str = "none", *, joint: str = "and") -> str:
-    """`a`, `a and b`, or `a, b and c`."""
-    *most, last = [str(item) for item in items] or [empty]
-    return f"{', '.join(most)} {joint} {last}" if most else last
-
-
 def layer_list(layers: Iterable[int]) -> str:
     """`layer 3`, or `layers 1, 2 and 5 to 8`."""
     numbers = sorted(set(layers))
@@ -39,10 +37,6 @@ def layer_list(layers: Iterable[int]) -> str:
         p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
     ]
     return f"layer{'s' * (len(numbers) > 1)} {listing(parts)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def number(value: float, form: str = "z.2f") -> str:

@@ -5,11 +5,19 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lib.corpora.tasks import TASK_FILES, Sizes, is_table, table_name
 from lib.errors import InputError, unknown
+from lib.models.facts import POOLINGS, PRECISIONS
 from probebook.paths import EXAMPLE_TABLE
 
-PRECISIONS = ("float32", "bfloat16", "float16")
+# These are recorded by content, or not at all since they change no result.
+LOCATIONS = (
+    *("model", "models", "tokenizer", "compare", "other_models"),
+    *("data", "table", "test", "device", "out", "replay"),
+)
+_CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear")}
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
 
@@ -36,27 +44,37 @@ class Settings:
     most_tasks: int = len(TASK_FILES)
     profile: str = "quick"
     model: str = "bert-base-uncased"
+    models: str | None = None
     tokenizer: str | None = None
     compare: str | None = None
     data: str = "builtin"
     table: str | None = None
     text_column: str | None = None
+    text2_column: str | None = None
     label_column: str | None = None
     split_column: str | None = None
     group_column: str | None = None
     sheet: str | None = None
     regression: bool | None = None
+    probe: str = "mlp"
+    pooling: str = "mean"
+    test: tuple[str, ...] = ()
     tasks: tuple[str, ...] = tuple(TASK_FILES)
     target_cap: bool = True
     device: str | None = None
     precision: str = "float32"
     out: str | None = None
+    replay: str | None = None
 
     @property
     def sizes(self) -> Sizes:
         # The verdicts' intervals and the token rankings rest on the test split.
         firm_test = self.profile == "reference"
         return Sizes(self.train_size, self.validation_size, self.test_size, firm_test)
+
+    @property
+    def model_list(self) -> list[str]:
+        return [name.strip() for name in (self.models or "").split(",") if name.strip()]
 
     def wants(self, table: str) -> bool:
         """Whether a table's task is among those chosen, as it is when there was no choice."""
@@ -77,7 +95,8 @@ class Settings:
         profile = given.get("profile", "quick")
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
-        return replace(PROFILES[profile], **given)
+        settings = replace(PROFILES[profile], **given)
+        return replace(settings, model=next(iter(settings.model_list), settings.model))
 
 
 PROFILES = {
@@ -147,12 +166,17 @@ _LEAST = {
 
 
 def _checked(name: str, value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if name == "models" and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
     if name in ("target_cap", "regression"):
         valid, expected = isinstance(value, bool), "True or False"
     elif name.endswith("learning_rate"):
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
-    elif name == "precision":
-        valid, expected = value in PRECISIONS, " or ".join(PRECISIONS)
+    elif name in _CHOICES:
+        valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
+    elif name == "test":
+        return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
     elif name == "gridloc_group" or isinstance(getattr(PROFILES["reference"], name), int):
         least = _LEAST.get(name, 1)
         valid, expected = type(value) is int and value >= least, f"a whole number from {least}"

@@ -64,14 +64,14 @@ def make_folds(splits: np.ndarray | None, strata: np.ndarray, groups: np.ndarray
     rows = np.arange(len(strata))
     if splits is None:
         return [
-            _fold(np.setdiff1d(rows, test), rows[:0], test, strata, groups)
+            make_fold(np.setdiff1d(rows, test), rows[:0], test, strata, groups)
             for test in deal(rows, strata, groups)
         ]
     train, validation, test = (rows[splits == name] for name in Fold._fields)
-    return [_fold(train, validation, test, strata, groups)]
+    return [make_fold(train, validation, test, strata, groups)]
 
 
-def _fold(
+def make_fold(
     train: np.ndarray,
     validation: np.ndarray,
     test: np.ndarray,

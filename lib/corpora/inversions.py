@@ -1,33 +1,29 @@
-"""Sentences in two orders, and comparing what a model makes of the same token in each."""
+"""Sentences in two orders.
+
+A frame of pairs has two rows for each, under one label of its index: the `side` "original" and
+the side "shifted". `marked` holds the swapped words or the coordinator, and `order` gives for each
+word of the shifted sentence its index in the original.
+"""
 
 import random
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-import torch
-from torch import Tensor
+import pandas as pd
 
-from lib.corpora.tasks import Example
+from lib.corpora.tasks import Example, as_examples, as_frame
 from lib.errors import InputError
-from lib.models.tokens import SPECIAL, Tokens
 
-UNMATCHED = -1
+Pair = tuple[Example, Example, Sequence[int]]
 
 
-@dataclass(frozen=True)
-class Pair:
-    """One sentence in both orders. The targets of each are the swapped words or the coordinator.
-
-    Attributes:
-        order: For each word of `inverted`, its index in `original`.
-    """
-
-    original: Example
-    inverted: Example
-    order: tuple[int, ...]
+def _pair_frame(pairs: Sequence[Pair]) -> pd.DataFrame:
+    frame = as_frame([example for *sides, _ in pairs for example in sides])
+    frame["side"] = ["original", "shifted"] * len(pairs)
+    frame["order"] = [tuple(order) for *_, order in pairs for _ in range(2)]
+    return frame.set_axis(frame.index // 2)
 
 
 def is_punctuation(word: str) -> bool:
@@ -55,10 +51,10 @@ def swap_words(example: Example, at: int) -> Pair:
     order = list(range(len(example.words)))
     order[at : at + 2] = at + 1, at
     original = replace(example, label="O", targets=(at, at + 1))
-    return Pair(original, replace(_reordered(original, order), label="I"), tuple(order))
+    return original, replace(_reordered(original, order), label="I"), order
 
 
-def example_swap(sentence: str, words: str) -> Pair:
+def example_swap(sentence: str, words: str) -> pd.DataFrame:
     """The pair for a reader's own sentence, in which the two neighbouring `words` are exchanged."""
     split, wanted = str(sentence).split(), str(words).split()
     places = [k for k in range(len(split) - 1) if split[k : k + 2] == wanted]
@@ -67,17 +63,18 @@ def example_swap(sentence: str, words: str) -> Pair:
             f"The words {words!r} are not two neighbours in {sentence!r}. "
             "Set the parameter swapped_words to two that are, with a space between them."
         )
-    return swap_words(Example(" ".join(split), "O"), places[0])
+    return _pair_frame([swap_words(Example(" ".join(split), "O"), places[0])])
 
 
-def shifted_pairs(examples: Iterable[Example], *, seed: int = 0) -> list[Pair]:
+def shifted_pairs(rows: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """A new swap in each intact sentence: SentEval does not say which words it swapped."""
     rng = random.Random(seed)
-    return [
+    pairs = [
         swap_words(example, rng.choice(places))
-        for example in examples
+        for example in as_examples(rows)
         if example.label == "O" and (places := swap_places(example.words))
     ]
+    return _pair_frame(pairs)
 
 
 class Casing:
@@ -112,10 +109,15 @@ def exchange_clauses(example: Example, at: int, casing: Casing) -> tuple[Example
     return _reordered(recased, order), order
 
 
-def restored_pairs(examples: Iterable[Example], casing: Casing) -> list[Pair]:
-    """The original of each inverted sentence whose clauses can be told apart."""
-    pairs = []
-    for example in examples:
+def restored_pairs(rows: pd.DataFrame, corpus: Iterable[str]) -> pd.DataFrame:
+    """The original of each inverted sentence whose clauses can be told apart.
+
+    Args:
+        corpus: Sentences that show which words keep their capitals.
+    """
+    pairs: list[Pair] = []
+    casing = Casing(map(str.split, corpus))
+    for example in as_examples(rows):
         words = example.words
         found = example.targets or [i for i, word in enumerate(words) if word in ("and", "but")]
         if example.label != "I" or len(found) != 1 or not 1 < (at := found[0]) < len(words) - 2:
@@ -124,68 +126,11 @@ def restored_pairs(examples: Iterable[Example], casing: Casing) -> list[Pair]:
             continue
         original, old_index = exchange_clauses(example, at, casing)
         order = tuple(old_index.index(index) for index in range(len(words)))
-        pairs.append(Pair(replace(original, label="O"), replace(example, targets=(at,)), order))
-    return pairs
+        pairs.append((replace(original, label="O"), replace(example, targets=(at,)), order))
+    return _pair_frame(pairs)
 
 
 def _reordered(example: Example, order: Sequence[int]) -> Example:
     words = example.words
     tags = tuple(example.tags[index] for index in order) if example.tags else ()
     return replace(example, text=" ".join(words[index] for index in order), tags=tags)
-
-
-def realign(original: Tokens, inverted: Tokens, order: Sequence[int]) -> Tensor:
-    """(tokens,): where each token of the original sits in the inverted sentence.
-
-    A word that becomes other tokens in its new place, as the first word can with cased or
-    byte-level tokenizers, has no counterpart: its tokens are UNMATCHED.
-    """
-    before = _positions(original.words)
-    after = _positions([SPECIAL if word == SPECIAL else order[word] for word in inverted.words])
-    moved_to = torch.full((len(original),), UNMATCHED)
-    for word, positions in before.items():
-        if [inverted.ids[at] for at in after.get(word, [])] == [
-            original.ids[at] for at in positions
-        ]:
-            moved_to[positions] = torch.tensor(after[word])
-    return moved_to
-
-
-def _positions(words: Sequence[int]) -> dict[int, list[int]]:
-    positions: dict[int, list[int]] = {}
-    for position, word in enumerate(words):
-        positions.setdefault(word, []).append(position)
-    return positions
-
-
-def reorder_map(inverted_map: Tensor, moved_to: Tensor) -> Tensor:
-    """A (layers, tokens, tokens) map of the inverted sentence in the original's token order.
-
-    Rows and columns of unmatched tokens are NaN.
-    """
-    unmatched = moved_to == UNMATCHED
-    reordered = inverted_map[:, moved_to][:, :, moved_to]
-    return reordered.masked_fill(unmatched | unmatched[:, None], torch.nan)
-
-
-def centre_map(change: Tensor, start: int, offsets: range) -> Tensor:
-    """The window of a (layers, tokens, tokens) map around token `start`; zero past its edges."""
-    margin = len(offsets)
-    padded = torch.nn.functional.pad(change, (margin,) * 4)
-    window = slice(margin + start + offsets.start, margin + start + offsets.stop)
-    return padded[:, window, window]
-
-
-def centred_changes(maps: Iterable[Mapping[str, Any]], offsets: range) -> Tensor:
-    """(pairs, layers, offsets, offsets) sizes of the change in attention norms around each swap.
-
-    Args:
-        maps: From the job `attention_norms`. A pair with an unmatched token is left out.
-    """
-    changes = ((abs(pair["reordered"] - pair["original"]), pair["swapped"]) for pair in maps)
-    centred = [
-        centre_map(change, swapped[0], offsets).clone()  # a view would keep all its padding
-        for change, swapped in changes
-        if swapped and not change.isnan().any()
-    ]
-    return torch.stack(centred) if centred else torch.empty(0, 0, len(offsets), len(offsets))

@@ -73,13 +73,26 @@ class Example:
         return self.text.split(" ")
 
 
-def own_example(sentence: str, label: str = "", allowed: Sequence[str] = ("",)) -> Example:
-    """A sentence that a reader gave as a notebook parameter."""
-    if not any(character.isalnum() for character in str(sentence)):
-        raise InputError(f"The example sentence {sentence!r} has no words. Write a sentence.")
+def as_frame(examples: Sequence[Example]) -> pd.DataFrame:
+    """text, label, `tags`, and the targets as `marked`."""
+    rows = [(e.text, e.label, e.tags, e.targets) for e in examples]
+    return pd.DataFrame(rows, columns=["text", "label", "tags", "marked"])
+
+
+def as_examples(rows: pd.DataFrame) -> list[Example]:
+    """The reverse of `as_frame`, which needs only the text and the label."""
+    optional = (rows.get(name, [()] * len(rows)) for name in ("tags", "marked"))
+    return list(map(Example, rows["text"], rows["label"], *optional))
+
+
+def own_sentences(*sentences: str, label: str = "", allowed: Sequence[str] = ("",)) -> pd.DataFrame:
+    """Those that a reader gave as a notebook's parameters."""
+    for sentence in sentences:
+        if not any(character.isalnum() for character in str(sentence)):
+            raise InputError(f"The example sentence {sentence!r} has no words. Write a sentence.")
     if label not in allowed:
         raise unknown("label for the example", str(label), allowed)
-    return Example(" ".join(str(sentence).split()), label)
+    return as_frame([Example(" ".join(str(sentence).split()), label) for sentence in sentences])
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,17 +132,6 @@ class Task:
     def analogue(self) -> bool:
         return self.built and self.name in ANALOGUES
 
-    @property
-    def majority_share(self) -> float:
-        """Test accuracy of always giving the test split's commonest label."""
-        return float(pd.Series([e.label for e in self.test]).value_counts(normalize=True).max())
-
-    @property
-    def chance_ceiling(self) -> float:
-        """`majority_share` plus two binomial standard errors."""
-        share = self.majority_share
-        return share + 2 * (share * (1 - share) / len(self.test)) ** 0.5
-
     def as_word_counts(self) -> "Task":
         """The same sentences as a regression on the number of words."""
         splits: dict[str, Any] = {
@@ -159,16 +161,6 @@ class Task:
             for split in (self.train, self.validation)
         )
         return replace(self, train=train, validation=validation, variant="shuffled labels")
-
-    def table(self) -> pd.DataFrame:
-        """A row per sentence: task, split, label, text, words (a count) and target (as text)."""
-        rows = [
-            (self.name, split, e.label, e.text, len(words), " ".join(words[i] for i in e.targets))
-            for split, examples in self.splits.items()
-            for e in examples
-            for words in [e.words]
-        ]
-        return pd.DataFrame(rows, columns=["task", "split", "label", "text", "words", "target"])
 
     def to_json(self) -> dict[str, Any]:
         rows = {

@@ -1,22 +1,24 @@
-"""Jobs that rank the same tokens by three methods, and test each ranking on both probes."""
+"""Jobs that rank the same tokens by three methods, and test each ranking on both probes.
 
-from collections.abc import Sequence
-from typing import Any
+Probe seed k is paired with GridLoc's seed k, for as many as both have.
+"""
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from lib import ablation, attribution
-from lib.corpora.tasks import Example, Task
-from lib.experiments.base import label_numbers
-from lib.experiments.locating import LocatingJobs
-from lib.experiments.probes import ProbeJobs, score_table
+from lib.corpora.folds import Fold
+from lib.corpora.table import Table
+from lib.experiments import fits, locating
+from lib.experiments.experiment import Experiment, stacked, tidy, tokens_of
 from lib.extraction import Encoding, streamed
 from lib.fitting.training import moments
 from lib.gridloc import GridLocRuns
-from lib.jobs import Job, recipe
+from lib.jobs import Job, recipe, step
 from lib.probing import Probes
+from lib.stats.tokens import pooled
 
 METHODS = ("saliency", "integrated gradients", "GridLoc")
 
@@ -44,25 +46,8 @@ def _scores(explained: dict[str, Tensor], found: dict[str, Tensor], seed: int) -
     return [found["tokens"][seed] if name == "GridLoc" else explained[name] for name in METHODS]
 
 
-@recipe()
-def _rankings(
-    tokens: pd.DataFrame, explained: list[dict[str, Tensor]], found: dict[str, Tensor]
-) -> dict[str, pd.DataFrame]:
-    by_seed = [_scores(own, found, seed) for seed, own in enumerate(explained)]
-    seeds = list(range(len(explained)))
-    return {
-        name: score_table.function(tokens, scores, seeds).query("role != 'opening'")
-        for name, scores in zip(METHODS, zip(*by_seed, strict=True), strict=True)
-    }
-
-
-@recipe()
-def _errors(explained: list[dict[str, Tensor]]) -> Any:
-    return torch.stack([own["error"] for own in explained]).numpy()
-
-
-@recipe("erasures")
-def _erase(
+@recipe("erasures")  # stored entries keep the name that they have always had
+def _ablate(
     probes: Probes,
     runs: GridLocRuns,
     seed: int,
@@ -98,60 +83,58 @@ def _erase(
     return torch.stack(hits)
 
 
-@recipe()
-def _erasure_table(hits: list[Tensor], counts: list[int]) -> pd.DataFrame:
-    stacked = torch.stack(hits)
-    index = pd.MultiIndex.from_product(
-        [*map(range, stacked.shape[:2]), [*METHODS, "random"], counts],
-        names=["seed", "sentence", "ranking", "left_out"],
+def _explanations(experiment: Experiment, fold: Fold, rows: pd.DataFrame) -> list[Job]:
+    train, encoding = (
+        experiment.splits(fold, experiment.table.strata)["train"],
+        experiment.vectors(rows),
     )
-    columns = ["GridLoc", *range(1, stacked.shape[-1])]
-    return pd.DataFrame(stacked.flatten(0, 3).numpy(), index, columns)
+    return [
+        _explain(probes=fits.probes(experiment, fold, seed), train=train, encoding=encoding)
+        for seed in experiment.runs[: len(experiment.gridloc_seeds)]
+    ]
 
 
-class AgreementJobs(ProbeJobs, LocatingJobs):
-    """Probe seed k is paired with GridLoc's seed k, for as many as both have."""
+def rankings(experiment: Experiment, on: Table | None) -> Job:
+    def frame(
+        tokens: pd.DataFrame, explained: list[dict[str, Tensor]], found: dict[str, Tensor]
+    ) -> pd.DataFrame:
+        by_seed = [_scores(own, found, seed) for seed, own in enumerate(explained)]
+        columns = dict(zip(METHODS, map(torch.stack, zip(*by_seed, strict=True)), strict=True))
+        errors = torch.stack([own["error"] for own in explained])
+        columns["incompleteness"] = errors[:, pd.factorize(tokens["row"])[0]]
+        return pooled(tidy(tokens, experiment.runs, 1, **columns))
 
-    def rankings(self, task: Task, examples: Sequence[Example] | None = None) -> Job:
-        """For each of `METHODS`, a table like that of `saliency`, without the opening token.
-
-        The two gradient methods explain the class that each layer's probe predicts.
-        """
-        examples = task.test if examples is None else examples
-        return _rankings(
-            tokens=self.tokens(examples),
-            explained=self._explanations(task, examples),
-            found=self._located(task, examples),
+    folds = [
+        tokens_of(experiment, rows).pipe(
+            frame, _explanations(experiment, fold, rows), locating.located(experiment, fold, rows)
         )
+        for fold, rows in experiment.tests(on)
+    ]
+    return step(stacked, folds)
 
-    def completeness_errors(self, task: Task) -> Job:
-        """(seeds, test sentences, layers from 1): integrated gradients' sum, less its due."""
-        return _errors(explained=self._explanations(task, task.test))
 
-    def erasures(self, task: Task, counts: Sequence[int]) -> Job:
-        """Whether each probe is right once a ranking's top tokens are left out of its pooling.
+def ablations(experiment: Experiment, _: None, *, counts: list[int]) -> Job:
+    def frame(hits: list[Tensor], rows: pd.DataFrame) -> pd.DataFrame:
+        levels = {"row": rows.index, "ranking": [*METHODS, "random"], "left_out": counts}
+        items = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+        right = torch.stack(hits).flatten(1, 3).numpy()
+        gridloc = np.broadcast_to(right[..., :1], right[..., 1:].shape)
+        return tidy(items, experiment.runs, 1, correct=right[..., 1:], gridloc_correct=gridloc)
 
-        Rows are indexed by seed, sentence, `ranking` and the number `left_out`. There is a column
-        for `GridLoc`, and one for each layer's probe.
-        """
-        hits = [
-            _erase(
-                probes=self.probes(task, seed=seed),
-                runs=self.gridloc(task),
+    def hits(fold: Fold, rows: pd.DataFrame) -> list[Job]:
+        return [
+            _ablate(
+                probes=explained.inputs["probes"],
+                runs=locating.runs(experiment, fold),
                 seed=seed,
                 explained=explained,
-                found=self._located(task, task.test),
-                encoding=self.vectors(task.test),
-                targets=label_numbers(task, task.test),
-                counts=list(counts),
+                found=locating.located(experiment, fold, rows),
+                encoding=experiment.vectors(rows),
+                targets=rows["target"].tolist(),
+                counts=counts,
             )
-            for seed, explained in enumerate(self._explanations(task, task.test))
+            for seed, explained in enumerate(_explanations(experiment, fold, rows))
         ]
-        return _erasure_table(hits=hits, counts=list(counts))
 
-    def _explanations(self, task: Task, examples: Sequence[Example]) -> list[Job]:
-        train, encoding = self._splits(task)["train"], self.vectors(examples)
-        return [
-            _explain(probes=self.probes(task, seed=seed), train=train, encoding=encoding)
-            for seed in range(min(self._settings.seeds, self._settings.gridloc_seeds))
-        ]
+    tests = experiment.tests(None)
+    return step(stacked, [step(frame, hits(fold, rows), rows) for fold, rows in tests])

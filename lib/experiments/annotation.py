@@ -1,13 +1,14 @@
 """Tags and target words for SentEval sentences, which come with neither."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+
+import pandas as pd
 
 from lib.corpora import tagging
 from lib.corpora.builders.inflection import OBJECTS, SUBJECTS
 from lib.corpora.inversions import shifted_pairs
 from lib.corpora.parses import Parse
-from lib.corpora.tasks import Example, Task
+from lib.corpora.tasks import Example, as_examples, as_frame
 from lib.store import Store
 from lib.support.digests import digest
 from lib.support.progress import progress
@@ -15,14 +16,18 @@ from lib.support.progress import progress
 _VERSION = 1  # raise it whenever the same parser and text would give other annotations
 
 
-def annotate(task: str, examples: Sequence[Example]) -> list[Example]:
-    """The examples with what can be found of their tags and targets.
+def annotate(task: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with what can be found of their `tags` and `marked` words.
 
-    Tagged examples are left alone. The text itself gives the targets of WC and CoordInv. Tags,
+    Tagged rows are left alone. The text itself gives the marked words of WC and CoordInv. Tags,
     and the main verb, subject and object, need spaCy, and are left empty without it.
     """
+    return as_frame(_annotated(task, as_examples(rows))).set_axis(rows.index)
+
+
+def _annotated(task: str, examples: list[Example]) -> list[Example]:
     if any(example.tags or example.targets for example in examples):
-        return list(examples)
+        return examples
     examples = [replace(example, targets=_from_text(task, example)) for example in examples]
     if (parser := tagging.parser_version()) is None:
         return examples
@@ -40,15 +45,15 @@ def annotate(task: str, examples: Sequence[Example]) -> list[Example]:
     ]
 
 
-def with_expected_targets(task: Task) -> list[Example]:
-    """The test sentences in which we know where a probe ought to look, with those words marked."""
-    if task.name in ("SentLen", "TreeDepth"):
-        return []
-    if task.name == "TopConst":
-        return [replace(example, targets=(0, 1)) for example in task.test]
-    if task.name == "BShift" and not task.built:
-        return [pair.inverted for pair in shifted_pairs(task.test)]
-    return [example for example in annotate(task.name, task.test) if example.targets]
+def with_expected_targets(task: str, test: pd.DataFrame) -> pd.DataFrame:
+    """The test rows in which we know where a probe ought to look, with those words `marked`."""
+    if task in ("SentLen", "TreeDepth"):
+        return test[:0]
+    if task == "TopConst":
+        return test.assign(marked=[(0, 1)] * len(test))
+    if task == "BShift" and not any(test["marked"]):
+        return shifted_pairs(test).query("side == 'shifted'")
+    return annotate(task, test).loc[lambda rows: rows["marked"].map(bool)]
 
 
 def _from_text(task: str, example: Example) -> tuple[int, ...]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lib.fitting.training import PATIENCE
-from lib.jobs import Job, parts
+from lib.jobs.recipes import Job, parts
 from lib.models.checkpoints import Checkpoint
 from lib.store.vectors import Vectors
 
 _HIDDEN, _BATCH, _DECAYS = 50, 64, 4
 _EPOCHS_PER_MISS = 10  # how long a sweep usually lasts, for each failed check that it allows
+_USUAL_PENALTIES, _SOLVER_PASSES = 4, 60  # tried by a linear probe, and needed for each
 _READING = 300  # operations' worth of time to fetch one stored number and widen it
 _UPDATING = 900  # the same to train one weight of a probe on one batch
 
@@ -71,6 +72,12 @@ def job_cost(job: Job, shape_of: Callable[[Checkpoint, Sequence[str]], Shape]) -
             return Cost(_locating(shape, tokens, seeds), 0, 4 * seeds * shape.layers * tokens)
         case "probes" | "fold-probes" | "online-code" | "scalar-mixes":
             return _probes(kind, inputs, shape)
+        case "linear-probes":
+            solves = min(len(inputs["options"]["penalties"]), _USUAL_PENALTIES)
+            passes = solves * _SOLVER_PASSES * len(inputs["fold"].train)
+            return Cost(
+                passes * shape.vector * _READING, 0.02 * solves * shape.layers, 16 * shape.vector
+            )
         case "fold-predictions" if inputs["probes"].recipe.kind is None:  # it trains them too
             return _probes(kind, inputs["probes"].inputs, shape)
         case "saliency" | "fold-saliency" | "distances":

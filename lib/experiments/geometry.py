@@ -3,24 +3,61 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from lib.corpora.inversions import UNMATCHED, Pair, realign, reorder_map
-from lib.corpora.tasks import Example, Task
-from lib.experiments.base import BaseJobs
+from lib.corpora.table import Table
+from lib.experiments.experiment import Experiment, in_rows, stacked, tidy, tokens_of
 from lib.extraction import Encoder, Encoding
-from lib.jobs import Job, recipe
-from lib.models.tokens import token_table
+from lib.jobs import Job, recipe, step
+from lib.models.tokens import SPECIAL, Tokens, token_table
+from lib.stats.tokens import pooled
 from lib.support.progress import progress
 
+UNMATCHED = -1
 _LEAST_POINTS = 10
-_PAPERS_TEST_SIZE = 10_000
+Orders = list[Sequence[int]]
 
 
-@recipe("distances", version=2)
-def _distances(original: Encoding, inverted: Encoding, orders: list[list[int]]) -> Tensor:
+def realign(original: Tokens, inverted: Tokens, order: Sequence[int]) -> Tensor:
+    """(tokens,): where each token of the original sits in the inverted sentence.
+
+    A word that becomes other tokens in its new place, as the first word can with cased or
+    byte-level tokenizers, has no counterpart: its tokens are UNMATCHED.
+    """
+    before = _positions(original.words)
+    after = _positions([SPECIAL if word == SPECIAL else order[word] for word in inverted.words])
+    moved_to = torch.full((len(original),), UNMATCHED)
+    for word, positions in before.items():
+        if [inverted.ids[at] for at in after.get(word, [])] == [
+            original.ids[at] for at in positions
+        ]:
+            moved_to[positions] = torch.tensor(after[word])
+    return moved_to
+
+
+def _positions(words: Sequence[int]) -> dict[int, list[int]]:
+    positions: dict[int, list[int]] = {}
+    for position, word in enumerate(words):
+        positions.setdefault(word, []).append(position)
+    return positions
+
+
+def reorder_map(inverted_map: Tensor, moved_to: Tensor) -> Tensor:
+    """A (layers, tokens, tokens) map of the inverted sentence in the original's token order.
+
+    Rows and columns of unmatched tokens are NaN.
+    """
+    unmatched = moved_to == UNMATCHED
+    reordered = inverted_map[:, moved_to][:, :, moved_to]
+    return reordered.masked_fill(unmatched | unmatched[:, None], torch.nan)
+
+
+@recipe("distances")
+def _distances(original: Encoding, inverted: Encoding, orders: Orders) -> Tensor:
     """(tokens of the originals, layers + 1); NaN for a token with no counterpart."""
     distances = []
     for row, (before, after) in enumerate(zip(original.states(), inverted.states(), strict=True)):
@@ -30,15 +67,9 @@ def _distances(original: Encoding, inverted: Encoding, orders: list[list[int]]) 
     return torch.cat(distances)
 
 
-@recipe()
-def _distance_table(tokens: pd.DataFrame, distances: Tensor) -> pd.DataFrame:
-    table = pd.DataFrame(distances.numpy(), index=pd.MultiIndex.from_frame(tokens))
-    return table.rename_axis(columns="layer").drop(columns=0).query("role != 'opening'").dropna()
-
-
-@recipe("attention-norms", version=2)
+@recipe("attention-norms")
 def _attention_maps(
-    encoder: Encoder, originals: list[str], inversions: list[str], orders: list[list[int]]
+    encoder: Encoder, originals: list[str], inversions: list[str], orders: Orders
 ) -> list[dict[str, Any]]:
     tokens = encoder.tokenize(originals + inversions)
     maps = encoder.attention_norms(originals + inversions)
@@ -95,54 +126,56 @@ def _tsne(sample: dict[str, Any], layers: list[int], perplexity: float) -> pd.Da
     return pd.concat(frames, ignore_index=True)
 
 
-class GeometryJobs(BaseJobs):
-    def distances(self, pairs: Sequence[Pair]) -> Job:
-        """Each token's cosine distance to itself in the other order, with a column per layer.
+def distances(experiment: Experiment, original: Table, *, shifted: Table, orders: Orders) -> Job:
+    sides = {"original": original.rows, "inverted": shifted.rows}
+    found = _distances(**{n: experiment.vectors(rows) for n, rows in sides.items()}, orders=orders)
+    first = experiment.from_layer
 
-        Rows are indexed by the columns of `tokens`, for the original sentences. The opening token
-        is left out, and so is any token with no counterpart.
-        """
-        originals = [pair.original for pair in pairs]
-        distances = _distances(
-            original=self.vectors(originals),
-            inverted=self.vectors([pair.inverted for pair in pairs]),
-            orders=[pair.order for pair in pairs],
+    def frame(tokens: pd.DataFrame, found: Tensor) -> pd.DataFrame:
+        return pooled(tidy(tokens, None, first, distance=found[None, :, first:])).dropna()
+
+    return tokens_of(experiment, original.rows).pipe(frame, found)
+
+
+def attention_norms(
+    experiment: Experiment, original: Table, *, shifted: Table, orders: Orders
+) -> Job:
+    def cells(row: int, pair: dict[str, Any]) -> pd.DataFrame:
+        maps = [pair[name] for name in ("original", "inverted", "reordered")]
+        size = max(own.shape[-1] for own in maps)  # a word may split otherwise in its new place
+        padded = torch.stack(
+            [pad(own, (0, size - own.shape[-1]) * 2, value=np.nan) for own in maps]
         )
-        return _distance_table(tokens=self.tokens(originals), distances=distances)
+        layer, i, j = np.indices(padded.shape[1:], np.int32).reshape(3, -1)
+        frame = pd.DataFrame({"row": row, "layer": layer + 1, "i": i, "j": j})
+        frame[["original", "shifted", "reordered"]] = padded.flatten(1).T.numpy()
+        return frame.assign(start=min(pair["swapped"], default=np.nan))
 
-    def attention_norms(self, pairs: Sequence[Pair]) -> Job:
-        """A dict per pair, whose maps are (layers, tokens, tokens) for layers from 1.
+    pairs = _attention_maps(
+        encoder=experiment.checkpoint,
+        originals=original.rows["text"].tolist(),
+        inversions=shifted.rows["text"].tolist(),
+        orders=orders,
+    )
+    return pairs.pipe(lambda found: stacked([cells(*pair) for pair in enumerate(found)]))
 
-        `original` and `inverted` are the two maps, and `reordered` is the second in the first's
-        order. `tokens` and `inverted_tokens` name the rows, and `swapped` lists the positions of
-        the moved words' tokens in the original.
-        """
-        return _attention_maps(
-            encoder=self._checkpoint,
-            originals=[pair.original.text for pair in pairs],
-            inversions=[pair.inverted.text for pair in pairs],
-            orders=[pair.order for pair in pairs],
-        )
 
-    def sampling_pool(self, task: Task) -> tuple[Example, ...]:
-        """As many sentences as SentEval's test split has, to sample tokens from.
+def token_vectors(
+    experiment: Experiment, on: Table, *, kinds: Sequence[tuple[str, str]], most: int
+) -> Job:
+    def frame(sample: dict[str, Any]) -> pd.DataFrame:
+        return in_rows(sample["tokens"], on.rows).assign(vectors=list(sample["vectors"].numpy()))
 
-        Test sentences come first, then others whose token vectors are kept in any case.
-        """
-        train = task.train[: self._settings.gridloc_train_size]
-        return (task.test + task.validation + train)[:_PAPERS_TEST_SIZE]
+    return _sample(encoding=experiment.vectors(on.rows), kinds=kinds, limit=most).pipe(frame)
 
-    def token_sample(self, examples: Sequence[Example], kinds: Sequence[tuple[str, str]]) -> Job:
-        """Some types' occurrences: `tokens`, a table, and `vectors`, (rows, layers + 1, width).
 
-        Args:
-            kinds: (role, text) pairs as in `tokens`. They take turns until the profile's number
-                of points is reached, so a rare kind keeps all its occurrences.
-        """
-        return _sample(
-            encoding=self.vectors(examples), kinds=kinds, limit=self._settings.tsne_points
-        )
-
-    def tsne(self, sample: Job, layers: Sequence[int], *, perplexity: float = 40) -> Job:
-        """The sample's table with `layer`, `x` and `y`; empty for fewer than ten points."""
-        return _tsne(sample=sample, layers=layers, perplexity=perplexity)
+def tsne(
+    experiment: Experiment,
+    on: Table,
+    *,
+    kinds: Sequence[tuple[str, str]],
+    most: int,
+    layers: Sequence[int],
+) -> Job:
+    sample = _sample(encoding=experiment.vectors(on.rows), kinds=kinds, limit=most)
+    return step(in_rows, _tsne(sample=sample, layers=layers, perplexity=40), on.rows)

@@ -1,7 +1,6 @@
 """Jobs that train GridLoc and map sentences with it."""
 
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +8,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib.corpora.tasks import Example, Task
-from lib.experiments.base import BaseJobs, label_numbers
-from lib.experiments.probes import score_table
+from lib.corpora.folds import Fold
+from lib.corpora.table import Table
+from lib.experiments.experiment import Experiment, row_frame, stacked, tidy, tokens_of
 from lib.extraction import Encoding
 from lib.fitting.training import Journal
 from lib.gridloc import GridLocRuns, train_gridloc
-from lib.jobs import Job, recipe
+from lib.jobs import Job, recipe, step
+from lib.stats.scores import Scorer
 from lib.support.progress import progress
 
 _BATCH_SIZE = 64
@@ -75,7 +75,6 @@ def _locate(runs: GridLocRuns, encoding: Encoding, device: torch.device) -> dict
     }
 
 
-@recipe()
 def _history(runs: GridLocRuns, task: str, variant: str) -> pd.DataFrame:
     _, epochs, layers = runs.mean_layer_weights.shape
     index = pd.MultiIndex.from_product(
@@ -94,75 +93,78 @@ def _history(runs: GridLocRuns, task: str, variant: str) -> pd.DataFrame:
     return pd.DataFrame(flat, index=index).reset_index()
 
 
-@recipe()
-def _layer_table(found: dict[str, Tensor], seeds: list[int], targets: list[int]) -> pd.DataFrame:
-    index = pd.MultiIndex.from_product([seeds, range(len(targets))], names=["seed", "sentence"])
-    right = pd.Index((found["predicted"] == torch.tensor(targets)).flatten().numpy(), name="right")
-    table = pd.DataFrame(found["layers"].flatten(0, 1).numpy(), index=index)
-    table.columns = pd.RangeIndex(1, table.shape[1] + 1, name="layer")
-    return table.set_index(right, append=True)
+def runs(experiment: Experiment, fold: Fold, *, batch_seed: int = 0) -> Job:
+    """A fold's `GridLocRuns` on layers from 1. A numeric target is cut into quartiles."""
+    table, seeds = experiment.table, list(experiment.gridloc_seeds)
+    options = {
+        "batch_seed": batch_seed,
+        "epochs": experiment.gridloc_epochs,
+        "learning_rate": experiment.gridloc_learning_rate,
+        "similar_lengths": bool(table.source) and table.name not in _LENGTH_PREDICTS_LABEL,
+    }
+    if not table.source:  # batches of 64 would give a small table few updates
+        options |= {"batch_size": min(64, max(8, len(fold.train) // 16)), "balanced": table.skewed}
+    shorter = fold._replace(train=fold.train[: experiment.gridloc_train_size])
+    inputs = experiment.splits(shorter, table.strata, by_token=True)
+    inputs["test"] = experiment.vectors(table.rows.iloc[fold.test or fold.validation])
+    size = experiment.gridloc_group or len(seeds)
+    groups = [
+        _train(**inputs, options=options | {"seeds": seeds[at : at + size]})
+        for at in range(0, len(seeds), size)
+    ]
+    return groups[0] if len(groups) == 1 else _join(groups=groups)
 
 
-@recipe()
-def _token_weights(found: dict[str, Tensor]) -> Tensor:
-    return found["tokens"]
+def located(experiment: Experiment, fold: Fold, rows: pd.DataFrame) -> Job:
+    return _locate(runs=runs(experiment, fold), encoding=experiment.vectors(rows))
 
 
-class LocatingJobs(BaseJobs):
-    def gridloc(
-        self, task: Task, *, seeds: Iterable[int] | None = None, batch_seed: int = 0
-    ) -> Job:
-        """The task's `GridLocRuns` on layers from 1, tracking the test split."""
-        settings = self._settings
-        options = {
-            "batch_seed": batch_seed,
-            "epochs": settings.gridloc_epochs,
-            "learning_rate": settings.gridloc_learning_rate,
-            **self._gridloc_options(task),
+def history(experiment: Experiment, _: None, *, own_batches: int | None) -> Job:
+    table = experiment.table
+    if own_batches is None:
+        return runs(experiment, table.folds[0]).pipe(_history, table.name, table.variant)
+    alone = replace(experiment, gridloc_seeds=[own_batches])
+    trained = runs(alone, table.folds[0], batch_seed=own_batches + 1)
+    return trained.pipe(_history, table.name, "own batches")
+
+
+def weights(experiment: Experiment, on: Table | None) -> Job:
+    def frame(found: dict[str, Tensor], tokens: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+        by_token = found["layers"].numpy()[:, rows.index.get_indexer(tokens["row"])]
+        seeds = experiment.gridloc_seeds
+        return tidy(tokens, seeds, 1, weight=found["tokens"], layer_weight=by_token)
+
+    folds = [
+        located(experiment, fold, rows).pipe(frame, tokens_of(experiment, rows), rows)
+        for fold, rows in experiment.tests(on)
+    ]
+    return step(stacked, folds)
+
+
+def layer_weights(experiment: Experiment, _: None) -> Job:
+    def frame(found: dict[str, Tensor], rows: pd.DataFrame) -> pd.DataFrame:
+        right = found["predicted"] == torch.tensor(experiment.table.strata[rows.index])
+        columns = {
+            "weight": found["layers"],
+            "correct": right[..., None].expand_as(found["layers"]),
         }
-        shorter = replace(task, train=task.train[: settings.gridloc_train_size])
-        inputs = self._splits(shorter, by_token=True)
-        inputs["test"], seeds = self.vectors(task.test), self._gridloc_seeds(seeds)
-        size = settings.gridloc_group or len(seeds)
-        groups = [
-            _train(**inputs, options=options | {"seeds": seeds[at : at + size]})
-            for at in range(0, len(seeds), size)
-        ]
-        return groups[0] if len(groups) == 1 else _join(groups=groups)
+        return tidy(row_frame(rows), experiment.gridloc_seeds, 1, **columns)
 
-    def gridloc_history(self, task: Task, *, own_batches: int | None = None) -> Job:
-        """A row per seed, epoch and layer, as in results/gridloc_layers.csv.
+    folds = [
+        located(experiment, fold, rows).pipe(frame, rows) for fold, rows in experiment.tests(None)
+    ]
+    return step(stacked, folds)
 
-        `weight` is the mean over the test sentences, `top_count` the number of them that weigh the
-        layer most, and `best` marks each seed's best epoch.
 
-        Args:
-            own_batches: Train this one seed alone, on a batch order that no other run has.
-        """
-        if own_batches is None:
-            return _history(runs=self.gridloc(task), task=task.name, variant=task.variant)
-        runs = self.gridloc(task, seeds=[own_batches], batch_seed=own_batches + 1)
-        return _history(runs=runs, task=task.name, variant="own batches")
+def accuracy(experiment: Experiment, _: None) -> Job:
+    rows = experiment.tested(None)
+    truth = experiment.table.strata[rows.index]
 
-    def gridloc_layers(self, task: Task) -> Job:
-        """The test sentences' layer weights, indexed by seed, sentence and `right` prediction."""
-        found, targets = self._located(task, task.test), label_numbers(task, task.test)
-        return _layer_table(found=found, seeds=self._gridloc_seeds(None), targets=targets)
-
-    def gridloc_tokens(self, task: Task, examples: Sequence[Example] | None = None) -> Job:
-        """Token weights, laid out as by `saliency`; by default of the test split."""
-        examples = task.test if examples is None else examples
-        return score_table(
-            tokens=self.tokens(examples),
-            scores=_token_weights(found=self._located(task, examples)),
-            seeds=self._gridloc_seeds(None),
+    def frame(folds: list[dict[str, Tensor]]) -> pd.DataFrame:
+        predicted = torch.cat([found["predicted"] for found in folds], dim=1)[..., None]
+        scores = Scorer("balanced_accuracy", truth, rows["cluster"]).intervals(predicted)
+        return scores.rename(columns={"value": "balanced_accuracy"}).assign(
+            chance=1 / len(set(truth))
         )
 
-    def _located(self, task: Task, examples: Sequence[Example]) -> Job:
-        return _locate(runs=self.gridloc(task), encoding=self.vectors(examples))
-
-    def _gridloc_options(self, task: Task) -> dict[str, Any]:
-        return {"similar_lengths": task.name not in _LENGTH_PREDICTS_LABEL}
-
-    def _gridloc_seeds(self, seeds: Iterable[int] | None) -> list[int]:
-        return list(range(self._settings.gridloc_seeds) if seeds is None else seeds)
+    return step(frame, [located(experiment, *test) for test in experiment.tests(None)])

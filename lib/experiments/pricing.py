@@ -9,8 +9,8 @@ from itertools import accumulate
 
 import torch
 
-from lib.experiments.base import describe_model, measure_model
 from lib.experiments.costs import Cost, Shape, job_cost
+from lib.experiments.experiment import describe_model, model_size
 from lib.jobs.runner import Runner
 from lib.jobs.stages import Stage
 from lib.models.checkpoints import Checkpoint
@@ -122,7 +122,7 @@ class Pricer:
             tokens = sum(map(len, self._runner.encoder(checkpoint).tokenize(sample)))
             self._shapes[checkpoint.key, sample] = Shape(
                 describe_model(checkpoint, self._runner).depth + 1,
-                **measure_model(checkpoint, self._runner),
+                **self._runner.run(model_size(encoder=checkpoint)),
                 tokens_per_character=tokens / sum(map(len, sample)),
             )
         return self._shapes[checkpoint.key, sample]

@@ -1,7 +1,7 @@
 """What `--data` names, and the tasks that it yields."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,15 @@ from lib.corpora.builders.builder import build_task
 from lib.corpora.builtin import grammar
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
 from lib.corpora.readers import fiction, plain_text, senteval
-from lib.corpora.readers.columns import USUAL_NAMES, Layout, folded
+from lib.corpora.readers.columns import USUAL_NAMES, folded
 from lib.corpora.readers.conllu import read_conllu
 from lib.corpora.readers.reading import plain_name, read_lines
-from lib.corpora.table import Table, read_table
 from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
 from lib.errors import InputError, Unavailable
 from lib.store import Store
 from lib.support.digests import digest, file_digest, files_digest
 from lib.support.paths import PACKAGE
-from probebook.paths import EXAMPLE_TABLE
-from probebook.settings import Settings
+from lib.support.progress import progress
 
 _CAPPED = ("Tense", "SubjNum", "ObjNum")
 _FORMS = "builtin, senteval, fiction, or a path to SentEval files, CoNLL-U, text or a table"
@@ -110,8 +108,25 @@ class Source:
         if self.kind == "builtin":
             return grammar.generate()
         if self.kind == "text":
-            return plain_text.read_texts(self.files)
+            return read_texts(self.files)
         return (parse for path in self.files for parse in read_conllu(path))
+
+
+def read_texts(paths: Sequence[Path]) -> Iterator[Parse]:
+    """The usable sentences of all the files. Each file is parsed once and kept in the store."""
+    parser = tagging.parser_version()
+    by_digest = sorted({plain_text.text_digest(path): path for path in paths}.items())
+    for key, path in progress(by_digest, "parsing", unit="file"):
+
+        def parse(path: Path = path) -> list[Any]:
+            sentences = plain_text.split_sentences("\n".join(read_lines(path)))
+            return [
+                [getattr(parse, name) for name in Parse.__slots__]
+                for parse in tagging.parse_words(sentences)
+            ]
+
+        for columns in Store().recall("parses", digest(plain_text.VERSION, parser, key), parse):
+            yield Parse(*map(tuple, columns))
 
 
 @cache
@@ -156,18 +171,6 @@ def find_source(data: str) -> Source:
         "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is one "
         ".csv, .tsv, .jsonl, .parquet or .xlsx file."
     )
-
-
-def open_table(settings: Settings) -> tuple[Table, bool]:
-    """The table that `table` or else `data` names, or the example; and whether it is that."""
-    layout = Layout(**{field.name: getattr(settings, field.name) for field in fields(Layout)})
-    if settings.table is not None:
-        return read_table(Path(settings.table).expanduser(), layout), False
-    if (source := find_source(settings.data)).kind == "table":
-        return read_table(source.files[0], layout), False
-    return read_table(
-        EXAMPLE_TABLE, replace(layout, group_column=layout.group_column or "scene")
-    ), True
 
 
 def _has_header(path: Path) -> bool:

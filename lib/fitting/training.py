@@ -175,9 +175,9 @@ def updater(
     @torch.enable_grad()
     def update(rows: Tensor) -> None:
         in_parts(
-            rows,
             lambda part: (loss(part) * (len(part) / len(rows))).backward(),
-            optimizer.zero_grad,
+            rows,
+            reset=optimizer.zero_grad,
         )
         optimizer.step()
 

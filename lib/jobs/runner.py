@@ -10,7 +10,7 @@ import torch
 
 from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.jobs.recipes import Job, is_plain
+from lib.jobs.recipes import Job, parts
 from lib.jobs.stages import Plan, Stage
 from lib.models.checkpoints import Checkpoint
 from lib.store import Store
@@ -71,15 +71,16 @@ class Runner:
         """Only the last one used stays in memory."""
         if checkpoint.key not in self._loaded:
             self.unload()
+            loaded = checkpoint.loaded
             encoder = Encoder(
-                checkpoint.folder,
-                tokenizer=checkpoint.tokenizer_folder,
+                loaded.model if loaded else checkpoint.folder,
+                tokenizer=loaded.tokenizer if loaded else checkpoint.tokenizer_folder,
                 device=self.device,
                 random_seed=checkpoint.random_seed,
                 precision=checkpoint.precision,
             )
             if encoder._files != checkpoint.files:
-                raise InputError(f"{checkpoint.folder} has changed during the run. Start again.")
+                raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
             self._loaded[checkpoint.key] = encoder
         return self._loaded[checkpoint.key]
 
@@ -108,7 +109,7 @@ class Runner:
                 return self.encoder(value)
             case dict():
                 return {name: self._resolve(item) for name, item in value.items()}
-            case list() | tuple() if not is_plain(value):
+            case list() | tuple() if any(parts(value)):
                 return [self._resolve(item) for item in value]
         return value
 

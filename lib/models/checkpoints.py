@@ -1,8 +1,9 @@
 """Finding a model's files and identifying them by content, without loading the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from lib.errors import InputError
 from lib.support.digests import digest, files_digest
@@ -21,7 +22,7 @@ _TOKENIZER_FILES = (
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model and its tokenizer on disk.
+    """A model and its tokenizer, on disk or in memory.
 
     Attributes:
         label: What pages and tables call the model: its hub name, or its folder's name.
@@ -29,6 +30,7 @@ class Checkpoint:
         key: The same, and with the two settings below.
         random_seed: If set, the weights are drawn at random instead of being read.
         precision: That of the model's arithmetic.
+        loaded: A `Loaded`, which takes the place of the two folders.
     """
 
     label: str
@@ -38,6 +40,7 @@ class Checkpoint:
     key: str
     random_seed: int | None = None
     precision: str = "float32"
+    loaded: Any = field(default=None, compare=False)
 
     @property
     def title(self) -> str:
@@ -57,8 +60,18 @@ class Checkpoint:
         return replace(self, key=key, random_seed=seed)
 
 
-def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> Checkpoint:
-    """Resolve folders or hub names. The network is used only for files not yet on disk."""
+def find_checkpoint(model: Any, tokenizer: Any = None) -> Checkpoint:
+    """Resolve a folder, a hub name or `name@revision`; only files not yet on disk are downloaded.
+
+    A model that is already loaded needs its tokenizer.
+    """
+    if not isinstance(model, str | Path):
+        return _in_memory(model, tokenizer)
+    if not isinstance(tokenizer, str | Path | None):
+        raise InputError(
+            f"A loaded tokenizer goes with a loaded model, and {model} is a name. Give a list of "
+            "tokenizers, with None or a name in its place."
+        )
     folder = _locate(str(model), "model")
     tokenizer_folder = _locate(str(tokenizer or model), "tokenizer")
     key = digest(
@@ -69,11 +82,45 @@ def find_checkpoint(model: str | Path, tokenizer: str | Path | None = None) -> C
     return Checkpoint(label, folder, tokenizer_folder, key, key)
 
 
+def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
+    from lib.models.families import load_tokenizer
+    from lib.models.loaded import Loaded
+
+    if tokenizer is None:
+        raise InputError("A loaded model needs its tokenizer. Give it with --tokenizer.")
+    if isinstance(tokenizer, str | Path):
+        tokenizer = load_tokenizer(_locate(str(tokenizer), "tokenizer"))
+    loaded = Loaded(model, tokenizer)
+    key, name = loaded.digest(), model.config.name_or_path
+    label = Path(name).name if Path(name).is_dir() else name
+    return Checkpoint(label or type(model).__name__, Path(), Path(), key, key, loaded=loaded)
+
+
+def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
+    """One model or a list, labelled apart. A folder without a tokenizer borrows the first's."""
+    models = models if isinstance(models, list | tuple) else [models]
+    tokenizers = tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers] * len(models)
+    if not models or len(tokenizers) != len(models):
+        raise InputError("Give at least one model, and one tokenizer for all or one for each.")
+    found: list[Checkpoint] = []
+    for model, tokenizer in zip(models, tokenizers, strict=True):
+        if found and tokenizer is None and _is_bare(model):
+            tokenizer = found[0].tokenizer_folder
+        new = model if isinstance(model, Checkpoint) else find_checkpoint(model, tokenizer)
+        taken = new.label in [checkpoint.label for checkpoint in found]
+        found.append(replace(new, label=f"{new.label} ({len(found) + 1})") if taken else new)
+    return found
+
+
+def _is_bare(model: Any) -> bool:
+    folder = Path(model).expanduser() if isinstance(model, str | Path) else None
+    return folder is not None and folder.is_dir() and not _holds(folder, "tokenizer")
+
+
 def find_rival(model: str, main: Checkpoint) -> Checkpoint:
     """The model to compare. One that was saved without a tokenizer borrows the main model's."""
-    folder = Path(model).expanduser()
-    bare = folder.is_dir() and not _holds(folder, "tokenizer")
-    rival = find_checkpoint(model, main.tokenizer_folder if bare else None).at(main.precision)
+    rival = find_checkpoint(model, main.tokenizer_folder if _is_bare(model) else None)
+    rival = rival.at(main.precision)
     return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
 
 
@@ -106,7 +153,8 @@ def _locate(name: str, part: str) -> Path:
             f"{name} holds no config.json with weights beside it. "
             "Give the folder that save_pretrained wrote."
         )
-    if local.exists() or local.is_absolute() or name.startswith(".") or name.count("/") > 1:
+    is_path = local.exists() or local.is_absolute() or name.startswith(".")
+    if is_path or _hub(name)[0].count("/") > 1:
         raise InputError(f"The {part} {name!r} is not a folder. Give a folder or a hub name.")
     folder = _cached(name, part)
     if folder is None:
@@ -126,6 +174,12 @@ def _refuse_adapter(name: str, folder: Path) -> None:
         )
 
 
+def _hub(name: str) -> tuple[str, str | None]:
+    """The repository, and the branch, tag or commit."""
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
 def _cached(name: str, part: str) -> Path | None:
     folders = (_cached_beside(name, file) for file in ("config.json", "tokenizer_config.json"))
     return next((folder for folder in folders if folder and _holds(folder, part)), None)
@@ -134,8 +188,9 @@ def _cached(name: str, part: str) -> Path | None:
 def _cached_beside(name: str, file: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
+    repository, revision = _hub(name)
     try:
-        found = try_to_load_from_cache(name, file)
+        found = try_to_load_from_cache(repository, file, revision=revision)
     except ValueError:  # not a possible hub name
         return None
     return Path(found).parent if isinstance(found, str) else None
@@ -146,7 +201,7 @@ def _download(name: str, part: str) -> None:
     from lib.models.families import load_model, load_tokenizer
 
     try:
-        load_tokenizer(name) if part == "tokenizer" else load_model(name)
+        (load_tokenizer if part == "tokenizer" else load_model)(*_hub(name))
     except InputError as error:
         if adapter := _cached_beside(name, "adapter_config.json"):
             _refuse_adapter(name, adapter)

@@ -1,15 +1,18 @@
 """All that depends on a model's family: loading, length limits, and the attention layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from lib.errors import InputError, Unavailable
+from lib.models.tokens import Tokens
 
 _LIMIT_WHEN_UNSTATED = 512
 
@@ -52,13 +55,21 @@ def _loading(what: str, source: str | Path) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_tokenizer(source: str | Path) -> Any:
-    """A tokenizer that reports character offsets."""
+def load_tokenizer(source: str | Path, revision: str | None = None) -> Any:
     from transformers import AutoTokenizer
 
     with _loading("tokenizer", source):
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    if not tokenizer.is_fast:
+        loaded = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
+    return _with_offsets(loaded, source)
+
+
+def own_copy(tokenizer: Any) -> Any:
+    """Of a tokenizer that the user has loaded."""
+    return _with_offsets(deepcopy(tokenizer), type(tokenizer).__name__)
+
+
+def _with_offsets(tokenizer: Any, source: str | Path) -> Any:
+    if not getattr(tokenizer, "is_fast", False):
         raise InputError(
             f"The tokenizer in {source} cannot map tokens to words. "
             "Name one that has a tokenizer.json with --tokenizer."
@@ -67,17 +78,26 @@ def load_tokenizer(source: str | Path) -> Any:
     return tokenizer
 
 
-def load_model(source: str | Path, *, random_seed: int | None = None) -> Any:
-    """The frozen float32 stack of blocks, without dropout, task head or decoder."""
+def load_model(source: Any, revision: str | None = None, *, random_seed: int | None = None) -> Any:
+    """The frozen float32 stack of blocks, without dropout, task head or decoder.
+
+    Args:
+        source: A hub name or a folder; or, for random weights, a configuration.
+    """
     from transformers import AutoConfig, AutoModel
 
     options = {"dtype": torch.float32, "trust_remote_code": False}
     with _loading("model", source), torch.random.fork_rng(devices=[]):
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if isinstance(source, str | Path):
+            config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+        else:
+            config = deepcopy(source)
         # A checkpoint of T5's encoder alone no longer says that its family has a decoder.
         two_stacks = config.is_encoder_decoder or config.model_type in ("t5", "mt5", "umt5")
         if random_seed is None:
-            model, report = AutoModel.from_pretrained(source, output_loading_info=True, **options)
+            model, report = AutoModel.from_pretrained(
+                source, revision=revision, output_loading_info=True, **options
+            )
         else:
             torch.default_generator.manual_seed(random_seed)
             model, report = AutoModel.from_config(config, **options), {"missing_keys": []}
@@ -103,6 +123,18 @@ def token_limit(model: Any, tokenizer: Any) -> int:
     return min(positions, tokenizer.model_max_length)
 
 
+def model_inputs(model: Any, batch: Sequence[Tokens]) -> dict[str, Tensor]:
+    """(sentences, tokens) ids, and for pairs the type ids, if the family tells two types apart."""
+    columns = {"input_ids": [tokens.ids for tokens in batch]}
+    if any(t.segments for t in batch) and getattr(model.config, "type_vocab_size", 0) > 1:
+        columns["token_type_ids"] = [t.segments or (0,) * len(t) for t in batch]
+    # Padding goes on the right and is masked, so its id matters to no family.
+    return {
+        name: pad_sequence(list(map(torch.tensor, rows)), batch_first=True).to(model.device)
+        for name, rows in columns.items()
+    }
+
+
 def attention_blocks(model: Any) -> list[AttentionBlock]:
     """One entry per block, lowest first.
 
@@ -123,6 +155,8 @@ def attention_blocks(model: Any) -> list[AttentionBlock]:
                 f"Attention norms need the layout of the attention blocks, and that of {other} "
                 "models is not known. BERT, RoBERTa, DistilBERT and GPT-2 models have it."
             )
+    if any(list(out.children()) or not out.weight.is_floating_point() for _, out in parts):
+        raise Unavailable("Attention norms need plain projections, not adapted or quantised ones.")
     # GPT-2's projections keep their weights the other way round from nn.Linear.
     return [
         AttentionBlock(value, out, out.weight.T if isinstance(out, nn.Linear) else out.weight)

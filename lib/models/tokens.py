@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +13,8 @@ import pandas as pd
 from lib.errors import InputError
 
 SPECIAL = -1
+# Joins a pair of sentences into one text. Unicode keeps this code point for a program's own use.
+PAIR = " \ufdd0 "
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
 
 
@@ -26,6 +28,7 @@ class Tokens:
         texts: The characters of the sentence that each token covers.
         words: The index of each token's word; -1 for a token that the tokenizer added.
         cut: Whether the sentence ran past the model's limit and lost its end.
+        segments: For a pair of sentences, the tokenizer's type ids. They are not stored.
     """
 
     ids: tuple[int, ...]
@@ -33,6 +36,7 @@ class Tokens:
     texts: tuple[str, ...]
     words: tuple[int, ...]
     cut: bool
+    segments: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,7 +54,8 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
     """
     split = [sentence.split() for sentence in sentences]
     texts = [" ".join(words) for words in split]
-    batch = tokenizer(texts, truncation=True, max_length=limit, split_special_tokens=True)
+    inputs = [tuple(text.split(PAIR, 1)) if PAIR in text else text for text in texts]
+    batch = tokenizer(inputs, truncation=True, max_length=limit, split_special_tokens=True)
     reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     result = []
     for row, (words, text, found) in enumerate(zip(split, texts, batch.encodings, strict=True)):
@@ -59,32 +64,36 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
         pieces = list(_pieces(tokenizer, found, text, reserved))
         excess = len(pieces) - limit
         if excess > 0:  # spelling out has lengthened a sentence that was at the limit
-            end = max(at for at, (_, _, span) in enumerate(pieces) if span) + 1
+            end = max(at for at, (_, _, span, _) in enumerate(pieces) if span) + 1
             del pieces[end - excess : end]
-        ids, names, spans = zip(*pieces, strict=True)
+        ids, names, spans, types = zip(*pieces, strict=True)
         # A token that starts on the space after a word belongs to the next word.
         ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
         owners = (min(bisect_right(ends, s[0]), len(words) - 1) if s else SPECIAL for s in spans)
         covered = (text[slice(*span)].strip() if span else "" for span in spans)
         cut = bool(found.overflowing) or excess > 0
-        result.append(Tokens(ids, names, tuple(covered), tuple(owners), cut))
+        segments = types if PAIR in text else ()
+        result.append(Tokens(ids, names, tuple(covered), tuple(owners), cut, segments))
     return result
 
 
 def _pieces(
     tokenizer: Any, found: Any, text: str, reserved: set[int]
-) -> Iterator[tuple[int, str, tuple[int, int] | None]]:
-    """Id, name and span of characters; a token that the tokenizer added has no span."""
-    rows = zip(found.ids, found.tokens, found.offsets, found.sequence_ids, strict=True)
-    for number, name, (start, end), sequence in rows:
+) -> Iterator[tuple[int, str, tuple[int, int] | None, int]]:
+    """Id, name, span of characters and type id; a token that the tokenizer added has no span."""
+    second = text.find(PAIR) + len(PAIR)
+    columns = found.ids, found.tokens, found.offsets, found.sequence_ids, found.type_ids
+    for number, name, (start, end), sequence, kind in zip(*columns, strict=True):
+        if sequence:  # the offsets of a second sentence start again
+            start, end = start + second, end + second
         if sequence is not None and number in reserved and text[start:end] == name:
             # SentencePiece vocabularies hold `</s>` as a piece, which typed text can match.
             for at in range(start, end):
                 for part in tokenizer.backend_tokenizer.model.tokenize(text[at]):
-                    yield part.id, part.value, (at, at + 1)
+                    yield part.id, part.value, (at, at + 1), kind
         else:
             end = start if name == "▁" else end  # the bare space marker claims the next letter
-            yield number, name, None if sequence is None else (start, end)
+            yield number, name, None if sequence is None else (start, end), kind
 
 
 def token_table(sentences: Sequence[Tokens]) -> pd.DataFrame:

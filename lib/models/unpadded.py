@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lib.models.families import model_inputs
 from lib.models.tokens import Tokens
 
 _WASTE_ALLOWED = 0.08  # of the rows; filling up more costs more than the rearranged weights save
@@ -46,8 +47,9 @@ class UnpaddedBert:
 
     def __call__(self, batch: Sequence[Tokens]) -> list[Tensor]:
         """For each layer from 0, (all the tokens, width)."""
-        groups = [torch.tensor([t.ids for t in same]) for _, same in groupby(batch, len)]
-        state = torch.cat([self._model.embeddings(input_ids=ids).flatten(0, 1) for ids in groups])
+        inputs = [model_inputs(self._model, list(same)) for _, same in groupby(batch, len)]
+        groups = [own["input_ids"] for own in inputs]
+        state = torch.cat([self._model.embeddings(**own).flatten(0, 1) for own in inputs])
         used = len(state)
         if 0 < self._rows - used <= _WASTE_ALLOWED * self._rows:
             state = functional.pad(state, (0, 0, 0, self._rows - used))

@@ -1,58 +1,71 @@
-"""Means under resampling of the test sentences and of the seeds.
+"""The one bootstrap: drawing the test rows again, and the seeds.
 
 Results have a row per draw, and row 0 is the sample itself. So a statistic is written once, in
 plain pandas, and gives its value and its spread together.
 """
 
 import zlib
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.stats import rankdata
 
 DRAWS = 1000
-Values: TypeAlias = pd.DataFrame | pd.Series | np.ndarray
+CELLS_AT_ONCE = 4_000_000
+Names = str | Sequence[Any]
 
 
-def as_table(values: Values) -> pd.DataFrame:
-    """An array of (seeds, sentences, layers) gets a row per seed and sentence."""
-    if not isinstance(values, np.ndarray):
-        return pd.DataFrame(values)
-    index = pd.MultiIndex.from_product(map(range, values.shape[:2]), names=["seed", "sentence"])
-    return pd.DataFrame(values.reshape(len(index), -1), index)
-
-
-def means(values: Values, sample: str, *, by: str | None = None) -> pd.DataFrame:
-    """Each column's mean over the rows that are not NaN, in each draw.
+def means(
+    frame: pd.DataFrame, value: Names, sample: str, *, by: Names | None = "layer"
+) -> pd.DataFrame:
+    """(draws, groups) the mean of `value` where it is not NaN.
 
     Args:
-        values: Indexed by `seed`, `sentence` or both. A sentence's rows are drawn together.
-        sample: Names the sentences. Tables of the same name and sentences get the same draws,
-            which pairs them.
-        by: Another level of the index. It becomes the outer level of the columns.
+        frame: Tidy, with `seed`, `row` or both. All that belongs to one `row` is drawn together.
+        value: A column; or a list of them, with `by=None`, to get a column for each.
+        sample: Names the rows. Frames of the same name and rows get the same draws, which pairs
+            them.
+        by: The columns whose values make the groups.
     """
-    sums, counts, columns = _totals(as_table(values), sample, by)
+    sums, counts, columns = _totals(frame, value, sample, by)
     return pd.DataFrame(_ratio(sums.sum(axis=1), counts.sum(axis=1)), columns=columns)
 
 
-def per_seed(values: Values, sample: str, *, fixed_seeds: bool = False) -> pd.DataFrame:
+def per_seed(
+    frame: pd.DataFrame,
+    value: Names,
+    sample: str,
+    *,
+    by: Names | None = "layer",
+    fixed_seeds: bool = False,
+) -> pd.DataFrame:
     """As `means`, with a row per `draw` and `run`. A seed that is drawn twice makes two runs.
 
     Args:
-        fixed_seeds: Draw only the sentences, for a statistic that is about these very seeds.
+        fixed_seeds: Draw only the rows, for a statistic that is about these very seeds.
     """
-    sums, counts, columns = _totals(as_table(values), sample, None, fixed_seeds=fixed_seeds)
+    sums, counts, columns = _totals(frame, value, sample, by, fixed_seeds=fixed_seeds)
     index = pd.MultiIndex.from_product(map(range, sums.shape[:2]), names=["draw", "run"])
     return pd.DataFrame(_ratio(sums, counts).reshape(len(index), -1), index, columns)
 
 
-def row_weights(index: pd.Index, sample: str) -> np.ndarray:
-    """(draws, rows) how often each row's `sentence` is drawn, for a statistic that is no mean."""
-    sentence, sentences = pd.factorize(index.get_level_values("sentence"), sort=True)
-    return _times_drawn(sample, len(sentences))[sentence].T
+def row_weights(rows: Any, sample: str) -> np.ndarray:
+    """(draws, len(rows)) how often each of `rows` is drawn, for a statistic that is no mean."""
+    row, distinct = pd.factorize(np.asarray(rows), sort=True)
+    return _times_drawn(sample, len(distinct))[row].T
+
+
+def tallies(sample: str, count: int, *, width: int = 0) -> Iterator[np.ndarray]:
+    """How often each of `count` items is drawn, as (draws, count), a few draws at a time.
+
+    Args:
+        width: What a draw costs the caller, in numbers held, if that is more than `count`.
+    """
+    for drawn in _drawn(sample, count, max(1, CELLS_AT_ONCE // max(count, width))):
+        yield np.stack([np.bincount(draw, minlength=count) for draw in drawn]).astype(float)
 
 
 def correlate(first: Any, second: Any, *, ranks: bool = False) -> pd.Series:
@@ -64,7 +77,7 @@ def correlate(first: Any, second: Any, *, ranks: bool = False) -> pd.Series:
     centred = []
     for side in (first, second):
         values = np.atleast_2d(np.asarray(side, dtype=float)).round(12)  # equal means must tie
-        values = rankdata(values, axis=1) if ranks else values
+        values = pd.DataFrame(values).rank(axis=1).to_numpy() if ranks else values
         varies = np.ptp(values, axis=1, keepdims=True) > 0
         centred.append((values - values.mean(axis=1, keepdims=True)) * varies)
     x, y = centred
@@ -95,46 +108,47 @@ def intervals(draws: pd.DataFrame) -> pd.DataFrame:
 
 
 def _totals(
-    table: pd.DataFrame, sample: str, by: str | None, *, fixed_seeds: bool = False
+    frame: pd.DataFrame, value: Names, sample: str, by: Names | None, *, fixed_seeds: bool = False
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-    """Sums and counts, each (draws, runs, groups x columns), and the names along that last axis."""
-    (seed, seeds), (sentence, sentences), (group, groups) = (
-        pd.factorize(table.index.get_level_values(level), sort=True)
-        if level is not None and level in table.index.names
-        else (np.zeros(len(table), dtype=int), pd.Index([0]))
-        for level in ("seed", "sentence", by)
+    """Sums and counts, each (draws, runs, groups), and the names along that last axis."""
+    (seed, seeds), (row, rows) = (
+        pd.factorize(frame[name] if name in frame else np.zeros(len(frame)), sort=True)
+        for name in ("seed", "row")
     )
-    values, width = table.to_numpy(dtype=float), table.shape[1]
-    times = _times_drawn(sample, len(sentences))
-    totals = np.empty((2, DRAWS + 1, len(seeds), len(groups) * width))
-    for own in range(len(seeds)):
-        rows = seed == own
-        cells = (group[rows, None] * width + np.arange(width)).ravel()
-        places = (cells, sentence[rows].repeat(width))
-        known = ~np.isnan(values[rows])
-        for total, terms in zip(totals, (np.where(known, values[rows], 0), known), strict=True):
-            shape = (total.shape[-1], len(sentences))
-            total[:, own] = (csr_array((terms.ravel().astype(float), places), shape) @ times).T
+    values = frame[value].to_numpy(dtype=float).reshape(len(frame), -1)
+    if by is None:
+        columns = pd.Index([value] if isinstance(value, str) else value)
+        group = np.broadcast_to(np.arange(len(columns)), values.shape)
+    else:
+        grouped = frame.groupby(by if isinstance(by, str) else list(by))
+        columns, group = grouped.size().index, grouped.ngroup().to_numpy()[:, None]
+    times = _times_drawn(sample, len(rows))
+    totals = np.empty((2, DRAWS + 1, len(seeds), len(columns)))
+    for run in range(len(seeds)):
+        chosen = seed == run
+        places = (group[chosen].ravel(), row[chosen].repeat(values.shape[1]))
+        known = ~np.isnan(values[chosen])
+        for total, terms in zip(totals, (np.where(known, values[chosen], 0), known), strict=True):
+            by_row = csr_array((terms.ravel().astype(float), places), (len(columns), len(rows)))
+            total[:, run] = (by_row @ times).T
     if not fixed_seeds:
-        totals = totals[:, np.arange(DRAWS + 1)[:, None], _drawn(f"{sample} seeds", len(seeds))]
-    sums, counts = totals
-    columns = table.columns
-    if by is not None:
-        columns = pd.MultiIndex.from_product([groups, columns], names=[by, columns.name])
-    return sums, counts, columns
+        drawn = np.vstack(list(_drawn(f"{sample} seeds", len(seeds))))
+        totals = totals[:, np.arange(DRAWS + 1)[:, None], drawn]
+    return totals[0], totals[1], columns
 
 
-def _drawn(name: str, count: int) -> np.ndarray:
+def _drawn(sample: str, count: int, at_once: int = DRAWS) -> Iterator[np.ndarray]:
     """(draws, count) items."""
-    drawn = np.random.default_rng(zlib.crc32(name.encode())).integers(count, size=(DRAWS, count))
-    return np.vstack([np.arange(count), drawn])
+    yield np.arange(count)[None]
+    random = np.random.default_rng(zlib.crc32(sample.encode()))
+    for start in range(0, DRAWS, at_once):
+        yield random.integers(count, size=(min(at_once, DRAWS - start), count))
 
 
 @lru_cache(maxsize=2)
-def _times_drawn(name: str, count: int) -> np.ndarray:
+def _times_drawn(sample: str, count: int) -> np.ndarray:
     """(count, draws)."""
-    times = [np.bincount(row, minlength=count) for row in _drawn(name, count)]
-    return np.stack(times, axis=1).astype(float)
+    return np.ascontiguousarray(np.vstack(list(tallies(sample, count))).T)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -1,15 +1,12 @@
 """Does the order of the tasks' layers follow their linguistic level?"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
-
-from lib.corpora.tasks import Task
-from probebook.markup import listing
 
 LEVEL_NAMES = {1: "surface", 2: "syntactic", 3: "semantic"}
 LEVELS = (
@@ -22,13 +19,6 @@ LEVELS = (
 def titled(task: str) -> str:
     """Such as `Tense (semantic)`."""
     return f"{task} ({LEVEL_NAMES[LEVELS[task]]})"
-
-
-def analogue_note(tasks: Iterable[Task]) -> str:
-    """A sentence that names the dependency analogues among the tasks; empty if there are none."""
-    names = [task.name for task in tasks if task.analogue]
-    verb = "is an analogue" if len(names) == 1 else "are analogues"
-    return f"{listing(names)} {verb}, built on dependency trees." if names else ""
 
 
 def distinct_layers(accuracy: pd.DataFrame) -> pd.Series:

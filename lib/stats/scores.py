@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-DRAWS = 2000
+from lib.stats import bootstrap
+
 EXCHANGES = 9999
 LEVEL = 0.05
-_CELLS_AT_ONCE = 4_000_000
 
 
 class Scorer:
@@ -52,17 +52,9 @@ class Scorer:
         terms = self._terms(predicted) - (0 if minus is None else self._terms(minus))
         base = self._base if minus is None else 0
 
-        def statistic(counts: np.ndarray) -> np.ndarray:
-            return base + self._row_weights(counts) @ terms
-
-        count, random = self._members.shape[1], np.random.default_rng(0)
-        drawn = [
-            statistic(random.multinomial(count, np.full(count, 1 / count), size) @ self._members.T)
-            for size in _chunks(DRAWS, len(terms))
-        ]
-        low, high = np.nanquantile(np.concatenate(drawn), [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-        value = base + self._shares @ terms
-        return pd.DataFrame({"value": value, "low": low, "high": high})
+        tallies = bootstrap.tallies("groups", self._members.shape[1], width=len(terms))
+        draws = [base + self._row_weights(own @ self._members.T) @ terms for own in tallies]
+        return bootstrap.intervals(pd.DataFrame(np.vstack(draws)))
 
     def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
         """(systems,) two-sided, from exchanging the two sides' predictions group by group."""
@@ -109,6 +101,27 @@ class Scorer:
         return counts / total
 
 
+def paired_curves(
+    scorer: Scorer, ours: np.ndarray, theirs: np.ndarray, *, first: int = 0
+) -> pd.DataFrame:
+    """A row per layer of the main model, beside the other's layer at the nearest relative depth.
+
+    Args:
+        ours, theirs: (seeds, rows, layers) for `scorer`, with layers numbered from `first`.
+
+    Returns:
+        `layer`, `compared_layer`, the scores `main` and `compared`, and the second minus the first
+        as `value`, `low` and `high`.
+    """
+    layers = np.arange(ours.shape[2]) + first
+    ratio = (theirs.shape[2] - 1 + first) / layers[-1]
+    matched = np.floor(layers * ratio + 0.5).astype(int).clip(min=first)
+    theirs = theirs[..., matched - first]
+    scores = {"main": scorer.scores(ours), "compared": scorer.scores(theirs)}
+    curves = pd.DataFrame({"layer": layers, "compared_layer": matched} | scores)
+    return curves.join(scorer.intervals(theirs, minus=ours))
+
+
 def holm(p_values: ArrayLike) -> np.ndarray:
     """Holm's adjusted p-values: below 0.05 they keep the chance of any false finding at 5%."""
     values = np.asarray(p_values, dtype=float)
@@ -125,5 +138,5 @@ def _indicator(labels: np.ndarray) -> Any:
 
 
 def _chunks(total: int, width: int) -> Iterator[int]:
-    step = max(1, _CELLS_AT_ONCE // width)
+    step = max(1, bootstrap.CELLS_AT_ONCE // width)
     return (min(step, total - start) for start in range(0, total, step))

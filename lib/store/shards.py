@@ -11,8 +11,9 @@ from lib.models.checkpoints import Checkpoint
 from lib.store.budget import make_room
 from lib.store.entries import Missing, Store
 from lib.support.digests import digest
+from lib.support.versions import VERSIONS
 
-VERSION = 1  # raise it whenever the same model and text would give other vectors
+VERSION = VERSIONS["vectors"]
 
 
 def shelf_name(checkpoint: Checkpoint) -> str:

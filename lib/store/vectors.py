@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from lib.extraction import Encoding
 from lib.models.checkpoints import Checkpoint
@@ -35,11 +35,16 @@ class Vectors:
 
     @cached_property
     def fingerprints(self) -> list[str]:
-        return [digest(" ".join(sentence.split())) for sentence in self.sentences]
+        return list(map(_fingerprint, self.sentences))
 
     @cached_property
     def key(self) -> str:
         return digest("vectors", VERSION, self.checkpoint, self.fingerprints)
+
+
+@lru_cache(maxsize=1 << 18)  # a chapter asks for the same sentences many times
+def _fingerprint(sentence: str) -> str:
+    return digest(" ".join(sentence.split()))
 
 
 def combine(requests: Iterable[Vectors]) -> dict[Checkpoint, Needs]:

@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from lib.errors import InputError
+
+Result = TypeVar("Result")
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -23,11 +26,6 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             "Choose cpu, cuda, cuda:N or mps, or leave it out to use the best one present."
         ) from error
     return torch.device(name)
-
-
-def out_of_memory(error: RuntimeError) -> bool:
-    """MPS has no exception of its own for this."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def free_memory(device: torch.device) -> int:
@@ -51,17 +49,27 @@ class Halving:
         self._most = sys.maxsize
 
     def __call__(
-        self, rows: Tensor, work: Callable[[Tensor], None], reset: Callable[[], None]
-    ) -> None:
-        """Call `reset`, which must undo any earlier attempt, and then `work` on each part."""
+        self,
+        work: Callable[[Any], Result],
+        rows: Any,
+        *,
+        cost: int = 1,
+        reset: Callable[[], object] = lambda: None,
+    ) -> list[Result]:
+        """The results of `work` on slices of `rows`.
+
+        Args:
+            cost: Of one row, where batches differ in that.
+            reset: Undoes an earlier attempt.
+        """
         while True:
             reset()
-            size = min(self._most, len(rows))
+            size = min(max(self._most // cost, 1), len(rows))
             try:
-                for part in rows.split(size):
-                    work(part)
-                return
+                return [work(rows[at : at + size]) for at in range(0, len(rows), size)]
             except RuntimeError as error:
-                if not out_of_memory(error) or size == 1:
+                # MPS has no exception of its own for this.
+                full = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+                if not full or size == 1:
                     raise
-                self._most = size // 2
+                self._most = size // 2 * cost

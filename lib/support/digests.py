@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from lib.support.paths import PACKAGE, cache_folder
 
 _WORTH_REMEMBERING = 32 << 20  # bytes
@@ -15,9 +17,23 @@ _SETTLED = 2.0  # seconds; a younger file could change again within one tick of 
 
 
 def digest(*values: Any) -> str:
-    """A 128-bit hash of JSON values, and of objects that carry their own `key`."""
-    text = json.dumps(values, sort_keys=True, default=lambda value: {"key": value.key})
+    """A 128-bit hash of plain values, and of objects that carry their own `key`."""
+    text = json.dumps(values, sort_keys=True, default=_as_json)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _as_json(value: Any) -> Any:
+    """A range or a NumPy value has the key of the list or the number that it stands for."""
+    match value:
+        case pd.DataFrame():
+            return value.to_dict("split")
+        case range() | set() | frozenset():
+            return list(value) if isinstance(value, range) else sorted(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "key"):
+        return {"key": value.key}
+    raise TypeError(f"A {type(value).__name__} cannot be part of a key. Give numbers or text.")
 
 
 def checksum(path: Path) -> str:

@@ -4,15 +4,12 @@ import math
 
 import pandas as pd
 
-from lib.stats.bootstrap import Values, as_table
-
-PAPERS_DEPTH = 12
+from lib.models.facts import PAPERS_DEPTH
 
 
-def twelve(by_layer: Values) -> pd.DataFrame:
+def twelve(table: pd.DataFrame) -> pd.DataFrame:
     """Columns 1 to 12, from a column per layer. A shallow model's layers repeat."""
-    table, layers = as_table(by_layer), pd.RangeIndex(1, PAPERS_DEPTH + 1, name="layer")
-    depth = max(table.columns)
+    depth, layers = max(table.columns), pd.RangeIndex(1, PAPERS_DEPTH + 1, name="layer")
     return table[[math.ceil(layer * depth / PAPERS_DEPTH) for layer in layers]].set_axis(
         layers, axis=1
     )

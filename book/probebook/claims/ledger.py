@@ -1,7 +1,7 @@
 """`chapter.claims`: judging a chapter's claims, showing them and writing them down."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from IPython.display import HTML, display
@@ -11,21 +11,24 @@ from probebook import markup
 from probebook.claims import boxes
 from probebook.claims.checks import Check, Statistic, outcome, summary
 from probebook.claims.rules import NOT_TESTABLE, Rule, rules, verdict, why_no_verdicts
-
-if TYPE_CHECKING:
-    from probebook.chapter import Chapter
+from probebook.page import Page
+from probebook.settings import Settings
 
 
 class Ledger:
     """One chapter's claims.
 
+    Args:
+        kind: Of the run's data.
+
     Attributes:
         tasks: The names of those that the chapter has.
     """
 
-    def __init__(self, chapter: "Chapter", *, papers_model: bool) -> None:
+    def __init__(self, page: Page, settings: Settings, kind: str, *, papers_model: bool) -> None:
         self.tasks: set[str] = set()
-        self._chapter, self._papers_model = chapter, papers_model
+        self._page, self._settings, self._kind = page, settings, kind
+        self._papers_model = papers_model
         self._rows: dict[str, dict[Any, dict[str, Any]]] = {}
 
     def judge(
@@ -47,9 +50,9 @@ class Ledger:
             remark: Plain text, on how far the rule can be trusted.
             full_training: See `Rule.evidence`.
         """
-        rule, source = rules()[claim], self._chapter.source
+        rule = rules()[claim]
         evidence = rule.evidence(
-            official=source.kind == "senteval",
+            official=self._kind == "senteval",
             papers_model=self._papers_model,
             full_training=full_training,
         )
@@ -97,7 +100,7 @@ class Ledger:
             display(HTML(boxes.table(sections, judged=True)))
             display(HTML(markup.caption(caption, links[0])))
         if left_out := [claim for claim in statistics if claim not in found]:
-            self._chapter.note(f"These tasks give no value for {markup.listing(left_out)}.")
+            self._page.note(f"These tasks give no value for {markup.listing(left_out)}.")
         outcomes = [[outcome(c) if c else None for c in own.values()] for own in found.values()]
         return pd.DataFrame(outcomes, list(found), list(versions))
 
@@ -118,10 +121,10 @@ class Ledger:
         return columns
 
     def _why_no_verdict(self, rule: Rule) -> str:
-        settings = self._chapter.settings
+        settings = self._settings
         seeds = settings.gridloc_seeds if "GridLoc" in rule.needs else settings.seeds
         few = f"The rule asks for {rule.least_seeds} seeds, and this run has {seeds}."
-        reason = why_no_verdicts(self._chapter.source.kind, settings.profile)
+        reason = why_no_verdicts(self._kind, settings.profile)
         return reason or (few if seeds < rule.least_seeds else "")
 
     def _note(self, claim: str, columns: boxes.Columns, nulls: Collection[str]) -> str:
@@ -150,4 +153,4 @@ class Ledger:
         """Rows have keys, so that running a cell again replaces its own."""
         kept = self._rows.setdefault(table, {})
         kept.update(rows)
-        return self._chapter.save(table, pd.DataFrame(list(kept.values())))
+        return self._page.save(table, pd.DataFrame(list(kept.values())))

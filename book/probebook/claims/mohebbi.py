@@ -1,39 +1,33 @@
 """Statistics for those claims of Mohebbi et al. that are also tried on nulls or other models.
 
-`right` is (seeds, sentences, layers), and `scores` and `distances` are tables of tokens by layer,
-all as `chapter.jobs` gives them.
+Each takes a frame of `Study`, or one that `probebook.reduce` has made of it.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from lib.corpora import inversions
 from lib.errors import Unavailable
-from lib.stats import bootstrap, summaries
+from lib.stats import bootstrap
 from probebook.claims.checks import Check, beside, require
 from probebook.claims.layers import twelve
 
-OFFSETS = range(-9, 11)
 _DRAWN_LAYERS = [1, 4, 7, 10, 12]
-_LEAST_OCCURRENCES = 10
 
 
-def accuracy_draws(right: np.ndarray, task: str) -> pd.DataFrame:
+def accuracy_draws(correct: pd.DataFrame, task: str) -> pd.DataFrame:
     """(draws, layers 1 to 12)."""
-    return bootstrap.means(twelve(right), task)
+    return twelve(bootstrap.means(correct, "correct", task))
 
 
 class Ranking:
-    """The frequent token types' mean scores in each draw."""
+    """The mean saliency, in each draw, of the types of `reduce.frequent_tokens`."""
 
     def __init__(self, scores: pd.DataFrame, task: str) -> None:
-        frequent = scores.index.get_level_values("token").isin(summaries.frequent_types(scores))
-        self._tokens = scores.index[frequent].to_frame(index=False)
-        means = bootstrap.means(twelve(scores[frequent]), task, by="token")
-        self._types = means.columns.unique("token")
+        self._tokens = scores[scores["layer"] == scores["layer"].max()]
+        means = bootstrap.means(scores, "saliency", task, by=["token", "layer"])
+        self._types, self._layers = (means.columns.unique(name) for name in ("token", "layer"))
         self._means = means.fillna(-np.inf).to_numpy().reshape(len(means), len(self._types), -1)
 
     def rank(self, which: str, name: str) -> pd.DataFrame:
@@ -53,17 +47,16 @@ class Ranking:
             raise Unavailable(f"The frequent tokens of the test split do not include {name}.")
         return self._means[:, self._types.isin(types.mode() if commonest else types)].max(axis=1)
 
-    @staticmethod
-    def _by_layer(values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(values, columns=range(1, values.shape[1] + 1))
+    def _by_layer(self, values: np.ndarray) -> pd.DataFrame:
+        return twelve(pd.DataFrame(values, columns=self._layers))
 
 
 def _layers_in_top(label: str, ranks: pd.DataFrame, top: int, least: int) -> Check:
     return require(label, (ranks <= top).sum(axis=1), ">=", least, digits=0)
 
 
-def m1_length_fades(right: np.ndarray) -> list[Check]:
-    accuracy = accuracy_draws(right, "SentLen")
+def m1_length_fades(correct: pd.DataFrame) -> list[Check]:
+    accuracy = accuracy_draws(correct, "SentLen")
     trend = bootstrap.correlate(accuracy, accuracy.columns, ranks=True)
     return [
         require("ρ of accuracy with layer", trend, "<=", -0.7),
@@ -74,51 +67,28 @@ def m1_length_fades(right: np.ndarray) -> list[Check]:
 
 
 def m2_final_tokens_lead(scores: pd.DataFrame) -> list[Check]:
-    ranks = Ranking(scores.abs(), "SentLen").rank("role == 'closing' or text == '.'", "a final one")
-    return [
-        _layers_in_top("layers of 8–12 with a final token in the top 2", ranks.loc[:, 8:], 2, 3)
-    ]
-
-
-def position_estimates(sample: Mapping[str, Any], layers: Sequence[int]) -> pd.DataFrame:
-    """Each occurrence's position, estimated from its vector by a ridge regression on the others.
-
-    Returns:
-        A column per layer, and equally many rows for each type that has ten or more.
-    """
-    from sklearn.linear_model import RidgeCV
-    from sklearn.model_selection import KFold, cross_val_predict
-
-    tokens = sample["tokens"]
-    counts = tokens["token"].value_counts().loc[lambda count: count >= _LEAST_OCCURRENCES]
-    rows = tokens[tokens["token"].isin(counts.index)]
-    rows = rows.groupby("token").head(counts.min()) if len(rows) else rows
-    estimates = pd.DataFrame(np.nan, rows.index, pd.Index(layers, name="layer"))
-    ridge, folds = RidgeCV([1, 10, 100, 1000]), KFold(5, shuffle=True, random_state=0)
-    for _, own in rows.groupby("token"):
-        for layer in layers:
-            vectors = sample["vectors"][own.index.to_list(), layer].double().numpy()
-            estimates.loc[own.index, layer] = cross_val_predict(
-                ridge, vectors, own["position"], cv=folds
-            )
-    return estimates.set_axis(pd.MultiIndex.from_frame(rows))
+    sizes = Ranking(scores.assign(saliency=scores["saliency"].abs()), "SentLen")
+    ranks = sizes.rank("role == 'closing' or text == '.'", "a final one").loc[:, 8:]
+    return [_layers_in_top("layers of 8–12 with a final token in the top 2", ranks, 2, 3)]
 
 
 def position_r2(estimates: pd.DataFrame) -> pd.DataFrame:
-    """(draws, layers) R² of some `position_estimates`."""
-    position = estimates.index.get_level_values("position").to_series(estimates.index)
-    errors = estimates.sub(position, axis=0) ** 2
-    means = bootstrap.means(errors.assign(mean=position, square=position**2), "positions")
-    variance = means["square"] - means["mean"] ** 2
-    return 1 - means[estimates.columns].div(variance.where(variance > 1e-9), axis=0)
+    """(draws, layers) R² of some `reduce.position_estimates`."""
+    position = estimates["position"]
+    terms = estimates.assign(error=(estimates["estimate"] - position) ** 2, square=position**2)
+    error, mean, square = (
+        bootstrap.means(terms, name, "positions") for name in ("error", "position", "square")
+    )
+    variance = square - mean**2
+    return 1 - error / variance.where(variance > 1e-9)
 
 
 def m3_position_survives_at_the_end(estimates: pd.DataFrame) -> list[Check]:
     kinds = {"closing": "role == 'closing'"} | {w: f"text == {w!r}" for w in (".", "the", "and")}
-    rows = {kind: estimates.query(which) for kind, which in kinds.items()}
-    if any(own.empty for own in rows.values()):
+    rows = {kind: estimates.query(which) for kind, which in kinds.items() if len(estimates)}
+    if not rows or any(own.empty for own in rows.values()):
         raise Unavailable("It needs ten each of a closing token, the full stop, “the” and “and”.")
-    r2 = {kind: position_r2(twelve(own)) for kind, own in rows.items()}
+    r2 = {kind: twelve(position_r2(own)) for kind, own in rows.items()}
     lead = np.minimum(r2["closing"][12], r2["."][12]) - np.maximum(r2["the"][12], r2["and"][12])
     return [
         *(
@@ -140,16 +110,13 @@ def m5_number_tokens_lead(scores: pd.DataFrame) -> list[Check]:
 
 
 def m6_verb_endings_lead(scores: pd.DataFrame) -> list[Check]:
-    ranks = Ranking(scores, "Tense").rank(
-        "role == 'suffix' and text in ['ed', 'd', 's']", "endings"
-    )
-    return [
-        _layers_in_top("layers of five with an ending in the top 4", ranks[_DRAWN_LAYERS], 4, 4)
-    ]
+    endings = "role == 'suffix' and text in ['ed', 'd', 's']"
+    ranks = Ranking(scores, "Tense").rank(endings, "endings")[_DRAWN_LAYERS]
+    return [_layers_in_top("layers of five with an ending in the top 4", ranks, 4, 4)]
 
 
-def m9_upper_half_detects_swaps(right: np.ndarray) -> list[Check]:
-    accuracy = accuracy_draws(right, "BShift")
+def m9_upper_half_detects_swaps(correct: pd.DataFrame) -> list[Check]:
+    accuracy = accuracy_draws(correct, "BShift")
     upper = accuracy.loc[:, 7:].mean(axis=1)
     return [
         require("accuracy over layers 7–12", upper, ">=", 0.75),
@@ -157,11 +124,10 @@ def m9_upper_half_detects_swaps(right: np.ndarray) -> list[Check]:
     ]
 
 
-def m10_saliency_finds_swaps(scores: Mapping[str, pd.DataFrame]) -> list[Check]:
-    """`scores` has the `shifted` and the `original` side of the same pairs."""
+def m10_saliency_finds_swaps(rho: Mapping[str, pd.DataFrame]) -> list[Check]:
+    """`rho` has the `shifted` and the `original` side of the same pairs."""
     shifted, original = (
-        bootstrap.means(twelve(summaries.mask_correlations(scores[side])), "BShift pairs")
-        for side in ("shifted", "original")
+        twelve(bootstrap.means(rho[side], "r", "BShift pairs")) for side in ("shifted", "original")
     )
     upper = shifted.loc[:, 4:].mean(axis=1)
     return [
@@ -173,39 +139,39 @@ def m10_saliency_finds_swaps(scores: Mapping[str, pd.DataFrame]) -> list[Check]:
 
 def distance_draws(distances: pd.DataFrame, sample: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """(draws, layers 1 to 12) mean distances of the target tokens, and of the others."""
-    means = bootstrap.means(twelve(distances), sample, by="target")
-    if len(means.columns.unique("target")) < 2:
+    if distances["target"].nunique() < 2:
         raise Unavailable("The moved words split into other tokens in the other order.")
-    moved, others = (means.xs(side, axis=1, level="target") for side in (True, False))
+    means = bootstrap.means(distances, "distance", sample, by=["target", "layer"])
+    moved, others = (twelve(means.xs(side, axis=1, level="target")) for side in (True, False))
     return moved, others
 
 
 def m11_swapped_tokens_move(distances: pd.DataFrame) -> list[Check]:
     swapped, others = distance_draws(distances, "BShift pairs")
+    least = (swapped / others).min(axis=1)
     return [
-        require(
-            "least ratio, swapped to others", (swapped / others).min(axis=1), ">=", 3, digits=1
-        ),
+        require("least ratio, swapped to others", least, ">=", 3, digits=1),
         beside("swapped tokens' distance at layer 1", swapped[1], digits=3),
         beside("the same at layer 9", swapped[9], digits=3),
     ]
 
 
-def m13_change_stays_at_the_pair(maps: Sequence[Mapping[str, Any]]) -> list[Check]:
-    changes = inversions.centred_changes(maps, OFFSETS).cumsum(dim=1).numpy()
-    if not len(changes):
+def m13_change_stays_at_the_pair(sums: pd.DataFrame) -> list[Check]:
+    """`sums` is from `reduce.change_by_offset`."""
+    if sums.empty:
         raise Unavailable("In no pair do both orders split into the same tokens.")
-    first = OFFSETS.index(0)
-    block = slice(first - 1, first + 3)
 
-    def draws(by_layer: np.ndarray) -> pd.DataFrame:
-        table = pd.DataFrame(by_layer, columns=range(1, by_layer.shape[1] + 1))
-        return bootstrap.means(twelve(table.rename_axis("sentence")), "BShift pairs")
+    def cumulative(value: str) -> dict[int, pd.DataFrame]:
+        means = bootstrap.means(sums, value, "BShift pairs", by=["offset", "layer"])
+        return {at: twelve(means[at].cumsum(axis=1)) for at in means.columns.unique("offset")}
 
-    rows = np.stack([draws(changes[:, :, row].sum(axis=-1)) for row in range(len(OFFSETS))])
-    others = np.delete(rows, [first, first + 1], axis=0).max(axis=0)
-    led = (rows[first : first + 2].min(axis=0) > others).sum(axis=1)
-    share = draws(changes[:, :, block, block].sum(axis=(2, 3))) / rows.sum(axis=0)
+    rows = cumulative("change")
+    others = np.max([own for at, own in rows.items() if at not in (0, 1)], axis=0)
+    led = (np.minimum(rows[0], rows[1]) > others).sum(axis=1)
+    central, total = (
+        pd.concat(own).groupby(level=1).sum() for own in (cumulative("central"), rows)
+    )
+    share = central / total
     return [
         require("layers where the pair's rows lead", led, ">=", 10, digits=0),
         require("central share at layer 12", share[12], ">=", 0.25),
@@ -224,12 +190,16 @@ def m15_coordinators_rise(scores: pd.DataFrame) -> list[Check]:
     return checks
 
 
+def joined_by(distances: pd.DataFrame, word: str) -> pd.DataFrame:
+    """The rows of the sentences whose coordinator is this word."""
+    coordinators = distances[distances["target"] & (distances["text"] == word)]
+    return distances[distances["row"].isin(coordinators["row"])]
+
+
 def coordinator_draws(distances: pd.DataFrame | None, word: str) -> tuple[pd.DataFrame, ...]:
-    """`distance_draws` for the sentences that this word joins."""
-    if distances is None or (own := distances.query("target and text == @word")).empty:
+    if distances is None or (own := joined_by(distances, word)).empty:
         raise Unavailable(f"No inverted test sentence is joined by “{word}”.")
-    joined = distances.index.get_level_values("sentence").isin(own.index.unique("sentence"))
-    return distance_draws(distances[joined], f"CoordInv {word}")
+    return distance_draws(own, f"CoordInv {word}")
 
 
 def m16_coordinators_move(distances: pd.DataFrame | None) -> list[Check]:
@@ -240,12 +210,9 @@ def m16_coordinators_move(distances: pd.DataFrame | None) -> list[Check]:
     return checks
 
 
-def m18_a_tenth_agrees(scores: Mapping[str, Sequence[Any]]) -> list[Check]:
-    """For each task, the full probes' scores and a list of each weak probe's."""
-    r = {}
-    for task, (full, weak) in scores.items():
-        by_sentence = summaries.pooled_correlations(full, pd.concat(weak), "pearson")
-        r[task] = bootstrap.means(by_sentence, task).mean(axis=1)
+def m18_a_tenth_agrees(agreement: Mapping[str, pd.DataFrame]) -> list[Check]:
+    """For each task, `reduce.agreement` of the full probes with the weak ones."""
+    r = {task: bootstrap.means(own, "r", task).mean(axis=1) for task, own in agreement.items()}
     return [
         require("tasks with r ≥ 0.5", (pd.DataFrame(r) >= 0.5).sum(axis=1), ">=", 4, digits=0),
         *(beside(f"r, {task}", own, ">=", 0.5) for task, own in r.items()),

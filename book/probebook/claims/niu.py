@@ -1,19 +1,21 @@
 """Statistics for the claims about GridLoc, all of which are also tried on nulls.
 
-`history`, and the tables of `layers` and `tokens` by task, are as `chapter.jobs` gives them.
+`history` is as from `Study`. The rest are `probebook.reduce`'s `top_layers`, `token_choices` and
+`attended_layers`, the first two by task.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-import numpy as np
 import pandas as pd
 
+from lib.corpora import tagging
 from lib.errors import Unavailable
-from lib.stats import bootstrap, levels, summaries
+from lib.models.facts import PAPERS_DEPTH
+from lib.stats import bootstrap, levels
+from lib.stats.tokens import top_rows
 from probebook.claims.checks import Check, beside, either, require
-from probebook.claims.layers import PAPERS_DEPTH
 
 PAPERS_EPOCH = 1563  # updates
 ByTask = Mapping[str, pd.DataFrame]
@@ -24,15 +26,18 @@ def fully_trained(history: pd.DataFrame) -> bool:
     return bool(history.groupby("task")["updates"].max().min() >= 15 * PAPERS_EPOCH)
 
 
-def _top_layer(weights: pd.DataFrame) -> pd.DataFrame:
-    """For each row, 1 under the first of its largest columns and 0 elsewhere."""
-    marks = np.eye(weights.shape[1])[weights.to_numpy().argmax(axis=1)]
-    return pd.DataFrame(marks, weights.index, weights.columns)
+def layer_drift(history: pd.DataFrame, step: str) -> pd.DataFrame:
+    """By seed and `step`, the total variation `distance` of the mean weights from their last."""
+    path = history.pivot_table("weight", ["seed", step], "layer")
+    distance = (path - path.groupby("seed").transform("last")).abs().sum(axis=1) / 2
+    return distance.rename("distance").reset_index()
 
 
 def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
-    tops = _top_layer(history.pivot_table("weight", ["task", "seed", "epoch"], "layer"))
-    ten, eight = levels.tau_draws({t: bootstrap.means(tops.loc[t], t) for t in levels.LEVELS})
+    tops = top_rows(history, "weight", ["task", "seed", "epoch"])
+    marked = history.reset_index(drop=True).assign(top=lambda rows: rows.index.isin(tops.index))
+    shares = {task: bootstrap.means(own, "top", task) for task, own in marked.groupby("task")}
+    ten, eight = levels.tau_draws(shares)
     return [
         require("τ over ten tasks", ten, ">=", 0.3),
         require("τ over eight", eight, ">", -0.3, "<", 0.3),
@@ -42,10 +47,14 @@ def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
 
 def _histograms(layers: ByTask, *, fixed_seeds: bool = False) -> dict[str, pd.DataFrame]:
     """For each draw and run, the share of the sentences that weigh each layer most."""
-    return {
-        task: bootstrap.per_seed(_top_layer(own), task, fixed_seeds=fixed_seeds)
-        for task, own in layers.items()
-    }
+    shares = {}
+    for task, tops in layers.items():
+        marks = {layer: tops["top"] == layer for layer in range(1, tops["depth"].max() + 1)}
+        frame = tops[["seed", "row"]].join(pd.DataFrame(marks))
+        shares[task] = bootstrap.per_seed(
+            frame, list(marks), task, by=None, fixed_seeds=fixed_seeds
+        )
+    return shares
 
 
 def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
@@ -79,7 +88,7 @@ def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
     own = history.query("task == 'SOMO'")
     if own.empty:
         raise Unavailable("It needs SOMO.")
-    drift = bootstrap.means(summaries.layer_drift(own, "epoch").unstack(), "SOMO")
+    drift = bootstrap.means(layer_drift(own, "epoch"), "distance", "SOMO", by="epoch")
     late = drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
     return [
         require("distance after one epoch", drift[0], ">=", 0.15),
@@ -89,12 +98,8 @@ def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
 
 def _agreement_draws(tokens: ByTask) -> pd.DataFrame:
     """(draws, tasks)."""
-    shares = {}
-    for task, weights in tokens.items():
-        tops = summaries.top_positions(weights)
-        own = pd.Series(summaries.majority_share(tops.to_numpy()), tops.index)
-        shares[task] = bootstrap.means(own, task)[0]
-    return pd.DataFrame(shares)
+    shares = {t: bootstrap.means(own, "agreement", t, by=None) for t, own in tokens.items()}
+    return pd.concat(shares, axis=1).droplevel(1, axis=1)
 
 
 def n11_layers_pick_one_token(tokens: ByTask) -> list[Check]:
@@ -117,11 +122,11 @@ def n12_tree_depth_is_the_exception(tokens: ByTask) -> list[Check]:
 
 
 def n13_length_looks_at_the_opening(tokens: ByTask) -> list[Check]:
-    if "opening" not in tokens["SentLen"].index.unique("role"):
+    top = tokens["SentLen"]
+    if not top["opens"].any():
         raise Unavailable("The model has no opening token like [CLS].")
-    top = summaries.top_token_rows(tokens["SentLen"]).set_index(["seed", "sentence"])
-    marks = pd.DataFrame({role: top["role"] == role for role in ("opening", "closing")})
-    share = bootstrap.means(marks, "SentLen")
+    marks = top.assign(**{role: top["role"] == role for role in ("opening", "closing")})
+    share = bootstrap.means(marks, ["opening", "closing"], "SentLen", by=None)
     return [
         require("share on the opening token", share["opening"], ">=", 0.5),
         beside("share on the closing token", share["closing"]),
@@ -132,7 +137,7 @@ def _hit_draws(at_targets: ByTask, task: str) -> tuple[pd.Series, pd.Series]:
     """The share of top tokens on the target, and that share as a multiple of chance."""
     if task not in at_targets:
         raise Unavailable(f"The target words of {task} are unknown without a parser.")
-    means = bootstrap.means(summaries.target_hits(at_targets[task]), task)
+    means = bootstrap.means(at_targets[task], ["hit", "chance"], task, by=None)
     return means["hit"], means["hit"] / means["chance"]
 
 
@@ -162,20 +167,18 @@ def n16_top_constituents_look_at_the_start(at_targets: ByTask) -> list[Check]:
 
 
 def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
-    """For each draw and run, each tag's `share` of the words, and its `mean` and `square` layer.
-
-    Args:
-        words: From `summaries.attended_layers`.
-    """
+    """For each draw and run, each tag's `share` of the words, and its `mean` and `square` layer."""
+    if words.empty:
+        raise Unavailable(tagging.HOW_TO_INSTALL)
     if lacking := sorted(set(tags) - set(words["tag"])):
         raise Unavailable(f"No test word has the tag {lacking[0]}.")
-    rows = words.set_index(["seed", "sentence"])
-    columns: dict[tuple[str, str], pd.Series] = {}
-    for tag in tags:
-        own = rows["tag"] == tag
-        layer = (rows["depth"] * PAPERS_DEPTH).where(own)
-        columns |= {("share", tag): own, ("mean", tag): layer, ("square", tag): layer**2}
-    return bootstrap.per_seed(pd.DataFrame(columns), "TreeDepth")
+    marks = pd.DataFrame({tag: words["tag"] == tag for tag in tags})
+    layers = marks.mul(words["depth"] * PAPERS_DEPTH, axis=0).where(marks)
+    draws = {
+        name: bootstrap.per_seed(words[["seed", "row"]].join(own), tags, "TreeDepth", by=None)
+        for name, own in {"share": marks, "mean": layers, "square": layers**2}.items()
+    }
+    return pd.concat(draws, axis=1)
 
 
 def n17_prepositions_are_attended_low(words: pd.DataFrame) -> list[Check]:

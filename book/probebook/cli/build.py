@@ -1,27 +1,26 @@
 """`build` and `probe`: check the input, do the work, run the stale pages, and render."""
 
 import gc
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lib.errors import InputError
 from lib.jobs.runner import Runner
 from lib.store import Store
 from lib.store.budget import running
 from lib.support.devices import choose_device
-from probebook.cli.execute import execute
-from probebook.cli.notebooks import REPORT, Notebook, choose, find_notebooks, parse_parameters
-from probebook.cli.pages import notes
+from probebook.cli.execute import run_chapters
+from probebook.cli.notebooks import REPORT, choose, find_notebooks, parse_parameters
 from probebook.cli.planning import collect
 from probebook.cli.record import describe_run, page_key
 from probebook.cli.render import render
 from probebook.cli.run_folder import RunFolder, check_not_edition, make_folder
-from probebook.cli.work import do_work, duration, quote, workers
+from probebook.cli.work import do_work, quote, workers
 from probebook.settings import Settings
 
 # These go to every notebook, whatever its own defaults say.
-_STATED = ("model", "tokenizer", "compare", "other_models", "precision", "data", "table", "profile")
+_STATED = "model tokenizer compare other_models precision data table profile replay".split()
 
 
 def build(
@@ -38,6 +37,8 @@ def build(
     notebooks = choose(find_notebooks(), REPORT if report_alone else None)
     chosen = choose(notebooks, only)
     parameters = parse_parameters(notebooks, flags, pairs)
+    if parameters.get("replay"):
+        raise InputError("Give the build to replay with `probebook build --replay DIR`.")
     worker_device = parameters.pop("device", None) if scheduler else None
     settings = Settings.from_parameters(parameters)
     check_not_edition(out)
@@ -77,50 +78,6 @@ def build(
             del plan, quoted
             gc.collect()
             kept = current()
-            _start(folder, record, notebooks, chosen, kept)
-            _run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
-            if absent := [name for name, c in record["chapters"].items() if "key" not in c]:
-                print(f"Not run with these settings: {', '.join(absent)}.")
+            folder.start(record, notebooks, chosen, kept)
+            run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
             return render(folder)
-
-
-def _start(
-    folder: RunFolder,
-    record: dict[str, Any],
-    notebooks: Sequence[Notebook],
-    chosen: Sequence[Notebook],
-    kept: Mapping[str, dict[str, Any]],
-) -> None:
-    record["chapters"] = {
-        n.name: kept.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
-    }
-    if dropped := [n for n in folder.finished() if n not in [*kept, *(c.name for c in chosen)]]:
-        print(
-            f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
-            "Their training is still in the store."
-        )
-    folder.start(record)
-
-
-def _run_chapters(
-    due: Sequence[Notebook], parameters: Mapping[str, Any], keys: dict[str, str], folder: RunFolder
-) -> None:
-    spent = 0.0
-    for done, notebook in enumerate(due):
-        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
-        print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
-        chapter = folder.record["chapters"][notebook.name]
-        started = time.monotonic()
-        execute(notebook, parameters, folder.executed(chapter))
-        seconds = time.monotonic() - started
-        spent += seconds
-        chapter |= notes(folder.executed(chapter)) | {
-            "key": keys[notebook.name],
-            "source": notebook.key,
-            "outputs": folder.outputs_digest(notebook.name, chapter),
-            "seconds": round(seconds, 1),
-        }
-        folder.save()
-        if "stopped" in chapter:
-            part = "an optional section" if "answer" in chapter else "the rest"
-            print(f"    skipped {part}: {chapter['stopped']}")

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from papermill.exceptions import PapermillExecutionError
 
 from lib.errors import BuildError, InputError
 from lib.support.paths import PACKAGE
+from lib.support.phrases import duration
 from probebook.cli.notebooks import Notebook
+from probebook.cli.pages import notes
+from probebook.cli.run_folder import RunFolder
 from probebook.paths import BOOK_PACKAGE
 from probebook.settings import CHAPTER_VARIABLE
 
@@ -41,6 +45,35 @@ class _OwnKernel(AsyncKernelManager):
             "--HistoryManager.enabled=False",
         ]
         return KernelSpec(argv=[sys.executable, "-P", "-c", _LAUNCH, *options], language="python")
+
+
+def run_chapters(
+    due: Sequence[Notebook], parameters: Mapping[str, Any], keys: dict[str, str], folder: RunFolder
+) -> None:
+    spent = 0.0
+    for done, notebook in enumerate(due):
+        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
+        print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
+        chapter: dict[str, Any] = {"file": notebook.path.stem, "title": notebook.title}
+        folder.record["chapters"][notebook.name] = chapter
+        started = time.monotonic()
+        execute(notebook, parameters, folder.executed(chapter))
+        seconds = time.monotonic() - started
+        spent += seconds
+        chapter |= notes(folder.executed(chapter)) | {
+            "key": keys[notebook.name],
+            "source": notebook.key,
+            "outputs": folder.outputs_digest(notebook.name, chapter),
+            "seconds": round(seconds, 1),
+        }
+        folder.save()
+        if "outdated" in chapter:
+            print(f"    its saved results predate a change in {chapter['outdated']}")
+        if "stopped" in chapter:
+            part = "an optional section" if "answer" in chapter else "the rest"
+            print(f"    skipped {part}: {chapter['stopped']}")
+    if absent := [name for name, c in folder.record["chapters"].items() if "key" not in c]:
+        print(f"Not run with these settings: {', '.join(absent)}.")
 
 
 def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:

@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add = table.add_argument_group("reading a table").add_argument
     for role in ("text", "label"):
         add(f"--{role}-column", metavar="C", help="its heading; default: found by its usual names")
+    add("--text2-column", metavar="C", help="the second sentence of a pair")
     add("--split-column", metavar="C", help="the same for train/dev/test; none cross-validates")
     add("--group-column", metavar="C", help="rows with one value there stay together")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
@@ -82,9 +83,19 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, parents=parents, allow_abbrev=False
         )
 
-    command("build", "run the notebooks and compile the book", data, choice, running, table)
+    build = command("build", "run the notebooks and compile the book", data, choice, running, table)
+    build.add_argument(
+        "--replay",
+        metavar="DIR",
+        help="take the results that this build saved, or the `edition`'s; needs no model or data",
+    )
     probe = command("probe", "report on a table of labelled sentences", choice, running, table)
     probe.add_argument("table", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    add = probe.add_argument
+    add("--probe", help="mlp (the default) or linear")
+    add("--pooling", help="mean (the default), cls or last")
+    add("--test", metavar="FILE", action="append", help="also test on this table; may be repeated")
+    add("--models", metavar="A,B,...", help="report on the first, and draw them all in one figure")
     tasks = command(
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
@@ -118,15 +129,24 @@ def _run(arguments: argparse.Namespace) -> None:
         from probebook.cli.render import render_again
 
         print(f"The book is ready. Open {render_again(out).resolve()}")
+    elif "replay" in given:
+        from probebook.cli.replay import replay
+
+        if arguments.dry_run or arguments.scheduler:
+            raise InputError("A replay computes nothing. Drop --dry-run and --scheduler.")
+        page = replay(flags, arguments.parameters, only=arguments.only, out=out or DEFAULT_OUT)
+        print(f"The book is ready. Open {page.resolve()}")
     else:
         from lib.corpora.tasks import table_name
         from probebook.cli.build import build
 
+        if "models" in given and "model" in given:
+            raise InputError("--model and --models disagree. Put that model first in --models.")
         alone = arguments.command == "probe"
         out = out or (REPORTS / table_name(Path(arguments.table)) if alone else DEFAULT_OUT)
         options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
-        if page := build(flags, arguments.parameters, out=out, report_alone=alone, **options):
-            print(f"The {'report' if alone else 'book'} is ready. Open {page.resolve()}")
+        if front := build(flags, arguments.parameters, out=out, report_alone=alone, **options):
+            print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,6 +1,5 @@
 """The book's notebooks: finding them, keeping each pair in step, and reading their parameters."""
 
-import ast
 import re
 import shutil
 import subprocess
@@ -16,12 +15,17 @@ import nbformat
 
 from lib.errors import InputError, unknown
 from lib.support.digests import checksum, digest
+from probebook.parameters import SETTINGS, assignments
 from probebook.paths import INSTALLED, PROJECT
 from probebook.settings import Settings
 
 REPORT = "own_data"  # the chapter that `probe` builds
 _NUMBERED = re.compile(r"\d+_\w+")
-_TEXT_SETTINGS = {"tasks", *(f.name for f in fields(Settings) if f.type in (str, str | None))}
+_TEXT_SETTINGS = {
+    "tasks",
+    "test",
+    *(f.name for f in fields(Settings) if f.type in (str, str | None)),
+}
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,12 @@ class Notebook:
         """The assignments of the cell tagged `parameters`; None for a value that is computed."""
         source = next((text for _, text, tags in self.cells if "parameters" in tags), "")
         try:
-            statements = ast.parse(source).body
+            return assignments(source)
         except SyntaxError as error:
             raise InputError(
                 f"{self.path}, line {error.lineno} of the parameters cell: {error.msg}. "
                 "Write each parameter as name = value."
             ) from error
-        found = {}
-        for statement in statements:
-            match statement:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                    found[name] = value.value if isinstance(value, ast.Constant) else None
-        return found
 
 
 def read_cells(path: Path) -> list[tuple[str, str, list[str]]]:
@@ -146,7 +144,6 @@ def parse_parameters(
 ) -> dict[str, Any]:
     """The flags and the `-p` pairs as typed values; papermill only warns of a wrong name."""
     defaults = {name: value for n in notebooks for name, value in n.defaults.items()}
-    settings = {field.name for field in fields(Settings)}
     parameters: dict[str, Any] = dict(flags)
     for name, text in pairs:
         if name == "out":
@@ -161,7 +158,7 @@ def parse_parameters(
                 f"--{name.replace('_', '-')} and -p {name} disagree. Give one of them."
             )
         expected = (int, float) if type(default) is float else (type(default),)
-        if name not in settings and default is not None and type(value) not in expected:
+        if name not in SETTINGS and default is not None and type(value) not in expected:
             raise InputError(f"The parameter {name} is {text!r}. Give a value like {default!r}.")
         parameters[name] = value
     return parameters

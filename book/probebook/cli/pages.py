@@ -29,7 +29,11 @@ _CHANGED = (
     "This chapter's notebook has been edited since this run. The page shows the code and the "
     "results as they were then."
 )
-_RECORDED = ("answer", "stopped")
+_EARLIER_COMMIT = (
+    "The reference edition was made from an earlier commit. Its pages show the code and the "
+    "results as they were then, and today's notebooks differ."
+)
+_RECORDED = ("answer", "stopped", "outdated")
 
 
 def _output_notes(output: NotebookNode) -> dict[str, str]:
@@ -68,7 +72,7 @@ def without_logs(executed: Path) -> NotebookNode:
     return notebook
 
 
-def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
+def chapter_page(executed: Path, *, changed: bool = False, edition: bool = False) -> NotebookNode:
     """`without_logs`, with no parameter cell either.
 
     Args:
@@ -81,7 +85,7 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
         if "alt" in (found := _cell_notes(cell)):
             cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
     if changed:
-        mark = markup.callout("Changed since.", _CHANGED, "warning")
+        mark = markup.callout("Changed since.", _EARLIER_COMMIT if edition else _CHANGED, "warning")
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
     return notebook
 
@@ -138,11 +142,13 @@ def absent_page(name: str, chapter: dict[str, Any], *, edition: bool) -> Noteboo
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
 
 
-def notice(record: dict[str, Any]) -> str:
+def notice(record: dict[str, Any], *, changed: bool) -> str:
     model, data = record["model"], record["data"]
     text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
     if record.get("edition") and data["name"] == "fiction":
         text += f"\n\n{_EDITION}"
+    if record.get("edition") and changed:
+        text += f" {_EARLIER_COMMIT}"
     return text
 
 

@@ -1,6 +1,7 @@
-"""Finding out what the notebooks will ask for, by running each as far as its `jobs` cell."""
+"""Finding out what the notebooks will ask for, by running each as far as its measuring cell."""
 
 import io
+import linecache
 import os
 import tempfile
 import warnings
@@ -14,10 +15,13 @@ from IPython.core.inputtransformer2 import TransformerManager
 from lib.errors import InputError
 from lib.jobs.runner import Runner
 from lib.jobs.stages import Plan
+from lib.support.digests import digest
 from lib.support.progress import progress
-from probebook.chapter import Asked, planning
 from probebook.cli.notebooks import Notebook
+from probebook.live import Asked, planning
 from probebook.settings import CHAPTER_VARIABLE
+
+_MEASURING = {"measure", "jobs"}  # the second is the tag of the first release
 
 
 def collect(
@@ -37,7 +41,7 @@ def collect(
 
 
 def _request(notebook: Notebook, parameters: Mapping[str, Any], runner: Runner) -> Any:
-    ends = [at + 1 for at, (_, _, tags) in enumerate(notebook.cells) if "jobs" in tags]
+    ends = [at + 1 for at, (_, _, tags) in enumerate(notebook.cells) if _MEASURING & set(tags)]
     variables: dict[str, Any] = {"__name__": "__main__"}
     os.environ[CHAPTER_VARIABLE] = notebook.name
     try:
@@ -52,7 +56,7 @@ def _request(notebook: Notebook, parameters: Mapping[str, Any], runner: Runner) 
             }
             for kind, source, tags in notebook.cells[: min(ends, default=0)]:
                 if kind == "code":
-                    exec(TransformerManager().transform_cell(source), variables)
+                    _execute(TransformerManager().transform_cell(source), variables)
                     variables.update(given if "parameters" in tags else {})
     except Asked as asked:
         return asked.jobs
@@ -61,3 +65,10 @@ def _request(notebook: Notebook, parameters: Mapping[str, Any], runner: Runner) 
     finally:
         del os.environ[CHAPTER_VARIABLE]
     return None
+
+
+def _execute(source: str, variables: dict[str, Any]) -> None:
+    """As a kernel does, so that a function's source can be found, and gives the same key."""
+    name = f"<cell {digest(source)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), variables)

@@ -4,26 +4,27 @@ import platform
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from lib.corpora.readers.tables import read_like
 from lib.corpora.tagging import parser_version
 from lib.errors import unknown
-from lib.experiments import describe_model
-from lib.experiments.sources import find_source, open_table
+from lib.experiments.experiment import describe_model
+from lib.experiments.sources import find_source
 from lib.jobs.runner import Runner
-from lib.models.checkpoints import Checkpoint, find_checkpoint, find_rival
+from lib.models.checkpoints import Checkpoint, find_rival
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import Notebook
 from probebook.cli.show_tasks import load_tasks
+from probebook.live import find_models, open_table
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
 from probebook.paths import BOOK_PACKAGE, PROJECT
-from probebook.settings import Settings
+from probebook.settings import LOCATIONS, Settings
 
 _PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
-# A page's key holds these by content, or not at all since they change no result.
-_LOCATIONS = ("model", "tokenizer", "compare", "other_models", "data", "table", "device", "out")
 
 
 def describe_run(
@@ -45,13 +46,16 @@ def describe_run(
         if report_alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
         print(*table.describe(), *table.preview(), sep="\n")
+    tests = [read_like(Path(file).expanduser(), table) for file in settings.test]
+    for test in tests:
+        print(f"{test.file} gives {len(test.rows):,} rows to test.", *test.doubts())
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
     source = None if report_alone else find_source(settings.data)
-    checkpoint = find_checkpoint(settings.model, settings.tokenizer).at(settings.precision)
+    checkpoint, *further = find_models(settings)
     rival = find_rival(settings.compare, checkpoint) if settings.compare else None
-    names = [model.label for model in (checkpoint, rival, source) if model]
+    names = [model.label for model in (checkpoint, *further, rival, source) if model]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
-    models = [model for model in (checkpoint, rival) if model]
+    models = [model for model in (checkpoint, *further, rival) if model]
     for model in models:
         describe_model(model, runner)
     others: list[Checkpoint] = []
@@ -73,8 +77,8 @@ def describe_run(
     published = PROJECT / "book" / "published"
     record = {
         "book": "report" if report_alone else "whole",
-        "settings": {n: value for n, value in asdict(settings).items() if n not in _LOCATIONS},
-        "parameters": {n: value for n, value in parameters.items() if n not in _LOCATIONS},
+        "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
+        "parameters": {n: value for n, value in parameters.items() if n not in LOCATIONS},
         "device": str(device),
         "model": {
             "name": checkpoint.label,
@@ -82,6 +86,8 @@ def describe_run(
             "as_in_the_papers": is_published(checkpoint, "bert-base-uncased"),
         },
         "other_models": [{"name": model.label, "digest": model.key} for model in others],
+        "models": [{"name": model.label, "digest": model.key} for model in further],
+        "test": [{"name": test.file, "digest": test.key} for test in tests],
         "compare": rival and {"name": rival.label, "digest": rival.key},
         "data": data,
         "table": table_record,
@@ -104,7 +110,8 @@ def describe_run(
 def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
     effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
     resolved = asdict(Settings.from_parameters(effective))
-    values = {n: value for n, value in (effective | resolved).items() if n not in _LOCATIONS}
-    own = [part for part in ("compare", "other_models", "table") if part in notebook.defaults]
+    values = {n: value for n, value in (effective | resolved).items() if n not in LOCATIONS}
+    optional = ("compare", "models", "other_models", "table", "test")
+    own = [part for part in optional if part in notebook.defaults]
     inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
     return digest(notebook.path.stem, notebook, values, inputs)

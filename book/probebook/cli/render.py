@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 from lib.errors import BuildError, InputError
-from probebook import markup
+from probebook import markup, saved
 from probebook.cli import UNUSED_GRAMMAR, pages, verdict_pages
 from probebook.cli.execute import uncoloured
 from probebook.cli.notebooks import changed_chapters
@@ -70,12 +70,22 @@ def render(folder: RunFolder) -> Path:
     stage = folder.path / f".staging-{uuid4().hex[:8]}"
     (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
     html = _compile(stage)
-    shutil.copytree(folder.results, html / "results")
+    shutil.copytree(folder.results, html / "results", ignore=shutil.ignore_patterns(saved.FOLDER))
+    _offer_notebooks(folder, html / "_sources")
     if folder.html.exists():
         folder.html.rename(stage / "previous")
     html.rename(folder.html)
     shutil.rmtree(stage)
     return folder.html / "index.html"
+
+
+def _offer_notebooks(folder: RunFolder, downloads: Path) -> None:
+    """A page lacks the parameters, so its download is the notebook itself, which runs."""
+    for chapter in folder.record["chapters"].values():
+        file = f"notebooks/{chapter['file']}.ipynb"
+        target = "index.ipynb" if folder.record.get("book") == "report" else file
+        if (PROJECT / file).is_file():
+            shutil.copyfile(PROJECT / file, downloads / target)
 
 
 def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
@@ -108,26 +118,30 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
     (stage / "notebooks").mkdir()
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
-    run = Run(folder.record, join_claims(folder, finished), finished, changed)
+    is_edition = bool(folder.record.get("edition"))
+    flagged = set() if is_edition else changed  # the edition's front page says so once, for all
+    run = Run(folder.record, join_claims(folder, finished), finished, flagged)
     edition = _edition_beside(folder)
     markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
-    if changed:
+    if flagged:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     for name, chapter in chapters.items():
         if name in finished:
-            page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
+            page = pages.chapter_page(
+                folder.executed(chapter), changed=name in changed, edition=is_edition
+            )
             pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
         else:
-            page = pages.absent_page(name, chapter, edition=bool(folder.record.get("edition")))
+            page = pages.absent_page(name, chapter, edition=is_edition)
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
 
     computed = {
-        "this run": pages.notice(folder.record),
+        "this run": pages.notice(folder.record, changed=bool(changed)),
         "overview": _overview(folder, run, "probes" in finished, stage),
         "findings": verdict_pages.findings(run, edition),
         "verdicts": verdict_pages.table(run, edition),
         "differences": verdict_pages.differences(run, edition),
-        "answers": pages.answers(folder.record, finished, changed),
+        "answers": pages.answers(folder.record, finished, flagged),
     }
     for file in (stage / "index.md", stage / "verdicts.md"):
         text = _MARK.sub(lambda mark: computed.get(mark[1], mark[0]), file.read_text("utf-8"))

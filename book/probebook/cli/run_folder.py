@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from lib.errors import InputError
 from lib.support.digests import files_digest
+from probebook.cli.notebooks import Notebook
 from probebook.paths import EDITION
 
 FORMAT = 1
@@ -71,7 +72,7 @@ class RunFolder:
         return self.notebooks / f"{chapter['file']}.ipynb"
 
     def outputs_digest(self, name: str, chapter: dict[str, Any]) -> str:
-        files = [self.executed(chapter), *(self.results / name).glob("*")]
+        files = [self.executed(chapter), *(self.results / name).rglob("*")]
         return files_digest(self.path, [file for file in files if file.is_file()])
 
     def finished(self) -> dict[str, dict[str, Any]]:
@@ -82,8 +83,22 @@ class RunFolder:
             if "key" in chapter and chapter["outputs"] == self.outputs_digest(name, chapter)
         }
 
-    def start(self, record: dict[str, Any]) -> None:
-        """Make `record` the run, and remove what an earlier one left that is no part of it."""
+    def start(
+        self,
+        record: dict[str, Any],
+        notebooks: Sequence[Notebook],
+        chosen: Sequence[Notebook],
+        kept: Mapping[str, dict[str, Any]],
+    ) -> None:
+        """Make `record` the run, and remove what an earlier one left, but for what is `kept`."""
+        record["chapters"] = {
+            n.name: kept.get(n.name, {"file": n.path.stem, "title": n.title}) for n in notebooks
+        }
+        if dropped := [n for n in self.finished() if n not in [*kept, *(c.name for c in chosen)]]:
+            print(
+                f"These earlier chapters are out of date, and are removed: {', '.join(dropped)}. "
+                "Their training is still in the store."
+            )
         earlier, self.record = self.record.get("chapters", {}), record
         self.save()
         for name, chapter in earlier.items():

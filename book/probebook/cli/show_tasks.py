@@ -7,9 +7,10 @@ from typing import Any
 from lib.corpora.readers.senteval import write_task
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.errors import InputError, Unavailable
-from lib.experiments.sources import Source, find_source, open_table
+from lib.experiments.sources import Source, find_source
 from lib.support.progress import progress
 from probebook.cli.run_folder import make_folder
+from probebook.live import open_table
 from probebook.settings import Settings
 
 

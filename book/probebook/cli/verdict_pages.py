@@ -177,7 +177,7 @@ def differences(run: Run, edition: Run | None) -> str:
 
 
 def _facts(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for part in ("model", "compare", "other_models", "data", "table"):
+    for part in ("model", "compare", "models", "other_models", "data", "table", "test"):
         found = record.get(part) or []
         named = [found] if isinstance(found, Mapping) else found
         yield part, [f"{own['name']} ({own.get('digest', '')[:8]})" for own in named]

@@ -16,7 +16,7 @@ from lib.jobs.runner import Runner
 from lib.jobs.stages import Plan, Stage
 from lib.models.checkpoints import Checkpoint
 from lib.store.budget import SPARE, VARIABLE, budget, entries, make_room, size_text, stated_budget
-from probebook.markup import counted
+from lib.support.phrases import counted, duration
 
 _SMALLER = "use fewer sentences or a smaller model"
 
@@ -144,9 +144,3 @@ def do_work(quoted: Quote, runner: Runner, log: Path) -> None:
         start = end
     if stages:  # the store may have stretched to fit a task
         make_room(runner.store, 0, limit)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -21,7 +21,7 @@ def bigram_shift(corpus: Corpus, request: Request) -> Splits:
         places = swap_places(parse.words)
         if not places or any(quote in original.text for quote in _DOUBLE_QUOTES):
             continue
-        shifted = swap_words(original, request.rng.choice(places)).inverted
+        _, shifted, _ = swap_words(original, request.rng.choice(places))
         if shifted.text not in corpus and shifted.text.casefold() not in made:
             made.add(shifted.text.casefold())
             versions.append((original, shifted))

@@ -6,10 +6,13 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from lib.corpora.readers.reading import WRAPPED, plain_name, read_bytes, read_lines, unwrap
 from lib.errors import InputError
@@ -71,7 +74,22 @@ def _too_many_rows(path: Path) -> InputError:
     return InputError(f"{path} has more than {MOST_ROWS:,} rows. Give a sample of them.")
 
 
+def frame_rows(name: Path, frame: pd.DataFrame, places: Collection[int]) -> list[Row]:
+    """Some columns of a data frame, the rest left empty. A row's number is its label."""
+    if len(frame) > MOST_ROWS:
+        raise _too_many_rows(name)
+    columns = (
+        map(_as_text, column.astype(object).where(column.notna(), None))
+        if at in places
+        else [""] * len(frame)
+        for at, (_, column) in enumerate(frame.items())
+    )
+    return list(map(Row, frame.index, map(list, zip(*columns, strict=True))))
+
+
 def _as_text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, float):  # workbooks and data frames hold the class 1 as 1.0
         value = None if value != value else int(value) if value.is_integer() else value
     if isinstance(value, bytes):

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
 
-from lib.corpora.readers.cells import OPENING_ROWS, Row, read_sheets
+import pandas as pd
+
+from lib.corpora.readers.cells import OPENING_ROWS, Row, frame_rows, read_sheets
 from lib.errors import InputError, unknown
 
 USUAL_NAMES = {
@@ -23,6 +25,7 @@ SPLIT_NAMES = {
     }.items()
     for name in names.split()
 }
+_ROLES = ("text", "text2", "label", "split", "group")
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
 
 
@@ -31,6 +34,7 @@ class Layout:
     """What the user has said about a table; None leaves it to be found."""
 
     text_column: str | None = None
+    text2_column: str | None = None
     label_column: str | None = None
     split_column: str | None = None
     group_column: str | None = None
@@ -39,7 +43,7 @@ class Layout:
 
     @property
     def named(self) -> dict[str, str]:
-        given = {role: getattr(self, f"{role}_column") for role in (*USUAL_NAMES, "group")}
+        given = {role: getattr(self, f"{role}_column") for role in _ROLES}
         return {role: name for role, name in given.items() if name is not None}
 
 
@@ -103,6 +107,15 @@ def find_columns(path: Path, layout: Layout) -> Columns:
     return Columns(sheet, names, places, below)
 
 
+def frame_columns(name: Path, frame: pd.DataFrame, layout: Layout) -> Columns:
+    """`find_columns` for a data frame, which errors call `name`."""
+    names = [str(heading) for heading in frame.columns]
+    places = _places(name, names, layout)
+    if layout.text_column is None:
+        _check_guess(name, names, places, frame_rows(name, frame[:200], range(len(names))))
+    return Columns("", names, places, frame_rows(name, frame, places.values()))
+
+
 def _check_guess(path: Path, names: list[str], places: dict[str, int], rows: list[Row]) -> None:
     """A heading such as `document` or `comment` may stand over ids or notes."""
     letters = [
@@ -140,7 +153,7 @@ def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
 def _places(path: Path, names: list[str], layout: Layout) -> dict[str, int]:
     listed = _listed(names)
     places = {}
-    for role in (*USUAL_NAMES, "group"):
+    for role in _ROLES:
         found, given = _candidates(names, role, layout), layout.named.get(role)
         if role == "split" and given is not None and not found and given.lower() == "none":
             continue

@@ -51,8 +51,6 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
                 "--no-regression if the labels are classes."
             )
         values[label] = options.pop()
-    if len(set(values.values())) < 2:
-        raise InputError(f"{path}: every label is {labels.iloc[0]!r}. Give labels that vary.")
     return labels.map(values).astype(float)
 
 

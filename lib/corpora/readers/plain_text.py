@@ -1,19 +1,16 @@
-"""From English running text to parsed sentences."""
+"""From English running text to sentences."""
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lib.corpora import tagging
-from lib.corpora.parses import LONGEST, SHORTEST, Parse
+from lib.corpora.parses import LONGEST, SHORTEST
 from lib.corpora.readers.reading import read_lines
-from lib.store import Store
-from lib.support.digests import digest
-from lib.support.progress import progress
 
-_VERSION = 1  # raise it whenever the same parser and text would give other sentences
+VERSION = 1  # raise it whenever the same parser and text would give other sentences
 _STRAIGHT = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "_": None})
 _ENDS = (".", "!", "?")
 _QUOTES = ('"', "'")
@@ -23,23 +20,6 @@ _GUTENBERG_MARK = re.compile(r"^\*\*\* ?(?:START|END) OF .*$", re.MULTILINE)
 def text_digest(path: Path) -> str:
     """The same for the same text, whatever its name, encoding, line endings or compression."""
     return hashlib.sha256("\n".join(read_lines(path)).strip().encode()).hexdigest()
-
-
-def read_texts(paths: Sequence[Path]) -> Iterator[Parse]:
-    """The usable sentences of all the files. Each file is parsed once and kept in the store."""
-    parser = tagging.parser_version()
-    by_digest = sorted({text_digest(path): path for path in paths}.items())
-    for key, path in progress(by_digest, "parsing", unit="file"):
-
-        def parse(path: Path = path) -> list[Any]:
-            sentences = split_sentences("\n".join(read_lines(path)))
-            return [
-                [getattr(parse, name) for name in Parse.__slots__]
-                for parse in tagging.parse_words(sentences)
-            ]
-
-        for columns in Store().recall("parses", digest(_VERSION, parser, key), parse):
-            yield Parse(*map(tuple, columns))
 
 
 def split_sentences(text: str) -> Iterator[list[str]]:

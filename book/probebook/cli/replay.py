@@ -1,0 +1,52 @@
+"""`build --replay`: run the chapters on saved results, with no model, no data and no torch."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lib.errors import InputError
+from lib.support.digests import digest, source_digest
+from probebook.cli.execute import run_chapters
+from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
+from probebook.cli.render import render
+from probebook.cli.run_folder import RunFolder, check_not_edition
+from probebook.paths import BOOK_PACKAGE
+from probebook.saved import Saved, has_saved, nothing_saved, run_path
+
+
+def replay(
+    flags: Mapping[str, Any], pairs: Sequence[Sequence[str]], *, only: str | None, out: Path
+) -> Path:
+    """Returns the front page. `out` may be the replayed build itself."""
+    notebooks = find_notebooks()
+    parameters = parse_parameters(notebooks, flags, pairs)
+    name = parameters["replay"]
+    check_not_edition(out)
+    source, folder = RunFolder(run_path(name)), RunFolder(out)
+    if not source.record:
+        raise InputError(f"{name} holds no build. Give --replay an earlier build's --out.")
+    notebooks = [n for n in notebooks if n.name in source.record["chapters"]]
+    saved = {
+        n.name: Saved(source.path, n.name) for n in notebooks if has_saved(source.path, n.name)
+    }
+    chosen = choose(notebooks, only)
+    if not saved:
+        raise nothing_saved(name, "any chapter")
+    for notebook in chosen:
+        if notebook.name in saved:
+            saved[notebook.name].check(
+                {n: parameters[n] for n in parameters if n in notebook.defaults}
+            )
+        elif only:
+            raise nothing_saved(name, f"the chapter {notebook.name}")
+    code = source_digest(), source_digest(BOOK_PACKAGE)
+    keys = {n.name: digest(n, saved[n.name].record, code) for n in notebooks if n.name in saved}
+
+    with folder.reserved():
+        kept = {n: c for n, c in folder.finished().items() if c["key"] == keys.get(n)}
+        if not out.samefile(source.path):
+            record = {n: part for n, part in source.record.items() if n != "edition"}
+            folder.start(record, notebooks, chosen, kept)
+        due = [n for n in chosen if n.name in saved and n.name not in kept]
+        run_chapters(due, {"replay": str(source.path), "out": str(out)}, keys, folder)
+        return render(folder)

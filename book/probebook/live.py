@@ -1,0 +1,170 @@
+"""The side of a chapter that has a model and data. A replay never imports this, or torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from lib.corpora.builders.sampling import SENTEVAL_SIZES
+from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.tables import read_table
+from lib.corpora.table import Table
+from lib.corpora.tasks import Task
+from lib.experiments.annotation import annotate, with_expected_targets
+from lib.experiments.experiment import describe_model
+from lib.experiments.sources import find_source
+from lib.jobs.recipes import Job, parts, step
+from lib.jobs.runner import Runner
+from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints, find_rival
+from lib.store import Store
+from lib.study import Study
+from lib.support.devices import choose_device
+from lib.support.digests import digest
+from lib.support.versions import VERSIONS
+from probebook.other_models import is_published
+from probebook.paths import EXAMPLE_TABLE
+from probebook.saved import About
+from probebook.settings import Settings
+
+_planner: ContextVar[Runner | None] = ContextVar("planner", default=None)
+
+
+class Asked(BaseException):
+    """Ends a notebook that is being planned, and carries its jobs to the build."""
+
+    def __init__(self, jobs: Any) -> None:
+        self.jobs = jobs
+
+
+@contextmanager
+def planning(runner: Runner) -> Iterator[None]:
+    """Meanwhile, a chapter that would measure raises `Asked`."""
+    token = _planner.set(runner)
+    try:
+        yield
+    finally:
+        _planner.reset(token)
+        plt.close("all")
+
+
+class Gathered(Study):
+    """A `Study` whose calls give placeholders, so that a build can price and spread them."""
+
+    @property
+    def task(self) -> Task:
+        assert self._table.source
+        return self._table.source
+
+    @property
+    def sampling_pool(self) -> pd.DataFrame:
+        """As many rows as SentEval's test split has, to sample tokens from.
+
+        The test rows come first, then others whose token vectors are kept in any case.
+        """
+        train, validation, test = self._table.folds[0]
+        kept = train[: self._experiments[0].gridloc_train_size]
+        return self._table.frame((test + validation + kept)[: SENTEVAL_SIZES[2]])
+
+    def tagged(self, rows: pd.DataFrame) -> Job:
+        """The rows with their words' `tags`, which are empty if the data and spaCy give none."""
+        return step(annotate, self.task.name, rows)
+
+    def with_targets(self) -> pd.DataFrame:
+        """The test rows in which we know where a probe ought to look, with those words `marked`."""
+        return with_expected_targets(self.task.name, self.test)
+
+    def _give(self, job: Job) -> Job:
+        return job
+
+
+def find_models(settings: Settings) -> list[Checkpoint]:
+    """The main model, and any others of the parameter `models`."""
+    main = find_checkpoint(settings.model, settings.tokenizer)
+    names = [main, *settings.model_list[1:]]
+    return [model.at(settings.precision) for model in find_checkpoints(names, settings.tokenizer)]
+
+
+def open_table(settings: Settings) -> tuple[Table, bool]:
+    """The table that `table` or else `data` names, or the example; and whether it is that."""
+    layout = Layout(**{field.name: getattr(settings, field.name) for field in fields(Layout)})
+    if settings.table is not None:
+        return read_table(Path(settings.table).expanduser(), layout), False
+    if (source := find_source(settings.data)).kind == "table":
+        return read_table(source.files[0], layout), False
+    grouped = replace(layout, group_column=layout.group_column or "scene")
+    return read_table(EXAMPLE_TABLE, grouped), True
+
+
+class Live:
+    """Finds the models and the data, which also checks them."""
+
+    def __init__(self, settings: Settings, *, reads_table: bool) -> None:
+        self._settings = settings
+        self._runner = runner = _planner.get() or Runner(Store(), choose_device(settings.device))
+        self.models = find_models(settings)
+        model = self.models[0]
+        self.rival = find_rival(settings.compare, model) if settings.compare else None
+        if reads_table:
+            self.table, example = open_table(settings)
+            data = self.table.file, "example" if example else "table"
+        else:
+            self.source = find_source(settings.data)
+            data = self.source.label, self.source.kind
+        facts = (
+            describe_model(model, runner),
+            describe_model(self.rival, runner) if self.rival else None,
+        )
+        self.about = About(*facts, is_published(model, "bert-base-uncased"), *data)
+
+    def study(
+        self, data: Task | Table, models: list[Checkpoint] | None, **changes: Any
+    ) -> Gathered:
+        settings = self._settings
+        shared = "seeds epochs gridloc_seeds gridloc_epochs gridloc_learning_rate device".split()
+        options = {name: getattr(settings, name) for name in shared}
+        internal: dict[str, Any] = {"mix_learning_rate": settings.mix_learning_rate}
+        if isinstance(data, Task):
+            options["probe"] = "senteval"
+            internal |= {
+                "gridloc_group": settings.gridloc_group,
+                "gridloc_train_size": settings.gridloc_train_size,
+                "from_layer": 1,
+            }
+        else:
+            options |= {"probe": settings.probe, "pooling": settings.pooling}
+        study = Gathered(
+            data, model=models or self.models[0], precision=settings.precision, **options | changes
+        )
+        study._runner = self._runner
+        return study.but(**internal)
+
+    def run(self, jobs: Any) -> Any:
+        """The results of jobs, which may be nested in lists and dicts."""
+        if _planner.get():
+            raise Asked(jobs)
+        return self._runner.run(jobs)
+
+
+def provenance(jobs: Any, used: list[Checkpoint]) -> dict[str, Any]:
+    """The `versions` of the methods behind some jobs, and digests of their `inputs`."""
+    kinds, sentences, models = set(), set(), {model.key: model.title for model in used}
+    waiting, seen = list(parts(jobs)), set()
+    while waiting:
+        if id(item := waiting.pop()) not in seen:
+            seen.add(id(item))
+            if isinstance(item, Job):
+                kinds.add(item.recipe.kind)
+                waiting += parts(item.inputs)
+            else:
+                kinds.add("vectors")
+                models[item.checkpoint.key] = item.checkpoint.title
+                sentences.add(digest(item.fingerprints))
+    return {
+        "versions": {kind: version for kind, version in VERSIONS.items() if kind in kinds},
+        "inputs": {"models": dict(sorted(models.items())), "sentences": digest(sentences)},
+    }

@@ -1,0 +1,131 @@
+"""Making `Study`'s frames small enough to save, for the statistics that several chapters share.
+
+What comes out has a row per test sentence and word types, but no sentence can be read from it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lib.stats.tokens import correlations, frequent, pooled, top_rows
+
+OFFSETS = range(-9, 11)
+_RUN = ["seed", "row"]
+_LEAST_OCCURRENCES = 10
+
+
+def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
+    """The occurrences of the types that the paper would rank, sorted out of their order."""
+    kept = frequent(pooled(saliency), as_in_paper=True).sort_values(["token", "layer", *_RUN])
+    return kept[["token", "text", "role", "layer", *_RUN, "saliency"]].reset_index(drop=True)
+
+
+def targets_only(distances: pd.DataFrame) -> pd.DataFrame:
+    """Without the text of any token but the targets."""
+    text = distances["text"].where(distances["target"], "")
+    return distances[["row", "target", "layer", "distance"]].assign(text=text)
+
+
+def mask_correlation(saliency: pd.DataFrame) -> pd.DataFrame:
+    """Spearman's rho in each sentence, with a mask that is 1 on the target tokens."""
+    return correlations(saliency, "saliency", "target", "spearman")
+
+
+def agreement(full: pd.DataFrame, weak: Sequence[pd.DataFrame], method: str) -> pd.DataFrame:
+    """Each sentence's correlation of the k-th seed's saliency with that of the k-th weak probe."""
+    order = ["seed", "row", "position", "layer"]
+    ours, theirs = (pooled(own).sort_values(order) for own in (full, pd.concat(weak)))
+    return correlations(ours.assign(weak=theirs["saliency"].to_numpy()), "saliency", "weak", method)
+
+
+def position_estimates(sample: pd.DataFrame) -> pd.DataFrame:
+    """Each occurrence's position, estimated from its vector by a ridge regression on the others.
+
+    Every type that has ten occurrences or more gets equally many.
+    """
+    from sklearn.linear_model import RidgeCV
+    from sklearn.model_selection import KFold, cross_val_predict
+
+    counts = sample["token"].value_counts().loc[lambda count: count >= _LEAST_OCCURRENCES]
+    ridge, folds = RidgeCV([1, 10, 100, 1000]), KFold(5, shuffle=True, random_state=0)
+    frames = []
+    for _, own in sample[sample["token"].isin(counts.index)].groupby("token", sort=False):
+        rows = own.head(counts.min())[["token", "text", "role", "row", "position"]]
+        vectors = np.stack(own["vectors"].head(counts.min())).astype(float)
+        for layer in range(1, vectors.shape[1]):
+            estimate = cross_val_predict(ridge, vectors[:, layer], rows["position"], cv=folds)
+            frames.append(rows.assign(layer=layer, estimate=estimate))
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+def centred_changes(norms: pd.DataFrame) -> pd.DataFrame:
+    """The size of each change in attention norms, by its `i` and `j` counted from the swap.
+
+    A pair with a token that has no counterpart is left out.
+    """
+    cells = norms.dropna(subset=["original", "start"])
+    cells = cells[~cells["row"].isin(cells["row"][cells["reordered"].isna()])]
+    offsets = {axis: (cells[axis] - cells["start"]).astype(int) for axis in "ij"}
+    change = (cells["reordered"] - cells["original"]).abs().astype(float)
+    centred = cells[["row", "layer"]].assign(**offsets, change=change)
+    return centred[centred["i"].isin(OFFSETS) & centred["j"].isin(OFFSETS)]
+
+
+def change_by_offset(changes: pd.DataFrame) -> pd.DataFrame:
+    """Each pair's total `change` in each row of its map, and the part in the `central` block."""
+    central = changes["i"].between(-1, 2) & changes["j"].between(-1, 2)
+    cells = changes.assign(central=changes["change"] * central).rename(columns={"i": "offset"})
+    sums = cells.groupby(["row", "offset", "layer"])[["change", "central"]].sum()
+    # Beyond the sentence nothing changes, and those zeros count in a mean.
+    every = pd.MultiIndex.from_product(sums.index.levels, names=sums.index.names)
+    return sums.reindex(every, fill_value=0).astype("float32").reset_index()
+
+
+def top_layers(weights: pd.DataFrame) -> pd.DataFrame:
+    """By seed and row: the `top` layer, the model's `depth`, and whether GridLoc is `correct`."""
+    tops = top_rows(weights, "weight", _RUN).rename(columns={"layer": "top"})
+    return tops[[*_RUN, "top", "correct"]].assign(depth=weights["layer"].max())
+
+
+def token_choices(weights: pd.DataFrame) -> pd.DataFrame:
+    """By seed and row, where GridLoc's token weights lie.
+
+    The top token has the highest mean over the layers: its `position` and `role`, and whether it
+    is a `hit` on a target. `chance` is the targets' share of the `tokens`. `agreement` is the share
+    of layers that choose the commonest choice. Of the targets' `pieces`, `last_wins` or not.
+    `opens` says whether there is an opening token to choose.
+    """
+    places = weights.groupby([*_RUN, "position"])
+    tokens = places[["role", "target"]].first().join(places["weight"].mean()).reset_index()
+    sentences, pieces = tokens.groupby(_RUN), tokens[tokens["target"]]
+    votes = top_rows(weights, "weight", [*_RUN, "layer"]).groupby([*_RUN, "position"]).size()
+    winner = top_rows(pieces, "weight", _RUN).set_index(_RUN)["position"]
+    top = top_rows(tokens, "weight", _RUN).set_index(_RUN)
+    choices = top[["position", "role"]].assign(
+        hit=top["target"],
+        chance=sentences["target"].mean(),
+        tokens=sentences.size(),
+        opens=sentences["role"].first() == "opening",
+        agreement=votes.groupby(_RUN).max() / weights["layer"].max(),
+        pieces=sentences["target"].sum(),
+        last_wins=winner.eq(pieces.groupby(_RUN)["position"].max()).reindex(
+            top.index, fill_value=False
+        ),
+    )
+    return choices.reset_index()
+
+
+def attended_layers(weights: pd.DataFrame, tagged: pd.DataFrame) -> pd.DataFrame:
+    """By seed and word: its `tag`, the `layer` that weighs its first token most, and that `peak`.
+
+    `depth` is that layer as a share of all the layers. It is empty if there are no tags.
+    """
+    words = weights[(weights["word"] >= 0) & any(tagged["tags"])]
+    words = top_rows(words, "weight", [*_RUN, "position"]).drop_duplicates([*_RUN, "word"])
+    tags = tagged["tags"].to_dict()
+    return words[[*_RUN, "layer"]].assign(
+        tag=[tags[row][word] for row, word in zip(words["row"], words["word"], strict=True)],
+        peak=words["weight"],
+        depth=words["layer"] / weights["layer"].max(),
+    )

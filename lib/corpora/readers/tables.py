@@ -1,0 +1,274 @@
+"""From a file or a data frame to a `Table`: its rows checked, and dealt into folds."""
+
+import unicodedata
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
+from lib.corpora.readers import labels
+from lib.corpora.readers.cells import Several
+from lib.corpora.readers.columns import (
+    SPLIT_NAMES,
+    Columns,
+    Layout,
+    find_columns,
+    folded,
+    frame_columns,
+)
+from lib.corpora.readers.reading import is_legacy, plain_name
+from lib.corpora.table import Table, losses, row_list
+from lib.corpora.tasks import table_name
+from lib.errors import InputError
+from lib.models.tokens import PAIR
+from lib.support.phrases import listing
+
+LEAST_ROWS = 20
+_TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
+_FRAME = Path("The table")  # what errors call a data frame
+
+
+def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table:
+    """Raises `InputError` for anything that would spoil the analysis."""
+    layout = layout or Layout()
+    path, columns = _open(data, layout)
+    table = _table(path, columns, layout)
+    if isinstance(data, Path):
+        if not columns.sheet and not plain_name(path).endswith(".parquet") and is_legacy(path):
+            table.notes.append(
+                "The file is not UTF-8, so it was read as Windows-1252: check its accented letters."
+            )
+        return table
+    rows = _relabelled(table.rows, data)
+    given = data.iloc[rows.groupby("target")["place"].first(), columns.places["label"]]
+    values = [label.strip() if isinstance(label, str) else label for label in given]
+    return replace(table, name="table", rows=rows, values=values if table.classes else [])
+
+
+def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True) -> Table:
+    """Every row of other data with the columns of `table`, to be tested. It has no folds.
+
+    A data frame may also name its columns by their roles, as `Table.frame` does.
+
+    Args:
+        labelled: False ignores the labels, which may then be missing.
+    """
+    roles = [role for role in ("text", "text2", "label") if role in table.columns]
+    names: dict[str, str] = {role: table.columns[role] for role in roles}
+    if isinstance(data, pd.DataFrame):
+        if names["text"] not in map(str, data.columns):
+            names = dict(zip(roles, roles, strict=True))
+        if not labelled:
+            data = data.assign(**{names["label"]: "?"})
+        if table.columns.get("group") in list(data.columns):
+            names["group"] = table.columns["group"]
+    named = {f"{role}_column": name for role, name in names.items()}
+    path, columns = _open(data, Layout(**named, split_column="none", regression=None))
+    if (group := table.columns.get("group")) in columns.names:
+        columns.places["group"] = columns.names.index(group)
+    rows, dropped = _usable_rows(path, columns)
+    if not labelled:
+        rows["target"] = 0
+    elif table.regression:
+        rows, dropped = _numbered(rows, dropped, labels.read_numbers(path, rows["label"], True))
+    else:
+        rows["target"] = pd.Index(table.classes).get_indexer(rows["label"])
+        for row, label in rows["label"][rows["target"] < 0].items():
+            raise InputError(
+                f"{path}, row {row}: the probes never learnt the class {label!r}. Remove its rows, "
+                f"or spell it as one of: {', '.join(map(repr, table.classes[:20]))}."
+            )
+    rows = _linked(rows).reset_index()
+    if isinstance(data, pd.DataFrame):
+        rows = _relabelled(rows, data)
+        if "marked" in data:
+            rows["marked"] = data["marked"].to_numpy()[rows["place"]]
+    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": []}
+    return replace(table, name=table_name(path), file=path.name, **changes)
+
+
+def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Columns]:
+    if isinstance(data, pd.DataFrame):
+        numbered = data if _names_its_rows(data) else data.reset_index(drop=True)
+        return _FRAME, frame_columns(_FRAME, numbered, layout)
+    if not data.is_file():
+        raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
+    return data, find_columns(data, layout)
+
+
+def _names_its_rows(frame: pd.DataFrame) -> bool:
+    return frame.index.is_unique and frame.index.nlevels == 1
+
+
+def _relabelled(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """With each row's `place` in the frame, and its label there as `row`."""
+    place = frame.index.get_indexer(rows["row"]) if _names_its_rows(frame) else rows["row"]
+    return rows.assign(place=place, row=frame.index.to_flat_index()[place])
+
+
+def _numbered(
+    rows: pd.DataFrame, dropped: pd.DataFrame, numbers: pd.Series
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    reasons = pd.Series("", rows.index).mask(numbers.isna(), "a missing number")
+    closing = rows["text"].tail(len(_TOTALS)).map(folded).isin(_TOTALS).iloc[::-1].cummin()
+    reasons.loc[closing.index[closing]] = "being a spreadsheet's total"
+    left_out = reasons[reasons != ""].rename("reason").reset_index()
+    kept = rows.assign(target=numbers)[reasons == ""].copy()
+    return kept, pd.concat([dropped, left_out], ignore_index=True)
+
+
+def _linked(rows: pd.DataFrame) -> pd.DataFrame:
+    same_text = [unicodedata.normalize("NFKC", text).casefold() for text in rows["text"]]
+    return rows.assign(repeat=link(same_text), cluster=link(same_text, rows["group"].tolist()))
+
+
+def _table(path: Path, columns: Columns, layout: Layout) -> Table:
+    rows, dropped = _usable_rows(path, columns)
+    numbers = labels.read_numbers(path, rows["label"], layout.regression)
+    classes = sorted(set(rows["label"])) if numbers is None else []
+    if numbers is None:
+        labels.check_classes(path, rows["label"])
+        rows["target"] = pd.Index(classes).get_indexer(rows["label"])
+    elif numbers.nunique() < 2:
+        first = rows["label"].iloc[0]
+        raise InputError(f"{path}: every label is {first!r}. Give labels that vary.")
+    else:
+        rows, dropped = _numbered(rows, dropped, numbers)
+    notes = _notes(columns, rows, numeric=not classes, asked=bool(layout.regression))
+    rows = _linked(rows)
+    rows["split"] = _splits(path, rows["split"], notes)
+    if classes:
+        _check_learnable(path, rows)
+
+    rows = rows.reset_index()
+    used = {role: columns.names[at] for role, at in columns.places.items()}
+    folds = _folds(path, rows, dropped, regression=not classes)
+    return Table(table_name(path), path.name, used, rows, dropped, classes, classes, folds, notes)
+
+
+def _notes(columns: Columns, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> list[str]:
+    notes = [f"The table is the sheet {columns.sheet!r}."] if columns.sheet else []
+    used = columns.places.values()
+    if unused := [
+        repr(name[:30]) for at, name in enumerate(columns.names) if name and at not in used
+    ]:
+        notes.append(f"Columns not used: {listing(unused[:10] + ['more'] * (len(unused) > 10))}.")
+    if numeric and not asked:
+        notes.append(
+            "The labels have decimals, so they are estimated; --no-regression makes them classes."
+        )
+    marks = [
+        repr(label)
+        for label in rows["label"].unique()
+        if label.casefold() in (*labels.MISSING, "-1")
+    ]
+    if marks and not numeric:
+        notes.append(f"Kept as a class: {listing(marks)}. If it means no label, empty those cells.")
+    if "group" in columns.places and len(alone := rows.index[rows["group"] == ""]):
+        notes.append(f"With an empty group, and so on their own: {row_list(alone.to_series())}.")
+    return notes
+
+
+def _usable_rows(path: Path, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
+    kept, dropped = [], []
+    width, text_at = len(columns.names), columns.places["text"]
+    if not columns.sheet and not any(columns.names[text_at + 1 :]):
+        width = text_at + 1  # whatever follows may be the rest of the text
+    for number, cells in columns.rows:
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, row {number}: it has more cells than the header's {width}. Put quotes "
+                "around any text that holds the delimiter, or give the extra column a heading."
+            )
+        if any(isinstance(cell, Several) for cell in cells[columns.places["label"] :][:1]):
+            raise InputError(
+                f"{path}, row {number}: the label is a list or an object. Give each row one label; "
+                "from pandas, save JSON with orient='records'."
+            )
+        row = {role: "".join(cells[at : at + 1]) for role, at in columns.places.items()}
+        empty = [role for role in row if role != "group" and not _visible(row[role])]
+        if empty or cells == columns.names:
+            dropped.append((number, f"an empty {empty[0]}" if empty else "repeating the header"))
+        else:
+            text = PAIR.join(" ".join(row[r].split()) for r in ("text", "text2") if r in row)
+            kept.append({"row": number, "split": "", "group": ""} | row | {"text": text})
+    if not kept:
+        raise InputError(
+            f"{path} has no row with both a text and a label. Check the columns; if they hold "
+            "formulas, open and save it in a spreadsheet."
+        )
+    rows = pd.DataFrame(kept, columns=["row", "text", "label", "split", "group"]).set_index("row")
+    return rows, pd.DataFrame(dropped, columns=["row", "reason"])
+
+
+def _visible(text: str) -> bool:
+    return any(unicodedata.category(character) not in ("Cc", "Cf", "Zs") for character in text)
+
+
+def _splits(path: Path, given: pd.Series, notes: list[str]) -> pd.Series | str:
+    if (given == "").all():
+        return ""
+    splits = given.map(lambda name: SPLIT_NAMES.get(folded(name)))
+    for row, name in given[splits.isna()].items():
+        raise InputError(
+            f"{path}, row {row}: the split is {name!r}. Write train, dev or test, or give "
+            "--split-column none to cross-validate."
+        )
+    present = set(splits)
+    if len(present) == 1:
+        notes.append("All rows are in one split, so they are cross-validated.")
+        return ""
+    if "train" not in present:
+        raise InputError(
+            f"{path} has no train rows. Mark some, or give --split-column none to cross-validate."
+        )
+    if "test" not in present:
+        notes.append("There are no test rows, so the validation rows serve as the test split.")
+    if len(present) == 2:
+        notes.append("A fifth of the train rows are set aside for validation.")
+    return splits if "test" in present else splits.replace("validation", "test")
+
+
+def _check_learnable(path: Path, rows: pd.DataFrame) -> None:
+    """Every class that is tested must have rows to be learnt from."""
+    faults = []
+    for label, own in rows.groupby("label", sort=False):
+        splits = set(own["split"])
+        if splits == {""} and own["cluster"].nunique() == 1:
+            fault = "has one row" if len(own) == 1 else "lies in one group, or one repeated text"
+            faults.append((own.index[0], label, f"{fault}, so it would be only in a test fold"))
+        elif not splits & {"", "train"}:
+            faults.append((own.index[0], label, f"is only in the {listing(sorted(splits))} split"))
+    if faults:
+        (row, label, fault), *others = faults
+        named = [repr(label) for _, label, _ in others[:20]] + ["more"] * (len(others) > 20)
+        raise InputError(
+            f"{path}, row {row}: the class {label!r} {fault}. "
+            + f"Nor can {listing(named, joint='or')} be learnt. " * bool(others)
+            + "Add rows to learn from, or merge or remove the class (as for unlabelled rows, or a "
+            "header); or give --regression if the labels are numbers."
+        )
+
+
+def _folds(
+    path: Path, rows: pd.DataFrame, dropped: pd.DataFrame, *, regression: bool
+) -> list[Fold]:
+    learnable = rows["cluster"][rows["split"].isin(["", "train"])].nunique()
+    least = 1 if "validation" in set(rows["split"]) else FOLDS
+    if len(rows) < LEAST_ROWS or learnable < least:
+        fault = f"{len(rows)} usable rows, and {learnable} independent ones or groups to train on"
+        cure = f"Give at least {LEAST_ROWS} and {least}; a few hundred are better."
+        raise InputError(
+            " ".join([f"{path} is too small: it has {fault}.", cure, *losses(dropped)])
+        )
+    splits = rows["split"].to_numpy() if rows["split"].iloc[0] else None
+    strata = quartiles(rows["target"]) if regression else rows["target"].to_numpy()
+    folds = make_folds(splits, strata, rows["cluster"].to_numpy())
+    tested = rows["target"].iloc[[row for fold in folds for row in fold.test]]
+    if tested.nunique() < 2:
+        raise InputError(
+            f"{path}: every test row has the label {rows['label'][tested.index[0]]!r}. Give test "
+            "rows whose labels vary, or --split-column none to cross-validate."
+        )
+    return folds

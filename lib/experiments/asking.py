@@ -1,0 +1,88 @@
+"""What every call of a `Study` goes through: reading other data, planning, and labelling frames."""
+
+import warnings
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from lib.corpora.readers.tables import read_like
+from lib.corpora.table import Table
+from lib.errors import InputError, as_arguments
+from lib.experiments.experiment import Experiment, describe_model, stacked
+from lib.jobs import Job, step
+from lib.jobs.runner import Runner
+
+Data: TypeAlias = pd.DataFrame | str | PathLike[str]
+# A DataFrame; but in a chapter's measuring cell, a placeholder for one.
+Frame: TypeAlias = Any
+
+
+class Asking:
+    """Puts a question to the experiment of each model."""
+
+    _table: Table
+    _experiments: list[Experiment]
+    _runner: Runner
+
+    def _ask(
+        self, question: Callable[..., Job], on: Any = None, *, labelled: bool = True, **options: Any
+    ) -> Frame:
+        return self._give(self._plan(question, self._read(on, labelled=labelled), **options))
+
+    def _ask_of_pairs(self, question: Callable[..., Job], pairs: pd.DataFrame) -> Frame:
+        original, shifted = (pairs[pairs["side"] == side] for side in ("original", "shifted"))
+        others = {"shifted": self._read(shifted, labelled=False), "orders": list(shifted["order"])}
+        return self._ask(question, original, labelled=False, **others)
+
+    def _plan(self, question: Callable[..., Job], on: Table | None, **options: Any) -> Job:
+        self._check_pooling()
+        frames = {e.checkpoint.label: question(e, on, **options) for e in self._experiments}
+        return step(_labelled, frames, (on or self._table).rows["row"])
+
+    @as_arguments()
+    def _give(self, job: Job) -> Any:
+        try:
+            return self._runner.run(job)
+        finally:
+            if any(experiment.checkpoint.loaded for experiment in self._experiments):
+                self._runner.unload()  # so that a model which is trained further is noticed
+
+    @as_arguments()
+    def _read(self, on: Any, *, labelled: bool = True) -> Table | None:
+        if on is None:
+            return None
+        return warned(read_like(source(on), self._table, labelled=labelled))
+
+    @as_arguments()
+    def _check_pooling(self) -> None:
+        for experiment in (e for e in self._experiments if e.pooling == "cls"):
+            if describe_model(experiment.checkpoint, self._runner).summary_pooling != "cls":
+                raise InputError(
+                    f"{experiment.checkpoint.label} has no opening token that sees the whole "
+                    "sentence. Pool with last or mean."
+                )
+
+
+def source(data: Any) -> pd.DataFrame | Path:
+    if not isinstance(data, pd.DataFrame | str | PathLike):
+        raise InputError(f"The data is a {type(data).__name__}. Give a DataFrame or a path.")
+    return data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
+
+
+def warned(table: Table) -> Table:
+    for doubt in table.doubts():
+        warnings.warn(doubt, stacklevel=5)
+    return table
+
+
+def _labelled(frames: dict[str, pd.DataFrame], labels: pd.Series) -> pd.DataFrame:
+    """The models' frames as one, with rows in the table's order and under its labels."""
+    for model, frame in frames.items():
+        if "row" in frame:
+            frame = frames[model] = frame.sort_values("row", kind="stable")
+            frame["row"] = labels.array.take(frame["row"].to_numpy(int))
+        frame.insert(0, "model", model)
+    return stacked(list(frames.values()))

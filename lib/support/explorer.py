@@ -1,0 +1,59 @@
+"""The token-by-layer explorer: HTML that needs no server."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+TITLES = {
+    "saliency": "Saliency: the token's share of its layer",
+    "weight": "GridLoc: token weight within the layer",
+}
+_MOST_ROWS, _MOST_TOKENS = 100, 4000
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def sample(rows: pd.DataFrame, first: Sequence[Any] = ()) -> pd.DataFrame:
+    """As many as a page can hold: those with the index labels `first`, then a seeded choice."""
+    spread = np.random.default_rng(0).permutation(rows.index)[:_MOST_ROWS].tolist()
+    return rows.loc[list(dict.fromkeys([*first, *sorted(spread)]))[:_MOST_ROWS]]
+
+
+def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame]) -> str:
+    """A menu of sentences and one of methods, and the map of the two that are chosen.
+
+    Args:
+        rows: row, text and note.
+        maps: By title, frames of row, position, token, layer and `value`. Seeds are averaged.
+    """
+    by_row = {
+        title: frame[frame["row"].isin(rows["row"])].groupby("row") for title, frame in maps.items()
+    }
+    sentences: list[dict[str, Any]] = []
+    tokens = 0
+    for row, text, note in rows[["row", "text", "note"]].to_numpy():
+        drawn = {title: _map(groups.get_group(row)) for title, groups in by_row.items()}
+        tokens += max(len(own["tokens"]) for own in drawn.values())
+        if sentences and tokens > _MOST_TOKENS:
+            break
+        sentences.append(
+            {"title": f"row {row}: {shortened(text, 90)}", "note": note, "maps": drawn}
+        )
+    # With no "<" left in it, no text can end the script element or open a comment.
+    data = json.dumps({"sentences": sentences}, separators=(",", ":")).replace("<", "\\u003c")
+    return Path(__file__).with_suffix(".html").read_text(encoding="utf-8").replace("DATA", data)
+
+
+def _map(cells: pd.DataFrame) -> dict[str, Any]:
+    grid = cells.pivot_table("value", "layer", ["position", "token"])
+    return {
+        "tokens": grid.columns.get_level_values("token").tolist(),
+        "depth": int(grid.index.max()),
+        "layers": grid.to_numpy(float).round(4).tolist(),
+    }
