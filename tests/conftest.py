@@ -37,13 +37,6 @@ def session_store(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def quick_subprocesses():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
-        yield
-
-
 @pytest.fixture
 def empty_store(tmp_path, monkeypatch):
     monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "cache"))

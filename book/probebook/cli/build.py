@@ -10,6 +10,7 @@ from lib.jobs.runner import Runner
 from lib.store import Store
 from lib.store.budget import running
 from lib.support.devices import choose_device
+from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
 from probebook.cli.notebooks import REPORT, choose, find_notebooks, parse_parameters
 from probebook.cli.planning import collect
@@ -69,7 +70,7 @@ def build(
 
     with workers(local, scheduler, models, worker_device) as runner, running(local.store):
         make_folder(out)
-        with folder.reserved():
+        with folder.reserved(), Compiler() as compiler:
             do_work(quoted, runner, out / "traceback.txt")
             record["work_seconds"] = {
                 kind: round(spent, 1) for kind, spent in runner.seconds.items()
@@ -80,4 +81,4 @@ def build(
             kept = current()
             folder.start(record, notebooks, chosen, kept)
             run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
-            return render(folder)
+            return render(folder, compiler)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -19,6 +18,8 @@ from papermill.exceptions import PapermillExecutionError
 from lib.errors import BuildError, InputError
 from lib.support.paths import PACKAGE
 from lib.support.phrases import duration
+from probebook.cli import QUICK_START
+from probebook.cli.compiler import uncoloured
 from probebook.cli.notebooks import Notebook
 from probebook.cli.pages import notes
 from probebook.cli.run_folder import RunFolder
@@ -27,7 +28,7 @@ from probebook.settings import CHAPTER_VARIABLE
 
 # Importing both packages before the kernel starts means that no other `lib` can take their place.
 _LAUNCH = (
-    f"import sys; sys.path[:0] = {[str(PACKAGE.parent), str(BOOK_PACKAGE.parent)]!r}; "
+    f"{QUICK_START}; sys.path[:0] = {[str(PACKAGE.parent), str(BOOK_PACKAGE.parent)]!r}; "
     "import lib, probebook; del sys.path[:2]; "
     "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
 )
@@ -118,7 +119,3 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) 
         raise
     finally:
         del os.environ[CHAPTER_VARIABLE]
-
-
-def uncoloured(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*m", "", text)

@@ -1,10 +1,7 @@
 """Joining the chapters' tables and compiling the HTML."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -15,12 +12,11 @@ import nbformat
 import pandas as pd
 import yaml
 
-from lib.errors import BuildError, InputError
+from lib.errors import InputError
 from probebook import markup, saved
-from probebook.cli import UNUSED_GRAMMAR, pages, verdict_pages
-from probebook.cli.execute import uncoloured
+from probebook.cli import pages, verdict_pages
+from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
-from probebook.cli.overview import draw_overview
 from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder
 from probebook.cli.scorecard import join_claims, read_text
 from probebook.cli.verdict_pages import Run
@@ -28,10 +24,6 @@ from probebook.paths import EDITION, PROJECT
 
 _EDITION_OUT = Path("_build/edition")
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
-_LAUNCH = (
-    f"import sys; sys.modules[{UNUSED_GRAMMAR!r}] = None; "
-    "from jupyter_book.cli.main import main; main()"
-)
 
 
 def render_again(out: Path | None) -> Path:
@@ -40,8 +32,8 @@ def render_again(out: Path | None) -> Path:
     folder = RunFolder(out)
     if not folder.record:
         raise InputError(f"{out} holds no build. Run `probebook build --out {out}` first.")
-    with folder.reserved():
-        return render(folder)
+    with folder.reserved(), Compiler() as compiler:
+        return render(folder, compiler)
 
 
 def _render_edition() -> Path:
@@ -52,14 +44,14 @@ def _render_edition() -> Path:
             "There is no reference edition in book/edition. Compute it with `make edition`, or "
             "name another build with --out DIR."
         )
-    with folder.reserved():
+    with folder.reserved(), Compiler() as compiler:
         if folder.record and not folder.record.get("edition"):
             raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
         folder.copy_from(edition, edition=True)
-        return render(folder)
+        return render(folder, compiler)
 
 
-def render(folder: RunFolder) -> Path:
+def render(folder: RunFolder, compiler: Compiler) -> Path:
     """Replace the HTML, but only once the new book has compiled without a warning."""
     print("Compiling the book.", flush=True)
     finished = folder.finished()
@@ -69,7 +61,7 @@ def render(folder: RunFolder) -> Path:
     # A new name each time, since a killed build's compiler may still be writing to the last.
     stage = folder.path / f".staging-{uuid4().hex[:8]}"
     (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
-    html = _compile(stage)
+    html = compiler.compile(stage)
     shutil.copytree(folder.results, html / "results", ignore=shutil.ignore_patterns(saved.FOLDER))
     _offer_notebooks(folder, html / "_sources")
     if folder.html.exists():
@@ -168,6 +160,8 @@ def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str
     image.unlink(missing_ok=True)
     if not has_probes or not (table := folder.results / "probes" / "accuracy.csv").is_file():
         return ""
+    from probebook.cli.overview import draw_overview  # the plotting libraries are slow to load
+
     caption = draw_overview(pd.read_csv(table), run.claims, image)
     shutil.copyfile(image, stage / image.name)
     return f"![{caption}]({image.name})\n\n{markup.caption(caption, 'results/probes/accuracy.csv')}"
@@ -185,21 +179,3 @@ def _parts(parts: list[dict[str, Any]], notebooks: list[str]) -> list[dict[str, 
             if entry["file"] in notebooks or not entry["file"].startswith("notebooks/")
         ]
     return [part for part in parts if part["chapters"]]
-
-
-def _compile(stage: Path) -> Path:
-    files = ["--config", "_config.yml", "--toc", "_toc.yml"]
-    strict = ["--warningiserror", "--nitpick", "--keep-going", "--quiet"]
-    command = [sys.executable, "-P", "-c", _LAUNCH, "build", ".", *files, *strict]
-    done = subprocess.run(
-        command, cwd=stage, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}
-    )
-    if done.returncode:
-        lines = (
-            uncoloured(done.stdout + done.stderr).replace(f"{stage.resolve()}/", "").splitlines()
-        )
-        problems = [line for line in lines if "WARNING" in line or "ERROR" in line] or lines[-30:]
-        raise BuildError(
-            "\n".join(["jupyter-book failed, so the HTML was left as it was.", *problems])
-        )
-    return stage / "_build" / "html"

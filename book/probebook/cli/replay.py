@@ -6,6 +6,7 @@ from typing import Any
 
 from lib.errors import InputError
 from lib.support.digests import digest, source_digest
+from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
 from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
 from probebook.cli.render import render
@@ -42,11 +43,11 @@ def replay(
     code = source_digest(), source_digest(BOOK_PACKAGE)
     keys = {n.name: digest(n, saved[n.name].record, code) for n in notebooks if n.name in saved}
 
-    with folder.reserved():
+    with folder.reserved(), Compiler() as compiler:
         kept = {n: c for n, c in folder.finished().items() if c["key"] == keys.get(n)}
         if not out.samefile(source.path):
             record = {n: part for n, part in source.record.items() if n != "edition"}
             folder.start(record, notebooks, chosen, kept)
         due = [n for n in chosen if n.name in saved and n.name not in kept]
         run_chapters(due, {"replay": str(source.path), "out": str(out)}, keys, folder)
-        return render(folder)
+        return render(folder, compiler)
