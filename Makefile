@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup book read edition test lint lab sync bench spacy
+.PHONY: setup book read edition test test-slow lint lab sync bench spacy
 
 setup: .venv/ready
 
@@ -19,7 +20,10 @@ edition: .venv/spacy
 	$(BIN)/python -m probebook.cli.edition freeze _build/reference
 
 test: .venv/ready
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/ready
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

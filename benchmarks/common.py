@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from lib.corpora.tasks import Example, Sizes, Task
-from lib.experiments.base import label_numbers
 from lib.experiments.sources import find_source
 from lib.extraction import Encoding
 from lib.jobs.runner import Runner
@@ -86,9 +85,14 @@ def stored(examples: Sequence[Example], model: str) -> Encoding:
     return Runner(Store(), torch.device("cpu")).run(request)
 
 
+def label_numbers(task: Task, examples: Sequence[Example]) -> Tensor:
+    classes = task.classes
+    return torch.tensor([classes.index(example.label) for example in examples])
+
+
 def stored_states(
     task: Task, examples: Sequence[Example], model: str
 ) -> tuple[list[Tensor], Tensor]:
     """Each sentence's (tokens, layers from 1, width) vectors, and the class numbers."""
     states = stored(examples, model).states()
-    return [s[:, 1:] for s in states], torch.tensor(label_numbers(task, examples))
+    return [s[:, 1:] for s in states], label_numbers(task, examples)

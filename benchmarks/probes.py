@@ -6,9 +6,8 @@ from statistics import median
 import torch
 from torch import Tensor, nn
 
-from benchmarks.common import Result, ratios, side_by_side, stored
+from benchmarks.common import Result, label_numbers, ratios, side_by_side, stored
 from lib.corpora.tasks import Task
-from lib.experiments.base import label_numbers
 from lib.fitting.training import mlp_weights
 from lib.probing import WEIGHT_DECAYS, train_probes
 
@@ -35,7 +34,7 @@ def _one_probe(data: list[Tensor], decay: float) -> tuple[float, Tensor]:
 def measure(task: Task, arguments: Namespace) -> list[Result]:
     splits = (task.train, task.validation)
     vectors, validation = (stored(s, arguments.model).pooled(compact=True) for s in splits)
-    targets, validation_targets = (torch.tensor(label_numbers(task, s)) for s in splits)
+    targets, validation_targets = (label_numbers(task, s) for s in splits)
     layers = vectors.shape[1]
 
     def ours() -> Tensor:

@@ -11,14 +11,15 @@ from typing import Any
 import torch
 
 from benchmarks.memory import watch
+from lib.corpora.table import Table
 from lib.corpora.tasks import Example, Task
-from lib.experiments import Experiments
+from lib.experiments import fits, locating
+from lib.experiments.experiment import Experiment
 from lib.extraction import Encoding, Tokens
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
 from lib.store import Store
 from lib.support.paths import cache_folder
-from probebook.settings import Settings
 
 SIZES = {"probes": (10_000, 100_000), "gridloc": (1_000, 10_000)}
 
@@ -48,10 +49,13 @@ def _one(kind: str, size: int, folder: Path) -> None:
     task = Task(
         "Noise", examples[:size], examples[size:held_out], examples[held_out:], True, variant
     )
-    settings = Settings.from_parameters({"profile": "paper", "epochs": 4, "gridloc_epochs": 1})
-    jobs = Experiments(settings, Checkpoint("noise", folder, folder, "noise", "noise"))
-    runner = _Noise(Store(folder), torch.device("cpu"))
-    runner.run(getattr(jobs, kind)(task))
+    table, checkpoint = Table.of_task(task), Checkpoint("noise", folder, folder, "noise", "noise")
+    gridloc = {"gridloc_seeds": range(20), "gridloc_epochs": 1, "gridloc_learning_rate": 1e-4}
+    experiment = Experiment(table, checkpoint, "senteval", "mean", seeds=[0], epochs=4, **gridloc)
+    runner, (fold,) = _Noise(Store(folder), torch.device("cpu")), table.folds
+    runner.run(
+        locating.runs(experiment, fold) if kind == "gridloc" else fits.probes(experiment, fold, 0)
+    )
     (folder / "seconds").write_text(json.dumps(runner.seconds[kind]))
 
 

@@ -39,6 +39,7 @@ parts:
   - caption: Manual
     chapters:
       - file: manual/running
+      - file: manual/study
       - file: manual/tables
       - file: manual/data
       - file: manual/scale

@@ -22,6 +22,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "books" if books.intersection(item.fixturenames) else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+        if group == "books":
+            item.add_marker(pytest.mark.slow)
 
 
 def _lacking(reason):

@@ -1,17 +1,20 @@
 """What an earlier release stored must still open. The samples are never regenerated."""
 
+import runpy
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from transformers import AutoConfig, AutoModel
 
 from lib.extraction import unpack
 from lib.gridloc import GridLocRuns
 from lib.probing import Probes
 from lib.store import Store
 from probebook.cli.main import main
+from probebook.saved import Saved
 
 
 @pytest.fixture
@@ -32,6 +35,7 @@ def test_store_entries_of_format_1(format_1):
     assert store.read("tokens", "sample")["role"].tolist()[:3] == ["opening", "word", "closing"]
 
 
+@pytest.mark.slow
 def test_a_results_folder_of_format_1(format_1):
     assert main(["render", "--out", str(format_1 / "run")]) == 0
     assert "Forty-two." in (format_1 / "run/html/index.html").read_text(encoding="utf-8")
@@ -44,3 +48,19 @@ def test_a_shard_of_format_2(tmp_path):
     assert encoding.pooled()[0].tolist() == [[6, 7], [8, 9]]
     assert encoding.pooled("cls")[1].tolist() == [[12, 13], [14, 15]]
     assert encoding.pooled("last")[1].tolist() == [[24, 25], [26, 27]]
+
+
+def test_saved_results_of_format_1(format_1):
+    saved = Saved(format_1 / "measured", "mine")
+    assert (saved.about.model.depth, saved.settings.profile) == (3, "smoke")
+    assert saved.results()["total"] == 6 and list(saved.results()["best"])[:2] == ["model", "layer"]
+
+
+def test_the_example_program_of_the_first_release(format_1, tiny_bert, monkeypatch, capsys):
+    deep = AutoConfig.from_pretrained(tiny_bert, num_hidden_layers=12)
+    AutoModel.from_config(deep).save_pretrained(
+        shutil.copytree(tiny_bert, format_1 / "bert-base-uncased")
+    )
+    monkeypatch.chdir(format_1)
+    runpy.run_path("programs/example.py")
+    assert capsys.readouterr().out.endswith("torch.Size([3, 4, 13])\n")

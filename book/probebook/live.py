@@ -152,13 +152,14 @@ class Live:
 
 def provenance(jobs: Any, used: list[Checkpoint]) -> dict[str, Any]:
     """The `versions` of the methods behind some jobs, and digests of their `inputs`."""
-    kinds, sentences, models = set(), set(), {model.key: model.title for model in used}
+    kinds, sentences, keys, models = set(), set(), set(), {model.key: model.title for model in used}
     waiting, seen = list(parts(jobs)), set()
     while waiting:
         if id(item := waiting.pop()) not in seen:
             seen.add(id(item))
             if isinstance(item, Job):
                 kinds.add(item.recipe.kind)
+                keys.add(item.key if item.recipe.kind else "")
                 waiting += parts(item.inputs)
             else:
                 kinds.add("vectors")
@@ -166,5 +167,9 @@ def provenance(jobs: Any, used: list[Checkpoint]) -> dict[str, Any]:
                 sentences.add(digest(item.fingerprints))
     return {
         "versions": {kind: version for kind, version in VERSIONS.items() if kind in kinds},
-        "inputs": {"models": dict(sorted(models.items())), "sentences": digest(sentences)},
+        "inputs": {
+            "models": dict(sorted(models.items())),
+            "sentences": digest(sentences),
+            "jobs": digest(keys),
+        },
     }

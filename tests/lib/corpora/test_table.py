@@ -1,0 +1,313 @@
+"""Tables as people save them."""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lib.corpora.readers import cells, labels
+from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.tables import read_table
+from lib.errors import InputError
+from probebook.cli.main import main
+
+ODD = ["NA", "None", "null", 'The café, "Müller’s"; shut', "=1+1", "Type [SEP] | on", "007"]
+CLEAN = pd.DataFrame(
+    {
+        "text": ODD + [f"Owl number {n} slept, then woke." for n in range(41)],
+        "label": ["01", "1", "NA", "None"] * 12,
+        "split": ["train"] * 32 + ["dev"] * 8 + ["test"] * 8,
+    }
+)
+
+
+def _binary(save):
+    save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _csv(frame=CLEAN, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def _sheets(buffer, **sheets):
+    with pd.ExcelWriter(buffer) as book:
+        for name, frame in sheets.items():
+            frame.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)
+            for cell in (c for row in book.sheets[name].iter_rows() for c in row):
+                cell.data_type = "s" if cell.data_type == "f" else cell.data_type
+            book.sheets[name]["A1"] = "Owls, second draft"
+
+
+FORMS = {
+    "plain.csv": _csv(),
+    "bom.csv": _csv().encode("utf-8-sig"),
+    "utf16.txt": _csv(sep="\t").encode("utf-16"),
+    "windows.CSV": _csv(lineterminator="\r\n").encode("cp1252"),
+    "semicolons.csv": "sep=;\n" + _csv(sep=";"),
+    "bars.csv": _csv(sep="|"),
+    "titled.csv": "Owls, second draft,\nText\n\n" + _csv(),
+    "gaps.csv": _csv().replace("\n", "\n,,\n\n"),
+    "padded.csv": _csv(quoting=1).replace('","', '" , "'),
+    "padded_inside.tsv": _csv(
+        CLEAN.map(" {} ".format).replace('"', "'", regex=True), sep="\t"
+    ).replace("'", '"'),
+    "escaped.csv": _csv(quoting=1, doublequote=False, escapechar="\\"),
+    "r.tsv": CLEAN.to_csv(
+        sep="\t", quoting=1, doublequote=False, escapechar="\\", index_label=False
+    ),
+    "indexed.csv": CLEAN.to_csv(),
+    "renamed.csv": _csv(CLEAN.iloc[:, ::-1].set_axis(["Set", " CLASS", "Sentences"], axis=1)),
+    "one_spare.csv": _csv(CLEAN.rename(columns={"label": "mood"})),
+    "splits.csv": _csv(CLEAN.replace({"train": "Training", "dev": "VAL", "test": "te"})),
+    "line_breaks.csv": _csv(CLEAN.replace("slept, ", "slept,\n", regex=True)),
+    "line_breaks.tsv": _csv(CLEAN.replace("slept, ", "slept,\n", regex=True), sep="\t"),
+    "two_spaces.tsv": _csv(CLEAN.replace("Owl ", "Owl  ", regex=True), sep="\t"),
+    "senteval.txt": _csv(CLEAN.iloc[:, ::-1], sep="\t", header=False),
+    "packed.csv.gz": gzip.compress(_csv().encode()),
+    "lines.jsonl": CLEAN.to_json(orient="records", lines=True),
+    "array.json": CLEAN.to_json(orient="records", indent=2),
+    "frame.parquet": _binary(CLEAN.astype({"label": "category"}).to_parquet),
+    "book.xlsx": _binary(lambda b: _sheets(b, notes=pd.DataFrame({"by": ["me"]}), owls=CLEAN)),
+}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def read(data, name="mine.csv", **layout):
+        data = _csv(data) if isinstance(data, pd.DataFrame) else data
+        path = tmp_path_factory.mktemp("table") / name
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return read_table(path, Layout(**layout))
+
+    return read
+
+
+def _with(row, **values):
+    changed = CLEAN.copy()
+    changed.loc[row, list(values)] = list(values.values())
+    return changed
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_reads_as_the_clean_file(read, name):
+    table = read(FORMS[name], name)
+    assert (
+        table.rows[["text", "label"]].to_numpy().tolist() == CLEAN.iloc[:, :2].to_numpy().tolist()
+    )
+    assert table.classes == ["01", "1", "NA", "None"]
+    assert [sorted(part) for part in table.folds[0]] == [
+        [*range(32)],
+        [*range(32, 40)],
+        [*range(40, 48)],
+    ]
+    assert table.dropped.empty
+
+
+cell = st.text('ab é",;|\t\n\\=', min_size=1, max_size=8).map(lambda text: f"x{text}")
+
+
+@given(st.lists(cell, min_size=1, max_size=5), st.sampled_from(",;"))
+def test_any_text_that_a_spreadsheet_writes_reads_back(read, texts, delimiter):
+    frame = CLEAN.assign(text=(texts * 48)[:48])
+    found = read(_csv(frame, sep=delimiter)).rows["text"]
+    assert found.tolist() == [" ".join(text.split()) for text in frame["text"]]
+
+
+@given(
+    st.sampled_from(sorted(FORMS)), st.integers(0, 900), st.integers(0, 9), st.binary(max_size=3)
+)
+def test_a_damaged_file_is_a_table_or_a_message(read, name, at, cut, inserted):
+    data = FORMS[name] if isinstance(FORMS[name], bytes) else FORMS[name].encode()
+    try:
+        assert len(read(data[:at] + inserted + data[at + cut :], name).rows) >= 20
+    except InputError as error:
+        assert name in str(error)
+
+
+@pytest.mark.parametrize("ragged", ["", "no label here\n"])
+def test_a_quote_that_opens_a_tab_separated_line_is_text(read, ragged):
+    texts = ['"Stop , he said', "Rain .", 'and so we left "', *CLEAN["text"][7:]]
+    lines = "".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts))
+    assert read(f"text\tlabel\n{lines}{ragged}", "a.tsv").rows["text"].tolist() == texts
+
+
+def test_empty_cells_are_dropped_with_their_row_numbers(read):
+    frame = _with(3, text=" \u200b")
+    frame.loc[[9, 10], "label"] = ""
+    table = read(frame)
+    assert table.dropped.to_numpy().tolist() == [
+        [5, "an empty text"],
+        [11, "an empty label"],
+        [12, "an empty label"],
+    ]
+    assert "Dropped for an empty label: 2 rows (11 and 12)." in table.describe()
+    assert len(table.rows) == 45
+
+
+@pytest.mark.parametrize(
+    ("data", "layout", "message"),
+    [
+        (_with(47, label="odd"), {}, "row 49: the class 'odd' is only in the test split"),
+        (_with(0, label="odd"), {"split_column": "none"}, "row 2: the class 'odd' has one row"),
+        (CLEAN.assign(label="yes"), {}, "one class 'yes'"),
+        (_with(9, label="none"), {}, "row 11: the label 'none' differs from 'None' .row 5."),
+        (_with(9, label="No ne"), {}, "only in case, spaces"),
+        (_with(9, split="later"), {}, "row 11: the split is 'later'"),
+        (CLEAN.assign(sentence="x"), {}, "'text' or 'sentence'.*--text-column"),
+        (CLEAN.set_axis(["a", "b", "c"], axis=1), {}, "columns are: 'a', 'b', 'c'"),
+        (CLEAN, {"group_column": "author"}, "no column 'author'"),
+        (CLEAN, {"sheet": "x", "text_column": "label", "label_column": "label"}, "two roles"),
+        (_with(0, label="many"), {"regression": True}, "row 2: the label 'many' is not a number"),
+        (CLEAN.assign(label=["1,250", "2,500"] * 24), {}, "thousands separator"),
+        (_csv() + "Rain, then sun,1,test\n", {}, "row 50: it has more cells"),
+        (_csv() + '"Stop, he said,1,test\n', {}, "row 50: a cell opens with a quotation mark"),
+        (CLEAN[:12], {}, "too small"),
+        (
+            CLEAN.assign(who=[0, 0, 0, 0, 1, 1, 1, 1] * 6),
+            {"group_column": "who", "split_column": "none"},
+            "2 independent",
+        ),
+        (_with(2, text="owl " * 30_000), {}, "row 4: more than 100,000 characters"),
+        ("", {}, "is empty"),
+        (
+            _csv(CLEAN.assign(text="Сова спала весь день"), sep=";").encode("cp1251"),
+            {},
+            "Save it as UTF-8",
+        ),
+        (
+            CLEAN.rename(columns={"text": "Satz"}).assign(document=range(48)),
+            {},
+            "'document' does not look",
+        ),
+        ("label,text,\n" + "yes,Well, it rained\n" * 30, {}, "row 2: it has more cells"),
+        (CLEAN.assign(label=["500", "2.201"] * 24), {"regression": True}, "thousands separator"),
+    ],
+)
+def test_what_would_spoil_the_analysis_is_refused(read, data, layout, message):
+    with pytest.raises(InputError, match=message):
+        read(data, **layout)
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "packed.csv.gz", "frame.parquet", "book.xlsx"])
+@pytest.mark.parametrize(
+    ("module", "limit"), [(cells, "MOST_BYTES"), (cells, "MOST_ROWS"), (labels, "MOST_CLASSES")]
+)
+def test_limits(read, monkeypatch, name, module, limit):
+    monkeypatch.setattr(module, limit, 1000 if limit == "MOST_BYTES" else 3)
+    with pytest.raises(InputError, match=r"more than|the limit is"):
+        read(FORMS[name], name)
+
+
+def test_flags_name_columns_sheets_and_positions(read):
+    assert (
+        read(CLEAN.assign(Sentence=CLEAN["text"] + "!"), text_column="sentence").rows["text"][0]
+        == "NA!"
+    )
+    assert (
+        len(read(_csv(header=False), text_column="1", label_column="2", split_column="none").rows)
+        == 48
+    )
+    book = _binary(lambda b: _sheets(b, old=CLEAN, new=CLEAN[4:]))
+    assert len(read(book, "a.xlsx", sheet="new").rows) == 44
+    with pytest.raises(InputError, match=r"'old', 'new'.*--sheet"):
+        read(book, "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        ["1250.5", "-0.25", "3", "1250"],
+        ["1250,5", "−0,25", "3", "1250"],
+        ["1.250,5", "-0,25", "3,0", "1.250"],
+        ["1,250.5", "-.25", "3e0", "1,250"],
+    ],
+)
+def test_decimals_make_a_numeric_target(read, spelt):
+    table = read(_csv(CLEAN.assign(label=spelt * 12), sep=";"))
+    assert table.regression and table.rows["target"][:4].tolist() == [1250.5, -0.25, 3, 1250]
+
+
+def test_whole_numbers_are_classes_unless_asked(read):
+    frame = CLEAN.assign(label=[1.0, 2.0, 3.0, None] * 12)
+    for name, data in [
+        ("a.parquet", _binary(frame.to_parquet)),
+        ("a.jsonl", frame.to_json(orient="records", lines=True)),
+    ]:
+        assert read(data, name).classes == ["1", "2", "3"]
+    assert not read(frame).regression
+    table = read(_csv(frame, na_rep="NA") + "Total,72,test\n", regression=True)
+    assert set(table.rows["target"]) == {1, 2, 3} and len(table.dropped) == 13
+
+
+def test_folds_are_stratified_and_keep_duplicates_and_groups_together(read):
+    number = np.arange(300)
+    frame = pd.DataFrame({"text": [f"Owl {n}" for n in number], "label": number % 5 == 0})
+    frame["author"] = np.where(number < 100, number // 4, None)
+    frame.loc[200:249, "text"] = frame["text"][75:125].str.upper().to_numpy()
+    table = read(frame, group_column="author")
+    assert sorted(table.tested) == list(number) and table.skewed
+    for fold in table.folds:
+        assert sorted(row for part in fold for row in part) == list(number)
+        for keys in (frame["text"].str.lower(), frame["author"].dropna()):
+            parts = [set(keys[keys.index.isin(part)]) for part in fold]
+            assert sum(map(len, parts)) == keys.nunique()
+        assert frame["label"][fold.test].sum() == pytest.approx(12, abs=1)
+    assert read(frame, group_column="author").folds == table.folds
+
+
+def test_given_splits_are_kept_and_their_leaks_named(read):
+    table = read(_with(45, text=CLEAN["text"][20].upper()).replace("dev", "train"))
+    assert table.leaks["row"].tolist() == [47]
+    assert [len(part) for part in table.folds[0]] == [32, 8, 8]
+
+
+def test_tasks_writes_a_table_that_reads_back(read, tmp_path):
+    records = [
+        {"tokens": text.split(), "label": label, "split": s} for text, label, s in CLEAN.to_numpy()
+    ]
+    (file := tmp_path / "owls.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert main(["tasks", "--data", str(file), "--tasks", "owls", "--out", str(tmp_path)]) == 0
+    assert read_table(tmp_path / "owls.txt").rows["text"].tolist() == CLEAN["text"].tolist()
+
+
+def test_merged_cells_belong_to_all_their_rows(read):
+    def save(buffer):
+        with pd.ExcelWriter(buffer) as book:
+            CLEAN.replace("=1+1", "Two").assign(pair=np.arange(48) // 2).set_index(
+                ["pair", "text"]
+            ).to_excel(book)
+
+    table = read(_binary(save), "a.xlsx", group_column="pair")
+    assert table.rows["cluster"].tolist() == [row // 2 for row in range(48)]
+
+
+def test_several_labels_a_row_are_refused(read):
+    with pytest.raises(InputError, match="row 1: the label is a list"):
+        read('{"text": "Rain .", "label": [0, 1]}', "a.jsonl")
+
+
+def test_what_might_be_a_misreading_is_said(read):
+    said = " ".join(read(FORMS["windows.CSV"], split_column="none").describe())
+    assert (
+        "Windows-1252" in said and "not used: 'split'" in said and "class: 'NA' and 'None'" in said
+    )
+
+
+def test_many_small_classes_are_dealt_evenly(read):
+    table = read(
+        pd.DataFrame({"text": [f"Owl {n}" for n in range(300)], "label": [*range(75)] * 4})
+    )
+    for fold in table.folds:
+        assert len(set(table.strata[fold.test])) == len(fold.test) == 60
+        assert len(set(table.strata[fold.train])) == 75
+
+
+def test_a_lopsided_test_split_counts_as_skew(read):
+    assert not read(CLEAN).skewed
+    assert read(CLEAN.assign(label=["a", "b"] * 20 + ["a"] * 7 + ["b"])).skewed

@@ -1,0 +1,35 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from probebook.paths import PROJECT
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A copy of the checkout, to edit and break."""
+    copy, junk = tmp_path / "project", shutil.ignore_patterns("__pycache__", "_build", ".*")
+    for folder in ("lib", "book", "notebooks"):
+        shutil.copytree(PROJECT / folder, copy / folder, ignore=junk)
+    for file in ("_config.yml", "pyproject.toml", "README.md"):
+        shutil.copy(PROJECT / file, copy)
+    return copy
+
+
+@pytest.fixture
+def build_copy(project, tiny_bert):
+    def build(*arguments):
+        options = ["--profile", "smoke", "--model", tiny_bert, "--out", "a {folder}"]
+        command = [sys.executable, "-m", "probebook.cli", "build", *options, *arguments]
+        return subprocess.run(
+            command,
+            cwd=project,
+            env=os.environ | {"PYTHONPATH": "book"},
+            capture_output=True,
+            text=True,
+        )
+
+    return build

@@ -1,0 +1,221 @@
+"""Whole builds at the smoke profile, with tiny models."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+from lib.corpora.tasks import TASK_FILES
+from probebook.claims.rules import rules
+from probebook.cli.main import main
+from probebook.paths import PROJECT
+from tests.kernel import STEMS, kernel, run_all
+from tests.probebook.test_quotations import quotations
+from tests.tiny import LAYERS
+
+pytestmark = pytest.mark.slow
+# What each chapter must show of its paper.
+CAPTIONS = {
+    "01_data": ["Sizes", "Lengths", "Short cuts"],
+    "02_probes": ["Table A.1", "Table A.2"],
+    "03_sentence_length": ["Figure 1", "Figure 2", "Figure A.1", "Figure A.2"],
+    "04_tense_and_number": ["Figure 3", "Figure 4", "Figure A.3", "Figure A.4", "Rankings"],
+    "05_word_order": ["Figure 5", "Figure 6", "Figure 7"],
+    "06_attention_norms": ["Figure 8", "Figure 9", "Figure A.5"],
+    "07_clause_order": ["Figure 10", "Figure A.6"],
+    "08_control": ["Table 1"],
+    "09_best_layers": ["Figure 1, published", "Figure 1, this run", "Table 1, correlations"],
+    "10_scalar_mix": ["Table 2, published", "Figure 2, this run", "Table 2, this run"],
+    "11_gridloc": ["Figure 3", "Figure 4", "Level order"],
+    "12_variance": ["Figure 5a", "Figure 5b", "Figure 5c", "Figure 6", "Shared batches"],
+    "13_token_positions": ["Figure 7", "Figure 8", "Targets", "Endings", "Agreement between seeds"],
+    "14_tree_depth": ["Figure 9", "Table 3a", "Table 3b"],
+    "15_own_data": ["Score by layer", "Baselines", "Description length", "Top tokens"],
+    "16_model_or_probe": ["Baselines", "Description length", "Geometry", "Saliency", "GridLoc"],
+    "17_agreement": ["Rank agreement", "Targets", "Faithfulness", "Beyond random"],
+    "18_other_models": ["Models by depth", "Best layers", "Five rules"],
+}
+
+
+def _build(out, model, *arguments):
+    options = ["--profile", "smoke", "--model", str(model), "--out", str(out)]
+    assert main(["build", *options, *map(str, arguments)]) == 0
+    return out
+
+
+def _soup(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+
+
+def _article(book, stem):
+    return _soup(book / "html/notebooks" / f"{stem}.html").article
+
+
+def _shown(article):
+    """The computed text, without the code that computes it."""
+    return " ".join(" ".join(cell.get_text().split()) for cell in article.select(".cell_output"))
+
+
+@pytest.mark.parametrize("stem", CAPTIONS)
+def test_every_page_is_whole(book, stem):
+    article = _article(book, stem)
+    labels = {label.get_text().rstrip(". ") for label in article.select(".result-caption b")}
+    assert labels >= set(CAPTIONS[stem])
+    assert len(article.select(".callout-answer")) == 1
+    shown = _shown(article)
+    data = "voice.csv" if stem == "15_own_data" else "builtin"
+    assert f"Model tiny-bert, data {data}, profile smoke." in shown
+    assert "is no evidence about the papers" in shown
+    assert not re.search(r"\bnan\b", shown, re.IGNORECASE)
+    assert not article.select(
+        ".output.stream, .output.stderr, .output.traceback, .output.text_plain"
+    )
+    assert "injected" not in str(article) and str(book) not in str(article)
+    for image in article.select("img"):
+        links = image.find_next(class_="result-caption").select("a")
+        assert [link.get_text() for link in links][-2:] == ["PDF", "SVG"]
+        assert len(image["alt"].split()) > 3
+        assert image["alt"].startswith(image.find_next(class_="result-caption").b.get_text())
+
+
+def test_every_link_works_from_disk_with_no_network(book):
+    pages = [path for path in (book / "html").rglob("*.html") if "_static" not in path.parts]
+    tables = set()
+    for page in pages:
+        for element in _soup(page).select("a[href], link[href], script[src], img[src]"):
+            url = urlsplit(element.get("href") or element.get("src"))
+            if url.scheme or url.netloc:
+                assert element.name == "a", f"{page.name} loads {url.geturl()}"
+            elif url.path:
+                target = page.parent / unquote(url.path)
+                assert target.exists(), f"{page}: {url.path}"
+                tables |= {target.resolve()} if target.suffix == ".csv" else set()
+    assert len(tables) > 40
+    assert all(len(pd.read_csv(table)) for table in tables)
+
+
+def test_the_joined_tables(book):
+    accuracy = pd.read_csv(book / "results/accuracy.csv")
+    run = ["model", "task", "variant", "train_size", "pooling", "layer", "seed"]
+    assert not accuracy.duplicated(run).any()
+    assert accuracy["accuracy"].between(0, 1).all()
+    controls = {"uncapped", "tenth", "random weights", "shuffled labels", "smaller", "other model"}
+    assert set(accuracy["variant"]) == {"main", "regression", *controls}
+    assert set(accuracy.query("variant == 'main' and pooling == 'cls'")["task"]) == {
+        *TASK_FILES,
+        "voice",
+    }
+    assert set(accuracy["layer"]) == set(range(LAYERS + 1))
+
+    top = pd.read_csv(book / "results/top_tokens.csv", keep_default_na=False)
+    assert set(top["task"]) == {"SentLen", "Tense", "ObjNum", "CoordInv", "voice"}
+    assert (top.query("rank == 1")["saliency"].abs() == 1).all()
+
+    weights = pd.read_csv(book / "results/gridloc_layers.csv").query("variant == 'main'")
+    totals = weights.groupby(["model", "task", "seed", "epoch"])["weight"].sum()
+    assert totals.tolist() == pytest.approx([1] * 11 * 2 * 2, abs=1e-4)
+
+
+def test_the_table_of_claims_agrees_with_the_pages(any_book):
+    claims = pd.read_csv(any_book / "results/claims.csv", keep_default_na=False, index_col="id")
+    assert list(claims.index) == list(rules())
+    assert (claims["value"] != "").sum() >= 36
+    assert ((claims["verdict"] == "not testable here") == (claims["reason"] != "")).all()
+    tables = [_soup(any_book / "html" / page) for page in ("index.html", "verdicts.html")]
+    chapters = {path.name: _soup(path) for path in (any_book / "html/notebooks").glob("*.html")}
+    for claim, row in claims.iterrows():
+        places = [table.select_one(f"[data-claim={claim}]") for table in tables]
+        if row["value"]:
+            page, _, anchor = places[0].a["href"].removeprefix("notebooks/").partition("#")
+            places.append(chapters[page].find(id=anchor))
+        for place in places:
+            assert place.select_one(".verdict").get_text() == row["verdict"]
+            assert place.select_one(".evidence").get_text() == row["evidence"]
+            values = [part.rpartition(": ")[2] for part in row["value"].split("; ")]
+            assert all(value in place.get_text() for value in values)
+        assert not row["null"] or all(row["null"] in place.get_text() for place in places)
+        if "random weights" in row["null"] or "shuffled labels" in row["null"]:
+            assert all(place.select('a[href$="model_or_probe.html"]') for place in places)
+
+
+def test_a_trial_gives_no_verdict(book):
+    claims = pd.read_csv(book / "results/claims.csv")
+    assert set(claims["verdict"]) == {"not testable here"} and claims["value"].count() >= 36
+
+
+def test_the_published_arithmetic_is_on_the_page(book):
+    taus = pd.read_csv(book / "results/best_layers/published_tau.csv")
+    assert (
+        taus["tau"].round(3).tolist()
+        == taus["printed tau"].tolist()
+        == [0.596, 0.269, 0.455, 0.049]
+    )
+    correlations = pd.read_csv(book / "results/scalar_mix/published_correlations.csv")
+    assert correlations["r"].round(3).tolist() == [0.319, 0.938, -0.869, -0.792]
+
+
+def test_a_repeat_runs_nothing_and_a_parameter_reruns_only_its_chapters(
+    book, tiny_bert, tmp_path, capsys
+):
+    book = shutil.copytree(book, tmp_path / "book")
+    _build(book, tiny_bert, "-p", "coordinators", "and")
+    assert re.findall(r"\[\d+/\d+\] (\w+)", capsys.readouterr().out) == ["clause_order"]
+    record = json.loads((book / "run.json").read_text())
+    assert all(chapter["seconds"] > 0 for chapter in record["chapters"].values())
+    assert "Not run." not in (book / "html/index.html").read_text(encoding="utf-8")
+
+
+def test_partial_official_data_a_decoder_and_a_second_model(
+    tmp_path, tiny_models, real_data, parser
+):
+    parameters = {"model": tiny_models["gpt2"], "compare": tiny_models["t5"], "profile": "smoke"}
+    parameters |= {"data": real_data / "senteval-sample", "out": tmp_path}
+    shown = {}
+    for stem in STEMS:
+        with kernel() as shell:
+            shown[stem] = run_all(shell, stem, **parameters)
+    for stem in ("02_probes", "04_tense_and_number", "09_best_layers", "11_gridloc", "15_own_data"):
+        assert "tiny-t5 minus tiny-gpt2" in shown[stem]
+    accuracy = pd.concat(map(pd.read_csv, tmp_path.glob("results/probes/accuracy*.csv")))
+    tense = accuracy.query("task == 'Tense' and pooling == 'mean'")
+    means = tense.groupby(["variant", "layer"])["accuracy"].mean()
+    paired = pd.read_csv(tmp_path / "results/probes/comparison.csv").query("task == 'Tense'")
+    gaps = means["comparison"] - means["main"]
+    assert paired["value"].tolist() == pytest.approx(gaps.tolist(), abs=1e-4)
+    assert "it has 68 usable sentences" in shown["05_word_order"]
+    assert "Suspect plurals" in shown["01_data"] and "Table 3a" in shown["14_tree_depth"]
+    assert "no evidence" not in shown["02_probes"]
+    assert set(accuracy["pooling"]) == {"mean", "last"}
+    assert quotations(tmp_path, (real_data / "senteval-sample").glob("*.txt")) == set()
+    with kernel() as shell:
+        stopped = run_all(shell, "05_word_order", replay=str(tmp_path), out=str(tmp_path))
+    assert "it has 68 usable sentences" in stopped
+
+
+@pytest.mark.parametrize(
+    ("stem", "tasks", "table"),
+    [
+        ("05_word_order", "BShift", "distances"),
+        ("08_control", "WC", None),
+    ],
+)
+def test_a_notebook_runs_alone_under_papermill(
+    tmp_path, tiny_bert, empty_store, stem, tasks, table
+):
+    papermill = Path(sys.executable).with_name("papermill")
+    parameters = {"model": tiny_bert, "data": "builtin", "profile": "smoke", "tasks": tasks}
+    options = [part for name, value in parameters.items() for part in ("-p", name, value)]
+    command = [papermill, PROJECT / f"notebooks/{stem}.ipynb", "out.ipynb", *options]
+    environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    written = {path.stem for path in tmp_path.glob("_build/alone/results/*/*.csv")}
+    assert table in written if table else not written

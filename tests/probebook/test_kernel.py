@@ -1,0 +1,153 @@
+"""A chapter in one living kernel, and replayed."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from lib.errors import InputError
+from lib.support.versions import VERSIONS
+from probebook.cli.main import main
+from probebook.paths import PROJECT
+from tests.kernel import STEMS, kernel, run_all, tables
+
+CHAPTER = """\
+# %% tags=["parameters"]
+model = "bert-base-uncased"
+profile = "quick"
+out = None
+replay = None
+epochs = None
+
+# %%
+import numpy as np
+
+from lib.jobs import recipe
+from probebook import Chapter
+
+chapter = Chapter("mine", globals())
+scale = 1
+
+
+def helper(numbers):
+    return scale * sum(numbers)
+
+
+@recipe("mine")
+def total(numbers):
+    return int(helper(numbers))
+
+
+# %% tags=["measure"]
+@chapter.measure
+def results():
+    study = chapter.study("Tense", seeds=np.int64(1))
+    best = study.accuracy().pipe(lambda scores: scores.nlargest(1, "low"))
+    return {"total": total(numbers=range(4)), "best": best}
+
+
+# %%
+seeds = "a variable of the notebook's own"
+chapter.answer(f"It is {results['total']}.")
+"""
+
+
+@pytest.fixture
+def run(tiny_bert, tmp_path):
+    with kernel() as shell:
+        usual = {"model": str(tiny_bert), "profile": "smoke", "out": str(tmp_path)}
+        yield lambda text=CHAPTER, **given: run_all(shell, text, **given or usual)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "total"),
+    [
+        ("sum(numbers)", "max(numbers)", 3),
+        ("int(helper", "-int(helper", -6),
+        ("scale = 1", "scale = 2", 12),
+        ("range(4)", "np.arange(5)", 10),
+    ],
+)
+def test_an_edit_to_what_a_measurement_uses_gives_new_numbers(run, old, new, total):
+    assert "It is 6." in run()
+    assert f"It is {total}." in run(CHAPTER.replace(old, new))
+
+
+def test_a_replay_takes_the_saved_values_and_refuses_others(run, tmp_path, empty_store):
+    run()
+    shutil.rmtree(empty_store)
+    replay = {"replay": str(tmp_path), "out": str(tmp_path / "again")}
+    shown = run(**replay)
+    assert "It is 6." in shown and "`tiny-bert`" in shown and "`smoke`" in shown
+    assert "It is 6." in run(**replay, profile="smoke") and not empty_store.exists()
+    with pytest.raises(InputError, match=r"cannot change epochs and model\. Drop those"):
+        run(**replay, epochs=3, model="gpt2")
+    with pytest.raises(InputError, match="no saved results of the chapter mine"):
+        run(replay=str(tmp_path / "nowhere"))
+
+
+def test_only_the_measuring_code_and_the_methods_outdate_saved_results(run, tmp_path, monkeypatch):
+    run()
+    replay = {"replay": str(tmp_path), "out": str(tmp_path)}
+    phrased = CHAPTER.replace("It is", "That makes").replace(
+        "    return scale", "    # Why.\n    return scale"
+    )
+    monkeypatch.setitem(VERSIONS, "gridloc", 99)
+    assert "Out of date" not in run(phrased, **replay)
+    assert "the chapter's measuring code" in run(CHAPTER.replace("sum(", "max("), **replay)
+    monkeypatch.setitem(VERSIONS, "probes", 99)
+    assert "a change in the method behind probes." in run(**replay)
+
+
+def test_damaged_saved_results_are_refused(run, tmp_path):
+    run()
+    (file,) = tmp_path.glob("results/mine/saved/*.parquet")
+    pd.read_parquet(file).assign(accuracy=1).to_parquet(file)
+    with pytest.raises(InputError, match="damaged"):
+        run(replay=str(tmp_path), out=str(tmp_path))
+
+
+@pytest.mark.parametrize("stem", STEMS)
+def test_every_cell_twice_and_then_all_again(book, tiny_bert, tmp_path, stem):
+    parameters = {"model": str(tiny_bert), "profile": "smoke", "out": str(tmp_path)}
+    built = tables(book, stem[3:])
+    with kernel() as shell:
+        shown = run_all(shell, stem, each=2, **parameters)
+        assert tables(tmp_path) == built
+        assert run_all(shell, stem, **parameters) == shown
+        assert tables(tmp_path) == built
+
+
+_WITHOUT_TORCH = """
+import sys
+from tests.kernel import STEMS, kernel, run_all
+import probebook.cli.replay
+for stem in STEMS:
+    with kernel() as shell:
+        assert "Out of date" not in run_all(shell, stem, replay=sys.argv[1], out=sys.argv[2]), stem
+assert not {"torch", "transformers", "spacy"} & set(sys.modules)
+"""
+
+
+def test_every_chapter_replays_to_the_same_tables_without_torch(book, tmp_path, empty_store):
+    subprocess.run([sys.executable, "-c", _WITHOUT_TORCH, book, tmp_path], cwd=PROJECT, check=True)
+    assert tables(tmp_path) == tables(book) and not empty_store.exists()
+
+
+def test_a_build_replays_and_can_be_replayed_in_place(book, tmp_path, capsys, empty_store):
+    def replay(source, *options):
+        return main(["build", "--replay", str(source), "--out", str(tmp_path), *options])
+
+    assert replay(book, "--only", "word_order", "-p", "swapped_words", "the harbour") == 2
+    assert "cannot change swapped_words" in capsys.readouterr().err
+    assert replay(book, "--only", "word_order") == 0
+    assert tables(tmp_path) == tables(book, "word_order")
+    (tmp_path / "results/word_order/distances.csv").unlink()
+    assert replay(tmp_path) == 0
+    assert tables(tmp_path) == tables(book, "word_order")
+    assert replay(tmp_path, "--only", "control") == 2
+    download = json.loads((tmp_path / "html/_sources/notebooks/05_word_order.ipynb").read_bytes())
+    assert "replay = None  # " in "".join(download["cells"][1]["source"])

@@ -1,0 +1,230 @@
+"""`probebook probe`, from a table to the page, with tiny models."""
+
+import csv
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+from lib import Study
+from lib.corpora.builtin.lexicon import NOUNS
+from lib.models import families
+from probebook.cli.main import main
+from probebook.paths import PROJECT
+from tests.tiny import LAYERS, POSITIONS
+
+pytestmark = pytest.mark.slow
+HOSTILE = ["<script>alert(1)</script>", "$x^$ `a` {doc}`b` | c", "=1+1"]
+
+
+def _write(path, label, count=400):
+    """Sentences of random nouns; `label` may change one as it labels it."""
+    rng = random.Random(0)
+    sentences = [rng.choices(NOUNS["tool"][:12], k=rng.randint(5, 9)) for _ in range(count)]
+    rows = [(label(words, rng), " ".join(words)) for words in sentences]
+    pd.DataFrame(rows, columns=["label", "text"]).to_csv(path, index=False)
+    return path
+
+
+def _probe(file, model, *arguments):
+    out = file.with_suffix("")
+    options = ["--model", model, "--out", out, "-p", "seeds", 2, "-p", "gridloc_epochs", 2]
+    assert main(["probe", *map(str, [file, *options, *arguments])]) == 0
+    return out
+
+
+def _page(out):
+    return BeautifulSoup((out / "html/index.html").read_text(encoding="utf-8"), "html.parser")
+
+
+def _summary(out):
+    return " ".join(_page(out).select_one(".callout-answer").get_text().split())
+
+
+def _result(out, name):
+    return pd.read_csv(out / "results/own_data" / f"{name}.csv", keep_default_na=False)
+
+
+def _plant(words, rng):
+    if planted := rng.random() < 0.3:
+        words[rng.randrange(len(words))] = "Zyzzyva,"
+    return "yes" if planted else "no"
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory, tiny_bert):
+    file = _write(tmp_path_factory.mktemp("planted") / "mine.csv", _plant)
+    with file.open("a") as more:
+        more.write(f"no,{'hammer ' * 600}\nyes,\n")
+    bare = shutil.copytree(
+        tiny_bert, file.parent / tiny_bert.name, ignore=shutil.ignore_patterns("tok*")
+    )
+    return _probe(file, tiny_bert, "--compare", bare, "-p", "seeds", 1)
+
+
+def test_a_planted_word_is_named_first(planted):
+    summary = _summary(planted)
+    assert "The label can be read, with a test balanced accuracy" in summary
+    assert "The most salient words are zyzzyva," in summary
+    assert "not clearly above bag of words (1.00)" in summary
+    assert (
+        _result(planted, "top_words").query("rank == 1 and `class` == 'yes'")["word"].item()
+        == "zyzzyva"
+    )
+
+
+def test_the_page_opens_with_the_summary_and_says_what_was_lost(planted):
+    article = _page(planted).article
+    assert article.select(".callout-answer, h2")[0].name == "div"
+    assert f"Cut at the model's limit of {POSITIONS} tokens: 1 row (402)." in article.get_text()
+    assert "Dropped for an empty text: 1 row (403)." in article.get_text()
+    links = {a["href"] for a in article.select(".result-caption a")}
+    assert {Path(link).suffix for link in links} == {".csv", ".pdf", ".svg"}
+    assert all((planted / "html" / link).stat().st_size for link in links)
+
+
+def test_the_predictions_give_the_reported_accuracy(planted):
+    predictions = _result(planted, "predictions")
+    assert predictions["row"].tolist() == list(range(2, 403))
+    accuracy = pd.read_csv(planted / "results/accuracy.csv").query("pooling == 'mean'")
+    assert set(accuracy["task"]) == {"mine"} and set(accuracy["layer"]) == set(range(LAYERS + 1))
+    runs = accuracy.set_index(["variant", "seed", "layer"])["accuracy"].sort_index()
+    right = predictions["predicted"] == predictions["label"]
+    reported = _result(planted, "baselines").set_index("system")["value"]["the model"]
+    assert right.groupby(predictions["label"]).mean().mean() == pytest.approx(reported, abs=1e-5)
+    assert not runs["random weights"].equals(runs["main"])
+    assert runs["shuffled labels"].mean() < 0.65
+
+
+def test_a_model_compared_with_its_copy_differs_nowhere(planted):
+    paired = _result(planted, "comparison")
+    assert set(paired["compared_model"]) == {"tiny-bert (compared)"}
+    assert (paired[["value", "low", "high"]] == 0).all(axis=None)
+    assert "comparison" in set(pd.read_csv(planted / "results/accuracy.csv")["variant"])
+
+
+def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_models):
+    def label(words, rng):
+        words.append(rng.choice(HOSTILE))
+        words[0] = "=SUM(A1)"
+        return rng.choice(HOSTILE)
+
+    out = _probe(_write(tmp_path / "a `$b$` <i>.csv", label), tiny_models["llama"])
+    assert _summary(out).startswith("Summary. Nothing was found.")
+    assert "salient words" not in _summary(out)
+    article = _page(out).article
+    assert "its last token stands in" in article.get_text()
+    assert "a `$b$` <i>.csv gives 400 rows" in article.get_text()
+    assert set(HOSTILE) <= {cell.get_text() for cell in article.select(".result-table th")}
+    data, program = article.select("script")
+    assert "alert" not in program.string
+    assert any(HOSTILE[0] in own["note"] for own in json.loads(data.string)["sentences"])
+    cells = {c for f in out.glob("results/**/*.csv") for row in csv.reader(f.open()) for c in row}
+    assert "'=1+1" in cells and not any(c.startswith("=") and c != "=" for c in cells)
+
+
+def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny_models):
+    _write(tmp_path / "mine.csv", lambda words, rng: 2e9 + len(words) + rng.random() / 2, count=60)
+    shutil.copytree(tiny_models["t5"], tmp_path / "models/mine")
+    results = []
+    for seed in "12":
+        parameters = {
+            "model": "models/mine",
+            "data": "mine.csv",
+            "profile": "smoke",
+            "out": f"o{seed}",
+        }
+        options = [part for name, value in parameters.items() for part in ("-p", name, value)]
+        notebook = PROJECT / "notebooks/15_own_data.ipynb"
+        command = [Path(sys.executable).with_name("papermill"), notebook, "out.ipynb", *options]
+        own = {
+            "PYTHONHASHSEED": seed,
+            "PROBEBOOK_CACHE": f"c{seed}",
+            "JUPYTER_PREFER_ENV_PATH": "1",
+        }
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | own, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        results.append({f.name: f.read_bytes() for f in tmp_path.glob(f"o{seed}/results/*/*.*")})
+    assert results[0] == results[1] and len(results[0]) > 15
+    assert "The data is too small" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
+    scores = _result(tmp_path / "o1", "scores").query("system == 'sentence length'")
+    assert dict(zip(scores["metric"], scores["value"], strict=True)) == pytest.approx(
+        {"r2": 1, "mean_absolute_error": 0.125}, abs=0.1
+    )
+
+
+def test_too_few_groups_are_not_called_a_negative_result(tmp_path, tiny_bert):
+    file = _write(tmp_path / "few.csv", _plant, count=120)
+    pd.read_csv(file).assign(speaker=[*range(6)] * 20).to_csv(file, index=False)
+    summary = _summary(_probe(file, tiny_bert, "--group-column", "speaker", "--profile", "smoke"))
+    assert summary.startswith("Summary. The data is too small to rely on: only 6 independent")
+    assert "No test could tell" in summary
+
+
+def test_a_bad_table_is_named_before_the_model_loads(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(families, "load_model", None)
+    file = _write(tmp_path / "mine.csv", lambda words, rng: "same")
+    assert main(["probe", str(file), "--out", str(tmp_path / "out")]) == 2
+    assert "the one class 'same'" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_readmes_five_lines_give_the_commands_numbers(tmp_path, tiny_bert, monkeypatch):
+    lines = (PROJECT / "README.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+    _, *calls = [line for line in lines.splitlines() if line and "import" not in line][1:]
+    shutil.copytree(PROJECT / "book/examples", tmp_path / "book/examples")
+    shutil.copytree(tiny_bert, tmp_path / "bert-base-uncased")
+    monkeypatch.chdir(tmp_path)
+    exec(lines, variables := {})
+    accuracy, top, figure = (eval(call, variables) for call in calls)
+
+    assert main(["probe", "book/examples/voice.csv", "--group-column", "scene", "--out", "o"]) == 0
+    reported = _result(tmp_path / "o", "layers")[["value", "low", "high"]]
+    np.testing.assert_allclose(accuracy[["accuracy", "low", "high"]], reported, atol=1e-6)
+    columns = ["layer", "rank", "token", "saliency"]
+    theirs = _result(tmp_path / "o", "top_tokens")[columns]
+    pd.testing.assert_frame_equal(top[columns], theirs, check_dtype=False, atol=1e-5)
+    drawn = [line.get_ydata()[0] for line in figure.axes[0].lines[1:]]
+    assert drawn == pytest.approx(
+        _result(tmp_path / "o", "baselines")["value"][:5].tolist(), abs=1e-5
+    )
+
+
+def test_pairs_a_linear_probe_the_last_token_two_models_and_two_more_tables(tmp_path, tiny_models):
+    file = _write(tmp_path / "mine.csv", _plant, count=120)
+    table = pd.read_csv(file).assign(second="the end")
+    for name, rows in [("mine", table), ("a", table[:40]), ("b", table[40:])]:
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    models, tests = (
+        [tiny_models["gpt2"], tiny_models["bert"]],
+        [tmp_path / "a.csv", tmp_path / "b.csv"],
+    )
+    options = [
+        "--probe",
+        "linear",
+        "--pooling",
+        "last",
+        "--text2-column",
+        "second",
+        "--profile",
+        "smoke",
+    ]
+    options += ["--models", f"{models[0]},{models[1]}", "--test", tests[0], "--test", tests[1]]
+    assert main(["probe", *map(str, [file, *options, "--out", tmp_path / "o"])]) == 0
+    study = Study(table, model=models, text=["text", "second"], probe="linear", pooling="last")
+    for name, ours in [("models", study.accuracy()), ("other_tables", study.accuracy(on=tests))]:
+        theirs = _result(tmp_path / "o", name)[ours.columns]
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, atol=1e-5)
+    text = " ".join(_page(tmp_path / "o").article.get_text().split())
+    assert "it needs mean pooling" in text and "120 sentence pairs" in text
+    assert (
+        "took the vector of the last token, standardised the result, and trained a linear" in text
+    )
