@@ -22,7 +22,13 @@ _LEAVES = (2, 3, 4, 6, 8, 16, 32)
 
 
 def predict_baseline(
-    name: str, texts: Sequence[str], targets: np.ndarray, fold: Fold, *, metric: str
+    name: str,
+    texts: Sequence[str],
+    targets: np.ndarray,
+    fold: Fold,
+    *,
+    metric: str,
+    refit: bool = False,
 ) -> np.ndarray:
     """(test rows,) predictions of the candidate that scores best on the validation rows.
 
@@ -30,24 +36,30 @@ def predict_baseline(
         name: One of `BASELINES`. For a numeric target the majority class is the training mean.
         targets: (rows,) class numbers or floats.
         metric: `accuracy`, `balanced_accuracy` (which also weighs the classes equally) or `r2`.
+        refit: The chosen candidate learns again, from the validation rows too.
     """
     train, validation, test = map(list, fold)
     if name == "majority class" or len(np.unique(targets[train])) == 1:
-        usual = targets[train].mean() if metric == "r2" else np.bincount(targets[train]).argmax()
+        learnt = targets[train + validation * refit]
+        usual = learnt.mean() if metric == "r2" else np.bincount(learnt).argmax()
         return np.full(len(test), usual)
     candidates = {"sentence length": _by_length, "bag of words": _by_words}[name]
     # A tree finds variances as differences of squares, which a large mean would swamp.
     centre = targets[train].mean() if metric == "r2" else 0
     targets = targets - centre
     scorer = tuning_scorer(metric, targets[validation])
-    best = (-np.inf, np.empty(0))
+    best = (-np.inf, 0, np.empty(0))
     with warnings.catch_warnings(action="ignore"):  # a weak penalty may not converge, and loses
-        for features, learner in candidates(texts, train, metric):
+        for at, (features, learner) in enumerate(candidates(texts, train, metric)):
             learner.fit(features[train], targets[train])
             score = scorer(learner.predict(features[validation])[None, :, None])[0]
             if score > best[0]:
-                best = (score, learner.predict(features[test]))
-    return best[1] + centre
+                best = (score, at, learner.predict(features[test]))
+        if not refit:
+            return best[2] + centre
+        train += validation
+        features, learner = list(candidates(texts, train, metric))[best[1]]
+        return learner.fit(features[train], targets[train]).predict(features[test]) + centre
 
 
 def tuning_scorer(metric: str, targets: np.ndarray) -> Any:

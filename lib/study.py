@@ -105,6 +105,10 @@ class Study(ChapterCalls):
         columns |= dict(zip(["text", "text2"], texts, strict=False))
         named = {f"{role}_column": str(c) for role, c in columns.items() if c is not None}
         self._table = _table(data, Layout(sheet=sheet, regression=regression, **named))
+        if probe == "senteval" and (self._table.rows["target"] % 1).any():
+            raise InputError(
+                'senteval probes estimate whole numbers only. Give probe="mlp" or "linear".'
+            )
         self._size = len(data) if isinstance(data, pd.DataFrame) else len(self._table.rows)
         self._experiments = [
             Experiment(self._table, checkpoint.at(precision), **options)

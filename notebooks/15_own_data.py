@@ -245,6 +245,8 @@ if (elsewhere := results["other tables"]) is not None:
         " 95% intervals, and dashed lines the scores on that table itself."
     )
     report.figure(plots.scores(elsewhere), "other_tables", elsewhere, caption)
+    for doubt in read["other tables"]:
+        report.say(callout("Take care.", plain(doubt), "warning"))
 
 # %% [markdown]
 # ### Does the model beat the baselines?

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from lib.corpora.builders.sampling import SENTEVAL_SIZES
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.errors import InputError, Unavailable, unknown
 from lib.support.code import code_digest
+from lib.support.digests import digest
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
 from probebook.notices import outdated_notice, run_notice
@@ -67,12 +68,17 @@ class Chapter(Page):
         facts = about.model.label, about.data, about.kind, self.settings.profile
         self.say(run_notice(*facts, replayed=bool(self._replayed)))
 
+    @property
+    def key(self) -> str:
+        """For a notebook's own stored step that reads the chapter."""
+        return digest(asdict(replace(self.settings, out=None)), asdict(self._about))
+
     def measure(self, function: Callable[[], Any]) -> Any:
         """Call the function, fill in its placeholders, and save what it returns; or replay that.
 
         It may return frames and plain values, nested in dicts. A list of frames is stacked.
         """
-        code = code_digest(function)
+        code = code_digest(function, ignoring=(Chapter, Settings))  # those are recorded apart
         if self._replayed:
             return self._replay(self._replayed, code)
         from probebook.live import provenance

@@ -165,6 +165,7 @@ def provenance(jobs: Any, used: list[Checkpoint]) -> dict[str, Any]:
                 kinds.add("vectors")
                 models[item.checkpoint.key] = item.checkpoint.title
                 sentences.add(digest(item.fingerprints))
+    kinds |= {"fold-probes"} if "fold-predictions" in kinds else set()  # some are not kept
     return {
         "versions": {kind: version for kind, version in VERSIONS.items() if kind in kinds},
         "inputs": {

@@ -1,6 +1,7 @@
 """The chapter that reports on one table, which `probebook probe` builds as a book of its own."""
 
 from collections.abc import MutableMapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import Markdown, display
@@ -30,11 +31,14 @@ class Report(Chapter):
 
     def what_was_read(self) -> dict[str, Any]:
         """The table's rows and their faults, as frames and plain values that can be saved."""
+        from lib.corpora.readers.tables import read_like
         from lib.experiments.fits import hidden_units
 
         table = self._live.table
+        others = [read_like(Path(file).expanduser(), table) for file in self.settings.test]
         return {
             "sentences": table.describe(),
+            "other tables": [f"In {t.file}: {doubt}" for t in others for doubt in t.doubts()],
             "rows": table.rows[["row", "label", "target", "repeat", "cluster"]],
             "dropped": table.dropped,
             "leaks": table.leaks[["row"]],

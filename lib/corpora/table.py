@@ -158,7 +158,7 @@ class Table:
 
     def doubts(self) -> list[str]:
         """Those of them that should not go unread."""
-        said = losses(self.dropped)
+        said = losses(self.dropped) + self.notes * (not self.folds)
         if len(self.leaks):
             said.append(
                 "The splits leak, so scores may be too high. A text or group of an earlier split "

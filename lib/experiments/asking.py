@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from lib.corpora.readers.tables import read_like
-from lib.corpora.table import Table
+from lib.corpora.table import Table, row_list
 from lib.errors import InputError, as_arguments
-from lib.experiments.experiment import Experiment, describe_model, stacked
+from lib.experiments.experiment import Experiment, describe_model, lengths, stacked
 from lib.jobs import Job, step
 from lib.jobs.runner import Runner
 
@@ -26,6 +26,7 @@ class Asking:
     _table: Table
     _experiments: list[Experiment]
     _runner: Runner
+    _lengths_checked = False
 
     def _ask(
         self, question: Callable[..., Job], on: Any = None, *, labelled: bool = True, **options: Any
@@ -45,7 +46,9 @@ class Asking:
     @as_arguments()
     def _give(self, job: Job) -> Any:
         try:
-            return self._runner.run(job)
+            result = self._runner.run(job)
+            self._warn_of_cuts()
+            return result
         finally:
             if any(experiment.checkpoint.loaded for experiment in self._experiments):
                 self._runner.unload()  # so that a model which is trained further is noticed
@@ -55,6 +58,15 @@ class Asking:
         if on is None:
             return None
         return warned(read_like(source(on), self._table, labelled=labelled))
+
+    def _warn_of_cuts(self) -> None:
+        """Once. The last model comes first, since it may still be loaded."""
+        for experiment in () if self._lengths_checked else reversed(self._experiments):
+            cut = self._table.rows["row"][self._runner.run(lengths(experiment, None))["cut"]]
+            if len(cut):
+                label = experiment.checkpoint.label
+                warnings.warn(f"Cut at the limit of {label}: {row_list(cut)}.", stacklevel=6)
+        self._lengths_checked = True
 
     @as_arguments()
     def _check_pooling(self) -> None:

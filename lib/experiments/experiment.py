@@ -63,6 +63,14 @@ class Experiment:
         table = self.table
         return "r2" if table.regression else "balanced_accuracy" if table.skewed else "accuracy"
 
+    def refits(self, fold: Fold) -> bool:
+        """Whether a linear probe also learns from the rows that chose its penalty.
+
+        It does if they were carved out of a training split, or out of a whole table.
+        """
+        carved = "train" in set(self.table.rows["split"].iloc[fold.validation])
+        return self.probe == "linear" and (carved or not fold.test)
+
     def tests(self, on: Table | None) -> list[tuple[Fold, pd.DataFrame]]:
         """Each fold to learn from, with the rows that it judges."""
         if on is not None:

@@ -3,6 +3,7 @@
 The names of the recipes' parameters, and that of `_fit`, are part of stored results' keys.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def _fit(
 
 
 _mlp = recipe("fold-probes", returns=Probes)(_fit)
-_passing_mlp = recipe()(_fit)  # a baseline's probes are of no use once they have predicted
+# A baseline's probes are of no use once they have predicted.
+_passing_mlp = recipe(version=_mlp.version)(_fit)
 _linear = recipe("linear-probes", returns=LinearProbes)(_fit)
 
 
@@ -100,8 +102,8 @@ def _learnt(experiment: Experiment, fold: Fold, seed: int) -> np.ndarray:
     return targets
 
 
-def probes(experiment: Experiment, fold: Fold, seed: int) -> Job:
-    """One for each layer from 0."""
+def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = False) -> Job:
+    """One for each layer from 0. Those for `tuning` have never learnt from the validation rows."""
     table, pooling, epochs = experiment.table, experiment.pooling, experiment.epochs
     targets = _learnt(experiment, fold, seed)
     if experiment.probe == "senteval":
@@ -111,7 +113,10 @@ def probes(experiment: Experiment, fold: Fold, seed: int) -> Job:
     options: dict[str, Any] = {"classes": len(table.classes) or None, "balanced": table.skewed}
     if experiment.probe == "linear":
         penalties = PENALTIES if experiment.penalty is None else [experiment.penalty]
-        make, options = _linear, options | {"penalties": penalties, "refit": not fold.test}
+        make, options = (
+            _linear,
+            options | {"penalties": penalties, "refit": experiment.refits(fold) and not tuning},
+        )
     else:
         make = _mlp if experiment.keep and not experiment.shuffled else _passing_mlp
         options |= {"seed": seed, "epochs": epochs, "patience": _PATIENCE}
@@ -161,12 +166,13 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
         return _predict(probes=fitted, encoding=experiment.vectors(rows), pooling=pooling)
     score = tuning_scorer(experiment.metric, _learnt(experiment, fold, seed)[fold.validation])
 
-    def split(found: dict[str, Tensor]) -> dict[str, Any]:
-        predicted = found["predicted"].numpy()
-        held_out = predicted[None, fold.validation]
-        return {"predicted": predicted[fold.test], "validation_accuracy": score(held_out)}
+    def split(final: dict[str, Tensor], tuned: dict[str, Tensor]) -> dict[str, Any]:
+        held_out = tuned["predicted"].numpy()[None, fold.validation]
+        return {"predicted": final["predicted"][fold.test], "validation_accuracy": score(held_out)}
 
-    return _predict(probes=fitted, encoding=all_vectors(experiment), pooling=pooling).pipe(split)
+    both = fitted, probes(experiment, fold, seed, tuning=True)
+    vectors = all_vectors(experiment)
+    return step(split, *(_predict(probes=own, encoding=vectors, pooling=pooling) for own in both))
 
 
 def _all_guesses(experiment: Experiment, on: Table | None) -> list[list[Job]]:
@@ -228,6 +234,9 @@ def correct(experiment: Experiment, on: Table | None) -> Job:
 def _sorted_classes(table: Table) -> list[int]:
     """Class numbers go by the labels' text, in which 10 comes before 2."""
     keys = [(isinstance(value, str), value) for value in table.values]
+    if table.values is table.classes:  # a file does not say whether its labels are numbers
+        with suppress(ValueError):
+            keys = [(False, float(value)) for value in table.values]
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 

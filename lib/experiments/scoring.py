@@ -69,10 +69,12 @@ def best(experiment: Experiment, _: None) -> Job:
 
 @recipe("baselines")
 def _baseline(
-    name: str, texts: list[str], targets: list[Any], folds: list[Fold], metric: str
+    name: str, texts: list[str], targets: list[Any], folds: list[Fold], metric: str, **options: bool
 ) -> Tensor:
     """(1, tested rows, 1), to be scored like a probe's predictions."""
-    parts = [predict_baseline(name, texts, np.array(targets), f, metric=metric) for f in folds]
+    parts = [
+        predict_baseline(name, texts, np.array(targets), f, metric=metric, **options) for f in folds
+    ]
     return torch.from_numpy(np.concatenate(parts))[None, :, None]
 
 
@@ -84,9 +86,10 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
     """`nulls` are the two baselines that need a model."""
     table, metric = experiment.table, experiment.metric
     texts, targets = (table.rows[column].tolist() for column in ("text", "target"))
+    refit = {"refit": True} if experiment.refits(table.folds[0]) else {}
     rivals = {
         "training mean" if table.regression and name == "majority class" else name: _baseline(
-            name=name, texts=texts, targets=targets, folds=table.folds, metric=metric
+            name=name, texts=texts, targets=targets, folds=table.folds, metric=metric, **refit
         )
         for name in BASELINES
     }

@@ -104,7 +104,7 @@ def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
         raise InputError("Give at least one model, and one tokenizer for all or one for each.")
     found: list[Checkpoint] = []
     for model, tokenizer in zip(models, tokenizers, strict=True):
-        if found and tokenizer is None and _is_bare(model):
+        if found and not found[0].loaded and tokenizer is None and _is_bare(model):
             tokenizer = found[0].tokenizer_folder
         new = model if isinstance(model, Checkpoint) else find_checkpoint(model, tokenizer)
         taken = new.label in [checkpoint.label for checkpoint in found]

@@ -38,7 +38,8 @@ class Loaded:
         """Of the weights, the tokenizer, and one output: that alone shows which adapter is on."""
         stack, hashed = self.stack, hashlib.sha256()
         with evaluating(stack):
-            output = stack(input_ids=torch.arange(5, device=stack.device)[None])[0]
+            ids = torch.arange(min(64, families.token_limit(stack, self.tokenizer)))
+            output = stack(input_ids=ids[None].to(stack.device) % len(self.tokenizer))[0]
         for tensor in _tensors([output, *stack.state_dict().values()]):
             hashed.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         backend = families.own_copy(self.tokenizer).backend_tokenizer

@@ -5,32 +5,52 @@ import dis
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType
+from pickle import PicklingError
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+import joblib
 
 from lib.support.digests import digest
 
 
-def code_digest(function: Callable[..., Any]) -> str:
+def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()) -> str:
     """Of a function, the functions of its own notebook that it reaches, and the values they read.
 
-    Blank lines and lines of comment do not count, and nor does anything that is imported.
+    Blank lines and lines of comment do not count, and what is imported counts by its name alone.
     """
     home, seen = function.__globals__, set()
 
     def describe(value: Any) -> Any:
         value = inspect.unwrap(getattr(value, "__dict__", {}).get("function", value))
-        if isinstance(value, type) and value.__module__ == home.get("__name__"):
-            return {name: describe(member) for name, member in vars(value).items()}
-        if not isinstance(value, FunctionType):
-            with suppress(TypeError):
-                return digest(value)
-            items = value.values() if isinstance(value, dict) else value
-            return list(map(describe, items)) if isinstance(value, dict | list | tuple) else None
-        if value.__globals__ is not home or value in seen:
-            return value.__name__
+        match value:
+            case _ if isinstance(value, ignoring):
+                return None
+            case partial():
+                return describe([value.func, value.args, value.keywords])
+            case dict() | list() | tuple():
+                return list(map(describe, value.items() if isinstance(value, dict) else value))
+            case type() if value.__module__ == home.get("__name__"):
+                return describe(
+                    {n: m for n, m in vars(value).items() if callable(m) or n[0] != "_"}
+                )
+            case _ if type(value).__module__ == home.get("__name__"):
+                return describe([type(value), getattr(value, "__dict__", {})])
+            case FunctionType() if value.__globals__ is home and value not in seen:
+                return follow(value)
+            case FunctionType() | ModuleType() | type():
+                return value.__name__.rpartition(".")[2]
+        with suppress(TypeError):
+            return digest(value)
+        try:
+            return joblib.hash(value)
+        except (PicklingError, TypeError):  # such as an open file
+            return repr(value)
+
+    def follow(value: FunctionType) -> Any:
         seen.add(value)
         read = [home[name] for name in _globals_read(value.__code__) if name in home]
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]

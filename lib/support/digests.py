@@ -27,6 +27,8 @@ def _as_json(value: Any) -> Any:
     match value:
         case pd.DataFrame():
             return value.to_dict("split")
+        case pd.Series():
+            return [value.index, value.tolist()]
         case range() | set() | frozenset():
             return list(value) if isinstance(value, range) else sorted(value)
     if hasattr(value, "tolist"):

@@ -16,10 +16,12 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from lib import Study
 from lib.corpora.builtin.lexicon import NOUNS
+from lib.experiments import fits
 from lib.extraction import Encoder
 from lib.store import Store
 from tests.tiny import LAYERS, WIDTH
 
+pytestmark = pytest.mark.filterwarnings("ignore:The probes have learnt")
 HALF = {"atol": 4e-3, "rtol": 4e-3}
 
 
@@ -95,15 +97,17 @@ def test_predictions_give_the_accuracy_and_judge_every_row(study):
 def test_no_probe_judges_a_row_that_it_learnt_from(study):
     noise = cued(60).assign(label=np.random.default_rng(0).permutation(60) % 2)
     own = study(noise, probe="linear", penalty=0.01)
-    seen, unseen = (own.accuracy(on)["accuracy"].mean() for on in (noise, None))
+    with pytest.warns(UserWarning, match="learnt from the text or group of 60 rows"):
+        seen, unseen = (own.accuracy(on)["accuracy"].mean() for on in (noise, None))
     assert seen > 0.7 and unseen < 0.6
 
 
 def test_a_frame_and_its_file_give_the_same_numbers(study, tmp_path):
-    table = cued().assign(scene=np.arange(150) // 3)
+    table = cued(labels=(2, 10)).assign(scene=np.arange(150) // 3)
     table.to_csv(tmp_path / "t.csv", index=False)
-    ours, theirs = (study(data, group="scene").accuracy() for data in (table, tmp_path / "t.csv"))
-    pd.testing.assert_frame_equal(ours, theirs)
+    ours, theirs = (study(data, group="scene") for data in (table, tmp_path / "t.csv"))
+    pd.testing.assert_frame_equal(ours.accuracy(), theirs.accuracy())
+    assert ours.predictions()["score"].equals(theirs.predictions()["score"])
 
 
 def test_a_planted_word_is_the_top_token(study):
@@ -121,8 +125,10 @@ def test_the_mean_of_each_seeds_saliency_is_that_of_the_report(study):
 
 
 @pytest.mark.parametrize("labels", [("a", "b"), (10, 2), ("c", "a", "b")])
-def test_the_linear_probe_is_scikit_learns(study, labels):
+@pytest.mark.parametrize("dev", ["dev", "train"])
+def test_the_linear_probe_is_scikit_learns(study, labels, dev):
     table = with_splits(cued(300)).assign(label=lambda t: np.resize(labels, len(t)))
+    table["split"] = table["split"].replace("dev", dev)
     own = study(table, probe="linear", penalty=10)
     train, test = ((table["split"] == name).to_numpy() for name in ("train", "test"))
     vectors, found = own.vectors(2), own.predictions().query("layer == 2")
@@ -165,6 +171,22 @@ def test_vectors_are_the_encoders_in_the_tables_order(study, tiny_bert, pooling)
     np.testing.assert_allclose(study(table, pooling=pooling).vectors(2), expected, **HALF)
 
 
+def test_a_probe_that_learns_from_its_validation_rows_is_not_chosen_by_them(study):
+    noise = cued(60).assign(label=np.random.default_rng(0).permutation(60) % 2)
+    own = study(noise.assign(split=["train"] * 30 + ["test"] * 30), probe="linear", penalty=0.01)
+    (experiment,) = own._experiments
+    chosen = own._give(fits.guesses(experiment, experiment.table.folds[0], 0))
+    assert chosen["validation_accuracy"].mean() < 0.8
+    assert own.baselines()["accuracy"].between(0.2, 0.8).all()
+
+
+def test_a_text_that_is_cut_is_named(study):
+    table = cued()
+    table.loc["r7", "sentence"] = "the " * 600
+    with pytest.warns(UserWarning, match=r"Cut at the limit of tiny-bert: 1 row \(r7\)"):
+        study(table).vectors(0)
+
+
 def test_a_dropped_row_is_named_and_moves_no_other(study):
     whole = cued()
     table = whole.assign(label=whole["label"].mask(whole.index == "r148"))
@@ -186,8 +208,8 @@ def test_any_index_labels_the_rows_and_changes_no_number(study, index):
 
 @pytest.mark.parametrize("probe", ["mlp", "linear", "senteval"])
 def test_the_test_rows_given_as_other_data_get_the_same_results(study, probe):
-    table = with_splits(cued())
-    own, test = study(table, probe=probe), table.query("split == 'test'")
+    table = with_splits(cued()).set_axis(["text", "cue", "split"], axis=1).assign(marked=True)
+    own, test = study(table, probe=probe, label="cue"), table.query("split == 'test'")
     for call in ("predictions", "saliency", "gridloc"):
         pd.testing.assert_frame_equal(getattr(own, call)(on=test), getattr(own, call)())
     pd.testing.assert_frame_equal(own.accuracy(on=own.test), own.accuracy(on=test))
@@ -294,6 +316,7 @@ def test_the_explorer_keeps_text_as_text(study):
         ({"text": ["a", "b", "c"]}, None, "two for a pair"),
         ({"probe": "lineal"}, None, "Did you mean linear"),
         ({"seeds": 0}, None, "whole number from 1"),
+        ({"table": cued(labels=(0.5, 2)), "probe": "senteval"}, None, "whole numbers"),
         ({"penalty": 1}, None, 'probe="linear"'),
         ({"table": cued()[:10]}, None, "too small"),
         ({"table": ["a list"]}, None, "DataFrame or a path"),

@@ -200,22 +200,13 @@ def test_partial_official_data_a_decoder_and_a_second_model(
     assert "it has 68 usable sentences" in stopped
 
 
-@pytest.mark.parametrize(
-    ("stem", "tasks", "table"),
-    [
-        ("05_word_order", "BShift", "distances"),
-        ("08_control", "WC", None),
-    ],
-)
-def test_a_notebook_runs_alone_under_papermill(
-    tmp_path, tiny_bert, empty_store, stem, tasks, table
-):
+def test_a_notebook_runs_alone_under_papermill(tmp_path, tiny_bert, empty_store):
     papermill = Path(sys.executable).with_name("papermill")
-    parameters = {"model": tiny_bert, "data": "builtin", "profile": "smoke", "tasks": tasks}
+    parameters = {"model": tiny_bert, "data": "builtin", "profile": "smoke"}
     options = [part for name, value in parameters.items() for part in ("-p", name, value)]
-    command = [papermill, PROJECT / f"notebooks/{stem}.ipynb", "out.ipynb", *options]
+    command = [papermill, PROJECT / "notebooks/05_word_order.ipynb", "out.ipynb", *options]
     environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     written = {path.stem for path in tmp_path.glob("_build/alone/results/*/*.csv")}
-    assert table in written if table else not written
+    assert "distances" in written

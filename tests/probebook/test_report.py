@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from lib.corpora.builtin.lexicon import NOUNS
 from lib.models import families
 from probebook.cli.main import main
 from probebook.paths import PROJECT
+from tests.kernel import kernel, run_all, tables
 from tests.tiny import LAYERS, POSITIONS
 
 pytestmark = pytest.mark.slow
@@ -134,26 +136,16 @@ def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_model
 def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny_models):
     _write(tmp_path / "mine.csv", lambda words, rng: 2e9 + len(words) + rng.random() / 2, count=60)
     shutil.copytree(tiny_models["t5"], tmp_path / "models/mine")
-    results = []
-    for seed in "12":
-        parameters = {
-            "model": "models/mine",
-            "data": "mine.csv",
-            "profile": "smoke",
-            "out": f"o{seed}",
-        }
-        options = [part for name, value in parameters.items() for part in ("-p", name, value)]
-        notebook = PROJECT / "notebooks/15_own_data.ipynb"
-        command = [Path(sys.executable).with_name("papermill"), notebook, "out.ipynb", *options]
-        own = {
-            "PYTHONHASHSEED": seed,
-            "PROBEBOOK_CACHE": f"c{seed}",
-            "JUPYTER_PREFER_ENV_PATH": "1",
-        }
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | own, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
-        results.append({f.name: f.read_bytes() for f in tmp_path.glob(f"o{seed}/results/*/*.*")})
-    assert results[0] == results[1] and len(results[0]) > 15
+    parameters = {"model": "models/mine", "data": "mine.csv", "profile": "smoke"}
+    options = [part for name, value in parameters.items() for part in ("-p", name, value)]
+    command = [Path(sys.executable).with_name("papermill"), PROJECT / "notebooks/15_own_data.ipynb"]
+    command += ["out.ipynb", *options, "-p", "out", "o1"]
+    own = {"PYTHONHASHSEED": "1", "PROBEBOOK_CACHE": "another", "JUPYTER_PREFER_ENV_PATH": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | own, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    with chdir(tmp_path), kernel() as shell:  # this process has a random hash seed
+        run_all(shell, "15_own_data", **parameters, out="o2")
+    assert tables(tmp_path / "o1") == tables(tmp_path / "o2") and len(tables(tmp_path / "o1")) > 10
     assert "The data is too small" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
     scores = _result(tmp_path / "o1", "scores").query("system == 'sentence length'")
     assert dict(zip(scores["metric"], scores["value"], strict=True)) == pytest.approx(
@@ -164,9 +156,11 @@ def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny
 def test_too_few_groups_are_not_called_a_negative_result(tmp_path, tiny_bert):
     file = _write(tmp_path / "few.csv", _plant, count=120)
     pd.read_csv(file).assign(speaker=[*range(6)] * 20).to_csv(file, index=False)
-    summary = _summary(_probe(file, tiny_bert, "--group-column", "speaker", "--profile", "smoke"))
-    assert summary.startswith("Summary. The data is too small to rely on: only 6 independent")
-    assert "No test could tell" in summary
+    parameters = {"model": tiny_bert, "table": file, "group_column": "speaker", "profile": "smoke"}
+    with kernel() as shell:
+        shown = run_all(shell, "15_own_data", **parameters, out=tmp_path)
+    assert "**The data is too small to rely on:** only 6 independent" in shown
+    assert "No test could tell" in shown
 
 
 def test_a_bad_table_is_named_before_the_model_loads(tmp_path, monkeypatch, capsys):

@@ -57,8 +57,8 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     roles = [role for role in ("text", "text2", "label") if role in table.columns]
     names: dict[str, str] = {role: table.columns[role] for role in roles}
     if isinstance(data, pd.DataFrame):
-        if names["text"] not in map(str, data.columns):
-            names = dict(zip(roles, roles, strict=True))
+        headings = list(map(str, data.columns))
+        names = {r: r if n not in headings and r in headings else n for r, n in names.items()}
         if not labelled:
             data = data.assign(**{names["label"]: "?"})
         if table.columns.get("group") in list(data.columns):
@@ -82,10 +82,23 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     rows = _linked(rows).reset_index()
     if isinstance(data, pd.DataFrame):
         rows = _relabelled(rows, data)
-        if "marked" in data:
+        if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
-    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": []}
+    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": _seen(rows, table)}
     return replace(table, name=table_name(path), file=path.name, **changes)
+
+
+def _seen(rows: pd.DataFrame, table: Table) -> list[str]:
+    """A sentence on the rows whose text or group the probes of `table` have met."""
+    if table.source:  # a chapter samples tokens from the training split on purpose
+        return []
+    learnt = table.rows.iloc[table.whole.train + table.whole.validation]
+    groups = learnt["group"][learnt["group"] != ""]
+    seen = rows["text"].str.casefold().isin(learnt["text"].str.casefold()) | rows["group"].isin(
+        groups
+    )
+    doubt = "The probes have learnt from the text or group of {}, so they may do too well there."
+    return [doubt.format(row_list(rows["row"][seen]))] if seen.any() else []
 
 
 def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Columns]:

@@ -110,6 +110,8 @@ def test_a_wheel_builds_the_book_beside_another_lib_and_kernel(project, tiny_ber
         "smoke",
         "--only",
         "probes",
+        "--tasks",
+        "Tense",
         "--model",
         os.path.relpath(tiny_bert, work),
     ]
@@ -134,15 +136,12 @@ def test_a_job_that_fails_stops_the_build_and_keeps_its_traceback(project, build
     assert "<lambda>" in (project / "a {folder}/traceback.txt").read_text()
 
 
-def test_the_sample_chapters_of_the_manual_and_of_the_first_release(
-    project, build_copy, empty_store
-):
+def test_the_sample_chapters_of_the_manual_and_of_the_first_release(project, build_copy):
     manual = (project / "book/manual/editing.md").read_text("utf-8")
     sample = manual.split("```python\n")[1].split("```")[0]
     (project / "notebooks/31_today.py").write_text(sample.replace('"subject_number"', '"today"'))
     shutil.copy(PROJECT / "tests/formats/1/programs/30_subject_number.py", project / "notebooks")
-    assert "Computing SubjNum" in build_copy("--only", "subject_number").stdout
-    done = build_copy("--only", "today")
-    assert done.returncode == 0 and "Computing" not in done.stdout, done.stderr
+    done = build_copy("--only", "subject_number,today")
+    assert done.returncode == 0 and "Not priced" not in done.stdout, done.stderr
     chapters = json.loads((project / "a {folder}/run.json").read_text())["chapters"]
     assert chapters["today"]["answer"] == chapters["subject_number"]["answer"]

@@ -40,9 +40,8 @@ def test_the_readme_agrees_with_the_edition():
 
 @pytest.mark.slow
 def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
-    for file in (project / "notebooks").iterdir():
-        if not file.name.startswith(("02", "05")):
-            file.unlink()
+    for file in project.glob("notebooks/01*"):
+        file.unlink()
     shutil.rmtree(edition := project / "book/edition", ignore_errors=True)
     assert _run(project, "probebook.cli", "render").returncode == 2
     assert not _run(

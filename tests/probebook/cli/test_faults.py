@@ -93,7 +93,9 @@ def undisturbed(tmp_path_factory, tiny_bert):
 
 
 @pytest.fixture
-def build(tmp_path, tiny_bert):
+def build(tmp_path, tiny_bert, undisturbed):
+    for kind in ("tasks", "model-facts", "model-size"):  # no fault here is about these
+        shutil.copytree(undisturbed.store / kind, tmp_path / "cache/store" / kind)
     return Build(tmp_path, tiny_bert)
 
 
@@ -140,7 +142,7 @@ def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
 
 
 def test_damaged_entries(build, undisturbed):
-    shutil.copytree(undisturbed.store, build.store)
+    shutil.copytree(undisturbed.store, build.store, dirs_exist_ok=True)
     flipped, cut, *_ = build.store.glob("vectors/*/*/tensors.safetensors")
     data = bytearray(flipped.read_bytes())
     data[len(data) // 2] ^= 1
