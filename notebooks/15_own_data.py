@@ -528,7 +528,9 @@ trained = {
     f" 64, at most {settings.epochs} epochs, {counted(seed_count, 'seed')}). Validation loss chose"
     " the epoch and the weight decay (four values from 0.00001 to 0.01)",
     "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
-    " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)",
+    " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)"
+    + ", after which this probe and the baselines learnt from those rows too"
+    * read["carved"],
 }
 rival = code(report.rival.label) if compared else None
 report.say(

@@ -45,6 +45,7 @@ class Report(Chapter):
             "classes": table.classes,
             "columns": table.columns,
             "cross_validated": table.cross_validated,
+            "carved": "validation" not in set(table.rows["split"]) and not table.cross_validated,
             "hidden_units": hidden_units(table),
         }
 

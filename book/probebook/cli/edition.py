@@ -8,12 +8,13 @@ from pathlib import Path
 import nbformat
 
 from lib.errors import InputError
+from probebook import saved
 from probebook.cli import pages
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import RunFolder
 from probebook.paths import EDITION
 
-LIMIT = 25_000_000  # bytes
+LIMIT = 60_000_000  # bytes
 
 
 def thaw(build: Path, source: Path = EDITION) -> None:
@@ -43,18 +44,26 @@ def freeze(build: Path, target: Path = EDITION) -> int:
         shutil.copytree(folder.results, frozen.results)
         frozen.notebooks.mkdir()
         frozen.record = folder.record | {"edition": True}
-        for name, chapter in finished.items():
+        for chapter in finished.values():
             # Parameter cells, logs and papermill's notes hold paths on the build's machine.
             nbformat.write(pages.without_logs(folder.executed(chapter)), frozen.executed(chapter))
+        if _size(frozen.path) >= LIMIT:
+            print("The saved results do not fit, so this edition can be read but not replayed.")
+            for results in frozen.results.glob(f"*/{saved.FOLDER}"):
+                shutil.rmtree(results)
+        for name, chapter in finished.items():
             chapter["outputs"] = frozen.outputs_digest(name, chapter)
         frozen.save()
-        size = sum(file.stat().st_size for file in frozen.path.rglob("*") if file.is_file())
-        if size >= LIMIT:
-            raise InputError(f"The edition would take {size / 1e6:.1f} MB; the limit is 25.")
+        if (size := _size(frozen.path)) >= LIMIT:
+            raise InputError(f"The edition would take {size / 1e6:.1f} MB; the limit is 60.")
         if target.exists():
             target.rename(Path(scratch) / "previous")
         frozen.path.rename(target)
     return size
+
+
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 if __name__ == "__main__":

@@ -57,16 +57,17 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     roles = [role for role in ("text", "text2", "label") if role in table.columns]
     names: dict[str, str] = {role: table.columns[role] for role in roles}
     if isinstance(data, pd.DataFrame):
-        headings = list(map(str, data.columns))
-        names = {r: r if n not in headings and r in headings else n for r, n in names.items()}
-        if not labelled:
-            data = data.assign(**{names["label"]: "?"})
-        if table.columns.get("group") in list(data.columns):
-            names["group"] = table.columns["group"]
-    named = {f"{role}_column": name for role, name in names.items()}
-    path, columns = _open(data, Layout(**named, split_column="none", regression=None))
-    if (group := table.columns.get("group")) in columns.names:
-        columns.places["group"] = columns.names.index(group)
+        headings = [folded(str(heading)) for heading in data.columns]
+        names = {
+            r: r if folded(n) not in headings and r in headings else n for r, n in names.items()
+        }
+        data = data if labelled else data.assign(**{names["label"]: "?"})
+    layout = Layout(
+        **{f"{r}_column": n for r, n in names.items()}, split_column="none", regression=None
+    )
+    path, columns = _open(data, layout)
+    if (group := table.columns.get("group")) and folded(group) in map(folded, columns.names):
+        path, columns = _open(data, replace(layout, group_column=group))
     rows, dropped = _usable_rows(path, columns)
     if not labelled:
         rows["target"] = 0

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from lib.corpora.readers import cells, labels
 from lib.corpora.readers.columns import Layout
-from lib.corpora.readers.tables import read_table
+from lib.corpora.readers.tables import read_like, read_table
 from lib.errors import InputError
 from probebook.cli.main import main
+from probebook.paths import EXAMPLE_TABLE
 
 ODD = ["NA", "None", "null", 'The café, "Müller’s"; shut', "=1+1", "Type [SEP] | on", "007"]
 CLEAN = pd.DataFrame(
@@ -311,3 +312,13 @@ def test_many_small_classes_are_dealt_evenly(read):
 def test_a_lopsided_test_split_counts_as_skew(read):
     assert not read(CLEAN).skewed
     assert read(CLEAN.assign(label=["a", "b"] * 20 + ["a"] * 7 + ["b"])).skewed
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_other_data_may_spell_its_headings_otherwise_or_lack_the_groups(tmp_path, as_file):
+    table = read_table(EXAMPLE_TABLE, Layout(group_column="scene"))
+    frame = pd.read_csv(EXAMPLE_TABLE).rename(columns=str.upper)
+    for other, groups in [(frame, 100), (frame.drop(columns="SCENE"), 200)]:
+        other.to_csv(tmp_path / "other.csv", index=False)
+        rows = read_like(tmp_path / "other.csv" if as_file else other, table).rows
+        assert rows["target"].equals(table.rows["target"]) and rows["cluster"].nunique() == groups

@@ -91,6 +91,15 @@ def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
     assert "Incomplete:" not in _text(html / "index.html")
     assert "Reference edition" not in _text(html / "verdicts.html")
 
+    assert (
+        _run(
+            project, "probebook.cli", "build", "--replay", "edition", "--only", "word_order"
+        ).returncode
+        == 0
+    )
+    page = _text(project / "_build/book/html/notebooks/05_word_order.html")
+    assert "Edited" in page and "replayed from" in page
+
     assert build("-p", "seeds", 2, "--only", "word_order").returncode == 0
     verdicts = _text(project / "first/html/verdicts.html")
     assert "This run Reference edition" in verdicts
