@@ -139,6 +139,7 @@ def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Fig
     x = "layer" if depths.nunique() == 1 else "relative depth"
     accuracy = accuracy.assign(**{"relative depth": accuracy["layer"] / depths})
     at_home = f"in_domain_{metric}" if metric == "balanced_accuracy" else "in_domain"
+    plt.close(plt.figure())  # a kernel's first figure sets options, which the context would undo
     with plt.rc_context(style()):
         figure, (ax,) = panels([""], height=3.3)
         curves = accuracy.groupby(

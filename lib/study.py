@@ -10,9 +10,9 @@ from IPython.display import HTML
 from matplotlib.figure import Figure
 
 from lib import plots
-from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.columns import Layout, folded
 from lib.corpora.readers.tables import read_table
-from lib.corpora.table import Table
+from lib.corpora.table import Table, readable
 from lib.corpora.tasks import Task
 from lib.errors import InputError, as_arguments, check_choice, check_number
 from lib.experiments import explaining, fits, geometry, locating, mixing, scoring
@@ -146,11 +146,18 @@ class Study(ChapterCalls):
         dict of tables also gets the column `table`.
         """
         if not isinstance(on, Mapping | list | tuple):
-            return self._ask(scoring.accuracy, on)
+            other = self._read(on)
+            return self._give(
+                self._plan(scoring.accuracy, other, balanced=bool(other and other.skewed))
+            )
         named = on.items() if isinstance(on, Mapping) else map(_named, range(len(on)), on)
+        others = {name: self._read(data, name=name) for name, data in named}
+        balanced = any(other and other.skewed for other in others.values())
         frames = [
-            self._plan(scoring.accuracy, self._read(data)).pipe(pd.DataFrame.assign, table=name)
-            for name, data in named
+            self._plan(scoring.accuracy, other, balanced=balanced).pipe(
+                pd.DataFrame.assign, table=name
+            )
+            for name, other in others.items()
         ]
         return self._give(step(stacked, frames))
 
@@ -158,8 +165,12 @@ class Study(ChapterCalls):
         """row, label, layer, seed, predicted and score.
 
         With two classes, `score` is the probability of the later in sorted order. With more, it
-        is that of the predicted class; for a numeric label, it is the estimate.
+        is that of the predicted class; for a numeric label, it is the estimate. A frame given as
+        `on` may lack the labels.
         """
+        headings = {folded(str(heading)) for heading in getattr(on, "columns", ["label"])}
+        if headings.isdisjoint(["label", folded(self._table.columns["label"])]):
+            return self._ask(fits.predictions, on, labelled=False).assign(label=None)
         return self._ask(fits.predictions, on)
 
     def baselines(self) -> Frame:
@@ -265,6 +276,8 @@ class Study(ChapterCalls):
             gridloc: Add its weights, which take longer to train than the probes.
         """
         rows = self._read(on) or self._table
+        if rows.rows["row"].duplicated().any():
+            raise InputError("The explorer needs a label for each row. Use reset_index(drop=True).")
         shown = rows.rows if on is not None else rows.rows.iloc[sorted(rows.tested)]
         several = len(self._experiments) > 1
         frames = {"saliency": self.saliency(on, by_seed=False)}
@@ -275,7 +288,11 @@ class Study(ChapterCalls):
             for name, own in frame.groupby("model", sort=False)
         }
         notes = "Label: " + shown["label"] + "."
-        return HTML(explorer.page(explorer.sample(shown.assign(note=notes)), maps))
+        return HTML(
+            explorer.page(
+                explorer.sample(shown.assign(note=notes, text=shown["text"].map(readable))), maps
+            )
+        )
 
     def _require_mean(self) -> None:
         if self._experiments[0].pooling != "mean":

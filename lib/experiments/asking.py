@@ -54,10 +54,10 @@ class Asking:
                 self._runner.unload()  # so that a model which is trained further is noticed
 
     @as_arguments()
-    def _read(self, on: Any, *, labelled: bool = True) -> Table | None:
+    def _read(self, on: Any, *, labelled: bool = True, name: str = "") -> Table | None:
         if on is None:
             return None
-        return warned(read_like(source(on), self._table, labelled=labelled))
+        return warned(read_like(source(on), self._table, labelled=labelled), name)
 
     def _warn_of_cuts(self) -> None:
         """Once. The last model comes first, since it may still be loaded."""
@@ -84,9 +84,9 @@ def source(data: Any) -> pd.DataFrame | Path:
     return data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
 
 
-def warned(table: Table) -> Table:
+def warned(table: Table, name: str = "") -> Table:
     for doubt in table.doubts():
-        warnings.warn(doubt, stacklevel=5)
+        warnings.warn(f"In {name}: {doubt}" if name else doubt, stacklevel=5)
     return table
 
 

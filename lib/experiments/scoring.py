@@ -17,10 +17,11 @@ from lib.jobs import Job, recipe, step
 from lib.stats.scores import LEVEL, Scorer, holm, paired_curves
 
 
-def _scorers(experiment: Experiment, on: Table | None = None) -> dict[str, Scorer]:
+def _scorers(
+    experiment: Experiment, on: Table | None = None, balanced: bool = False
+) -> dict[str, Scorer]:
     table, rows = experiment.table, experiment.tested(on)
-    skewed = table.skewed or bool(on and on.skewed)
-    classes = ["accuracy"] + ["balanced_accuracy"] * skewed
+    classes = ["accuracy"] + ["balanced_accuracy"] * (table.skewed or balanced)
     metrics = ["r2", "mean_absolute_error"] if table.regression else classes
     return {metric: Scorer(metric, rows["target"], rows["cluster"]) for metric in metrics}
 
@@ -34,11 +35,13 @@ def _scores(predicted: np.ndarray, scorers: dict[str, Scorer]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def accuracy(experiment: Experiment, on: Table | None) -> Job:
+def accuracy(experiment: Experiment, on: Table | None, *, balanced: bool = False) -> Job:
+    """`balanced` adds that accuracy, even where the table's own classes are even."""
+
     def frame(predicted: np.ndarray, at_home: np.ndarray | None) -> pd.DataFrame:
-        scores = _scores(predicted, _scorers(experiment, on))
+        scores = _scores(predicted, _scorers(experiment, on, balanced))
         if at_home is not None:
-            for at, (metric, scorer) in enumerate(_scorers(experiment).items()):
+            for at, (metric, scorer) in enumerate(_scorers(experiment, None, balanced).items()):
                 scores[f"in_domain_{metric}" if at else "in_domain"] = scorer.scores(at_home)
         return scores.reset_index(names="layer")
 

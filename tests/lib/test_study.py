@@ -225,6 +225,19 @@ def test_other_tables_stand_beside_the_studys_own(study, tmp_path):
     assert len(own.plot([same, same[:1]]).axes[0].lines) == 3
 
 
+def test_one_lopsided_table_gives_every_curve_a_balanced_accuracy(study):
+    even = cued(seed=1)
+    lopsided = even[(even["label"] == "yes") | (np.arange(150) < 30)]
+    curves = study().plot([even, lopsided]).axes[0].lines
+    assert [np.isfinite(curve.get_ydata()).all() for curve in curves] == [True] * 3
+
+
+def test_new_sentences_need_no_labels(study):
+    other = cued(seed=1)
+    found, expected = study().predictions(other[["sentence"]]), study().predictions(other)
+    pd.testing.assert_frame_equal(found, expected.assign(label=None))
+
+
 def test_several_models_share_a_frame_and_a_figure(study, tiny_models, tmp_path):
     bare = shutil.ignore_patterns("tok*")
     later = shutil.copytree(tiny_models["bert"], tmp_path / "tiny-bert", ignore=bare)
@@ -317,6 +330,7 @@ def test_the_explorer_keeps_text_as_text(study):
         ({"probe": "lineal"}, None, "Did you mean linear"),
         ({"seeds": 0}, None, "whole number from 1"),
         ({"table": cued(labels=(0.5, 2)), "probe": "senteval"}, None, "whole numbers"),
+        ({"table": cued().set_axis([0] * 150)}, lambda own: own.explore(), "reset_index"),
         ({"penalty": 1}, None, 'probe="linear"'),
         ({"table": cued()[:10]}, None, "too small"),
         ({"table": ["a list"]}, None, "DataFrame or a path"),

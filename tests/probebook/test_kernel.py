@@ -137,7 +137,9 @@ def test_every_chapter_replays_to_the_same_tables_without_torch(book, tmp_path, 
     assert tables(tmp_path) == tables(book) and not empty_store.exists()
 
 
-def test_a_build_replays_and_can_be_replayed_in_place(book, tmp_path, capsys, empty_store):
+def test_a_build_replays_and_can_be_replayed_in_place(
+    book, tmp_path, capsys, empty_store, monkeypatch
+):
     def replay(source, *options):
         return main(["build", "--replay", str(source), "--out", str(tmp_path), *options])
 
@@ -149,5 +151,13 @@ def test_a_build_replays_and_can_be_replayed_in_place(book, tmp_path, capsys, em
     assert replay(tmp_path) == 0
     assert tables(tmp_path) == tables(book, "word_order")
     assert replay(tmp_path, "--only", "control") == 2
+    keys = (
+        json.loads((run / "run.json").read_text())["chapters"]["word_order"]["key"]
+        for run in (book, tmp_path)
+    )
+    assert len(set(keys)) == 1  # so a later build keeps the page
+    monkeypatch.setattr("probebook.cli.main.DEFAULT_OUT", book)
+    assert main(["build", "--replay", str(tmp_path)]) == 2
+    assert "holds another build" in capsys.readouterr().err
     download = json.loads((tmp_path / "html/_sources/notebooks/05_word_order.ipynb").read_bytes())
     assert "replay = None  # " in "".join(download["cells"][1]["source"])

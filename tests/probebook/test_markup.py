@@ -1,4 +1,7 @@
 import csv
+import os
+import subprocess
+import sys
 
 import pandas as pd
 from bs4 import BeautifulSoup
@@ -46,3 +49,13 @@ def test_no_csv_cell_is_a_formula(tmp_path):
         rows = list(csv.reader(file))[1:]
     assert [token for token, _ in rows] == [f"'{token}" for token in tokens[:4]] + tokens[4:]
     assert {value for _, value in rows} == {"-1.5"}
+
+
+def test_a_figure_of_scores_leaves_a_kernels_own_plots_showing():
+    program = (
+        "import matplotlib, pandas; from lib import plots; "
+        "scores = dict(model='m', layer=[0, 1], accuracy=1, low=1, high=1); "
+        "plots.scores(pandas.DataFrame(scores)); assert matplotlib.is_interactive()"
+    )
+    inline = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | inline, check=True)

@@ -14,7 +14,7 @@ from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
 from probebook.cli.notebooks import REPORT, choose, find_notebooks, parse_parameters
 from probebook.cli.planning import collect
-from probebook.cli.record import describe_run, page_key
+from probebook.cli.record import describe_run, inputs_key
 from probebook.cli.render import render
 from probebook.cli.run_folder import RunFolder, check_not_edition, make_folder
 from probebook.cli.work import do_work, quote, workers
@@ -50,7 +50,8 @@ def build(
         settings, parameters, local, report_alone=report_alone, needs_others=needs_others
     )
     parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}
-    keys = {notebook.name: page_key(notebook, parameters, record) for notebook in notebooks}
+    inputs = {n.name: {"inputs": inputs_key(n, parameters, record)} for n in notebooks}
+    keys = {n.name: n.page_key(inputs[n.name]["inputs"]) for n in notebooks}
 
     def current() -> dict[str, dict[str, Any]]:
         return {name: c for name, c in folder.finished().items() if c["key"] == keys.get(name)}
@@ -80,5 +81,5 @@ def build(
             gc.collect()
             kept = current()
             folder.start(record, notebooks, chosen, kept)
-            run_chapters([n for n in chosen if n.name not in kept], parameters, keys, folder)
+            run_chapters([n for n in chosen if n.name not in kept], parameters, inputs, folder)
             return render(folder, compiler)

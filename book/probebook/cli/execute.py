@@ -49,8 +49,12 @@ class _OwnKernel(AsyncKernelManager):
 
 
 def run_chapters(
-    due: Sequence[Notebook], parameters: Mapping[str, Any], keys: dict[str, str], folder: RunFolder
+    due: Sequence[Notebook],
+    parameters: Mapping[str, Any],
+    marks: Mapping[str, dict[str, str]],
+    folder: RunFolder,
 ) -> None:
+    """`marks` has, for each chapter's record, the key of its `inputs` and anything else."""
     spent = 0.0
     for done, notebook in enumerate(due):
         left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
@@ -61,8 +65,10 @@ def run_chapters(
         execute(notebook, parameters, folder.executed(chapter))
         seconds = time.monotonic() - started
         spent += seconds
-        chapter |= notes(folder.executed(chapter)) | {
-            "key": keys[notebook.name],
+        chapter |= marks[notebook.name] | notes(folder.executed(chapter))
+        chapter |= {
+            # A replay's page is as good as a build's, unless its results are out of date.
+            "key": notebook.page_key(chapter["inputs"] + chapter.get("outdated", "")),
             "source": notebook.key,
             "outputs": folder.outputs_digest(notebook.name, chapter),
             "seconds": round(seconds, 1),

@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument(
         "--replay",
         metavar="DIR",
-        help="take the results that this build saved, or the `edition`'s; needs no model or data",
+        help="take the results that this build saved; needs no model or data",
     )
     probe = command("probe", "report on a table of labelled sentences", choice, running, table)
     probe.add_argument("table", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
@@ -134,7 +134,13 @@ def _run(arguments: argparse.Namespace) -> None:
 
         if arguments.dry_run or arguments.scheduler:
             raise InputError("A replay computes nothing. Drop --dry-run and --scheduler.")
-        page = replay(flags, arguments.parameters, only=arguments.only, out=out or DEFAULT_OUT)
+        page = replay(
+            flags,
+            arguments.parameters,
+            only=arguments.only,
+            out=out or DEFAULT_OUT,
+            out_given=bool(out),
+        )
         print(f"The book is ready. Open {page.resolve()}")
     else:
         from lib.corpora.tasks import table_name

@@ -45,6 +45,9 @@ class Notebook:
     def key(self) -> str:
         return digest(self.cells)
 
+    def page_key(self, inputs: str) -> str:
+        return digest(self.path.stem, self, inputs)
+
     @property
     def title(self) -> str:
         lines = (
@@ -119,7 +122,7 @@ def _sync(newer: Path) -> None:
         backup = PROJECT / "_build" / "overwritten" / f"{checksum(older)[:8]}_{older.name}"
         backup.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(older, backup)
-        print(f"Updating {older.name} from the newer {newer.name}; it was saved as {backup}.")
+        print(f"Updating {older.name} from the newer {newer.name}. Its last text is in {backup}.")
     # --update keeps the outputs that someone is looking at in Jupyter.
     target = ["--to", "ipynb", "--update"] if newer.suffix == ".py" else ["--to", "py:percent"]
     command = [sys.executable, "-P", "-m", "jupytext", "--quiet", *target, str(newer)]

@@ -107,11 +107,12 @@ def describe_run(
     return record, models
 
 
-def page_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
+def inputs_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
+    """Of all that a page depends on but its notebook."""
     effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
     resolved = asdict(Settings.from_parameters(effective))
     values = {n: value for n, value in (effective | resolved).items() if n not in LOCATIONS}
     optional = ("compare", "models", "other_models", "table", "test")
     own = [part for part in optional if part in notebook.defaults]
     inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
-    return digest(notebook.path.stem, notebook, values, inputs)
+    return digest(values, inputs)

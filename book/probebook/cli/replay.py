@@ -16,16 +16,24 @@ from probebook.saved import Saved, has_saved, nothing_saved, run_path
 
 
 def replay(
-    flags: Mapping[str, Any], pairs: Sequence[Sequence[str]], *, only: str | None, out: Path
+    flags: Mapping[str, Any],
+    pairs: Sequence[Sequence[str]],
+    *,
+    only: str | None,
+    out: Path,
+    out_given: bool,
 ) -> Path:
     """Returns the front page. `out` may be the replayed build itself."""
     notebooks = find_notebooks()
     parameters = parse_parameters(notebooks, flags, pairs)
     name = parameters["replay"]
+    if not (run_path(name) / "run.json").is_file():
+        raise InputError(f"{name} holds no build. Give --replay an earlier build's --out.")
     check_not_edition(out)
     source, folder = RunFolder(run_path(name)), RunFolder(out)
-    if not source.record:
-        raise InputError(f"{name} holds no build. Give --replay an earlier build's --out.")
+    measured_there = any("replayed" not in chapter for chapter in folder.finished().values())
+    if measured_there and not out_given and not out.samefile(source.path):
+        raise InputError(f"{out} holds another build, which this would replace. Give --out.")
     notebooks = [n for n in notebooks if n.name in source.record["chapters"]]
     saved = {
         n.name: Saved(source.path, n.name) for n in notebooks if has_saved(source.path, n.name)
@@ -41,13 +49,23 @@ def replay(
         elif only:
             raise nothing_saved(name, f"the chapter {notebook.name}")
     code = source_digest(), source_digest(BOOK_PACKAGE)
-    keys = {n.name: digest(n, saved[n.name].record, code) for n in notebooks if n.name in saved}
+    marks = {
+        n.name: {
+            "inputs": source.record["chapters"][n.name].get("inputs", ""),
+            "replayed": digest(n, saved[n.name].record, code),
+        }
+        for n in notebooks
+        if n.name in saved
+    }
+    model, data = (source.record[part]["name"] for part in ("model", "data"))
+    print(f"Replaying {model} on {data} ({source.record['settings']['profile']}).")
 
     with folder.reserved(), Compiler() as compiler:
-        kept = {n: c for n, c in folder.finished().items() if c["key"] == keys.get(n)}
+        finished = folder.finished().items()
+        kept = {n: c for n, c in finished if n in marks and marks[n].items() <= c.items()}
         if not out.samefile(source.path):
             record = {n: part for n, part in source.record.items() if n != "edition"}
             folder.start(record, notebooks, chosen, kept)
         due = [n for n in chosen if n.name in saved and n.name not in kept]
-        run_chapters(due, {"replay": str(source.path), "out": str(out)}, keys, folder)
+        run_chapters(due, {"replay": str(source.path), "out": str(out)}, marks, folder)
         return render(folder, compiler)
