@@ -21,7 +21,7 @@ from lib.extraction import Encoder
 from lib.store import Store
 from tests.tiny import LAYERS, WIDTH
 
-pytestmark = pytest.mark.filterwarnings("ignore:The probes have learnt")
+pytestmark = pytest.mark.filterwarnings("ignore:.*The probes have learnt")
 HALF = {"atol": 4e-3, "rtol": 4e-3}
 
 

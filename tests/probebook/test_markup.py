@@ -1,16 +1,16 @@
 import csv
-import os
-import subprocess
-import sys
 
 import pandas as pd
 from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
 
 from lib import plots
 from probebook import markup
+from probebook.cli.execute import _OwnKernel
 
 AWKWARD = ["<script>", "$x^$", "`", "``", "{doc}", "|", "*", "_", "[a](b)", "\\", "&amp;", " ", "a"]
 texts = st.lists(st.sampled_from(AWKWARD), min_size=1).map("".join).filter(str.strip)
@@ -52,10 +52,12 @@ def test_no_csv_cell_is_a_formula(tmp_path):
 
 
 def test_a_figure_of_scores_leaves_a_kernels_own_plots_showing():
-    program = (
-        "import matplotlib, pandas; from lib import plots; "
-        "scores = dict(model='m', layer=[0, 1], accuracy=1, low=1, high=1); "
-        "plots.scores(pandas.DataFrame(scores)); assert matplotlib.is_interactive()"
-    )
-    inline = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
-    subprocess.run([sys.executable, "-c", program], env=os.environ | inline, check=True)
+    cells = [
+        "import matplotlib.pyplot as plt, pandas; from lib import plots",
+        "plots.scores(pandas.DataFrame(dict(model='m', layer=[0, 1], accuracy=1, low=1, high=1)))",
+        "plt.plot([1, 2])",
+    ]
+    notebook = new_notebook(cells=list(map(new_code_cell, cells)))
+    NotebookClient(notebook, kernel_manager_class=_OwnKernel).execute()
+    shown = [[out.get("data", {}) for out in cell.outputs] for cell in notebook.cells]
+    assert [sum("image/png" in data for data in outputs) for outputs in shown] == [0, 1, 1]
