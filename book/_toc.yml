@@ -42,6 +42,7 @@ parts:
       - file: manual/study
       - file: manual/tables
       - file: manual/data
+      - file: manual/models
       - file: manual/scale
       - file: manual/editing
       - file: manual/library

@@ -14,6 +14,7 @@ from lib.support.tensors import as_tensor, as_tensors
 __all__ = ["attention_norms", "saliency"]
 
 _BATCH = 256  # sentences
+_ROUNDING = 5e-3  # half precision stays well within this
 
 
 def saliency(
@@ -22,7 +23,7 @@ def saliency(
     states: Sequence[Tensor],
     targets: Tensor,
     *,
-    first_pooled: int = 1,
+    first_pooled: int | None = None,
 ) -> list[Tensor]:
     """Equation 3 of Mohebbi et al. (2021): each token's vector times the probe's gradient.
 
@@ -30,14 +31,45 @@ def saliency(
     respect to the mean-pooled vector. Scores are not divided by the sentence's length.
 
     Args:
-        pooled: (sentences, layers, width) mean-pooled vectors.
+        probes: Trained on mean-pooled vectors.
+        pooled: (sentences, layers, width). Any but the means of the states are refused.
         states: For each sentence, (tokens, layers, width).
         targets: (sentences,) or (sentences, layers) classes to explain. A regression ignores them.
-        first_pooled: Tokens before this one were left out of the mean, and score 0.
+        first_pooled: Tokens before this one were left out of the mean, and score 0. By default
+            it is 1 or 0, whichever gives `pooled`.
 
     Returns:
         For each sentence, (tokens, layers) signed scores.
     """
+    sample, own_states, _ = next(_batches(pooled, states, targets))
+    starts = (1, 0) if first_pooled is None else (first_pooled,)
+    gaps = {first: _gap(sample, own_states, first) for first in starts}
+    if min(gaps.values()) > _ROUNDING:
+        raise InputError(
+            "Saliency shares out the mean of a sentence's tokens, and these vectors are not that "
+            'mean. Train the probes on pooled("mean"), and give those vectors.'
+        )
+    return input_times_gradient(probes, pooled, states, targets, min(gaps, key=gaps.__getitem__))
+
+
+def _gap(pooled: Tensor, states: Sequence[Tensor], first: int) -> float:
+    """The relative distance of the vectors from the means, which may all be shifted alike."""
+    means = [own[min(first, len(own) - 1) :].float().mean(dim=0).cpu() for own in states]
+    vectors = pooled.detach().float().cpu()
+    gaps = vectors - torch.stack(means)
+    if len(gaps) > 1 and not vectors.eq(vectors[0]).all():
+        gaps = gaps - gaps.mean(dim=0)
+    return float(gaps.norm() / vectors.norm())
+
+
+def input_times_gradient(
+    probes: Probes | LinearProbes,
+    pooled: Tensor,
+    states: Sequence[Tensor],
+    targets: Tensor,
+    first_pooled: int,
+) -> list[Tensor]:
+    """`saliency`, unchecked."""
     scores = []
     for part, own_states, own_targets in _batches(pooled, states, targets):
         for vectors, gradient in zip(

@@ -4,7 +4,6 @@ Like a probe, each baseline learns on the training rows and is tuned on the vali
 The two baselines that do need the model, shuffled labels and random weights, are ordinary probes.
 """
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from lib.corpora.folds import Fold
-from lib.models.tokens import UNSPACED
 from lib.stats.scores import Scorer
+from lib.support.scripts import items
 
 BASELINES = ("majority class", "sentence length", "bag of words")
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[^\w\s]")
+_LONGEST_RUN = 3  # letters that stand in for a word, where no spaces show the words
 _STRENGTHS = (100.0, 10.0, 1.0, 0.1, 0.01)  # of the L2 penalty
 _LEAVES = (2, 3, 4, 6, 8, 16, 32)
 
@@ -77,8 +76,8 @@ def _by_length(texts: Sequence[str], _: list[int], metric: str) -> Iterator[tupl
     """Step functions of the number of words, or of characters."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    for count in (str.split, _WORD.findall, list):
-        lengths = np.array([[len(count(text))] for text in texts])
+    for count in (str.split, items, list):
+        lengths = np.array([[len(list(count(text)))] for text in texts])
         for leaves in _LEAVES:
             if metric == "r2":
                 yield lengths, DecisionTreeRegressor(max_leaf_nodes=leaves)
@@ -93,7 +92,7 @@ def _by_words(texts: Sequence[str], train: list[int], metric: str) -> Iterator[t
     from sklearn.linear_model import LogisticRegression, Ridge
 
     for vectorizer in (CountVectorizer, TfidfVectorizer):
-        bag = vectorizer(tokenizer=_WORD.findall, token_pattern=None)
+        bag = vectorizer(tokenizer=lambda text: list(items(text, _LONGEST_RUN)), token_pattern=None)
         features = bag.fit([texts[row] for row in train]).transform(texts)
         for strength in _STRENGTHS:
             if metric == "r2":

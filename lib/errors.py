@@ -62,7 +62,7 @@ def in_arguments(message: str) -> str:
         ("--(text|label|split|group)-column", r"\1="),
         ("--no-regression", "regression=False"),
         ("--regression", "regression=True"),
-        ("--(tokenizer|sheet)( NAME_OR_DIR)?", r"\1="),
+        ("--(tokenizer|sheet|encoding)( NAME_OR_DIR)?", r"\1="),
     ]:
         message = re.sub(flag, argument, message)
     return message

@@ -5,9 +5,9 @@ Layer 0 is the embedding output and layer l the output of block l.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from itertools import chain, groupby
 from sys import intern
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch import Tensor
 from lib.attribution import attention_norms
 from lib.errors import InputError, Unavailable, unknown
 from lib.fitting.streaming import stack_lazily
-from lib.models import families, unpadded
+from lib.models import checks, families, unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
 from lib.models.loaded import evaluating
@@ -27,7 +27,7 @@ from lib.support.devices import Halving, choose_device
 __all__ = ["Encoder", "Encoding", "Tokens"]
 
 _STORED = ("ids", "names", "texts", "words", "cut")  # of `Tokens`
-_PADDING_ALLOWED = 48  # tokens a batch; padding more costs more than starting another batch
+_TRIAL = "The owl slept in the barn , and the fox ran off ."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +88,9 @@ class Encoder:
         batch_tokens: The most tokens in one forward pass; halved if the device runs out of memory.
         random_seed: Draw untrained weights from this seed, for a baseline.
         precision: `bfloat16` or `float16` does `encode`'s matrix products in that type.
+
+    Attributes:
+        layers: The number of blocks.
     """
 
     def __init__(
@@ -105,32 +108,40 @@ class Encoder:
         self._precision = precision
         self._batch_tokens, self._in_parts = batch_tokens, Halving()
         checkpoint = find_checkpoint(name, tokenizer)
-        self._files, loaded = checkpoint.files, checkpoint.loaded
+        self._files, self._label, loaded = checkpoint.files, checkpoint.label, checkpoint.loaded
         if loaded:
             self._tokenizer, source = families.own_copy(loaded.tokenizer), loaded.stack.config
         else:
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
             source = checkpoint.folder
-        self._unpadded = None
-        if loaded and random_seed is None:
-            self._model = loaded.stack
-        else:
-            model = families.load_model(source, random_seed=random_seed)
-            self._model = model.to(choose_device(device))
-            if precision == "float32" and unpadded.suits(self._model):
-                self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens)
-        self._limit = families.token_limit(self._model, self._tokenizer)
-        rows = self._model.get_input_embeddings().num_embeddings
-        if self._tokenizer.vocab_size > rows:
-            raise InputError(
-                f"The tokenizer has {self._tokenizer.vocab_size} tokens, but {checkpoint.label} "
-                f"knows {rows}. Name the model's own tokenizer with --tokenizer."
+        self._unpadded, self._in_float32 = None, None
+        options: dict[str, Any] = {"device": device, "random_seed": random_seed}
+        lowered = precision != "float32"
+        failure = f"Cannot run {self._label} on text" + f" in {precision}" * lowered
+        with families.explained(failure, "Use float32." if lowered else "Choose another model."):
+            if loaded and random_seed is None:
+                self._model = loaded.stack
+            else:
+                model = families.load_model(source, random_seed=random_seed)
+                if lowered:
+                    families.lower_precision(model, getattr(torch, precision))
+                    self._in_float32 = cache(partial(Encoder, name, tokenizer=tokenizer, **options))
+                self._model = model.to(choose_device(device))
+                if not lowered and unpadded.suits(self._model):
+                    self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens)
+            self._limit = families.token_limit(self._model, self._tokenizer)
+            self._rows = families.vocabulary_size(self._model)
+            folder = None if loaded else checkpoint.tokenizer_folder
+            checks.check_vocabulary(self._label, self._tokenizer, self._rows, folder)
+            (trial,) = self.tokenize([_TRIAL])
+            pair = [
+                trial,
+                replace(trial, ids=trial.ids[:1] + trial.ids[-2:0:-1] + trial.ids[1:][-1:]),
+            ]
+            exact = not lowered and self._model.dtype == torch.float32 and not loaded
+            self.layers, self._width = checks.check_states(
+                self._label, self._hidden_states, pair, noise=1e-3 if exact else 0.2
             )
-
-    @property
-    def layers(self) -> int:
-        """The number of blocks."""
-        return self._model.config.num_hidden_layers
 
     def _size(self) -> dict[str, int]:
         """The width, and the number of weights in all and in the blocks."""
@@ -139,7 +150,7 @@ class Encoder:
         looked_up = sum(table.weight.numel() for table in tables)
         pooler = sum(w.numel() for name, w in self._model.named_parameters() if "pooler" in name)
         return {
-            "width": self._model.config.hidden_size,
+            "width": self._width,
             "weights": weights,
             "multiplied": weights - looked_up - pooler,
         }
@@ -155,7 +166,17 @@ class Encoder:
         """Split sentences into tokens, cutting each at the model's limit."""
         if isinstance(sentences, str) or len(sentences) == 0:
             raise InputError("Give a list of one or more sentences.")
-        return tokenize(self._tokenizer, sentences, limit=self._limit)
+        with families.explained(
+            f"The tokenizer of {self._label} fails", "Name another with --tokenizer."
+        ):
+            tokens = tokenize(self._tokenizer, sentences, limit=self._limit)
+        checks.check_ids(self._label, tokens, self._rows)
+        return tokens
+
+    def _unknown(self, tokens: Tokens) -> int:
+        """How many of a sentence's own tokens stand for text that the vocabulary lacks."""
+        own = (number for number, word in zip(tokens.ids, tokens.words, strict=True) if word >= 0)
+        return list(own).count(self._tokenizer.unk_token_id)
 
     @torch.no_grad()
     def encode(self, sentences: Sequence[str], *, keep_tokens: bool = True) -> Encoding:
@@ -181,16 +202,16 @@ class Encoder:
 
         Entry [l - 1, i, j] is the size of what token i takes from token j in block l.
         """
+        if self._in_float32:
+            return self._in_float32().attention_norms(sentences)
         tokens = self.tokenize(sentences)
-        maps: dict[Tokens, Tensor] = {}
-        for sentence, padded in self._each(tokens, self._norms):
-            maps[sentence] = padded[:, : len(sentence), : len(sentence)]
+        maps = dict(self._each(tokens, self._norms))
         return [maps[sentence] for sentence in tokens]
 
     def _each(
         self, tokens: Sequence[Tokens], work: Callable[[list[Tokens]], Tensor]
     ) -> Iterator[tuple[Tokens, Tensor]]:
-        """Each distinct sentence with its padded row of what `work` makes of a batch."""
+        """Each distinct sentence with its row of what `work` makes of a batch."""
         for batch in self._batches(tokens):
             parts = self._in_parts(work, batch, cost=len(batch[0]))
             yield from zip(batch, chain(*parts), strict=True)
@@ -202,13 +223,13 @@ class Encoder:
                 rows = self._rounded(self._unpadded(batch)).split([len(t) for t in batch])
                 yield from zip(batch, rows, strict=True)
         else:
-            yield from ((t, own[: len(t)]) for t, own in self._each(tokens, self._padded_states))
+            yield from self._each(tokens, lambda batch: self._rounded(self._hidden_states(batch)))
 
-    def _padded_states(self, batch: list[Tokens]) -> Tensor:
+    @torch.no_grad()
+    def _hidden_states(self, batch: list[Tokens]) -> Sequence[Tensor]:
         dtype, lowered = getattr(torch, self._precision), self._precision != "float32"
         with torch.autocast(self._model.device.type, dtype) if lowered else nullcontext():
-            hidden = self._forward(batch, output_hidden_states=True).hidden_states
-        return self._rounded(hidden)
+            return self._forward(batch, output_hidden_states=True).hidden_states
 
     def _rounded(self, layers: Sequence[Tensor]) -> Tensor:
         """(..., layers + 1, width) on the CPU, in half precision unless that would overflow."""
@@ -251,25 +272,16 @@ class Encoder:
             yield weights, values.unflatten(-1, by_head), block.output_weight.unflatten(0, by_head)
 
     def _batches(self, tokens: Sequence[Tokens]) -> Iterator[list[Tokens]]:
-        """Distinct sentences, longest first, in batches with almost no padding."""
-        batch: list[Tokens] = []
-        padding = 0
-        for sentence in sorted(dict.fromkeys(tokens), key=len, reverse=True):
-            if batch:
-                padding += len(batch[0]) - len(sentence)
-                full = (len(batch) + 1) * len(batch[0]) > self._batch_tokens
-                if full or padding > _PADDING_ALLOWED:
-                    yield batch
-                    batch, padding = [], 0
-            batch.append(sentence)
-        yield batch
+        """Distinct sentences of one length: some families let padding into their vectors."""
+        for length, same in groupby(sorted(dict.fromkeys(tokens), key=len, reverse=True), len):
+            group, size = list(same), max(1, self._batch_tokens // length)
+            yield from (group[at : at + size] for at in range(0, len(group), size))
 
     def _forward(self, batch: Sequence[Tokens], **options: bool) -> Any:
-        lengths = torch.tensor([len(tokens) for tokens in batch])
-        mask = (torch.arange(int(lengths.max())) < lengths[:, None]).long().to(self._model.device)
+        inputs = families.model_inputs(self._model, batch)
+        mask = torch.ones_like(inputs["input_ids"])
         with evaluating(self._model):
-            inputs = families.model_inputs(self._model, batch)
-            return self._model(**inputs, attention_mask=mask, **options)
+            return self._model(**inputs, attention_mask=mask, return_dict=True, **options)
 
 
 def gather(rows: Sequence[tuple[Encoding, int]]) -> Encoding:

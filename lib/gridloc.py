@@ -140,7 +140,7 @@ def train_gridloc(
             such a state, training goes on from there.
     """
     states, validation_states = as_tensors(states), as_tensors(validation_states)
-    targets, validation_targets = as_tensor(targets), as_tensor(validation_targets)
+    targets, validation_targets = as_tensor(targets).cpu(), as_tensor(validation_targets).cpu()
     seeds, batch_seed = [int(seed) for seed in seeds], int(batch_seed)
     classes = count_outputs((len(states), targets), (len(validation_states), validation_targets))
     if targets.is_floating_point() or not seeds or epochs < 1:

@@ -1,8 +1,10 @@
 """The book's one figure style, and the kinds of panel that several chapters draw."""
 
+import io
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
@@ -13,7 +15,10 @@ import seaborn as sns
 from matplotlib import font_manager, rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+
+from lib.support.scripts import printable
 
 WIDTH = 8.0  # inches; one width for all figures gives all their text one size on the page
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -38,20 +43,19 @@ BASELINE_LINES: dict[str, dict[str, Any]] = {
     "majority class": {"color": GREY, "linestyle": ":"},
     "training mean": {"color": GREY, "linestyle": ":"},
 }
-_OTHER_SCRIPTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI")
+_FONT = "DejaVu Sans"
 _UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def style() -> dict[Any, Any]:
     """Matplotlib's settings."""
-    installed = {font.name for font in font_manager.fontManager.ttflist}
     small = ["font.size", "xtick.labelsize", "ytick.labelsize"]
     return {
         **sns.axes_style("ticks"),
         **sns.plotting_context("notebook"),
         **dict.fromkeys([*small, "legend.fontsize", "legend.title_fontsize"], 9),
         "axes.prop_cycle": rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, YELLOW]),
-        "font.family": ["DejaVu Sans", *(f for f in _OTHER_SCRIPTS if f in installed)],
+        "font.family": [_FONT],
         "axes.titlesize": 10,
         "axes.labelsize": 9.5,
         "figure.labelsize": 9.5,
@@ -71,12 +75,35 @@ def use_style() -> None:
     plt.rcParams.update(style())
 
 
-def save(figure: Figure, target: Any, suffix: str) -> None:
+def find_fonts(figure: Figure) -> str:
+    """Add installed fonts for other scripts to its text. Returns the characters that none has."""
+
+    def covered(path: str) -> set[str]:
+        with suppress(OSError, RuntimeError):  # removed since Matplotlib listed it
+            font = font_manager.get_font(path)
+            return {mark for mark in lacking if font.get_char_index(ord(mark))}
+        return set()
+
+    texts, families = figure.findobj(Text), [_FONT]
+    lacking = {mark for text in texts for mark in text.get_text() if mark.isprintable()}
+    lacking -= covered(font_manager.findfont(_FONT))
+    # The last resort is a font of boxes.
+    fonts = (f for f in font_manager.fontManager.ttflist if not f.name.startswith("Last"))
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
+        if lacking and font.style == "normal" and (found := covered(font.fname)):
+            families, lacking = [*families, font.name], lacking - found
+    for text in texts if families[1:] else ():
+        text.set_fontfamily(families)
+    return "".join(sorted(lacking))
+
+
+def image(figure: Figure, suffix: str) -> bytes:
     """The same figure always gives the same bytes."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # once for every character
-        figure.savefig(target, format=suffix, metadata=_UNDATED[suffix])
-    figure.set_layout_engine("none")  # it is the slowest part, and other formats can share it
+    with warnings.catch_warnings(), io.BytesIO() as file:
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `find_fonts` names them all at once
+        figure.savefig(file, format=suffix, metadata=_UNDATED[suffix])
+        figure.set_layout_engine("none")  # it is the slowest part, and other formats can share it
+        return printable(file.getvalue().decode()).encode() if suffix == "svg" else file.getvalue()
 
 
 def panels(
@@ -146,7 +173,9 @@ def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Fig
             [name for name in ("model", "table") if name in accuracy], sort=False
         )
         for (names, rows), marker in zip(curves, cycle("osD^v")):
-            label = " " + ", ".join(map(str, names))  # a legend skips a label that starts with _
+            label = " " + printable(
+                ", ".join(map(str, names))
+            )  # a legend skips a label that starts with _
             interval_curve(ax, rows, metric, x=x, marker=marker, ms=4, label=label, zorder=3)
         for (model, rows), marker in zip(accuracy.groupby("model", sort=False), cycle("osD^v")):
             if at_home in rows:
@@ -164,6 +193,7 @@ def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Fig
                 ax.axhline(value, label=name, **BASELINE_LINES[str(name)])
         ax.set(ylabel=f"test {METRICS[metric]}")
         legend(figure, columns=3)
+    find_fonts(figure)
     plt.close(figure)  # or a notebook would show it twice
     return figure
 

@@ -24,7 +24,7 @@ from lib.fitting.training import (
     row_weights,
     train_stack,
 )
-from lib.support.devices import resident
+from lib.support.devices import Halving, resident
 from lib.support.tensors import as_tensor
 
 __all__ = ["Probes", "train_probes"]
@@ -158,19 +158,20 @@ def train_probes(
             flat = weight.detach().flatten(1)
             weight.grad.view_as(flat).addcmul_(flat, penalty[: len(flat), None])
 
+    def merits(rows: Tensor, left: Tensor) -> Tensor:
+        found = forward(checked_vectors[rows], left)
+        if select_by == "loss":
+            return -row_losses(found, checked[rows]) * checked_emphasis[rows]
+        guess = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
+        return (guess == validation_targets[rows].float().to(device)).float()
+
     def validate(left: Tensor) -> Tensor:
         """Part by part: with a thousand classes, all the logits would take gigabytes."""
-        merits = []
-        for at, part in enumerate(checked_vectors.split(_CHECKED_AT_ONCE)):
-            found = forward(part, left)
-            rows = slice(at * _CHECKED_AT_ONCE, (at + 1) * _CHECKED_AT_ONCE)
-            if select_by == "loss":
-                merits.append(-row_losses(found, checked[rows]) * checked_emphasis[rows])
-            else:
-                guess = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
-                merits.append((guess == validation_targets[rows].float().to(device)).float())
-        return torch.cat(merits, dim=-1).mean(dim=-1)
+        batches = torch.arange(len(checked)).split(_CHECKED_AT_ONCE)
+        parts = (in_parts(lambda rows: merits(rows, left), batch) for batch in batches)
+        return torch.cat([part for own in parts for part in own], dim=-1).mean(dim=-1)
 
+    in_parts = Halving()
     optimizer = torch.optim.Adam(weights, lr=learning_rate, fused=True)
     optimizer.register_step_pre_hook(penalise)
     best, merit = train_stack(

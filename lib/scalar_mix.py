@@ -16,7 +16,7 @@ from lib.fitting.training import (
     summed_loss,
     train_stack,
 )
-from lib.support.devices import resident
+from lib.support.devices import Halving, resident
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +107,9 @@ def _logits(vectors: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
 
 
 def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
-    parts = (_logits(part, parameters, tops) for part in vectors.split(EVALUATION_BATCH))
-    predicted = torch.cat([part.argmax(dim=1) for part in parts], dim=1)
+    def classes(part: Tensor) -> Tensor:
+        return _logits(part, parameters, tops).argmax(dim=1)
+
+    in_parts, batches = Halving(), vectors.split(EVALUATION_BATCH)
+    predicted = torch.cat([part for batch in batches for part in in_parts(classes, batch)], dim=1)
     return predicted == targets.to(predicted.device)

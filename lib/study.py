@@ -51,6 +51,7 @@ class Study(ChapterCalls):
         seeds: How many, or which.
         regression: None estimates the labels only if some have decimals.
         sheet: Of a workbook.
+        encoding: Of a text file that is not UTF-8, where the guess is wrong.
         epochs: The most that a probe trains: by default 40, or 200 for `senteval`.
         penalty: Of the linear probe, as 1 / C. By default validation chooses it for each layer.
         precision: Of the model's arithmetic: `float32`, `bfloat16` or `float16`.
@@ -77,6 +78,7 @@ class Study(ChapterCalls):
         device: Any = None,
         regression: bool | None = None,
         sheet: str | None = None,
+        encoding: str | None = None,
         epochs: int | None = None,
         penalty: float | None = None,
         precision: str = "float32",
@@ -103,18 +105,22 @@ class Study(ChapterCalls):
             raise InputError(f"text names {len(texts)} columns. Give one, or two for a pair.")
         columns = {"label": label, "split": split, "group": group}
         columns |= dict(zip(["text", "text2"], texts, strict=False))
-        named = {f"{role}_column": str(c) for role, c in columns.items() if c is not None}
-        self._table = _table(data, Layout(sheet=sheet, regression=regression, **named))
+        named: dict[str, Any] = {
+            f"{role}_column": str(c) for role, c in columns.items() if c is not None
+        }
+        named |= {"sheet": sheet, "regression": regression, "encoding": encoding}
+        self._table = _table(data, Layout(**named))
         if probe == "senteval" and (self._table.rows["target"] % 1).any():
             raise InputError(
                 'senteval probes estimate whole numbers only. Give probe="mlp" or "linear".'
             )
         self._size = len(data) if isinstance(data, pd.DataFrame) else len(self._table.rows)
+        self._runner = Runner(Store(), choose_device(device))
+        options["device"] = self._runner.device.type
         self._experiments = [
             Experiment(self._table, checkpoint.at(precision), **options)
             for checkpoint in find_checkpoints(model, tokenizer)
         ]
-        self._runner = Runner(Store(), choose_device(device))
 
     def __repr__(self) -> str:
         first, models = self._experiments[0], ", ".join(self.models)

@@ -16,8 +16,9 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
-compare = None  # a second model, to overlay
+compare = None  # a second model to overlay, or a list of them
 data = "builtin"  # builtin, senteval, fiction or a path
+encoding = None  # of the files of data, if not UTF-8; None guesses it
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
@@ -37,6 +38,7 @@ import pandas as pd
 
 from lib import plots
 from lib.stats.tokens import top_types
+from lib.support.scripts import ends_sentence
 from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi
 from probebook.markup import code, listing
@@ -124,7 +126,8 @@ chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient token
 chapter.figure(plots.top_tokens(top), "top_tokens", top, "Figure A.2. The same for every layer.")
 
 # %% tags=["hide-input"]
-final_tokens = scores.query("role == 'closing' or text in ['.', '?', '!']")["token"].unique()
+is_final = (scores["role"] == "closing") | scores["text"].map(ends_sentence)
+final_tokens = scores["token"][is_final].unique()
 leaders = top.query("rank == 1").set_index("layer")["token"]
 upper = [layer for layer in layers if layer > chapter.model.depth / 2]
 led = leaders.isin(final_tokens)

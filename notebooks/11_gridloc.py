@@ -18,8 +18,9 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
-compare = None  # a second model, to overlay
+compare = None  # a second model to overlay, or a list of them
 data = "builtin"  # builtin, senteval, fiction or a path
+encoding = None  # of the files of data, if not UTF-8; None guesses it
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
 device = None  # None takes the best one present
@@ -118,15 +119,17 @@ Code(source_of("lib.gridloc", "GridLoc"), language="python")
 def results():
     studies = chapter.studies(*levels.LEVELS)
     weights = {name: study.gridloc_layers() for name, study in studies.items()}
-    rivals = {name: chapter.compared(study) for name, study in studies.items() if chapter.rival}
+    compared = {rival.label: {} for rival in chapter.rivals}
+    for name, study in studies.items():
+        for label, rival in chapter.compared(study).items():
+            compared[label][name] = weights[name].pipe(
+                comparison.paired_weights, rival.gridloc_layers()
+            )
     return {
         "tasks": [study.describe() for study in studies.values()],
         "history": [study.gridloc_history() for study in studies.values()],
         "top layers": {name: own.pipe(reduce.top_layers) for name, own in weights.items()},
-        "compared": {
-            name: weights[name].pipe(comparison.paired_weights, rival.gridloc_layers())
-            for name, rival in rivals.items()
-        },
+        "compared": compared,
     }
 
 
@@ -188,8 +191,7 @@ caption = f"Figure 4. Layer weights at the best epoch. {analogue_note(found)}"
 chapter.figure(figure, "gridloc_layers", history, caption)
 
 # %% tags=["hide-input"]
-if results["compared"]:
-    comparison.show(chapter, results["compared"], "layer weight")
+comparison.show(chapter, results["compared"], "layer weight")
 
 # %% [markdown]
 # ## Do they follow the levels?

@@ -17,9 +17,10 @@
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
 models = None  # several, with commas between them; the first takes the place of `model`
-compare = None  # a second model, to overlay
+compare = None  # a second model to overlay, or a list of them
 table = None  # a path; None takes `data` if that is a table, and otherwise the example
 data = "builtin"
+encoding = None  # of the files of data, if not UTF-8; None guesses it
 text_column = None  # None finds a column by its usual names
 text2_column = None  # the second sentence of a pair
 label_column = None
@@ -83,11 +84,11 @@ def results():
         "shuffled labels": study.but(shuffled=True),
     }
     everyone, first = report.table_study(all_models=True), study.first_fold()
-    rival = report.rival and report.compared(study).but(keep=False)
     return {
         "read": report.what_was_read(),
         "task": study.describe(),
         "lengths": study.lengths(),
+        "unread": study.unread_text(),
         "accuracy": {name: system.accuracy() for name, system in systems.items()},
         "runs": {name: system.runs() for name, system in systems.items()},
         "best": study.best(),
@@ -102,7 +103,13 @@ def results():
         "models": everyone.accuracy() if everyone.models[1:] else None,
         "runs of models": everyone.runs(),
         "other tables": everyone.accuracy(on=list(settings.test)) if settings.test else None,
-        "compared": rival and {"accuracy": rival.runs(), "curves": study.difference(rival)},
+        "compared": {
+            label: {
+                "accuracy": rival.runs(),
+                "curves": {report.table_name: study.difference(rival)},
+            }
+            for label, rival in report.compared(study.but(keep=False)).items()
+        },
     }
 
 
@@ -126,6 +133,7 @@ cut, repeats = rows["row"][lengths["cut"]], rows["row"][rows["repeat"].duplicate
 torn = rows["row"][rows.groupby("repeat")["target"].transform("nunique") > 1]
 report.say(
     *map(plain, read["sentences"]),
+    plain(results["unread"]),
     "No row was dropped." if read["dropped"].empty else "",
     f"A row has {lengths['tokens'].mean():.1f} tokens on average.",
     f"Cut at the model's limit of {lengths['tokens'].max()} tokens: {row_list(cut)}."
@@ -227,9 +235,7 @@ if facts.summary_pooling == "last":
 runs = [own.assign(variant="main" if n == reference else n) for n, own in results["runs"].items()]
 runs.append(results["runs of models"].query("model != @facts.label").assign(variant="other model"))
 report.link("Every seed. The same scores, run by run.", report.save("accuracy", pd.concat(runs)))
-if compared := results["compared"]:
-    curves_of_both = {"accuracy": compared["accuracy"], "curves": {task.task: compared["curves"]}}
-    comparison.show_accuracy(report, curves_of_both, f"test {measure}")
+comparison.show_accuracy(report, compared := results["compared"], f"test {measure}")
 if (by_model := results["models"]) is not None:
     caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
     report.figure(
@@ -490,7 +496,8 @@ report.link(caption, report.save("predictions", predictions))
 # the seeds.
 
 # %% tags=["hide-input"]
-guesses = predictions["predicted"].map("{:.4g}".format if numeric else str)
+digits = max(0, 3 - int(np.log10(rows["target"].std())))
+guesses = predictions["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
 notes = (
     "Label: " + predictions["label"] + ". Predicted at layer " + predictions["layer"].astype(str)
 )
@@ -532,7 +539,6 @@ trained = {
     + ", after which this probe and the baselines learnt from those rows too"
     * read["carved"],
 }
-rival = code(report.rival.label) if compared else None
 report.say(
     f"> We probed {code(facts.label)} with Probebook, on {len(rows):,}",
     "sentence pairs with" if "text2" in read["columns"] else "sentences with",
@@ -541,7 +547,7 @@ report.say(
     f"{pooled_as[settings.pooling]}, standardised the result, and trained",
     f"{trained[settings.probe]}, and validation",
     f"{measure} chose the layer{', separately in each fold' * cross_validated}.",
-    f"{rival} was probed in the same way." if rival else "",
+    f"We probed {listing(map(code, compared))} in the same way." if compared else "",
     f"The baselines were the {majority}, a decision tree on sentence length and a regularised",
     "linear model of the lower-cased words (both tuned on the same validation data), and the same",
     "probes with shuffled labels and with one randomly initialised copy of the model. Intervals",
@@ -574,7 +580,9 @@ behind = (versus["lead"] < 0) & (versus["p"] < LEVEL)
 level = listing(named[~versus["beaten"] & ~behind], "", joint="or")
 shortfalls = [f"clearly below {listing(named[behind])}"] if behind.any() else []
 shortfalls = ", and ".join(shortfalls + [f"not clearly above {level}"] * bool(level))
-if not found and not baselines["testable"].all():
+if not found and results["unread"]:
+    verdict = f"The probes reach {result}, which may show only that this is the wrong model."
+elif not found and not baselines["testable"].all():
     verdict = f"No test could tell: the probes reach {result}, but on so little data"
     verdict += " even perfect ones would not clearly beat guessing."
 elif not found:
@@ -595,6 +603,7 @@ if not numeric and rarest.min() < 10:
         f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
 cautions = [f"**The data is too small to rely on:** {listing(small)}."] * bool(small)
+cautions += [f"**Take care:** {plain(results['unread'])}"] * bool(results["unread"])
 if leaks := len(read["leaks"]):
     cautions.append(
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
@@ -611,9 +620,10 @@ if len(leading):
         f"The most salient words are {listing(words)}, which hold {listing(shares)} of their"
         f" sentences' saliency; an even spread gives a token {1 / lengths['tokens'].mean():.0%}."
     )
-others = (
-    [f"The score of {rival} is {comparison.clear_layers(compared['curves'])}."] if rival else []
-)
+others = [
+    f"The score of {code(label)} is {comparison.clear_layers(own['curves'][task.task])}."
+    for label, own in compared.items()
+]
 if len(read["dropped"]) or len(cut):
     others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
 report.answer(" ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others))

@@ -30,7 +30,7 @@ def kernel():
     shell = InteractiveShell.instance()
     shell.showtraceback = lambda *_, **__: None
     try:
-        with patch.object(plots, "save"):
+        with patch.object(plots, "image", return_value=b""):
             yield shell
     finally:
         shell.restore_sys_module_state()

@@ -104,3 +104,47 @@ def edit_json(path, change):
     content = json.loads(path.read_text())
     change(content)
     path.write_text(json.dumps(content))
+
+
+_SMALL = {
+    **dict.fromkeys("hidden_size d_model n_embd dim emb_dim embedding_size".split(), 32),
+    **dict.fromkeys("true_hidden_size intra_bottleneck_size word_embed_proj_dim".split(), 32),
+    **dict.fromkeys("intermediate_size d_ff d_inner hidden_dim ffn_dim".split(), 48),
+    **dict.fromkeys("moe_intermediate_size encoder_ffn_dim decoder_ffn_dim".split(), 48),
+    **dict.fromkeys("num_hidden_layers num_layers n_layer n_layers".split(), 2),
+    **dict.fromkeys("encoder_layers decoder_layers num_decoder_layers".split(), 2),
+    **dict.fromkeys("num_attention_heads num_heads n_head n_heads num_key_value_heads".split(), 4),
+    **dict.fromkeys("encoder_attention_heads decoder_attention_heads num_experts".split(), 4),
+    **dict.fromkeys("head_dim d_head d_kv rotary_dim".split(), 8),
+    **dict.fromkeys("pad_token_id bos_token_id eos_token_id decoder_start_token_id".split(), 0),
+    "num_experts_per_tok": 2,
+}
+
+
+def small_config(family, vocabulary, **changes):
+    """Any family's own configuration, with every size that it has made small."""
+
+    def shrink(values):
+        small = {
+            name: shrink(own) for name, own in values.items() if name.endswith("_config") and own
+        }
+        sizes = _SMALL | {"vocab_size": vocabulary, "depth": 1}
+        small |= {name: sizes[name] for name in sizes if isinstance(values.get(name), int)}
+        small |= {name: values[name][-2:] for name in ["layer_types"] if values.get(name)}
+        return small | {"model_type": values["model_type"]} if "model_type" in values else small
+
+    small = shrink(transformers.AutoConfig.for_model(family).to_dict())
+    return transformers.AutoConfig.for_model(**small | changes)
+
+
+def save_small_model(folder, family, **changes):
+    """With a WordPiece tokenizer, which is kept apart so that no family can claim it."""
+    tokenizer = _wordpiece(transformers.BertTokenizer, [])
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(small_config(family, len(tokenizer), **changes))
+    with torch.no_grad():  # so that what leaks in from other tokens is large enough to see
+        for parameter in model.parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=0.1)
+    model.save_pretrained(folder / family)
+    tokenizer.save_pretrained(folder / "tokenizer")
+    return model.eval(), tokenizer

@@ -33,7 +33,7 @@ class Chapter(Page):
             chapter's own parameters to their saved values.
 
     Attributes:
-        model, rival: `ModelFacts` of the model, and of the one to compare if there is one.
+        model, rivals: `ModelFacts` of the model, and of any to compare.
         claims: Judges the papers' claims: see `Ledger`.
     """
 
@@ -62,9 +62,10 @@ class Chapter(Page):
             self.settings, self._about = asked, self._sources.about
         about = self._about
         super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
-        self.model, self.rival = about.model, about.rival
+        self.model, self.rivals = about.model, about.rivals
         self.claims = Ledger(self, self.settings, about.kind, papers_model=about.papers_model)
         self._notes: list[str] = []
+        self._doubts: list[str] = []
         facts = about.model.label, about.data, about.kind, self.settings.profile
         self.say(run_notice(*facts, replayed=bool(self._replayed)))
 
@@ -83,13 +84,14 @@ class Chapter(Page):
             return self._replay(self._replayed, code)
         from probebook.live import provenance
 
-        self._notes, self._stopped, jobs = [], "", None
+        self._notes, self._doubts, self._stopped, jobs = [], [], "", None
 
         def keep(results: Any) -> None:
             own = {n: v for n, v in self._parameters.items() if n not in parameters.SETTINGS}
             defaults = parameters.declared(self.name)
             saved.write(
-                self._folder,
+                self._written,
+                self.name,
                 results,
                 self._about,
                 self.settings,
@@ -99,6 +101,7 @@ class Chapter(Page):
                 defaults={name: defaults[name] for name in sorted(own)},
                 tasks=sorted(self.claims.tasks),
                 notes=self._notes,
+                doubts=self._doubts,
                 stopped=self._stopped,
             )
 
@@ -108,21 +111,29 @@ class Chapter(Page):
             keep(None)
             raise
         # Reading back makes a run and its replay see exactly the same frames.
-        return saved.Saved(self._folder.parents[1], self.name).results()
+        return saved.Saved(self._written.root, self.name).results()
 
     def _replay(self, replayed: saved.Saved, code: str) -> Any:
         results, record = replayed.results(), replayed.record
-        replayed.copy_to(self._folder)
+        replayed.copy_to(self._written, self.name)
         if causes := replayed.why_outdated(code):
             display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
         for reason in record["notes"]:
             self.note(reason)
+        self._doubts = []
+        for doubt in record["doubts"]:
+            self._doubt(doubt)
         self.claims.tasks = set(record["tasks"])
         return self.stop(record["stopped"]) if record["stopped"] else results
 
     def note(self, reason: str) -> None:
         self._notes.append(reason)
         super().note(reason)
+
+    def _doubt(self, doubt: str) -> None:
+        if doubt not in self._doubts:
+            self._doubts.append(doubt)
+            self.say(markup.callout("Take care.", markup.plain(doubt), "warning"))
 
     # The rest needs the model or the data, and so belongs in the function that measures.
 
@@ -202,6 +213,8 @@ class Chapter(Page):
             )
         if reasons:
             self.note(" ".join(reasons))
+        for doubt in dict.fromkeys(note for task in found.values() for note in task.notes):
+            self._doubt(doubt)
         self.claims.tasks |= set(found)
         return found
 
@@ -222,9 +235,9 @@ class Chapter(Page):
         sizes = ((self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10 for share in tenths)
         return {f"trained on ≤ {size:,}": smaller(studies, size) for size in sizes}
 
-    def compared(self, study: "Gathered") -> "Gathered":
-        """The same study of the model to compare."""
-        return study.but(checkpoint=self._live.rival)
+    def compared(self, study: "Gathered") -> "dict[str, Gathered]":
+        """The same study of each model to compare, by its label."""
+        return {rival.label: study.but(checkpoint=rival) for rival in self._live.rivals}
 
     def all_models(self) -> "list[Checkpoint]":
         """The run's model and its `other_models`, or a clean end to the chapter without any."""

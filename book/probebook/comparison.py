@@ -7,32 +7,37 @@ import numpy as np
 import pandas as pd
 
 from lib import plots
+from lib.models.facts import ModelFacts
 from lib.stats.scores import Scorer, paired_curves
 from probebook.chapter import Chapter
 from probebook.markup import code, layer_list
 
 
 def measure(chapter: Chapter, studies: Mapping[str, Any], *, one_token: bool = False) -> Any:
-    """What `show_accuracy` takes; None without a model to compare.
+    """What `show_accuracy` takes, by model to compare.
 
     Args:
         one_token: The studies pool by the model's summary token, so the other must use its own.
     """
-    if chapter.rival is None:
-        return None
-    pooling = chapter.rival.summary_pooling if one_token else "mean"
-    rivals = {name: chapter.compared(own).but(pooling=pooling) for name, own in studies.items()}
-    return {
-        "accuracy": [rival.runs() for rival in rivals.values()],
-        "curves": {name: studies[name].difference(rival) for name, rival in rivals.items()},
-    }
+    wanted = {}
+    for facts in chapter.rivals:
+        pooling = facts.summary_pooling if one_token else "mean"
+        rivals = {
+            n: chapter.compared(own)[facts.label].but(pooling=pooling) for n, own in studies.items()
+        }
+        wanted[facts.label] = {
+            "accuracy": [rival.runs() for rival in rivals.values()],
+            "curves": {name: studies[name].difference(rival) for name, rival in rivals.items()},
+        }
+    return wanted
 
 
 def show_accuracy(chapter: Chapter, results: Any, quantity: str = "test accuracy") -> None:
     if results:
-        variant = ("comparison " + results["accuracy"]["variant"]).str.removesuffix(" main")
-        chapter.save("accuracy_compared", results["accuracy"].assign(variant=variant))
-        show(chapter, results["curves"], quantity)
+        runs = pd.concat(own["accuracy"] for own in results.values())
+        variant = ("comparison " + runs["variant"]).str.removesuffix(" main")
+        chapter.save("accuracy_compared", runs.assign(variant=variant))
+        show(chapter, {label: own["curves"] for label, own in results.items()}, quantity)
 
 
 def paired_weights(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
@@ -41,10 +46,17 @@ def paired_weights(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return paired_curves(Scorer("mean", np.zeros(sides[0].shape[1])), *sides, first=1)
 
 
-def show(chapter: Chapter, curves: dict[str, pd.DataFrame], quantity: str) -> None:
-    """Draw each task's `paired_curves`, and say where the models differ."""
-    assert chapter.rival is not None
-    main, rival = chapter.model, chapter.rival
+def show(chapter: Chapter, curves: dict[str, dict[str, pd.DataFrame]], quantity: str) -> None:
+    """For each model to compare, draw each task's `paired_curves`, and say where they differ."""
+    for at, rival in enumerate(chapter.rivals):
+        file = f"comparison_{at + 1}" if at else "comparison"
+        _show_one(chapter, rival, curves[rival.label], quantity, file)
+
+
+def _show_one(
+    chapter: Chapter, rival: ModelFacts, curves: dict[str, pd.DataFrame], quantity: str, file: str
+) -> None:
+    main = chapter.model
     names = list(curves)
     columns = min(len(names), 5)
     strips = [names[at : at + columns] for at in range(0, len(names), columns)]
@@ -77,7 +89,7 @@ def show(chapter: Chapter, curves: dict[str, pd.DataFrame], quantity: str) -> No
         f"leave out the variation between seeds.{depths}"
     )
     tidy = pd.concat(curves, names=["task", None]).reset_index("task").reset_index(drop=True)
-    chapter.figure(figure, "comparison", tidy.assign(compared_model=rival.label), caption)
+    chapter.figure(figure, file, tidy.assign(compared_model=rival.label), caption)
     clauses = [f"for {code(name)}, {clear_layers(own)}" for name, own in curves.items()]
     chapter.say(
         f"The {quantity} of {code(rival.label)} against that of {code(main.label)}:",

@@ -1,9 +1,10 @@
 """The side of a chapter that has a model and data. A replay never imports this, or torch."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from lib.experiments.experiment import describe_model
 from lib.experiments.sources import find_source
 from lib.jobs.recipes import Job, parts, step
 from lib.jobs.runner import Runner
-from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints, find_rival
+from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints, find_rivals
 from lib.store import Store
 from lib.study import Study
 from lib.support.devices import choose_device
@@ -29,7 +30,7 @@ from lib.support.versions import VERSIONS
 from probebook.other_models import is_published
 from probebook.paths import EXAMPLE_TABLE
 from probebook.saved import About
-from probebook.settings import Settings
+from probebook.settings import WORKERS_VARIABLE, Settings
 
 _planner: ContextVar[Runner | None] = ContextVar("planner", default=None)
 
@@ -91,12 +92,13 @@ def find_models(settings: Settings) -> list[Checkpoint]:
 
 def open_table(settings: Settings) -> tuple[Table, bool]:
     """The table that `table` or else `data` names, or the example; and whether it is that."""
-    layout = Layout(**{field.name: getattr(settings, field.name) for field in fields(Layout)})
+    given = asdict(settings)
+    layout = Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given})
     if settings.table is not None:
         return read_table(Path(settings.table).expanduser(), layout), False
-    if (source := find_source(settings.data)).kind == "table":
+    if (source := find_source(settings.data, settings.encoding)).kind == "table":
         return read_table(source.files[0], layout), False
-    grouped = replace(layout, group_column=layout.group_column or "scene")
+    grouped = replace(layout, group_column=layout.group_column or "scene", encoding=None)
     return read_table(EXAMPLE_TABLE, grouped), True
 
 
@@ -108,18 +110,15 @@ class Live:
         self._runner = runner = _planner.get() or Runner(Store(), choose_device(settings.device))
         self.models = find_models(settings)
         model = self.models[0]
-        self.rival = find_rival(settings.compare, model) if settings.compare else None
+        self.rivals = find_rivals(settings.compare, model)
         if reads_table:
             self.table, example = open_table(settings)
             data = self.table.file, "example" if example else "table"
         else:
-            self.source = find_source(settings.data)
+            self.source = find_source(settings.data, settings.encoding)
             data = self.source.label, self.source.kind
-        facts = (
-            describe_model(model, runner),
-            describe_model(self.rival, runner) if self.rival else None,
-        )
-        self.about = About(*facts, is_published(model, "bert-base-uncased"), *data)
+        facts, *rivals = (describe_model(own, runner) for own in [model, *self.rivals])
+        self.about = About(facts, rivals, is_published(model, "bert-base-uncased"), *data)
 
     def study(
         self, data: Task | Table, models: list[Checkpoint] | None, **changes: Any
@@ -128,6 +127,7 @@ class Live:
         shared = "seeds epochs gridloc_seeds gridloc_epochs gridloc_learning_rate device".split()
         options = {name: getattr(settings, name) for name in shared}
         internal: dict[str, Any] = {"mix_learning_rate": settings.mix_learning_rate}
+        internal["device"] = os.environ.get(WORKERS_VARIABLE, self._runner.device.type)
         if isinstance(data, Task):
             options["probe"] = "senteval"
             internal |= {

@@ -4,7 +4,6 @@ import html
 import re
 from collections.abc import Iterable
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,7 +13,7 @@ from lib.support.phrases import counted, listing
 __all__ = ["callout", "caption", "code", "counted", "layer_list", "listing", "number", "plain"]
 
 # A spreadsheet would run a cell that starts so, unless it is a lone sign or a plain number.
-_FORMULA = re.compile(r"(?![-+][\d.]+$)[=+\-@\t\r].", re.DOTALL)
+_FORMULA = re.compile(r"(?![-+]([\d.]+(e[-+]?\d+)?|inf)$)[=+\-@\t\r].", re.DOTALL)
 
 
 def code(text: object) -> str:
@@ -63,11 +62,11 @@ def table(frame: pd.DataFrame, digits: int) -> str:
     return f'<div class="result-table mathjax_ignore">{body}</div>'
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def as_csv(frame: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defuse(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
     safe = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(defuse))
-    safe.to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+    return safe.to_csv(index=False, lineterminator="\n").encode(errors="replace")

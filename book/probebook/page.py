@@ -1,6 +1,5 @@
 """What a notebook shows, and the files that it writes beside its page."""
 
-import io
 import re
 import warnings
 from pathlib import Path
@@ -12,8 +11,9 @@ from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from lib import plots
-from probebook import markup
+from probebook import markup, saved
 from probebook.paths import PROJECT
+from probebook.written import SET_ASIDE, Written, tree
 
 _FOR_PRINT = ("pdf", "svg")
 
@@ -28,14 +28,12 @@ class Page:
 
     def __init__(self, name: str, out: Path, model: str) -> None:
         self.name, self._model_label = name, model
-        self._folder = out / "results" / name
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._written, self._folder = Written(out), f"results/{name}"
         self._first_labels: dict[str, str] = {}
         self._stopped = ""
-        for table in self._folder.glob("*.csv"):
-            figures = (self._folder.glob(f"{table.stem}*.{suffix}") for suffix in _FOR_PRINT)
-            for earlier in [table, *(file for files in figures for file in files)]:
-                earlier.unlink()
+        if not self._written.has_list:  # an earlier release may have written here
+            self._written.adopt(dict.fromkeys(tree(out / "results").values(), SET_ASIDE))
+        self._written.remove(self._folder, but=[f"{self._folder}/{saved.FOLDER}"])
         plots.use_style()
 
     def published(self, name: str) -> pd.DataFrame:
@@ -47,28 +45,31 @@ class Page:
         tidy = data.reset_index() if any(data.index.names) else data.copy()
         if "model" not in tidy:
             tidy.insert(0, "model", self._model_label)
-        markup.write_csv(tidy, self._folder / f"{name}.csv")
-        return self._link(f"{name}.csv")
+        return self._write(f"{name}.csv", markup.as_csv(tidy))
 
     def figure(self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str) -> None:
         """Show a figure, and save it for print with the table behind it, if there is one.
 
         The caption is plain text, whose first sentence is its label.
         """
-        image = io.BytesIO()
-        plots.save(figure, image, "png")
+        lacking, image = plots.find_fonts(figure), plots.image(figure, "png")
         links = [] if data is None else [self.save(name, data)]
         label = caption.partition(". ")[0]
         if self._first_labels.setdefault(name, label) != label:  # one table, several figures
             name = "_".join([name, *re.findall(r"\w+", label.lower())])
-        for suffix in _FOR_PRINT:
-            plots.save(figure, self._folder / f"{name}.{suffix}", suffix)
-            links.append(self._link(f"{name}.{suffix}"))
+        links += [self._write(f"{name}.{kind}", plots.image(figure, kind)) for kind in _FOR_PRINT]
         plt.close(figure)
-        bundle = {"image/png": image.getvalue(), "text/plain": caption}
+        bundle = {"image/png": image, "text/plain": caption}
         size = {"width": round(figure.get_figwidth() * 96)}
         display(bundle, raw=True, metadata={"image/png": size, "probebook": {"alt": caption}})
         self.link(caption, *links)
+        if lacking:
+            advice = (
+                f"No installed font has {markup.code(lacking[:20])}, so the figure shows boxes. "
+                "Its CSV has the text. To draw it, install a font such as Noto, and delete the "
+                "fontlist file in Matplotlib's cache."
+            )
+            self.say(markup.callout("Missing letters.", advice, "warning"))
 
     def table(
         self, shown: pd.DataFrame, name: str, data: pd.DataFrame, caption: str, *, digits: int = 2
@@ -103,5 +104,7 @@ class Page:
         self._stopped = reason
         raise SystemExit(0)  # the one exception that papermill counts as success
 
-    def _link(self, file: str) -> str:
-        return f"../results/{self.name}/{file}"
+    def _write(self, file: str, content: bytes) -> str:
+        """Returns its link from the page."""
+        self._written.write({f"{self._folder}/{file}": content})
+        return f"../{self._folder}/{file}"

@@ -23,6 +23,10 @@ class Report(Chapter):
         waiting = Markdown("The summary appears here when the run ends.")
         self._summary = display(waiting, display_id=True)
 
+    @property
+    def table_name(self) -> str:
+        return self._live.table.name
+
     def table_study(self, *, all_models: bool = False) -> "Gathered":
         """The `Study` of the table, with the run's model or with all of `models`."""
         if not self.settings.wants((table := self._live.table).name):

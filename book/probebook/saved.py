@@ -1,8 +1,8 @@
 """A chapter's measurements on disk: Parquet frames, and a record of what they came from."""
 
+import hashlib
 import json
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from lib.support.versions import VERSIONS
 from probebook.parameters import SETTINGS
 from probebook.paths import EDITION
 from probebook.settings import LOCATIONS, PROFILES, Settings
+from probebook.written import Written
 
 FORMAT = 1
 FOLDER = "saved"  # among the chapter's results
@@ -30,13 +31,13 @@ class About:
     """What a page must know of the model and the data.
 
     Attributes:
-        rival: The model to compare, if any.
+        rivals: The models to compare.
         papers_model: Whether the weights are those of bert-base-uncased.
         data, kind: The label and the kind of the source or the table; or `example`.
     """
 
     model: ModelFacts
-    rival: ModelFacts | None
+    rivals: list[ModelFacts]
     papers_model: bool
     data: str
     kind: str
@@ -80,8 +81,8 @@ class Saved:
     @property
     def about(self) -> About:
         about = self.record["about"]
-        models = {name: about[name] and ModelFacts(**about[name]) for name in ("model", "rival")}
-        return About(**about | models)
+        model, *rivals = (ModelFacts(**facts) for facts in [about["model"], *about["rivals"]])
+        return About(**about | {"model": model, "rivals": rivals})
 
     @property
     def settings(self) -> Settings:
@@ -100,7 +101,7 @@ class Saved:
             if name not in ("replay", "out")
             and (name in SETTINGS or name in usual)
             and value not in (None, usual.get(name))
-            and digest(str(value)) != self.record["given"].get(name)
+            and _given(value) != self.record["given"].get(name)
         )
         if others:
             raise InputError(
@@ -126,28 +127,22 @@ class Saved:
 
         return load(self.record["results"])
 
-    def copy_to(self, results: Path) -> None:
-        if not (results / FOLDER).exists() or not self.folder.samefile(results / FOLDER):
-            shutil.rmtree(results / FOLDER, ignore_errors=True)
-            shutil.copytree(self.folder, results / FOLDER, copy_function=shutil.copyfile)
+    def copy_to(self, written: Written, chapter: str) -> None:
+        names = [_RECORD, *re.findall(r'"frame": "(\w+\.parquet)"', json.dumps(self.record))]
+        written.replace(f"results/{chapter}/{FOLDER}", {n: self.folder / n for n in names})
 
 
 def write(
-    folder: Path,
+    written: Written,
+    chapter: str,
     results: Any,
     about: About,
     settings: Settings,
     parameters: Mapping[str, Any],
     **record: Any,
 ) -> None:
-    """Save frames and plain values, nested in dicts. A list of frames is stacked into one.
-
-    Args:
-        folder: The chapter's results.
-    """
-    draft = folder / f".{FOLDER}"
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
+    """Save frames and plain values, nested in dicts. A list of frames is stacked into one."""
+    files: dict[str, bytes] = {}
 
     def keep(value: Any, name: str) -> dict[str, Any]:
         if isinstance(value, dict):
@@ -157,22 +152,25 @@ def write(
         if not isinstance(value, pd.DataFrame):
             return {"value": value}
         stem = "_".join(re.findall(r"\w+", name, re.ASCII))[:80]
-        file = draft / f"{len(list(draft.iterdir())):02}_{stem}.parquet"
-        value.to_parquet(file, compression="zstd")
-        return {"frame": file.name, "checksum": checksum(file)}
+        file = f"{len(files):02}_{stem}.parquet"
+        files[file] = value.to_parquet(compression="zstd")
+        return {"frame": file, "checksum": hashlib.sha256(files[file]).hexdigest()}
 
     # A path says where things were on one machine, so only its digest is kept.
     record |= {
         "about": asdict(about),
         "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
         "parameters": {n: value for n, value in sorted(parameters.items()) if n not in SETTINGS},
-        "given": {n: digest(str(value)) for n, value in sorted(parameters.items()) if n != "out"},
+        "given": {n: _given(value) for n, value in sorted(parameters.items()) if n != "out"},
         "results": keep(results, ""),
     }
     text = json.dumps({"format": FORMAT} | record, indent=1, default=_plain)
-    (draft / _RECORD).write_text(text, encoding="utf-8")
-    shutil.rmtree(folder / FOLDER, ignore_errors=True)
-    draft.rename(folder / FOLDER)
+    written.replace(f"results/{chapter}/{FOLDER}", files | {_RECORD: text.encode()})
+
+
+def _given(value: Any) -> str:
+    """A flag that may be repeated comes as a list, even of one."""
+    return digest(str(value[0] if isinstance(value, list) and len(value) == 1 else value))
 
 
 def _plain(value: Any) -> Any:

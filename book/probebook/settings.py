@@ -20,6 +20,8 @@ LOCATIONS = (
 _CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear")}
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
+# Tells it the kind of device on which a cluster has computed its results.
+WORKERS_VARIABLE = "_PROBEBOOK_WORKERS"
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,9 @@ class Settings:
     model: str = "bert-base-uncased"
     models: str | None = None
     tokenizer: str | None = None
-    compare: str | None = None
+    compare: tuple[str, ...] = ()
     data: str = "builtin"
+    encoding: str | None = None
     table: str | None = None
     text_column: str | None = None
     text2_column: str | None = None
@@ -175,7 +178,7 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
     elif name in _CHOICES:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
-    elif name == "test":
+    elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
     elif name == "gridloc_group" or isinstance(getattr(PROFILES["reference"], name), int):
         least = _LEAST.get(name, 1)

@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 FOLDS = 5
+_MANY_GROUPS = 1000  # beyond this, balancing them one by one is slow and gains little
 
 
 class Fold(NamedTuple):
@@ -38,21 +39,28 @@ def quartiles(values: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def deal(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
     """`rows` in up to `FOLDS` parts that split no group, each about as mixed as the whole."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     _, own = np.unique(groups[rows], return_inverse=True)
     count = own.max() + 1
     own = np.random.default_rng(0).permutation(count)[own]
-    if FOLDS <= count < len(rows) and np.bincount(strata[rows]).max() >= FOLDS:
+    if (
+        FOLDS <= count < len(rows)
+        and count <= _MANY_GROUPS
+        and np.bincount(strata[rows]).max() >= FOLDS
+    ):
+        from sklearn.model_selection import StratifiedGroupKFold
+
         with warnings.catch_warnings(action="ignore"):  # a rare class cannot be in every part
             split = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], own)
             parts = [rows[part] for _, part in split]
         if all(map(len, parts)):
             return parts
-    # Single rows, and what is too few for that: like cards, one class after another.
-    stratum = np.zeros(count, dtype=int)
+    # Otherwise like cards, one class after another.
+    stratum, size = np.zeros((2, count), dtype=int)
     stratum[own] = strata[rows]
-    turn = stratum.argsort(kind="stable").argsort()[own] % FOLDS
+    if count > _MANY_GROUPS:  # a group goes by its rarest class, and the largest come first
+        rare_last = np.argsort(-np.bincount(strata[rows])[strata[rows]], kind="stable")
+        stratum[own[rare_last]], size = strata[rows][rare_last], np.bincount(own)
+    turn = np.lexsort((-size, stratum)).argsort()[own] % FOLDS
     return [rows[turn == part] for part in range(min(FOLDS, count))]
 
 

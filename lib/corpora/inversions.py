@@ -15,6 +15,7 @@ import pandas as pd
 
 from lib.corpora.tasks import Example, as_examples, as_frame
 from lib.errors import InputError
+from lib.support.scripts import is_comma
 
 Pair = tuple[Example, Example, Sequence[int]]
 
@@ -101,7 +102,7 @@ def exchange_clauses(example: Example, at: int, casing: Casing) -> tuple[Example
         The new sentence, and for each of its words the old index.
     """
     words = example.words
-    joint, last = at - (words[at - 1] == ","), len(words) - 1
+    joint, last = at - is_comma(words[at - 1]), len(words) - 1
     order = [*range(at + 1, last), *range(joint, at + 1), *range(joint), last]
     words[0] = casing.inside(words[0], example.tags[0] if example.tags else None)
     words[at + 1] = words[at + 1][0].upper() + words[at + 1][1:]

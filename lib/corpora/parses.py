@@ -21,6 +21,7 @@ class Parse:
         features: As in CoNLL-U, such as `Number=Sing|Person=3`.
         heads: The 0-based index of each word's head, or ROOT.
         relations: Universal Dependencies labels, or spaCy's.
+        respelt: Any one stretch of the words that the language writes otherwise, and how it does.
     """
 
     words: tuple[str, ...]
@@ -29,6 +30,7 @@ class Parse:
     features: tuple[str, ...]
     heads: tuple[int, ...]
     relations: tuple[str, ...]
+    respelt: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.words)
@@ -71,6 +73,18 @@ class Corpus:
             if SHORTEST <= len(parse) <= LONGEST:
                 self._by_text.setdefault(" ".join(parse.words).casefold(), parse)
         self.parses = list(self._by_text.values())
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Doubts about it, such as sentences that a model would not see as they are written."""
+        if not (respelt := [parse.respelt for parse in self.parses if parse.respelt]):
+            return []
+        seen, written = Counter(respelt).most_common(1)[0][0]
+        return [
+            f"The model sees {len(respelt):,} of the {len(self.parses):,} sentences otherwise than "
+            f"as their language writes them, such as {seen!r} for {written!r}: it gets the "
+            "treebank's words, with a space between each two."
+        ]
 
     def __contains__(self, text: str) -> bool:
         return text.casefold() in self._by_text

@@ -31,6 +31,7 @@ class Table:
         classes, values: As text, and as the user gave them.
         notes: Choices made for the user, in plain text.
         source: The task that it was made from, if any.
+        encoding: As the user named it, for this file and for others that are read like it.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Table:
     folds: list[Fold]
     notes: list[str]
     source: Task | None = None
+    encoding: str | None = None
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.rows)} rows>"
@@ -154,11 +156,11 @@ class Table:
         sizes = listing(f"{len(r):,} {name}" for name, r in self.folds[0]._asdict().items())
         splits = f"{FOLDS}-fold cross-validation" if self.cross_validated else f"{sizes} rows"
         said = [f"{self.file} gives {len(self.rows):,} rows, with {roles}: {target}, and {splits}."]
-        return said + self.doubts() + self.notes
+        return list(dict.fromkeys(said + self.doubts() + self.notes))
 
     def doubts(self) -> list[str]:
         """Those of them that should not go unread."""
-        said = losses(self.dropped) + self.notes * (not self.folds)
+        said = losses(self.dropped) + [n for n in self.notes if not self.folds or "--encoding" in n]
         if len(self.leaks):
             said.append(
                 "The splits leak, so scores may be too high. A text or group of an earlier split "

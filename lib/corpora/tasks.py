@@ -103,6 +103,7 @@ class Task:
         built: True if Probebook built it from a corpus, False if it was read from SentEval files.
         variant: `main`, or the name of the change made to it, such as `uncapped`.
         regression: Whether the labels are numbers to estimate.
+        notes: Doubts about how its files were read, in plain text.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Task:
     built: bool
     variant: str = "main"
     regression: bool = False
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {len(self.train)}/{len(self.validation)}/{len(self.test)}>"
@@ -167,7 +169,7 @@ class Task:
             split: [(e.text, e.label, " ".join(e.tags), e.targets) for e in examples]
             for split, examples in self.splits.items()
         }
-        return {"name": self.name, "built": self.built, "splits": rows}
+        return {"name": self.name, "built": self.built, "splits": rows, "notes": self.notes}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Task":
@@ -178,4 +180,11 @@ class Task:
             )
             for split in SPLITS.values()
         )
-        return cls(stored["name"], train, validation, test, stored["built"])
+        return cls(
+            stored["name"],
+            train,
+            validation,
+            test,
+            stored["built"],
+            notes=tuple(stored.get("notes", ())),
+        )

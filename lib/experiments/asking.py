@@ -11,7 +11,7 @@ import pandas as pd
 from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table, row_list
 from lib.errors import InputError, as_arguments
-from lib.experiments.experiment import Experiment, describe_model, lengths, stacked
+from lib.experiments.experiment import Experiment, describe_model, lengths, stacked, unread_text
 from lib.jobs import Job, step
 from lib.jobs.runner import Runner
 
@@ -47,7 +47,7 @@ class Asking:
     def _give(self, job: Job) -> Any:
         try:
             result = self._runner.run(job)
-            self._warn_of_cuts()
+            self._warn_of_losses()
             return result
         finally:
             if any(experiment.checkpoint.loaded for experiment in self._experiments):
@@ -59,13 +59,16 @@ class Asking:
             return None
         return warned(read_like(source(on), self._table, labelled=labelled), name)
 
-    def _warn_of_cuts(self) -> None:
+    def _warn_of_losses(self) -> None:
         """Once. The last model comes first, since it may still be loaded."""
         for experiment in () if self._lengths_checked else reversed(self._experiments):
             cut = self._table.rows["row"][self._runner.run(lengths(experiment, None))["cut"]]
             if len(cut):
                 label = experiment.checkpoint.label
                 warnings.warn(f"Cut at the limit of {label}: {row_list(cut)}.", stacklevel=6)
+            texts = self._table.rows["text"].tolist()
+            if unread := self._runner.run(unread_text(experiment.checkpoint, texts)):
+                warnings.warn(unread, stacklevel=6)
         self._lengths_checked = True
 
     @as_arguments()

@@ -39,6 +39,11 @@ class ChapterCalls(Asking):
         """row, split, label, text, its number of `tokens`, and whether it was `cut` short."""
         return self._ask(basics.lengths)
 
+    def unread_text(self) -> Any:
+        """A warning if the first model's tokenizer loses much of the text, or an empty string."""
+        texts = self._table.rows["text"].tolist()
+        return self._give(basics.unread_text(self._experiments[0].checkpoint, texts))
+
     def tokens(self, on: Data | None = None) -> Frame:
         """row, position, token, text, word, role, and `target` for those of the marked words."""
         return self._ask(basics.tokens, on, labelled=False)

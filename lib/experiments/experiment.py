@@ -1,5 +1,6 @@
 """One model on one table, and what all its jobs need: vectors, tokens and tidy frames."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +16,13 @@ from lib.jobs import Job, recipe, step
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
-from lib.models.tokens import token_table
+from lib.models.tokens import readable_names, token_table
 from lib.store.vectors import Vectors
+from lib.support.scripts import as_seen
 
 PROBES = ("mlp", "linear", "senteval")
 _TOKENISING_BATCH = 5000
+_MUCH_UNREAD = 0.02  # of the tokens, or of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Experiment:
     """The fields up to `penalty` are as the arguments of `Study`.
 
     Attributes:
+        device: The kind that computes, whose results are stored apart.
         mix_learning_rate: For the scalar mix's logits.
         gridloc_group: How many of GridLoc's seeds make one job; None is all.
         gridloc_train_size: The most training rows that GridLoc takes; None is all.
@@ -45,6 +49,7 @@ class Experiment:
     gridloc_epochs: int
     gridloc_learning_rate: float
     penalty: float | None = None
+    device: str = "cpu"
     mix_learning_rate: float = 1e-2
     gridloc_group: int | None = None
     gridloc_train_size: int | None = None
@@ -82,12 +87,14 @@ class Experiment:
 
     def vectors(self, rows: pd.DataFrame) -> Vectors:
         """With their token vectors."""
-        return Vectors(self.checkpoint, rows["text"].tolist(), len(rows))
+        return Vectors(self.checkpoint.on(self.device), rows["text"].tolist(), len(rows))
 
     def training_vectors(self, rows: pd.DataFrame, with_tokens: int | None) -> Vectors:
         """With the token vectors of the first few; None is all."""
         count = len(rows) if with_tokens is None else with_tokens
-        return Vectors(self.checkpoint, rows["text"].tolist(), count, self.table.name)
+        return Vectors(
+            self.checkpoint.on(self.device), rows["text"].tolist(), count, self.table.name
+        )
 
     def splits(self, fold: Fold, targets: np.ndarray, *, by_token: bool = False) -> dict[str, Any]:
         """The inputs of a job that trains on a fold, from pooled vectors or `by_token`.
@@ -148,6 +155,35 @@ def lengths(experiment: Experiment, _: None) -> Job:
     return step(shown.join, counts)
 
 
+@recipe("unknown-tokens")
+def _coverage(encoder: Encoder, sentences: list[str]) -> dict[str, Any]:
+    """The shares of the tokens that are `unknown`, and of the rows `merged` with others."""
+    inputs: dict[str, int] = {}
+    unknown = total = 0
+    for at in range(0, len(sentences), _TOKENISING_BATCH):
+        batch = sentences[at : at + _TOKENISING_BATCH]
+        for text, own in zip(batch, encoder.tokenize(batch), strict=True):
+            inputs[as_seen(text).casefold()] = hash(own.ids)
+            unknown += encoder._unknown(own)
+            total += sum(word >= 0 for word in own.words)
+    texts = Counter(inputs.values())
+    merged = sum(texts[inputs[as_seen(text).casefold()]] > 1 for text in sentences)
+    return {"unknown": unknown / max(total, 1), "merged": merged / len(sentences)}
+
+
+def unread_text(checkpoint: Checkpoint, sentences: list[str]) -> Job:
+    """A warning if the tokenizer loses much of the text; otherwise an empty string."""
+
+    def warning(shares: dict[str, float]) -> str:
+        return (
+            f"{checkpoint.label} cannot read some of this text: {shares['unknown']:.0%} of the "
+            f"tokens are unknown to it, and {shares['merged']:.0%} of the rows become identical to "
+            "a different one. Try another model, such as xlm-roberta-base for other languages."
+        ) * (max(shares.values()) >= _MUCH_UNREAD)
+
+    return _coverage(encoder=checkpoint, sentences=sentences).pipe(warning)
+
+
 def description(experiment: Experiment, _: None) -> Job:
     table = experiment.table
     tested = experiment.tested(None)["target"]
@@ -182,7 +218,8 @@ def in_rows(tokens: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     marked = list(rows.get("marked", [()] * len(rows)))
     places = zip(tokens["sentence"], tokens["word"], strict=True)
     target = np.array([word in marked[sentence] for sentence, word in places], dtype=bool)
-    tokens = tokens.assign(sentence=rows.index[tokens["sentence"]], target=target)
+    names = readable_names(tokens, rows["text"].tolist())
+    tokens = tokens.assign(sentence=rows.index[tokens["sentence"]], token=names, target=target)
     return tokens.rename(columns={"sentence": "row"})
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib import attribution
+from lib.attribution import input_times_gradient
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
 from lib.experiments import fits
@@ -28,7 +28,7 @@ def _score(probes: Probes, encoding: Encoding, targets: list[Any]) -> Tensor:
     """(tokens, layers)."""
     arguments = streamed(encoding), encoding.states(), torch.tensor(targets)
     first = encoding.tokens[0].first_pooled
-    return torch.cat(attribution.saliency(probes, *arguments, first_pooled=first))
+    return torch.cat(input_times_gradient(probes, *arguments, first))
 
 
 @recipe("fold-saliency")
@@ -43,7 +43,7 @@ def _shares(
         part, gold = select(encoding, rows), torch.tensor([targets[row] for row in rows])
         arguments = (part.pooled(), [states - centre for states in part.states()], gold)
         first = part.tokens[0].first_pooled
-        runs = [attribution.saliency(own, *arguments, first_pooled=first) for own in probes]
+        runs = [input_times_gradient(own, *arguments, first) for own in probes]
         for target, seeds in zip(gold, zip(*runs, strict=True), strict=True):
             scores = torch.stack(seeds)
             if probes[0].regression and target < 0:  # below the mean, lowering the estimate helps

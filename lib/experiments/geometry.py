@@ -56,7 +56,7 @@ def reorder_map(inverted_map: Tensor, moved_to: Tensor) -> Tensor:
     return reordered.masked_fill(unmatched | unmatched[:, None], torch.nan)
 
 
-@recipe("distances")
+@recipe("distances", gaps=True)
 def _distances(original: Encoding, inverted: Encoding, orders: Orders) -> Tensor:
     """(tokens of the originals, layers + 1); NaN for a token with no counterpart."""
     distances = []
@@ -67,7 +67,7 @@ def _distances(original: Encoding, inverted: Encoding, orders: Orders) -> Tensor
     return torch.cat(distances)
 
 
-@recipe("attention-norms")
+@recipe("attention-norms", gaps=True)
 def _attention_maps(
     encoder: Encoder, originals: list[str], inversions: list[str], orders: Orders
 ) -> list[dict[str, Any]]:
@@ -152,7 +152,7 @@ def attention_norms(
         return frame.assign(start=min(pair["swapped"], default=np.nan))
 
     pairs = _attention_maps(
-        encoder=experiment.checkpoint,
+        encoder=experiment.checkpoint.on(experiment.device),
         originals=original.rows["text"].tolist(),
         inversions=shifted.rows["text"].tolist(),
         orders=orders,

@@ -1,8 +1,9 @@
 """What `--data` names, and the tasks that it yields."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
 from lib.corpora.readers import fiction, plain_text, senteval
 from lib.corpora.readers.columns import USUAL_NAMES, folded
 from lib.corpora.readers.conllu import read_conllu
-from lib.corpora.readers.reading import plain_name, read_lines
+from lib.corpora.readers.reading import opening_lines, plain_name, read_text
 from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
 from lib.errors import InputError, Unavailable
 from lib.store import Store
+from lib.support import scripts
 from lib.support.digests import digest, file_digest, files_digest
 from lib.support.paths import PACKAGE
 from lib.support.progress import progress
@@ -33,11 +35,13 @@ class Source:
         label: What pages call it: the keyword, or the file's or folder's name.
         kind: `builtin`, `senteval`, `treebank`, `text` or `table`.
         files: Empty where nothing is read, or where files are downloaded as they are needed.
+        encoding: Of all those files; None leaves it to be guessed.
     """
 
     label: str
     kind: str
     files: tuple[Path, ...] = ()
+    encoding: str | None = None
 
     def task(self, name: str, sizes: Sizes, *, target_cap: bool = True) -> Task:
         """Read or build a task, or recall it from the store.
@@ -55,7 +59,8 @@ class Source:
             except Unavailable as reason:
                 return {"reason": str(reason)}
 
-        key = digest(_builder_key(), self.key(name), name, sizes, target_cap)
+        files = [[file.name, file_digest(file)] for file in self.files]  # which the notes speak of
+        key = digest(_builder_key(), self.key(name), files, self.encoding, name, sizes, target_cap)
         stored = Store().recall("tasks", key, make)
         if "reason" in stored:
             raise Unavailable(f"{name} is skipped: {stored['reason']}.")
@@ -64,7 +69,7 @@ class Source:
     def whole_file(self, name: str) -> Task | None:
         """Every row of a SentEval file, where the task has one."""
         path = self._file(name) if self.kind == "senteval" else None
-        return senteval.read_task(name, path) if path else None
+        return senteval.read_task(name, path, self.encoding) if path else None
 
     def key(self, name: str) -> str:
         """A digest of the content from which a task is made."""
@@ -72,11 +77,15 @@ class Source:
             return self._corpus_key
         if not self.files:
             return senteval.BLOB_IDS[name]
-        return file_digest(path) if (path := self._file(name)) else ""
+        return self._file_key(path) if (path := self._file(name)) else ""
+
+    def _file_key(self, path: Path) -> str:
+        return digest(file_digest(path), self.encoding) if self.encoding else file_digest(path)
 
     def _make(self, name: str, sizes: Sizes, target_cap: bool) -> Task:
         if self.kind != "senteval":
-            return build_task(name, self._corpus, sizes, target_cap=target_cap)
+            task = build_task(name, self._corpus, sizes, target_cap=target_cap)
+            return replace(task, notes=tuple(self._corpus.notes))
         if (whole := self.whole_file(name)) is None:
             raise Unavailable(f"the data has no file {TASK_FILES[name]}")
         return senteval.sample_task(whole, sizes)
@@ -89,39 +98,49 @@ class Source:
     @cached_property
     def _corpus_key(self) -> str:
         if self.kind == "text":
-            texts = sorted({plain_text.text_digest(path) for path in self.files})
+            texts = sorted(
+                {plain_text.text_digest(read_text(p, self.encoding).lines) for p in self.files}
+            )
             return digest(self.kind, tagging.parser_version(), texts)
-        return digest(self.kind, [file_digest(path) for path in self.files])
+        return digest(self.kind, [self._file_key(path) for path in self.files])
 
     @cached_property
     def _corpus(self) -> Corpus:
-        corpus = Corpus(self._parses())
+        notes: list[str] = []
+        corpus = Corpus(self._parses(notes))
         if not corpus.parses:
             rule = "start with a capital, end in . ! or ?, and " if self.kind == "text" else ""
             raise InputError(
                 f"{self.label} has no usable sentence. Give sentences that {rule}have "
                 f"{SHORTEST} to {LONGEST} words."
             )
+        corpus.notes.extend(notes)
         return corpus
 
-    def _parses(self) -> Iterator[Parse]:
+    def _parses(self, notes: list[str]) -> Iterator[Parse]:
+        def texts() -> Iterator[list[str]]:
+            for path in self.files:
+                lines, own = read_text(path, self.encoding)
+                notes.extend(own)
+                yield lines
+
         if self.kind == "builtin":
             return grammar.generate()
         if self.kind == "text":
-            return read_texts(self.files)
-        return (parse for path in self.files for parse in read_conllu(path))
+            return parse_texts(texts())
+        return chain.from_iterable(map(read_conllu, self.files, texts()))
 
 
-def read_texts(paths: Sequence[Path]) -> Iterator[Parse]:
-    """The usable sentences of all the files. Each file is parsed once and kept in the store."""
+def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
+    """The usable sentences of all the files' lines. Each is parsed once and kept in the store."""
     parser = tagging.parser_version()
-    by_digest = sorted({plain_text.text_digest(path): path for path in paths}.items())
-    for key, path in progress(by_digest, "parsing", unit="file"):
+    by_digest = sorted({plain_text.text_digest(lines): lines for lines in texts}.items())
+    for key, lines in progress(by_digest, "parsing", unit="file"):
 
-        def parse(path: Path = path) -> list[Any]:
-            sentences = plain_text.split_sentences("\n".join(read_lines(path)))
+        def parse(lines: list[str] = lines) -> list[Any]:
+            sentences = plain_text.split_sentences("\n".join(lines))
             return [
-                [getattr(parse, name) for name in Parse.__slots__]
+                [getattr(parse, name) for name in Parse.__slots__ if name != "respelt"]
                 for parse in tagging.parse_words(sentences)
             ]
 
@@ -132,10 +151,10 @@ def read_texts(paths: Sequence[Path]) -> Iterator[Parse]:
 @cache
 def _builder_key() -> str:
     """Tasks are cheap to rebuild, and later keys rest on their text, so any edit may drop them."""
-    return files_digest(PACKAGE, (PACKAGE / "corpora").rglob("*.py"))
+    return files_digest(PACKAGE, [*(PACKAGE / "corpora").rglob("*.py"), Path(scripts.__file__)])
 
 
-def find_source(data: str) -> Source:
+def find_source(data: str, encoding: str | None = None) -> Source:
     """Resolve a keyword or a path. Keywords win."""
     if data in ("builtin", "senteval"):
         return Source(data, data)
@@ -154,16 +173,16 @@ def find_source(data: str) -> Source:
         if tasks := [file for file in found if plain_name(file) in TASK_FILES.values()]:
             if len({plain_name(file) for file in tasks}) < len(tasks):
                 raise InputError(f"{data} holds two files for one task. Give a folder with one.")
-            return Source(label, "senteval", tuple(tasks))
+            return Source(label, "senteval", tuple(tasks), encoding)
         if trees := [file for file in found if plain_name(file).endswith((".conllu", ".conll"))]:
-            return Source(label, "treebank", tuple(trees))
+            return Source(label, "treebank", tuple(trees), encoding)
     if path.is_file() and plain_name(path).endswith(".txt") and _has_header(path):
         return Source(label, "table", (path,))
     if texts := [file for file in files if plain_name(file).endswith(".txt")]:
         for file in texts:
             _require_running_text(file)
         _require_parser(data)
-        return Source(label, "text", tuple(texts))
+        return Source(label, "text", tuple(texts), encoding)
     if len(tables := [file for file in nearest if is_table(file)]) == 1:
         return Source(tables[0].name, "table", tuple(tables))
     raise InputError(
@@ -175,7 +194,7 @@ def find_source(data: str) -> Source:
 
 def _has_header(path: Path) -> bool:
     """Spreadsheets save tab-separated tables as .txt."""
-    names = {folded(name) for name in read_lines(path)[0].split("\t")}
+    names = {folded(name) for name in opening_lines(path)[0].split("\t")}
     return all(names & set(USUAL_NAMES[role].split()) for role in ("text", "label"))
 
 
@@ -186,7 +205,7 @@ def _require_parser(data: str) -> None:
 
 def _require_running_text(path: Path) -> None:
     """A misnamed task or treebank would otherwise be parsed as if it were prose."""
-    lines = [line.strip() for line in read_lines(path)[:100] if line.strip()]
+    lines = [line.strip() for line in opening_lines(path) if line.strip()]
     if sum(line.count("\t") >= 2 for line in lines) > len(lines) / 2:
         raise InputError(
             f"{path} holds tab-separated columns, not running text. Give a SentEval file its "

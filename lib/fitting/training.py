@@ -155,7 +155,8 @@ def epochs_left(
         optimizer.load_state_dict(optimizer.state_dict() | {"state": kept})
     for epoch in range(first, epochs):
         yield epoch
-        if journal and epoch + 1 < epochs and time.monotonic() - saved >= pause:
+        due = journal and epoch + 1 < epochs and time.monotonic() - saved >= pause
+        if journal and due and not any(tensor.isnan().any() for tensor in tensors):
             own = [item for _, item in sorted(optimizer.state_dict()["state"].items())]
             state = {"tensors": [t.detach() for t in tensors], "optimizer": own}
             journal.save(deepcopy(state) | {"epochs": epoch + 1, "order": order.get_state()})

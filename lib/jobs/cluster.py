@@ -2,7 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -43,6 +44,34 @@ def connect(address: str) -> Any:
         ) from error
 
 
+def workers_device(client: Any) -> str:
+    """The best kind of device that all the workers have."""
+    kinds = set(_ask(client, _best_device).values())
+    return kinds.pop() if len(kinds) == 1 else "cpu"
+
+
+def _best_device() -> str:
+    return choose_device(None).type
+
+
+def _ask(client: Any, question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    """Each worker's reply."""
+    if not client.nthreads():
+        print("Waiting for a worker to join the scheduler.", flush=True)
+        client.wait_for_workers(1)
+    try:
+        replies = client.run(question, *arguments, on_error="return")
+    except Exception as error:
+        replies = {"": error}
+    for worker, reply in replies.items():
+        if isinstance(reply, BaseException):
+            raise InputError(
+                f"The worker {worker} cannot run Probebook ({reply}). Start it in the same "
+                "environment."
+            )
+    return replies
+
+
 @dataclass(frozen=True)
 class _Terms:
     """What a worker must have in common with the build."""
@@ -51,7 +80,7 @@ class _Terms:
     marker: str  # exists in the build's store alone
     installation: str
     folders: tuple[Path, ...]
-    device: str | None
+    device: str
 
 
 class Cluster(Runner):
@@ -60,7 +89,7 @@ class Cluster(Runner):
     Args:
         client: From `connect`.
         marker: A folder in the store that exists for as long as this runs.
-        worker_device: As `--device`; None lets each worker take its best.
+        worker_device: As `--device`. Every worker must have it.
     """
 
     def __init__(
@@ -69,23 +98,14 @@ class Cluster(Runner):
         client: Any,
         marker: Path,
         checkpoints: Iterable[Checkpoint],
-        worker_device: str | None,
+        worker_device: str,
     ) -> None:
         super().__init__(store, torch.device("cpu"))
         self._client = client
         folders = tuple(f for c in checkpoints for f in (c.folder, c.tokenizer_folder))
         name = marker.relative_to(store.root).as_posix()
         self._terms = _Terms(store.root.parent, name, _installation(), folders, worker_device)
-        if not client.nthreads():
-            print("Waiting for a worker to join the scheduler.", flush=True)
-            client.wait_for_workers(1)
-        try:
-            replies = client.run(_objection, self._terms, on_error="return")
-        except Exception as error:
-            replies = {"": error}
-        for worker, reply in replies.items():
-            if isinstance(reply, BaseException):
-                reply = f"cannot run Probebook ({reply}). Start it in the same environment."
+        for worker, reply in _ask(client, _objection, self._terms).items():
             if reply:
                 raise InputError(f"The worker {worker} {reply}")
 
@@ -152,11 +172,14 @@ def _objection(terms: _Terms) -> str | None:
             return (
                 f"cannot see the model in {folder}. Keep models (and HF_HOME) on the shared disk."
             )
-    return None
+    with suppress(InputError):
+        if choose_device(terms.device) == torch.device(terms.device):
+            return None
+    return f"cannot compute on {terms.device}. Stop it, or give another --device."
 
 
 @cache
-def _runner(device: str | None) -> Runner:
+def _runner(device: str) -> Runner:
     """Kept between steps, for the sake of its loaded model."""
     return Runner(Store(), choose_device(device))
 

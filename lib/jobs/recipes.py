@@ -19,13 +19,14 @@ class Recipe:
     kind: str | None
     version: int
     returns: type | None
+    gaps: bool = False
 
     def __call__(self, **inputs: Any) -> "Job":
         return Job(self, inputs)
 
 
 def recipe(
-    kind: str | None = None, *, version: int = 1, returns: type | None = None
+    kind: str | None = None, *, version: int = 1, returns: type | None = None, gaps: bool = False
 ) -> Callable[[Callable[..., Any]], Recipe]:
     """Turn a function into a maker of jobs.
 
@@ -37,8 +38,9 @@ def recipe(
         kind: Where the store keeps the results. None marks a cheap step that is not kept.
         version: For a kind that `VERSIONS` does not list.
         returns: The dataclass that the function returns, if it does.
+        gaps: NaN in its tensors marks a missing value, and not a fault.
     """
-    return lambda function: Recipe(function, kind, VERSIONS.get(kind or "", version), returns)
+    return lambda function: Recipe(function, kind, VERSIONS.get(kind or "", version), returns, gaps)
 
 
 def step(function: Callable[..., Any], *arguments: Any, **options: Any) -> "Job":

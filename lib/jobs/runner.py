@@ -4,6 +4,7 @@ import inspect
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
@@ -33,7 +34,7 @@ class Runner:
         self.store, self.device, self.limit = store, device, budget()
         self.vectors = VectorStore(store, self._encode)
         self.seconds: dict[str, float] = defaultdict(float)
-        self._loaded: dict[str, Encoder] = {}
+        self._loaded: dict[Any, Encoder] = {}
 
     def run(self, request: Any) -> Any:
         """Replace each job in nested dicts, lists and tuples by its result."""
@@ -69,7 +70,8 @@ class Runner:
 
     def encoder(self, checkpoint: Checkpoint) -> Encoder:
         """Only the last one used stays in memory."""
-        if checkpoint.key not in self._loaded:
+        key = checkpoint.files, checkpoint.random_seed, checkpoint.precision
+        if key not in self._loaded:
             self.unload()
             loaded = checkpoint.loaded
             encoder = Encoder(
@@ -81,8 +83,8 @@ class Runner:
             )
             if encoder._files != checkpoint.files:
                 raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
-            self._loaded[checkpoint.key] = encoder
-        return self._loaded[checkpoint.key]
+            self._loaded[key] = encoder
+        return self._loaded[key]
 
     def unload(self) -> None:
         """Give up the model's memory."""
@@ -131,4 +133,20 @@ class Runner:
         asked = inspect.signature(job.recipe.function).parameters
         given = {"device": self.device, "journal": journal}
         own = {name: value for name, value in given.items() if name in asked}
-        return job.recipe.function(**self._resolve(job.inputs), **own)
+        result = job.recipe.function(**self._resolve(job.inputs), **own)
+        if job.recipe.kind and not job.recipe.gaps and not _is_finite(result):
+            if journal:
+                journal.clear()
+            raise InputError(
+                f"The {job.recipe.kind} came out as NaN or infinity on {self.device}, and were not "
+                "stored. Try --device cpu, --precision float32 or a lower learning rate."
+            )
+        return result
+
+
+def _is_finite(value: Any) -> bool:
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, torch.Tensor) or bool(value.isfinite().all())

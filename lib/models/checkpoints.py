@@ -1,14 +1,20 @@
 """Finding a model's files and identifying them by content, without loading the model."""
 
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from lib.errors import InputError
+from lib.models import hub
 from lib.support.digests import digest, files_digest
+from lib.support.scripts import printable
 
-_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_FORMATS = (("model", "safetensors"), ("pytorch_model", "bin"))
+_WEIGHTS = tuple(f"{stem}*.{kind}" for stem, kind in _FORMATS)
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 _MODEL_FILES = ("config.json", "*.index.json", *_WEIGHTS)
 _TOKENIZER_FILES = (
@@ -18,6 +24,17 @@ _TOKENIZER_FILES = (
     "merges.txt",
     *_VOCABULARIES,
 )
+# The first release padded its batches, which changes these families' vectors. Other keys leave
+# those behind. Nothing is padded now, so the list never grows.
+_ONCE_PADDED = ("convbert", "cpmant", "fnet", "mobilebert", "nystromformer", "reformer", "yoso")
+_ADAPTED = {
+    "CAUSAL_LM": "ForCausalLM",
+    "FEATURE_EXTRACTION": "ForFeatureExtraction",
+    "QUESTION_ANS": "ForQuestionAnswering",
+    "SEQ_2_SEQ_LM": "ForSeq2SeqLM",
+    "SEQ_CLS": "ForSequenceClassification",
+    "TOKEN_CLS": "ForTokenClassification",
+}
 
 
 @dataclass(frozen=True)
@@ -27,9 +44,10 @@ class Checkpoint:
     Attributes:
         label: What pages and tables call the model: its hub name, or its folder's name.
         files: Changes whenever the weights, the configuration or the tokenizer do.
-        key: The same, and with the two settings below.
+        key: The same, and with the three settings below.
         random_seed: If set, the weights are drawn at random instead of being read.
         precision: That of the model's arithmetic.
+        device: The kind that computes its vectors, and all that is made from them.
         loaded: A `Loaded`, which takes the place of the two folders.
     """
 
@@ -40,12 +58,19 @@ class Checkpoint:
     key: str
     random_seed: int | None = None
     precision: str = "float32"
+    device: str = "cpu"
     loaded: Any = field(default=None, compare=False)
 
     @property
     def title(self) -> str:
         """The label, with whatever else sets its vectors apart."""
-        return self.label + ", random weights" * (self.random_seed is not None)
+        device = f", on {self.device}" * (self.device != "cpu")
+        return self.label + ", random weights" * (self.random_seed is not None) + device
+
+    def on(self, device: str) -> "Checkpoint":
+        if device == self.device:
+            return self
+        return replace(self, key=digest(self.key, device), device=device)
 
     def at(self, precision: str) -> "Checkpoint":
         if precision == self.precision:
@@ -78,8 +103,10 @@ def find_checkpoint(model: Any, tokenizer: Any = None) -> Checkpoint:
         files_digest(folder, _matching(folder, _MODEL_FILES)),
         files_digest(tokenizer_folder, _matching(tokenizer_folder, _TOKENIZER_FILES)),
     )
+    if _json(folder / "config.json").get("model_type") in _ONCE_PADDED:
+        key = digest(key, "unpadded")
     label = folder.name if Path(model).expanduser().is_dir() else str(model)
-    return Checkpoint(label, folder, tokenizer_folder, key, key)
+    return Checkpoint(printable(label), folder, tokenizer_folder, key, key)
 
 
 def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
@@ -93,7 +120,9 @@ def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
     loaded = Loaded(model, tokenizer)
     key, name = loaded.digest(), model.config.name_or_path
     label = Path(name).name if Path(name).is_dir() else name
-    return Checkpoint(label or type(model).__name__, Path(), Path(), key, key, loaded=loaded)
+    return Checkpoint(
+        printable(label or type(model).__name__), Path(), Path(), key, key, loaded=loaded
+    )
 
 
 def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
@@ -124,6 +153,10 @@ def find_rival(model: str, main: Checkpoint) -> Checkpoint:
     return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
 
 
+def find_rivals(models: Sequence[str], main: Checkpoint) -> list[Checkpoint]:
+    return find_checkpoints([find_rival(model, main) for model in models]) if models else []
+
+
 def is_local(model: str) -> bool:
     """Whether finding the model needs no download."""
     return Path(model).expanduser().is_dir() or _cached(model, "model") is not None
@@ -136,7 +169,25 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
 def _holds(folder: Path, part: str) -> bool:
     if part == "tokenizer":
         return bool(_matching(folder, _VOCABULARIES))
-    return (folder / "config.json").is_file() and bool(_matching(folder, _WEIGHTS))
+    whole = bool(_matching(folder, _WEIGHTS)) and not _absent_shards(folder)
+    return whole and (folder / "config.json").is_file()
+
+
+def _absent_shards(folder: Path) -> list[str]:
+    """None are, if the weights are whole in any one format."""
+    if _matching(folder, ("model.safetensors", "pytorch_model.bin")):
+        return []
+    indexes = (_json(file).get("weight_map", {}) for file in folder.glob("*.index.json"))
+    absent = ({f for f in index.values() if not (folder / f).is_file()} for index in indexes)
+    # A download may also stop before it has the index.
+    return sorted(min(absent, key=len, default=["their index"] * bool(_matching(folder, _WEIGHTS))))
+
+
+def _json(file: Path) -> dict[str, Any]:
+    """Empty if it is unsound, which loading will report."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(file.read_bytes()))
+    return {}
 
 
 def _locate(name: str, part: str) -> Path:
@@ -147,6 +198,10 @@ def _locate(name: str, part: str) -> Path:
         if part == "tokenizer":
             raise InputError(f"{name} holds no tokenizer. Name one with --tokenizer NAME_OR_DIR.")
         _refuse_adapter(name, local)
+        if absent := _absent_shards(local):
+            raise InputError(
+                f"{name} lacks a file of its weights: {absent[0]}. Copy the folder again."
+            )
         if inner := [path.name for path in sorted(local.iterdir()) if _holds(path, part)]:
             raise InputError(f"{name} holds no model itself. Give one of: {', '.join(inner)}.")
         raise InputError(
@@ -154,60 +209,39 @@ def _locate(name: str, part: str) -> Path:
             "Give the folder that save_pretrained wrote."
         )
     is_path = local.exists() or local.is_absolute() or name.startswith(".")
-    if is_path or _hub(name)[0].count("/") > 1:
+    if is_path or name.partition("@")[0].count("/") > 1:
         raise InputError(f"The {part} {name!r} is not a folder. Give a folder or a hub name.")
-    folder = _cached(name, part)
-    if folder is None:
-        _download(name, part)
-        folder = _cached(name, part)
-    if folder is None:
-        raise InputError(f"The hub has no {part} files under {name!r}. Check the name.")
-    return folder
+    if cached := _cached(name, part):
+        return cached
+    # The weights come last, so that once they are whole, all is.
+    downloads: list[Sequence[str]] = [("config.json", "adapter_config.json", *_TOKENIZER_FILES)]
+    downloads += [
+        (f"{w}.{kind}", f"{w}-*.{kind}", f"{w}.{kind}.index.json") for w, kind in _FORMATS
+    ]
+    for patterns in downloads[: 1 if part == "tokenizer" else None]:
+        if _holds(folder := hub.download(name, part, patterns), part):
+            return folder
+    if part == "model":
+        _refuse_adapter(name, folder)
+    raise InputError(
+        f"No whole {part} came from the hub's {name!r}. Check the name and the connection"
+        + ", or name a tokenizer with --tokenizer" * (part == "tokenizer")
+        + "."
+    )
 
 
 def _refuse_adapter(name: str, folder: Path) -> None:
-    if (folder / "adapter_config.json").is_file():
+    if (file := folder / "adapter_config.json").is_file():
+        config = _json(file)
+        kind = f"peft.AutoPeftModel{_ADAPTED.get(config.get('task_type', ''), '')}"
         raise InputError(
-            f"{name} holds only an adapter. Merge it into its base model with the peft package, "
-            "and give the new folder: peft.AutoPeftModel.from_pretrained(ADAPTER)"
-            ".merge_and_unload().save_pretrained(FOLDER)."
+            f"{name} holds only an adapter. Merge it into its base model with the peft package: "
+            f"`{kind}.from_pretrained({name!r}, ignore_mismatched_sizes=True)"
+            ".merge_and_unload().save_pretrained('merged')`. Then give the model merged, with "
+            f"--tokenizer {config.get('base_model_name_or_path', 'BASE_MODEL')}."
         )
 
 
-def _hub(name: str) -> tuple[str, str | None]:
-    """The repository, and the branch, tag or commit."""
-    repository, _, revision = name.partition("@")
-    return repository, revision or None
-
-
 def _cached(name: str, part: str) -> Path | None:
-    folders = (_cached_beside(name, file) for file in ("config.json", "tokenizer_config.json"))
+    folders = (hub.cached_beside(name, file) for file in ("config.json", "tokenizer_config.json"))
     return next((folder for folder in folders if folder and _holds(folder, part)), None)
-
-
-def _cached_beside(name: str, file: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    repository, revision = _hub(name)
-    try:
-        found = try_to_load_from_cache(repository, file, revision=revision)
-    except ValueError:  # not a possible hub name
-        return None
-    return Path(found).parent if isinstance(found, str) else None
-
-
-def _download(name: str, part: str) -> None:
-    # Loading is the one way to fetch exactly the files that transformers needs.
-    from lib.models.families import load_model, load_tokenizer
-
-    try:
-        (load_tokenizer if part == "tokenizer" else load_model)(*_hub(name))
-    except InputError as error:
-        if adapter := _cached_beside(name, "adapter_config.json"):
-            _refuse_adapter(name, adapter)
-        if not isinstance(error.__cause__, OSError):
-            raise
-        raise InputError(
-            f"Unknown {part} {name!r}: it is not a folder, and the Hugging Face hub did not "
-            "supply it. Check the spelling and the connection, or give a folder."
-        ) from error

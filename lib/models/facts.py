@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from lib.support.depths import matching_layer
+
 PAPERS_DEPTH = 12
 PRECISIONS = ("float32", "bfloat16", "float16")
 POOLINGS = ("mean", "cls", "last")
@@ -36,4 +38,4 @@ class ModelFacts:
 
     def like(self, *layers: int) -> list[int]:
         """The layers at the same relative depths as these layers of BERT-base."""
-        return sorted({max(1, round(layer * self.depth / PAPERS_DEPTH)) for layer in layers})
+        return sorted({matching_layer(layer, PAPERS_DEPTH, self.depth) for layer in layers})

@@ -1,5 +1,6 @@
 """All that depends on a model's family: loading, length limits, and the attention layout."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -9,12 +10,17 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from lib.errors import InputError, Unavailable
 from lib.models.tokens import Tokens
+from lib.support.devices import SAVE_MEMORY, is_out_of_memory
 
 _LIMIT_WHEN_UNSTATED = 512
+_AGAIN = "Save or download it again, or choose another."
+_OWN_CODE = (
+    "Probebook runs no code that comes with a model. If you trust this one, load it yourself with "
+    "trust_remote_code=True, and give it to Study."
+)
 
 
 @dataclass(frozen=True)
@@ -33,34 +39,36 @@ class AttentionBlock:
 
 
 @contextmanager
-def _loading(what: str, source: str | Path) -> Iterator[None]:
-    """Silence transformers' reports, and turn its many errors for bad files into one."""
+def explained(failure: str, cure: str) -> Iterator[None]:
+    """Silence transformers' reports, and turn its many errors into one line."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
-    if isinstance(source, Path):  # a hub name means a download, whose bar is welcome
-        logging.disable_progress_bar()
+    logging.disable_progress_bar()
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise InputError(
-            f"Cannot load the {what} in {source}: {cause.rstrip('.')}. "
-            "Save or download it again, or choose another."
-        ) from error
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+        if "trust_remote_code" in str(error):
+            cause, cure = "it needs code of its own", _OWN_CODE
+        elif is_out_of_memory(error):
+            cause, cure = "there is not enough memory", SAVE_MEMORY
+        raise InputError(f"{failure}: {cause.rstrip('. ')}. {cure}") from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
 
 
-def load_tokenizer(source: str | Path, revision: str | None = None) -> Any:
+def load_tokenizer(folder: Path) -> Any:
     from transformers import AutoTokenizer
 
-    with _loading("tokenizer", source):
-        loaded = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
-    return _with_offsets(loaded, source)
+    with explained(f"Cannot load the tokenizer in {folder}", _AGAIN):
+        return _with_offsets(AutoTokenizer.from_pretrained(folder, trust_remote_code=False), folder)
 
 
 def own_copy(tokenizer: Any) -> Any:
@@ -78,26 +86,24 @@ def _with_offsets(tokenizer: Any, source: str | Path) -> Any:
     return tokenizer
 
 
-def load_model(source: Any, revision: str | None = None, *, random_seed: int | None = None) -> Any:
+def load_model(source: Any, *, random_seed: int | None = None) -> Any:
     """The frozen float32 stack of blocks, without dropout, task head or decoder.
 
     Args:
-        source: A hub name or a folder; or, for random weights, a configuration.
+        source: A folder; or, for random weights, a configuration.
     """
     from transformers import AutoConfig, AutoModel
 
     options = {"dtype": torch.float32, "trust_remote_code": False}
-    with _loading("model", source), torch.random.fork_rng(devices=[]):
-        if isinstance(source, str | Path):
-            config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    with explained(f"Cannot load the model in {source}", _AGAIN), torch.random.fork_rng(devices=[]):
+        if isinstance(source, Path):
+            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         else:
             config = deepcopy(source)
         # A checkpoint of T5's encoder alone no longer says that its family has a decoder.
         two_stacks = config.is_encoder_decoder or config.model_type in ("t5", "mt5", "umt5")
         if random_seed is None:
-            model, report = AutoModel.from_pretrained(
-                source, revision=revision, output_loading_info=True, **options
-            )
+            model, report = AutoModel.from_pretrained(source, output_loading_info=True, **options)
         else:
             torch.default_generator.manual_seed(random_seed)
             model, report = AutoModel.from_config(config, **options), {"missing_keys": []}
@@ -105,18 +111,30 @@ def load_model(source: Any, revision: str | None = None, *, random_seed: int | N
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith(unused)):
         raise InputError(
             f"{source} lacks {len(missing)} of the model's weights, such as {missing[0]}. "
-            "Give a complete checkpoint."
+            + (
+                f"It comes with code. {_OWN_CODE}"
+                if hasattr(config, "auto_map")
+                else "Give a complete checkpoint."
+            )
         )
     if model.main_input_name != "input_ids":
         raise InputError(f"{source} is not a model of text. Choose another.")
     model = model.get_encoder() if two_stacks else model
-    model.config.use_cache = False
+    for part in (own for own in model.modules() if hasattr(own, "base_model_prefix")):
+        part.config.use_cache, part.config.return_dict = False, True
     return model.eval().requires_grad_(False)
+
+
+def vocabulary_size(model: Any) -> int:
+    """How many ids have a vector."""
+    stated = getattr(model.config.get_text_config(), "vocab_size", None)
+    return stated or model.get_input_embeddings().num_embeddings
 
 
 def token_limit(model: Any, tokenizer: Any) -> int:
     """The most tokens that one sentence may have, special ones included."""
-    positions = getattr(model.config, "max_position_embeddings", None) or _LIMIT_WHEN_UNSTATED
+    stated = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
+    positions = stated if stated > 0 else _LIMIT_WHEN_UNSTATED
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if (padding := getattr(table, "padding_idx", None)) is not None:
         positions -= padding + 1  # the RoBERTa family numbers positions from after its padding id
@@ -124,15 +142,19 @@ def token_limit(model: Any, tokenizer: Any) -> int:
 
 
 def model_inputs(model: Any, batch: Sequence[Tokens]) -> dict[str, Tensor]:
-    """(sentences, tokens) ids, and for pairs the type ids, if the family tells two types apart."""
+    """For sentences of one length: (sentences, tokens) ids, and for pairs any type ids."""
     columns = {"input_ids": [tokens.ids for tokens in batch]}
     if any(t.segments for t in batch) and getattr(model.config, "type_vocab_size", 0) > 1:
         columns["token_type_ids"] = [t.segments or (0,) * len(t) for t in batch]
-    # Padding goes on the right and is masked, so its id matters to no family.
-    return {
-        name: pad_sequence(list(map(torch.tensor, rows)), batch_first=True).to(model.device)
-        for name, rows in columns.items()
-    }
+    return {name: torch.tensor(rows, device=model.device) for name, rows in columns.items()}
+
+
+def lower_precision(model: Any, dtype: torch.dtype) -> None:
+    """Keep in `dtype` the matrices that would be rounded to it for every product."""
+    for module in model.modules():
+        if not isinstance(module, nn.Embedding):
+            for weight in (own for own in module.parameters(recurse=False) if own.ndim > 1):
+                weight.data = weight.data.to(dtype)
 
 
 def attention_blocks(model: Any) -> list[AttentionBlock]:

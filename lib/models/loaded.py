@@ -37,7 +37,8 @@ class Loaded:
     def digest(self) -> str:
         """Of the weights, the tokenizer, and one output: that alone shows which adapter is on."""
         stack, hashed = self.stack, hashlib.sha256()
-        with evaluating(stack):
+        failure = f"Cannot run this {type(stack).__name__} on text"
+        with families.explained(failure, "Choose another model."), evaluating(stack):
             ids = torch.arange(min(64, families.token_limit(stack, self.tokenizer)))
             output = stack(input_ids=ids[None].to(stack.device) % len(self.tokenizer))[0]
         for tensor in _tensors([output, *stack.state_dict().values()]):

@@ -1,6 +1,5 @@
 """A sentence's tokens, and the words that they belong to."""
 
-import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -9,13 +8,14 @@ from itertools import accumulate
 from typing import Any
 
 import pandas as pd
+import regex
 
 from lib.errors import InputError
+from lib.support.scripts import UNSPACED
 
 SPECIAL = -1
 # Joins a pair of sentences into one text. Unicode keeps this code point for a program's own use.
 PAIR = " \ufdd0 "
-UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,22 @@ def _role(tokens: Tokens, at: int) -> str:
     return "suffix" if ends and follows_letter and tokens.texts[at].isalpha() else "part"
 
 
+def readable_names(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
+    """For each row of a `token_table`, its name; or the characters that it covers, if the name
+    spells their bytes. `Ġthe` and `##s` stay, while `ĠÐ»` becomes `▁л`.
+    """
+    names = []
+    columns = (tokens[name] for name in ("sentence", "word", "token", "text"))
+    for sentence, word, name, text in zip(*columns, strict=True):
+        if not text.isascii() and (not name.isascii() or name.startswith("<0x")):
+            found = regex.search(regex.escape(text), sentences[sentence].split()[word], regex.I)
+            written = found[0] if found else text
+            marker = "##" * name.startswith("##") + "▁" * name.startswith(("Ġ", "▁"))
+            name = name if name.removeprefix(marker) in (written, text) else marker + written
+        names.append(name)
+    return names
+
+
 def whole_words(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
     """For each row of a `token_table`, the lower-cased word that the token is part of.
 
@@ -140,7 +156,7 @@ def whole_words(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
     for row in tokens.itertuples():
         if row.word == SPECIAL:
             words.append(row.token)
-        elif row.text and (not _letters(row.text) or re.search(f"[{UNSPACED}]", row.text)):
+        elif row.text and (not _letters(row.text) or regex.search(UNSPACED, row.text)):
             words.append(row.text)
         else:
             word = split[row.sentence][row.word]

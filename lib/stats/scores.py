@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from lib.stats import bootstrap
+from lib.support.depths import matching_layer
 
 EXCHANGES = 9999
 LEVEL = 0.05
@@ -104,7 +105,7 @@ class Scorer:
 def paired_curves(
     scorer: Scorer, ours: np.ndarray, theirs: np.ndarray, *, first: int = 0
 ) -> pd.DataFrame:
-    """A row per layer of the main model, beside the other's layer at the nearest relative depth.
+    """A row per layer of the main model, beside the other's `matching_layer`.
 
     Args:
         ours, theirs: (seeds, rows, layers) for `scorer`, with layers numbered from `first`.
@@ -114,8 +115,7 @@ def paired_curves(
         as `value`, `low` and `high`.
     """
     layers = np.arange(ours.shape[2]) + first
-    ratio = (theirs.shape[2] - 1 + first) / layers[-1]
-    matched = np.floor(layers * ratio + 0.5).astype(int).clip(min=first)
+    matched = matching_layer(layers, layers[-1], theirs.shape[2] - 1 + first)
     theirs = theirs[..., matched - first]
     scores = {"main": scorer.scores(ours), "compared": scorer.scores(theirs)}
     curves = pd.DataFrame({"layer": layers, "compared_layer": matched} | scores)

@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,6 +48,7 @@ class Store:
         try:
             for part in HOUSEKEEPING:
                 (self.root / part).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root / "locks").close()
         except OSError as error:
             raise InputError(
                 f"Cannot keep the store in {self.root} ({error.strerror}). "

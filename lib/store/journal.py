@@ -1,6 +1,7 @@
 """Keeping a training run's state in the store, so that a killed job goes on from its last epoch."""
 
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from lib.store.entries import Missing, Store
@@ -15,7 +16,8 @@ class StoredJournal:
     def load(self) -> dict[str, Any] | None:
         for name in reversed(self._store.keys(self._kind)):
             with suppress(Missing):
-                return self._store.read(self._kind, name)
+                # A copy, since Windows will not remove a file that is still mapped.
+                return deepcopy(self._store.read(self._kind, name))
         return None
 
     def save(self, state: dict[str, Any]) -> None:

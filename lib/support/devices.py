@@ -1,31 +1,71 @@
 """Choosing the torch device, and living within its memory."""
 
+import logging
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lib.errors import InputError
 
 Result = TypeVar("Result")
+SAVE_MEMORY = "Use --precision bfloat16, --device cpu or a smaller model."
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device, checked; or the best one present."""
+    """The named device, or the best one present; but the CPU if that fails a small trial."""
     if name is None:
-        if torch.cuda.is_available():
-            return torch.device("cuda")
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        return _tried(torch.device(next((kind for kind in present if present[kind]), "cpu")))
     try:
-        torch.zeros(1, device=name).cpu()
+        torch.empty(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(
-            f"The device {str(name)!r} is not available here. "
+            f"The device {str(name)!r} is not available here ({_first_line(error)}). "
             "Choose cpu, cuda, cuda:N or mps, or leave it out to use the best one present."
         ) from error
-    return torch.device(name)
+    return _tried(torch.device(name))
+
+
+@cache
+def _tried(device: torch.device) -> torch.device:
+    cpu = torch.device("cpu")
+    try:
+        if device == cpu or torch.allclose(_trial(device), _trial(cpu), rtol=0.02, atol=0.02):
+            return device
+        fault = "its results differ from the CPU's"
+    except Exception as error:  # a driver can fail in any way
+        fault = _first_line(error)
+    logging.getLogger(__name__).warning("Using the CPU: %s failed a trial (%s).", device, fault)
+    return cpu
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _trial(device: torch.device) -> Tensor:
+    """A little of all that encoding and training do: attention, a gradient and an update."""
+    drawn = torch.randn(2, 32, 32, generator=torch.Generator().manual_seed(0))
+    inputs, weight = drawn[0].to(device), (drawn[1] / 6).to(device).requires_grad_()
+    states = functional.layer_norm(functional.gelu(inputs @ weight), [32]).view(1, 2, 16, 32)
+    outputs = functional.scaled_dot_product_attention(states, states, states).view(32, 32)
+    functional.cross_entropy(outputs, torch.arange(32, device=device)).backward()
+    torch.optim.Adam([weight], fused=True).step()
+    assert weight.grad is not None
+    return torch.stack([outputs, 32 * weight.grad, weight]).detach().cpu()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200].rstrip(".")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Neither MPS nor the CPU has an exception of its own for this.
+    said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def free_memory(device: torch.device) -> int:
@@ -68,8 +108,6 @@ class Halving:
             try:
                 return [work(rows[at : at + size]) for at in range(0, len(rows), size)]
             except RuntimeError as error:
-                # MPS has no exception of its own for this.
-                full = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
-                if not full or size == 1:
+                if not is_out_of_memory(error) or size == 1:
                     raise
                 self._most = size // 2 * cost

@@ -10,7 +10,7 @@ def listing(items: Iterable[object], empty: str = "none", *, joint: str = "and")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ know when they are out of date.
 
 VERSIONS = {
     "attention-norms": 2,
-    "baselines": 1,
+    "baselines": 2,
     "distances": 2,
     "erasures": 1,
     "explanations": 1,
@@ -29,5 +29,6 @@ VERSIONS = {
     "token-samples": 1,
     "tokens": 1,
     "tsne": 1,
+    "unknown-tokens": 1,
     "vectors": 1,
 }

@@ -7,7 +7,7 @@ from lib import Study
 from lib.attribution import attention_norms, integrated_gradients, saliency
 from lib.corpora.builtin.lexicon import NOUNS
 from lib.corpora.tasks import Example, Task
-from lib.errors import Unavailable
+from lib.errors import InputError, Unavailable
 from lib.extraction import Encoder
 from lib.models import families
 from lib.probing import train_probes
@@ -107,3 +107,19 @@ def test_integrated_gradients_are_complete_and_spare_a_token_at_the_baseline(fir
         for options in ({"steps": 1}, {}, {"steps": 128})
     )
     assert coarse > 0.1 and usual < 5e-3 and fine < 1e-5
+
+
+def test_saliency_finds_where_the_mean_starts_and_refuses_other_poolings(tiny_models):
+    sentences, labels = (
+        ["The owl slept .", "A fox ran off", "Rain", "Two owls hunt"],
+        torch.arange(4) % 2,
+    )
+    for family, first in [("bert", 1), ("gpt2", 0)]:
+        encoding = Encoder(tiny_models[family]).encode(sentences)
+        probes = train_probes(*(encoding.pooled(), labels) * 2, epochs=1)
+        given = probes, encoding.pooled(), encoding.states(), labels
+        torch.testing.assert_close(saliency(*given), saliency(*given, first_pooled=first))
+        assert saliency(*given)[0][0].any() == (not first)
+        for options in ({}, {"first_pooled": first}):
+            with pytest.raises(InputError, match="not that mean"):
+                saliency(probes, encoding.pooled("last"), *given[2:], **options)

@@ -76,3 +76,22 @@ def test_no_probe_learns_from_the_block_that_it_codes():
 def test_the_frequency_code_by_hand():
     targets = torch.tensor([0] * 8 + [1] * 2 + [0] * 10)
     assert frequency_code(targets, classes=2) == pytest.approx(10 - 10 * math.log2(9 / 12))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "space"),
+    [
+        ("मेला", "माले", " "),
+        ("கடல்", "கடில", " "),
+        ("上海", "海上", ""),
+        ("ลม", "มล", ""),
+        ("ការ", "រាក", ""),
+    ],
+)
+def test_the_bag_of_words_tells_apart_words_of_the_same_letters(first, second, space):
+    cued, letters = np.arange(600) % 2, dict(zip("abcdefgh", "天地人日月水火木", strict=True))
+    texts = [
+        space.join([*map(letters.get, words), (first, second)[cue], letters[words[0]]])
+        for words, cue in zip(WORDS, cued, strict=True)
+    ]
+    assert _accuracy("bag of words", cued, texts) == 1

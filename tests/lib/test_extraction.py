@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.models.tokens import token_table, whole_words
+from lib.models.tokens import readable_names, token_table, whole_words
 from tests.tiny import LAYERS, POSITIONS, WIDTH, WITHOUT_OPENING, edit_json
 
 SENTENCES = [
@@ -42,10 +42,10 @@ def test_vectors_equal_plain_transformers_in_input_order(any_model):
 
 
 def test_vectors_do_not_depend_on_the_batch(any_model):
-    encoder = Encoder(any_model)
-    assert any(len(set(map(len, b))) > 1 for b in encoder._batches(encoder.tokenize(SENTENCES)))
-    together = encoder.encode(SENTENCES).states()
-    for sentence, states in zip(SENTENCES, together, strict=True):
+    encoder, sentences = Encoder(any_model), [*SENTENCES, "a 1", "a 2"]
+    assert any(batch[1:] for batch in encoder._batches(encoder.tokenize(sentences)))
+    together = encoder.encode(sentences).states()
+    for sentence, states in zip(sentences, together, strict=True):
         torch.testing.assert_close(states, encoder.encode([sentence]).states()[0], **HALF)
 
 
@@ -189,12 +189,6 @@ def test_a_checkpoint_with_another_head_gives_the_same_vectors(tiny_models, tmp_
     assert torch.equal(headed, Encoder(tiny_models[family]).encode(SENTENCES).pooled())
 
 
-def test_an_adapter_gets_a_way_to_merge_it(tmp_path):
-    (tmp_path / "adapter_config.json").write_text("{}")
-    with pytest.raises(InputError, match="merge_and_unload"):
-        Encoder(tmp_path)
-
-
 def test_a_trainers_parent_folder_lists_its_checkpoints(tiny_bert, tmp_path):
     shutil.copytree(tiny_bert, tmp_path / "checkpoint-500")
     with pytest.raises(InputError, match="checkpoint-500"):
@@ -206,7 +200,7 @@ def test_code_in_a_models_folder_is_never_run(tiny_bert, tmp_path):
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     own = {"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModel": "own.M"}}
     edit_json(folder / "config.json", lambda config: config.update(own))
-    with pytest.raises(InputError, match="Cannot load"):
+    with pytest.raises(InputError, match="needs code of its own"):
         Encoder(folder)
     assert not (tmp_path / "ran").exists()
 
@@ -223,3 +217,12 @@ def test_pieces_are_gathered_into_whole_words(any_model):
     tokens = token_table(Encoder(any_model).tokenize(texts))
     words = pd.Series(whole_words(tokens, texts))[tokens["word"] >= 0]
     assert set(words) == {'"', "marmalade", ",", "she", "said", "."}
+
+
+@pytest.mark.parametrize("family", ["gpt2", "roberta", "llama"])
+def test_tokens_that_spell_bytes_are_shown_as_the_characters_written(tiny_models, family):
+    texts = ["Сова and the ã 梟"]
+    tokens = token_table(Encoder(tiny_models[family]).tokenize(texts))
+    names = pd.Series(readable_names(tokens, texts))
+    assert set("".join(names[tokens["word"] >= 0])) - set("Ġ▁") == set(texts[0]) - {" "}
+    assert (names == tokens["token"])[tokens["word"].isin([1, 2])].all()

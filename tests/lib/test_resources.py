@@ -1,12 +1,15 @@
 """Less memory, a lower precision, vectors on disk, or a break in the middle."""
 
+import sys
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from transformers import PreTrainedModel
 
-from lib import gridloc, probing
+from lib import gridloc, probing, scalar_mix
 from lib.attribution import saliency
 from lib.errors import InputError
 from lib.extraction import Encoder
@@ -23,7 +26,7 @@ from tests.planted import planted_sentences
 
 STATES, TARGETS, _ = planted_sentences(150, 0)
 POOLED = [sentence.mean(dim=0).half() for sentence in STATES]
-SENTENCES = [f"The owl number {n} slept ." for n in range(40)]
+SENTENCES = [f"The owl number {n} slept ." for n in range(10, 50)]
 
 
 def _probes(stack=torch.stack, **options):
@@ -110,18 +113,17 @@ def test_gridloc_halves_its_batches_and_makes_the_same_updates(monkeypatch):
 def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
     monkeypatch.setattr(unpadded, "suits", lambda model: False)  # as on a GPU
     expected, sizes = Encoder(tiny_bert).encode(SENTENCES).states(), []
+    encoder = Encoder(tiny_bert)
     limited = _short_of_memory(Encoder._forward, lambda _, batch: len(batch), 12, sizes)
     monkeypatch.setattr(Encoder, "_forward", limited)
-    torch.testing.assert_close(
-        Encoder(tiny_bert).encode(SENTENCES).states(), expected, atol=4e-3, rtol=2e-3
-    )
+    torch.testing.assert_close(encoder.encode(SENTENCES).states(), expected, atol=4e-3, rtol=2e-3)
     assert sizes[:3] == [40, 20, 10]
 
 
 def test_one_sentence_that_does_not_fit_is_an_error(tiny_bert, monkeypatch):
     monkeypatch.setattr(unpadded, "suits", lambda model: False)
     monkeypatch.setattr(Encoder, "_forward", _short_of_memory(None, lambda *_: 1, 0, []))
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(InputError, match=r"not enough memory.*--device cpu"):
         Encoder(tiny_bert).encode(SENTENCES)
 
 
@@ -149,3 +151,35 @@ def test_a_journal_may_simply_keep_what_it_is_given():
     whole = _gridloc(journal=SimpleNamespace(load=lambda: None, save=kept.append))
     resumed = _gridloc(journal=SimpleNamespace(load=lambda: kept[3], save=len))
     torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("train", "module"), [(_probes, probing), (_mixes, scalar_mix)], ids=["probes", "mixes"]
+)
+def test_validation_is_halved_too(train, module, monkeypatch):
+    expected, sizes = train(), []
+    limited = _short_of_memory(module.apply_mlps, lambda vectors, _: len(vectors), 64, sizes)
+    monkeypatch.setattr(module, "apply_mlps", limited)
+    torch.testing.assert_close(train(), expected, atol=1e-5, rtol=1e-4)
+    assert max(sizes) == 150
+
+
+def test_a_model_too_large_for_its_device_is_refused(tiny_bert, monkeypatch):
+    monkeypatch.setattr(PreTrainedModel, "to", _short_of_memory(None, lambda *_: 1, 0, []))
+    with pytest.raises(InputError, match=r"not enough memory.*--precision bfloat16"):
+        Encoder(tiny_bert)
+
+
+def test_a_lower_precision_halves_the_matrices_and_leaves_attention_norms_alone(tiny_bert):
+    full, lower = Encoder(tiny_bert), Encoder(tiny_bert, precision="bfloat16")
+    linear = [own for own in lower._model.modules() if isinstance(own, torch.nn.Linear)]
+    assert {own.weight.dtype for own in linear} == {torch.bfloat16}
+    torch.testing.assert_close(*(own.attention_norms(SENTENCES[:2]) for own in (full, lower)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loaded_journal_maps_no_file_which_windows_could_not_remove(tmp_path):
+    journal = StoredJournal(Store(tmp_path), "key")
+    journal.save({"epochs": 1, "tensors": [torch.ones(1 << 19)]})
+    state = journal.load()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text() and state["tensors"][0].all()

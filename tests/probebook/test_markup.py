@@ -1,16 +1,22 @@
 import csv
+import warnings
+from pathlib import Path
+from xml.etree import ElementTree
 
+import matplotlib
 import pandas as pd
 from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from matplotlib import font_manager
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
 from lib import plots
 from probebook import markup
 from probebook.cli.execute import _OwnKernel
+from probebook.page import Page
 
 AWKWARD = ["<script>", "$x^$", "`", "``", "{doc}", "|", "*", "_", "[a](b)", "\\", "&amp;", " ", "a"]
 texts = st.lists(st.sampled_from(AWKWARD), min_size=1).map("".join).filter(str.strip)
@@ -42,11 +48,10 @@ def test_text_stays_text_in_figures():
     assert ax.get_xticklabels()[0].get_text() == "$x^$"
 
 
-def test_no_csv_cell_is_a_formula(tmp_path):
+def test_no_csv_cell_is_a_formula():
     tokens = ["=SUM(A1)", "@x", "-2+3", "+x", "-", "=", "-5", "NA", 'a "b", c']
-    markup.write_csv(pd.DataFrame({"token": tokens, "value": -1.5}), tmp_path / "t.csv")
-    with (tmp_path / "t.csv").open(newline="") as file:
-        rows = list(csv.reader(file))[1:]
+    written = markup.as_csv(pd.DataFrame({"token": tokens, "value": -1.5}))
+    rows = list(csv.reader(written.decode().splitlines()))[1:]
     assert [token for token, _ in rows] == [f"'{token}" for token in tokens[:4]] + tokens[4:]
     assert {value for _, value in rows} == {"-1.5"}
 
@@ -61,3 +66,30 @@ def test_a_figure_of_scores_leaves_a_kernels_own_plots_showing():
     NotebookClient(notebook, kernel_manager_class=_OwnKernel).execute()
     shown = [[out.get("data", {}) for out in cell.outputs] for cell in notebook.cells]
     assert [sum("image/png" in data for data in outputs) for outputs in shown] == [0, 1, 1]
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=1))
+def test_numbers_read_back_equal(values):
+    values = [*values, 20240317.0, 20240349.0]
+    lines = markup.as_csv(pd.DataFrame({"value": values})).splitlines()
+    assert list(map(float, lines[1:])) == values
+
+
+def test_an_svg_is_well_formed_whatever_its_text():
+    figure, _ = plots.panels(["run\x1b[0m \x01 -- <b>"])
+    assert ElementTree.fromstring(plots.image(figure, "svg")).tag.endswith("svg")
+
+
+def test_a_figure_takes_an_installed_font_or_says_that_there_is_none(tmp_path, monkeypatch):
+    own = Path(matplotlib.get_data_path())  # its STIX has the kana の, and its DejaVu has not
+    fonts = [f for f in font_manager.fontManager.ttflist if Path(f.fname).is_relative_to(own)]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
+    page, said = Page("mine", tmp_path, "model"), []
+    monkeypatch.setattr(page, "say", said.append)
+    figure, _ = plots.panels(["の"])
+    page.figure(figure, "a", None, "Kana.")
+    with warnings.catch_warnings(action="error"):
+        figure.savefig(tmp_path / "a.png")
+    assert not said
+    page.figure(plots.panels(["の क"])[0], "b", None, "Hindi.")
+    assert "No installed font has `क`" in said[0]

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from lib.errors import InputError
-from lib.models import checkpoints
+from lib.models import hub
 from lib.models.checkpoints import find_checkpoint
 from lib.support.digests import checksum
 from probebook import other_models
@@ -21,8 +21,13 @@ def test_a_model_is_known_by_its_weights_and_not_its_name(tiny_bert, tmp_path, m
 
 def test_only_the_profiles_own_models_may_be_missing(tiny_models, monkeypatch):
     asked = []
-    monkeypatch.setattr(checkpoints, "_cached", lambda name, part: None)
-    monkeypatch.setattr(checkpoints, "_download", lambda name, part: asked.append(name))
+
+    def download(name, part, patterns):
+        asked.append(name)
+        raise InputError("There is no network.")
+
+    monkeypatch.setattr(hub, "cached_beside", lambda name, file: None)
+    monkeypatch.setattr(hub, "download", download)
     main, quick = find_checkpoint(tiny_models["bert"]), PROFILES["quick"]
     assert find_others(quick, main, download=False) == ([], ["distilgpt2"]) and not asked
     assert find_others(quick, main, download=True) == ([], ["distilgpt2"]) and asked

@@ -5,7 +5,7 @@ import re
 import nbformat
 import pandas as pd
 
-from lib.corpora.readers.reading import read_lines
+from lib.corpora.readers.reading import read_text
 
 RUN = 8  # words; shorter runs recur by chance
 
@@ -35,7 +35,7 @@ def _texts(folder):
 def quotations(folder, novels):
     ours = {run for text in _texts(folder) for run in _runs(text) if len(set(run)) > RUN // 2}
     assert ours
-    theirs = (_runs(" ".join(read_lines(novel))) for novel in novels)
+    theirs = (_runs(" ".join(read_text(novel).lines)) for novel in novels)
     return {" ".join(run) for runs in theirs for run in ours.intersection(runs)}
 
 

@@ -62,14 +62,16 @@ def _plant(words, rng):
 
 
 @pytest.fixture(scope="module")
-def planted(tmp_path_factory, tiny_bert):
+def planted(tmp_path_factory, tiny_bert, tiny_models):
     file = _write(tmp_path_factory.mktemp("planted") / "mine.csv", _plant)
     with file.open("a") as more:
         more.write(f"no,{'hammer ' * 600}\nyes,\n")
     bare = shutil.copytree(
         tiny_bert, file.parent / tiny_bert.name, ignore=shutil.ignore_patterns("tok*")
     )
-    return _probe(file, tiny_bert, "--compare", bare, "-p", "seeds", 1)
+    return _probe(
+        file, tiny_bert, "--compare", bare, "--compare", tiny_models["gpt2"], "-p", "seeds", 1
+    )
 
 
 def test_a_planted_word_is_named_first(planted):
@@ -110,7 +112,9 @@ def test_a_model_compared_with_its_copy_differs_nowhere(planted):
     paired = _result(planted, "comparison")
     assert set(paired["compared_model"]) == {"tiny-bert (compared)"}
     assert (paired[["value", "low", "high"]] == 0).all(axis=None)
-    assert "comparison" in set(pd.read_csv(planted / "results/accuracy.csv")["variant"])
+    assert set(_result(planted, "comparison_2")["compared_model"]) == {"tiny-gpt2"}
+    compared = pd.read_csv(planted / "results/accuracy.csv").query("variant == 'comparison'")
+    assert set(compared["model"]) == {"tiny-bert (compared)", "tiny-gpt2"}
 
 
 def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_models):
@@ -161,6 +165,22 @@ def test_too_few_groups_are_not_called_a_negative_result(tmp_path, tiny_bert):
         shown = run_all(shell, "15_own_data", **parameters, out=tmp_path)
     assert "**The data is too small to rely on:** only 6 independent" in shown
     assert "No test could tell" in shown
+
+
+def test_a_rare_class_and_a_script_that_the_model_lacks(tmp_path, tiny_bert, capsys):
+    texts = [f"{'ก' * (n % 7)}ข{'ค' * (n // 7)}" for n in range(40)]
+    table = pd.DataFrame({"text": texts, "label": ["rare"] * 5 + ["a", "b"] * 17 + ["a"]})
+    table.to_csv(file := tmp_path / "thai.csv", index=False)
+    warning = "100% of the tokens are unknown to it, and 100% of the rows become identical"
+    assert main(["probe", str(file), "--model", str(tiny_bert), "--dry-run"]) == 0
+    assert warning in capsys.readouterr().out
+    with kernel() as shell:
+        run_all(shell, "15_own_data", model=tiny_bert, table=file, profile="smoke", out=tmp_path)
+        summary = " ".join([*shell.user_ns["cautions"], shell.user_ns["verdict"]]).replace("\\", "")
+    assert warning in summary and "the class `rare` has 5 test rows" in summary
+    assert "Nothing was found" not in summary
+    with pytest.warns(UserWarning, match=warning):
+        Study(table, model=tiny_bert, probe="linear").accuracy()
 
 
 def test_a_bad_table_is_named_before_the_model_loads(tmp_path, monkeypatch, capsys):

@@ -1,18 +1,15 @@
 """The rules name layers of BERT-base. Another model answers with those at the same depths."""
 
-import math
-
 import pandas as pd
 
 from lib.models.facts import PAPERS_DEPTH
+from lib.support.depths import matching_layer
 
 
 def twelve(table: pd.DataFrame) -> pd.DataFrame:
     """Columns 1 to 12, from a column per layer. A shallow model's layers repeat."""
     depth, layers = max(table.columns), pd.RangeIndex(1, PAPERS_DEPTH + 1, name="layer")
-    return table[[math.ceil(layer * depth / PAPERS_DEPTH) for layer in layers]].set_axis(
-        layers, axis=1
-    )
+    return table[matching_layer(layers, PAPERS_DEPTH, depth)].set_axis(layers, axis=1)
 
 
 def peak(by_layer: pd.DataFrame) -> pd.Series:

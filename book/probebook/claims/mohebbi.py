@@ -10,6 +10,7 @@ import pandas as pd
 
 from lib.errors import Unavailable
 from lib.stats import bootstrap
+from lib.support.scripts import is_full_stop
 from probebook.claims.checks import Check, beside, require
 from probebook.claims.layers import twelve
 
@@ -67,8 +68,9 @@ def m1_length_fades(correct: pd.DataFrame) -> list[Check]:
 
 
 def m2_final_tokens_lead(scores: pd.DataFrame) -> list[Check]:
-    sizes = Ranking(scores.assign(saliency=scores["saliency"].abs()), "SentLen")
-    ranks = sizes.rank("role == 'closing' or text == '.'", "a final one").loc[:, 8:]
+    stops = scores["text"].map(is_full_stop)
+    sizes = Ranking(scores.assign(saliency=scores["saliency"].abs(), stop=stops), "SentLen")
+    ranks = sizes.rank("role == 'closing' or stop", "a final one").loc[:, 8:]
     return [_layers_in_top("layers of 8–12 with a final token in the top 2", ranks, 2, 3)]
 
 

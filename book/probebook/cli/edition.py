@@ -13,6 +13,7 @@ from probebook.cli import pages
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import RunFolder
 from probebook.paths import EDITION
+from probebook.written import write_whole
 
 LIMIT = 60_000_000  # bytes
 
@@ -41,7 +42,8 @@ def freeze(build: Path, target: Path = EDITION) -> int:
                 f"{build} lacks {', '.join(sorted(stale))} as now written. Build again."
             )
         frozen = RunFolder(Path(scratch) / "edition")
-        shutil.copytree(folder.results, frozen.results)
+        for file in folder.written.files("results"):
+            write_whole(frozen.path / file.relative_to(build), file.read_bytes())
         frozen.notebooks.mkdir()
         frozen.record = folder.record | {"edition": True}
         for chapter in finished.values():

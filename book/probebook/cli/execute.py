@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -62,7 +63,7 @@ def run_chapters(
         chapter: dict[str, Any] = {"file": notebook.path.stem, "title": notebook.title}
         folder.record["chapters"][notebook.name] = chapter
         started = time.monotonic()
-        execute(notebook, parameters, folder.executed(chapter))
+        execute(notebook, parameters, folder)
         seconds = time.monotonic() - started
         spent += seconds
         chapter |= marks[notebook.name] | notes(folder.executed(chapter))
@@ -83,10 +84,16 @@ def run_chapters(
         print(f"Not run with these settings: {', '.join(absent)}.")
 
 
-def execute(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
-    """Write the executed notebook to `target`, whether or not it succeeds."""
+def execute(notebook: Notebook, parameters: Mapping[str, Any], folder: RunFolder) -> None:
+    """Keep the executed notebook in the folder, whether or not it succeeds."""
+    target = folder.notebooks / notebook.path.name
     try:
-        _papermill(notebook, parameters, target)
+        with tempfile.TemporaryDirectory(prefix="probebook-") as scratch:
+            draft = Path(scratch) / target.name
+            try:
+                _papermill(notebook, parameters, draft)
+            finally:
+                folder.written.write({f"notebooks/{draft.name}": draft} if draft.exists() else {})
     except PapermillExecutionError as error:
         raise BuildError(
             f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
@@ -111,7 +118,7 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) 
         papermill.execute_notebook(
             source,
             str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats its paths
-            {name: value for name, value in parameters.items() if name in notebook.defaults},
+            notebook.takes(parameters),
             kernel_name="python3",
             language="python",
             kernel_manager_class=_OwnKernel,

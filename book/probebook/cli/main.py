@@ -4,8 +4,9 @@ import argparse
 import errno
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from lib.errors import BuildError, InputError
 
@@ -14,7 +15,27 @@ REPORTS = Path("_build/reports")
 _NOT_PARAMETERS = ("command", "only", "parameters", "out", "scheduler", "dry_run")
 
 
+class _Last(argparse.Action):
+    """A later flag overrides an earlier one, and says so."""
+
+    def __call__(self, _: Any, given: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        if (earlier := getattr(given, self.dest)) not in (None, value):
+            print(f"{flag} is given again, so {str(earlier)!r} is not used.", file=sys.stderr)
+        setattr(given, self.dest, value)
+
+
+class _Joined(argparse.Action):
+    """A list with commas may also come a flag at a time."""
+
+    def __call__(self, _: Any, given: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        setattr(given, self.dest, ",".join(filter(None, [getattr(given, self.dest), value])))
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Last)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
@@ -29,16 +50,24 @@ def _parser() -> argparse.ArgumentParser:
     )
     choice = _Parser(add_help=False)
     choice.add_argument("--profile", help="smoke, quick (the default), reference or paper")
-    choice.add_argument("--tasks", metavar="A,B", help="only these tasks, such as Tense,BShift")
+    choice.add_argument(
+        "--tasks", metavar="A,B", action=_Joined, help="only these tasks, such as Tense,BShift"
+    )
 
     table = _Parser(add_help=False)
     add = table.add_argument_group("reading a table").add_argument
-    for role in ("text", "label"):
-        add(f"--{role}-column", metavar="C", help="its heading; default: found by its usual names")
+    usual = "its heading; default: found by its usual names"
+    add("--text-column", metavar="C", action="append", help=f"{usual}; give two for a pair")
+    add("--label-column", metavar="C", help=usual)
     add("--text2-column", metavar="C", help="the second sentence of a pair")
     add("--split-column", metavar="C", help="the same for train/dev/test; none cross-validates")
     add("--group-column", metavar="C", help="rows with one value there stay together")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add(
+        "--encoding",
+        metavar="NAME",
+        help="of any text file, such as windows-1251; default: guessed",
+    )
     add(
         "--regression",
         action=argparse.BooleanOptionalAction,
@@ -49,8 +78,13 @@ def _parser() -> argparse.ArgumentParser:
     add = running.add_argument
     add("--model", metavar="NAME_OR_DIR", help="default: bert-base-uncased")
     add("--tokenizer", metavar="NAME_OR_DIR", help="if it is not with the model")
-    add("--compare", metavar="MODEL", help="a second model, to overlay on the layer curves")
-    add("--only", metavar="CHAPTER,...", help="run these and keep the others")
+    add(
+        "--compare",
+        metavar="MODEL",
+        action="append",
+        help="a model to overlay on the layer curves; may be repeated",
+    )
+    add("--only", metavar="CHAPTER,...", action=_Joined, help="run these and keep the others")
     add(
         "-p",
         dest="parameters",
@@ -95,7 +129,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--probe", help="mlp (the default) or linear")
     add("--pooling", help="mean (the default), cls or last")
     add("--test", metavar="FILE", action="append", help="also test on this table; may be repeated")
-    add("--models", metavar="A,B,...", help="report on the first, and draw them all in one figure")
+    add(
+        "--models",
+        metavar="A,B,...",
+        action=_Joined,
+        help="report on the first, and draw them all in one figure",
+    )
     tasks = command(
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
@@ -115,6 +154,10 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     # Imports wait until here, so that --help and usage errors answer at once.
     given = {name: value for name, value in vars(arguments).items() if value is not None}
+    texts = list(dict.fromkeys(given.pop("text_column", [])))
+    if len(texts) + ("text2_column" in given) > 2:
+        raise InputError("A row has one text or a pair. Give --text-column at most twice.")
+    given |= dict(zip(["text_column", "text2_column"], texts, strict=False))
     flags = {name: value for name, value in given.items() if name not in _NOT_PARAMETERS}
     out = given["out"].expanduser() if "out" in given else None
     if arguments.command == "cache":
@@ -157,6 +200,9 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0; 1 if a chapter, the compilation or the disk failed; 2 for bad input."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # Windows redirects them in its own code page
+            stream.reconfigure(errors="backslashreplace")
     try:
         arguments, extra = _parser().parse_known_args(argv)
         if extra:
@@ -168,6 +214,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"probebook: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            print(
+                f"probebook: cannot use {error.filename} ({error.strerror}). Change its "
+                "permissions, or choose another --out or PROBEBOOK_CACHE.",
+                file=sys.stderr,
+            )
+            return 2
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         where = f" at {error.filename}" if error.filename else ""

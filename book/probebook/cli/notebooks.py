@@ -21,9 +21,12 @@ from probebook.settings import Settings
 
 REPORT = "own_data"  # the chapter that `probe` builds
 _NUMBERED = re.compile(r"\d+_\w+")
+# The record of a run states these for every page, so even a notebook that omits one gets it.
+_SHARED = "model tokenizer data encoding profile tasks device precision out".split()
 _TEXT_SETTINGS = {
     "tasks",
     "test",
+    "compare",
     *(f.name for f in fields(Settings) if f.type in (str, str | None)),
 }
 
@@ -66,6 +69,18 @@ class Notebook:
                 f"{self.path}, line {error.lineno} of the parameters cell: {error.msg}. "
                 "Write each parameter as name = value."
             ) from error
+
+    def takes(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return {n: value for n, value in parameters.items() if n in self.defaults or n in _SHARED}
+
+    def check_tag(self) -> None:
+        """papermill puts the parameters after that cell, or else where the notebook undoes them."""
+        tagged = sum("parameters" in tags for _, _, tags in self.cells)
+        if tagged != 1 and any(kind == "code" for kind, _, _ in self.cells):
+            raise InputError(
+                f"{self.path.with_suffix('.py')} has {tagged} cells tagged `parameters`, so it "
+                "would ignore the flags. Give that tag to the one cell that sets model and data."
+            )
 
 
 def read_cells(path: Path) -> list[tuple[str, str, list[str]]]:
@@ -148,7 +163,9 @@ def parse_parameters(
     """The flags and the `-p` pairs as typed values; papermill only warns of a wrong name."""
     defaults = {name: value for n in notebooks for name, value in n.defaults.items()}
     parameters: dict[str, Any] = dict(flags)
-    for name, text in pairs:
+    for at, (name, text) in enumerate(pairs):
+        if any(name == later and text != value for later, value in pairs[at + 1 :]):
+            print(f"-p {name} is given again, so {text!r} is not used.", file=sys.stderr)
         if name == "out":
             raise InputError("The parameter out is set by the build. Use --out DIR.")
         if name not in defaults:
@@ -156,7 +173,7 @@ def parse_parameters(
         default = defaults[name]
         is_text = name in _TEXT_SETTINGS or isinstance(default, str)
         value = text if is_text else _literal(text)
-        if name in flags and flags[name] != value:
+        if name in flags and flags[name] not in (value, [value]):
             raise InputError(
                 f"--{name.replace('_', '-')} and -p {name} disagree. Give one of them."
             )

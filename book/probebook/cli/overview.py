@@ -32,7 +32,7 @@ def draw_overview(accuracy: pd.DataFrame, claims: pd.DataFrame, target: Path) ->
     if not counts.empty:
         _verdicts(axes[1], counts, len(claims) - counts.to_numpy().sum())
         caption += ", and the verdicts"
-    plots.save(figure, target, "png")
+    target.write_bytes(plots.image(figure, "png"))
     plt.close(figure)
     return f"{caption}."
 

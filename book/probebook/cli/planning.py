@@ -51,9 +51,7 @@ def _request(notebook: Notebook, parameters: Mapping[str, Any], runner: Runner) 
             redirect_stdout(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
         ):
-            given = {
-                n: v for n, v in {**parameters, "out": scratch}.items() if n in notebook.defaults
-            }
+            given = notebook.takes({**parameters, "out": scratch})
             for kind, source, tags in notebook.cells[: min(ends, default=0)]:
                 if kind == "code":
                     _execute(TransformerManager().transform_cell(source), variables)

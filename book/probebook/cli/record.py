@@ -10,14 +10,14 @@ from typing import Any
 from lib.corpora.readers.tables import read_like
 from lib.corpora.tagging import parser_version
 from lib.errors import unknown
-from lib.experiments.experiment import describe_model
+from lib.experiments.experiment import describe_model, unread_text
 from lib.experiments.sources import find_source
 from lib.jobs.runner import Runner
-from lib.models.checkpoints import Checkpoint, find_rival
+from lib.models.checkpoints import Checkpoint, find_rivals
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import Notebook
-from probebook.cli.show_tasks import load_tasks
+from probebook.cli.show_tasks import load_tasks, remarks
 from probebook.live import find_models, open_table
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
@@ -31,6 +31,7 @@ def describe_run(
     settings: Settings,
     parameters: Mapping[str, Any],
     runner: Runner,
+    device: str,
     *,
     report_alone: bool,
     needs_others: bool,
@@ -38,9 +39,9 @@ def describe_run(
     """Reads the data and then loads the models, so that any fault in either shows now.
 
     Args:
+        device: That which will compute, here or on the workers.
         needs_others: A chapter to run takes `other_models`, so those may be downloaded.
     """
-    device = runner.device
     table, example = open_table(settings)
     if not example:
         if report_alone and not settings.wants(table.name):
@@ -50,14 +51,17 @@ def describe_run(
     for test in tests:
         print(f"{test.file} gives {len(test.rows):,} rows to test.", *test.doubts())
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
-    source = None if report_alone else find_source(settings.data)
+    source = None if report_alone else find_source(settings.data, settings.encoding)
     checkpoint, *further = find_models(settings)
-    rival = find_rival(settings.compare, checkpoint) if settings.compare else None
-    names = [model.label for model in (checkpoint, *further, rival, source) if model]
+    rivals = find_rivals(settings.compare, checkpoint)
+    names = [model.label for model in (checkpoint, *further, *rivals, source) if model]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
-    models = [model for model in (checkpoint, *further, rival) if model]
+    models = [checkpoint, *further, *rivals]
     for model in models:
         describe_model(model, runner)
+        for own in [] if example else [table, *tests]:
+            if unread := runner.run(unread_text(model, own.rows["text"].tolist())):
+                print(f"In {own.file}: {unread}")
     others: list[Checkpoint] = []
     missing: list[str] = []
     if source and source.kind != "table":
@@ -70,16 +74,21 @@ def describe_run(
             print(f"Going on without {listing(missing)}, which could not be downloaded.")
     if source:
         tasks = load_tasks(source, settings)
-        for reason in dict.fromkeys(task for task in tasks.values() if isinstance(task, str)):
-            print(reason)
+        texts = [e.text for task in tasks.values() if not isinstance(task, str) for e in task.test]
+        unread = (
+            runner.run(unread_text(checkpoint, texts[:: len(texts) // 2000 + 1])) if texts else ""
+        )
+        for remark in filter(None, [*remarks(tasks), unread]):
+            print(remark)
         key = digest({name: source.key(name) for name in tasks})
         data = {"name": source.label, "kind": source.kind, "digest": key}
+    compared = [{"name": model.label, "digest": model.key} for model in rivals]
     published = PROJECT / "book" / "published"
     record = {
         "book": "report" if report_alone else "whole",
         "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
         "parameters": {n: value for n, value in parameters.items() if n not in LOCATIONS},
-        "device": str(device),
+        "device": device,
         "model": {
             "name": checkpoint.label,
             "digest": checkpoint.key,
@@ -88,7 +97,8 @@ def describe_run(
         "other_models": [{"name": model.label, "digest": model.key} for model in others],
         "models": [{"name": model.label, "digest": model.key} for model in further],
         "test": [{"name": test.file, "digest": test.key} for test in tests],
-        "compare": rival and {"name": rival.label, "digest": rival.key},
+        "compare": compared[0] if compared else None,
+        "also_compared": compared[1:],
         "data": data,
         "table": table_record,
         "code": {
@@ -109,10 +119,11 @@ def describe_run(
 
 def inputs_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
     """Of all that a page depends on but its notebook."""
-    effective = notebook.defaults | {n: v for n, v in parameters.items() if n in notebook.defaults}
+    effective = notebook.defaults | notebook.takes(parameters)
     resolved = asdict(Settings.from_parameters(effective))
     values = {n: value for n, value in (effective | resolved).items() if n not in LOCATIONS}
     optional = ("compare", "models", "other_models", "table", "test")
     own = [part for part in optional if part in notebook.defaults]
     inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
-    return digest(values, inputs)
+    inputs += record["also_compared"] * ("compare" in own)
+    return digest(values, inputs, record["device"].partition(":")[0])

@@ -2,18 +2,18 @@
 
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import nbformat
 import pandas as pd
 import yaml
 
 from lib.errors import InputError
-from probebook import markup, saved
+from probebook import markup
 from probebook.cli import pages, verdict_pages
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
@@ -21,6 +21,7 @@ from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder
 from probebook.cli.scorecard import join_claims, read_text
 from probebook.cli.verdict_pages import Run
 from probebook.paths import EDITION, PROJECT
+from probebook.written import tree
 
 _EDITION_OUT = Path("_build/edition")
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
@@ -56,18 +57,15 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
     print("Compiling the book.", flush=True)
     finished = folder.finished()
     _join_tables(folder, finished)
-    for earlier in folder.path.glob(".staging*"):
-        shutil.rmtree(earlier, ignore_errors=True)
-    # A new name each time, since a killed build's compiler may still be writing to the last.
-    stage = folder.path / f".staging-{uuid4().hex[:8]}"
-    (_stage_report if folder.record.get("book") == "report" else _stage)(folder, finished, stage)
-    html = compiler.compile(stage)
-    shutil.copytree(folder.results, html / "results", ignore=shutil.ignore_patterns(saved.FOLDER))
-    _offer_notebooks(folder, html / "_sources")
-    if folder.html.exists():
-        folder.html.rename(stage / "previous")
-    html.rename(folder.html)
-    shutil.rmtree(stage)
+    is_report = folder.record.get("book") == "report"
+    # A killed build's compiler may still be writing there.
+    with tempfile.TemporaryDirectory(prefix="probebook-", ignore_cleanup_errors=True) as scratch:
+        stage = Path(scratch) / "book"
+        (_stage_report if is_report else _stage)(folder, finished, stage)
+        html = compiler.compile(stage)
+        _offer_notebooks(folder, html / "_sources")
+        results = {f"results/{name}": file for name, file in folder.shown_results().items()}
+        folder.written.replace("html", tree(html) | results)
     return folder.html / "index.html"
 
 
@@ -81,13 +79,14 @@ def _offer_notebooks(folder: RunFolder, downloads: Path) -> None:
 
 
 def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
+    ours = folder.shown_results()
     for table, columns in JOINED_TABLES.items():
         stems = (table, f"{table}_compared")
-        files = [folder.results / name / f"{stem}.csv" for name in chapters for stem in stems]
-        parts = [read_text(file) for file in files if file.is_file()]
+        files = [f"{name}/{stem}.csv" for name in chapters for stem in stems]
+        parts = [read_text(ours[file]) for file in files if file in ours]
         joined = pd.concat([pd.DataFrame(columns=columns), *parts])
         joined = joined.drop_duplicates(columns)  # chapters share some runs
-        joined.to_csv(folder.results / f"{table}.csv", index=False, lineterminator="\n")
+        folder.written.write({f"results/{table}.csv": markup.as_csv(joined)})
 
 
 def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
@@ -98,7 +97,7 @@ def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage:
     ((name, chapter),) = folder.record["chapters"].items()
     if name not in finished:
         raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
-    markup.write_csv(pd.DataFrame(columns=CLAIM_COLUMNS), folder.results / "claims.csv")
+    folder.written.write({"results/claims.csv": markup.as_csv(pd.DataFrame(columns=CLAIM_COLUMNS))})
     nbformat.write(
         pages.as_front_page(pages.chapter_page(folder.executed(chapter))), stage / "index.ipynb"
     )
@@ -114,7 +113,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     flagged = set() if is_edition else changed  # the edition's front page says so once, for all
     run = Run(folder.record, join_claims(folder, finished), finished, flagged)
     edition = _edition_beside(folder)
-    markup.write_csv(run.claims.reset_index(), folder.results / "claims.csv")
+    folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
     if flagged:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     for name, chapter in chapters.items():
@@ -156,14 +155,14 @@ def _edition_beside(folder: RunFolder) -> Run | None:
 
 def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:
     """Markdown for the front page's figure, which is also left among the results."""
-    image = folder.results / "overview.png"
-    image.unlink(missing_ok=True)
+    image = stage / "overview.png"
+    folder.written.remove(f"results/{image.name}")
     if not has_probes or not (table := folder.results / "probes" / "accuracy.csv").is_file():
         return ""
     from probebook.cli.overview import draw_overview  # the plotting libraries are slow to load
 
     caption = draw_overview(pd.read_csv(table), run.claims, image)
-    shutil.copyfile(image, stage / image.name)
+    folder.written.write({f"results/{image.name}": image})
     return f"![{caption}]({image.name})\n\n{markup.caption(caption, 'results/probes/accuracy.csv')}"
 
 

@@ -42,6 +42,7 @@ def replay(
     if not saved:
         raise nothing_saved(name, "any chapter")
     for notebook in chosen:
+        notebook.check_tag()
         if notebook.name in saved:
             saved[notebook.name].check(
                 {n: parameters[n] for n in parameters if n in notebook.defaults}

@@ -1,8 +1,8 @@
 """A build's folder, and its record `run.json`, which says which pages belong to the run."""
 
 import json
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lib.errors import InputError
-from lib.support.digests import files_digest
+from lib.support.digests import checksum, files_digest
 from probebook.cli.notebooks import Notebook
 from probebook.paths import EDITION
+from probebook.saved import FOLDER
+from probebook.written import REPLACE, SET_ASIDE, Written, tree, write_whole
 
 FORMAT = 1
 JOINED_TABLES = {
@@ -21,6 +23,7 @@ JOINED_TABLES = {
     "gridloc_layers": ["model", "task", "variant", "seed", "epoch", "layer", "weight"],
 }
 CLAIM_COLUMNS = ["id", "evidence", "verdict", "value", "published", "reason"]
+_JOINED_FILES = [*(f"{table}.csv" for table in JOINED_TABLES), "claims.csv", "overview.png"]
 _OWN_FOLDERS = ("html", "notebooks", "results")
 
 
@@ -36,9 +39,11 @@ def make_folder(path: Path) -> None:
     check_not_edition(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
+        for folder in [path, *(path / name for name in _OWN_FOLDERS if (path / name).is_dir())]:
+            tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(
-            f"Cannot make the folder {path} ({error.strerror}). Choose another --out."
+            f"Cannot write to {path} ({error.strerror}). Choose another --out."
         ) from error
 
 
@@ -46,7 +51,7 @@ class RunFolder:
     """`record["chapters"]` lists every chapter; those that were run have a `key`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.written = path, Written(path)
         self.html, self.notebooks, self.results = (path / name for name in _OWN_FOLDERS)
         self.record = self._read()
         if not self.record and (taken := [n for n in _OWN_FOLDERS if (path / n).exists()]):
@@ -58,21 +63,61 @@ class RunFolder:
     @contextmanager
     def reserved(self) -> Iterator[None]:
         make_folder(self.path)
+        if (file := self.path / ".lock").is_dir() or (file.exists() and file.stat().st_size):
+            raise InputError(f"{file} is not Probebook's. Move it, or choose another --out.")
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(file).acquire(timeout=0)
         except Timeout as error:
             raise InputError(
                 f"Another build is writing to {self.path}. Wait for it, or choose another --out."
             ) from error
         with lock:
             self.record = self._read()
+            if not self.written.has_list:
+                self._adopt()
             yield
+            self.written.tidy()
+
+    def _adopt(self) -> None:
+        """List the files of a folder from the first release, which kept no list."""
+        sums = dict.fromkeys(tree(self.html).values(), REPLACE)
+        sums |= dict.fromkeys(tree(self.results).values(), SET_ASIDE)
+        for name, copy in tree(self.html / "results").items():  # it copied all of its results
+            if (self.results / name).is_file():
+                sums[copy] = sums[self.results / name] = checksum(copy)
+        own = [self.executed(chapter) for chapter in self.record.get("chapters", {}).values()]
+        own += [file for name in self.finished() for file in self._outputs(name)]
+        own += [self.results / name for name in _JOINED_FILES]
+        self.written.adopt(sums | {file: checksum(file) for file in own if file.is_file()})
+
+    def check_not_among(self, inputs: Iterable[Path]) -> None:
+        ours = {file.resolve() for file in self._outputs("")}
+        for file in (file for file in inputs if file.resolve() in ours):
+            raise InputError(
+                f"{file} is a result that this build would replace. Copy it elsewhere."
+            )
 
     def executed(self, chapter: dict[str, Any]) -> Path:
         return self.notebooks / f"{chapter['file']}.ipynb"
 
+    def _outputs(self, chapter: str) -> list[Path]:
+        """Its results, or with no name all. Without a list, only the pages' copies show whose."""
+        if self.written.has_list:
+            return self.written.files(f"results/{chapter}".rstrip("/"))
+        files, copies = (tree(at / chapter) for at in (self.results, self.html / "results"))
+        return [
+            f
+            for name, f in files.items()
+            if not copies or name in copies or name.startswith(FOLDER)
+        ]
+
+    def shown_results(self) -> dict[str, Path]:
+        """By their names in `results`."""
+        files = {file.relative_to(self.results).as_posix(): file for file in self._outputs("")}
+        return {name: file for name, file in files.items() if FOLDER not in name.split("/")[1:-1]}
+
     def outputs_digest(self, name: str, chapter: dict[str, Any]) -> str:
-        files = [self.executed(chapter), *(self.results / name).rglob("*")]
+        files = [self.executed(chapter), *self._outputs(name)]
         return files_digest(self.path, [file for file in files if file.is_file()])
 
     def finished(self) -> dict[str, dict[str, Any]]:
@@ -103,26 +148,22 @@ class RunFolder:
         self.save()
         for name, chapter in earlier.items():
             if "key" not in record["chapters"].get(name, {}):
-                self.executed(chapter).unlink(missing_ok=True)
-                shutil.rmtree(self.results / name, ignore_errors=True)
-        for joined in [*(f"{table}.csv" for table in JOINED_TABLES), "claims.csv", "overview.png"]:
-            (self.results / joined).unlink(missing_ok=True)
-        self.notebooks.mkdir(exist_ok=True)
-        self.results.mkdir(exist_ok=True)
+                self.written.remove(f"notebooks/{chapter['file']}.ipynb")
+                self.written.remove(f"results/{name}")
+        for name in _JOINED_FILES:
+            self.written.remove(f"results/{name}")
 
     def copy_from(self, other: "RunFolder", *, edition: bool) -> None:
         """Replace this run with the other's, and mark it as the edition or not."""
         self.record = {name: part for name, part in other.record.items() if name != "edition"}
         self.record |= {"edition": True} if edition else {}
         self.save()
-        for theirs, ours in [(other.notebooks, self.notebooks), (other.results, self.results)]:
-            shutil.rmtree(ours, ignore_errors=True)
-            shutil.copytree(theirs, ours, copy_function=shutil.copyfile)
+        for name in ("notebooks", "results"):
+            self.written.replace(name, tree(other.path / name))
 
     def save(self) -> None:
-        draft = self.path / ".run.json"
-        draft.write_text(json.dumps({"format": FORMAT} | self.record, indent=2) + "\n")
-        draft.replace(self.path / "run.json")
+        text = json.dumps({"format": FORMAT} | self.record, indent=2) + "\n"
+        write_whole(self.path / "run.json", text.encode())
 
     def _read(self) -> dict[str, Any]:
         file = self.path / "run.json"

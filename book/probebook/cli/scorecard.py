@@ -22,10 +22,11 @@ def read_text(path: Path) -> pd.DataFrame:
 
 def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
     """A row per claim, indexed by `id`. `null` names the nulls that meet its rule too."""
+    ours = folder.shown_results()
 
     def rows(table: str) -> list[dict[str, str]]:
-        files = (folder.results / name / f"{table}.csv" for name in finished)
-        return [row for f in files if f.is_file() for row in read_text(f).to_dict("records")]
+        files = filter(None, (ours.get(f"{name}/{table}.csv") for name in finished))
+        return [row for file in files for row in read_text(file).to_dict("records")]
 
     # A chapter of a user's own may have a table of either name.
     judged = {row["id"]: row for row in rows("claims") if {*CLAIM_COLUMNS, "remark"} <= set(row)}

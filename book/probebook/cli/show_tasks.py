@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lib.corpora.readers.senteval import write_task
+from lib.corpora.readers.senteval import task_file
 from lib.corpora.tasks import TASK_FILES, Task
 from lib.errors import InputError, Unavailable
 from lib.experiments.sources import Source, find_source
@@ -12,6 +12,7 @@ from lib.support.progress import progress
 from probebook.cli.run_folder import make_folder
 from probebook.live import open_table
 from probebook.settings import Settings
+from probebook.written import Written
 
 
 def load_tasks(source: Source, settings: Settings) -> dict[str, Task | str]:
@@ -26,9 +27,15 @@ def load_tasks(source: Source, settings: Settings) -> dict[str, Task | str]:
     return tasks
 
 
+def remarks(tasks: Mapping[str, Task | str]) -> list[str]:
+    """Why some are missing, and any doubts about how the others were read."""
+    said = ([task] if isinstance(task, str) else task.notes for task in tasks.values())
+    return list(dict.fromkeys(remark for own in said for remark in own))
+
+
 def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
     settings = Settings.from_parameters(flags)
-    source = find_source(settings.data)
+    source = find_source(settings.data, settings.encoding)
     table = open_table(settings)[0] if source.kind == "table" else None
     files = {table.name: f"{table.name}.txt"} if table else TASK_FILES
     if out:
@@ -55,9 +62,9 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
         note = "  (an analogue, on the dependency tree)" if task.analogue else ""
         classes = "–" if task.regression else len(task.classes)
         print(f"{task.name:<10}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
-        if out:
-            write_task(task, out, files[task.name])
-    for reason in (task for task in tasks.values() if isinstance(task, str)):
-        print(reason)
+    for remark in remarks(tasks):
+        print(remark)
     if out:
+        made = (task for task in tasks.values() if not isinstance(task, str))
+        Written(out).write({files[task.name]: task_file(task) for task in made})
         print(f"Written to {out.resolve()}")

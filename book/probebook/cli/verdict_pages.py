@@ -177,7 +177,16 @@ def differences(run: Run, edition: Run | None) -> str:
 
 
 def _facts(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for part in ("model", "compare", "models", "other_models", "data", "table", "test"):
+    for part in (
+        "model",
+        "compare",
+        "also_compared",
+        "models",
+        "other_models",
+        "data",
+        "table",
+        "test",
+    ):
         found = record.get(part) or []
         named = [found] if isinstance(found, Mapping) else found
         yield part, [f"{own['name']} ({own.get('digest', '')[:8]})" for own in named]

@@ -1,22 +1,27 @@
 """Pricing the work that the notebooks ask for, and doing it before any of them starts."""
 
+import os
 import shutil
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import psutil
 
 from lib.errors import BuildError, InputError
 from lib.experiments.pricing import Price, Pricer, page_seconds
-from lib.jobs.cluster import Cluster, connect
+from lib.jobs.cluster import Cluster, connect, workers_device
 from lib.jobs.runner import Runner
 from lib.jobs.stages import Plan, Stage
 from lib.models.checkpoints import Checkpoint
+from lib.store import Store
 from lib.store.budget import SPARE, VARIABLE, budget, entries, make_room, size_text, stated_budget
+from lib.support.devices import SAVE_MEMORY, choose_device, is_out_of_memory
 from lib.support.phrases import counted, duration
+from probebook.settings import WORKERS_VARIABLE
+from probebook.written import Written
 
 _SMALLER = "use fewer sentences or a smaller model"
 
@@ -103,20 +108,38 @@ def quote(plan: Plan, runner: Runner, pages: int) -> Quote:
 
 
 @contextmanager
+def computers(
+    scheduler: str | None, device: str | None, *, contact: bool
+) -> Iterator[tuple[Runner, Any, str]]:
+    """This process's runner, Dask's client if there is one, and the device that will compute."""
+    local = Runner(Store(), choose_device("cpu" if scheduler else device))
+    if scheduler is None:
+        yield local, None, str(local.device)
+        return
+    with connect(scheduler) if contact else nullcontext() as client:
+        device = device or (workers_device(client) if client else "cpu")
+        os.environ[WORKERS_VARIABLE] = device.partition(":")[0]
+        try:
+            yield local, client, device
+        finally:
+            del os.environ[WORKERS_VARIABLE]
+
+
+@contextmanager
 def workers(
-    local: Runner, address: str | None, checkpoints: Sequence[Checkpoint], device: str | None
+    local: Runner, client: Any, checkpoints: Sequence[Checkpoint], device: str
 ) -> Iterator[Runner]:
-    """The runner to do the work with."""
-    if address is None:
+    """The runner to do the work with. `client` is Dask's, or None."""
+    if client is None:
         yield local
         return
-    with connect(address) as client, local.store.scratch() as marker:
+    with local.store.scratch() as marker:
         cluster = Cluster(local.store, client, marker, checkpoints, device)
-        print(f"Using {counted(len(client.nthreads()), 'worker')} of {address}.", flush=True)
+        print(f"Using {counted(len(client.nthreads()), 'worker')}, on {device}.", flush=True)
         yield cluster
 
 
-def do_work(quoted: Quote, runner: Runner, log: Path) -> None:
+def do_work(quoted: Quote, runner: Runner, written: Written) -> None:
     """One task at a time; or on a cluster, as many as have room for their vectors together."""
     stages, price, limit = quoted.stages, quoted.price, runner.limit
     spread = isinstance(runner, Cluster)
@@ -136,10 +159,13 @@ def do_work(quoted: Quote, runner: Runner, log: Path) -> None:
         except (InputError, BuildError, OSError):
             raise
         except Exception as error:
-            log.write_text(traceback.format_exc(), encoding="utf-8")
+            if is_out_of_memory(error):
+                raise BuildError(f"Computing {names} ran out of memory. {SAVE_MEMORY}") from error
+            written.write({"traceback.txt": traceback.format_exc().encode(errors="replace")})
             raise BuildError(
                 f"Computing {names} failed with {type(error).__name__}: {error}\n"
-                f"The traceback is in {log}. The HTML was left as it was."
+                f"The traceback is in {written.root / 'traceback.txt'}. "
+                "The HTML was left as it was."
             ) from error
         start = end
     if stages:  # the store may have stretched to fit a task

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from lib.corpora.builders.sampling import Request, Splits, shuffled, trim
 from lib.corpora.parses import Corpus, Parse
+from lib.support.scripts import is_word
 
 _FLOORS = (40, 5)  # SentEval's, then ours for a corpus that it leaves short
 _CEILING = 400
@@ -66,7 +67,7 @@ class _Substitutes:
         kinds: dict[str, Counter[Kind]] = defaultdict(Counter)
         for parse in corpus.parses:
             for index, word in enumerate(parse.words):
-                if floor <= counts[word.lower()] <= _CEILING and word.isalpha():
+                if floor <= counts[word.lower()] <= _CEILING and is_word(word):
                     kinds[word][_kind(parse, index)] += 1
         # A replacement is read with its usual tag, whatever it once had elsewhere.
         usual = {word: found.most_common(1)[0][0] for word, found in kinds.items()}

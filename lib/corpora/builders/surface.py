@@ -14,6 +14,7 @@ from lib.corpora.builders.sampling import (
 )
 from lib.corpora.parses import Corpus
 from lib.errors import Unavailable
+from lib.support.scripts import is_word
 
 _BIN_ENDS = (8, 12, 16, 20, 25, 28)
 _FIRST_RANK = 2000
@@ -32,7 +33,7 @@ def word_content(corpus: Corpus, request: Request) -> Splits:
     counts = corpus.word_counts
     ranked = sorted(counts, key=lambda word: (-counts[word], word))
     places: dict[str, list[tuple[int, int]]] = {
-        word: [] for word in ranked if len(word) >= 4 and word.isalpha()
+        word: [] for word in ranked if len(word) >= 4 and is_word(word)
     }
     for number, parse in enumerate(parses):
         for index, word in enumerate(parse.words):

@@ -14,6 +14,7 @@ from lib.corpora.builders.sampling import (
 )
 from lib.corpora.inversions import is_punctuation
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
+from lib.support.scripts import ends_sentence
 
 _MOST_PATTERNS = 20
 _OTHER = "OTHER"
@@ -49,7 +50,7 @@ def top_pattern(parse: Parse) -> str | None:
     """Such as `nsubj_ROOT_obj_.`; None with inner punctuation there, or no final mark."""
     root = parse.root
     *inner, last = sorted([root, *parse.dependents(root)])
-    if last != len(parse) - 1 or parse.words[last] not in (".", "?", "!"):
+    if last != len(parse) - 1 or not ends_sentence(parse.words[last]):
         return None
     if any(is_punctuation(parse.words[index]) for index in inner):
         return None

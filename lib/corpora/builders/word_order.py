@@ -8,8 +8,9 @@ from lib.corpora.builders.sampling import Request, Round, Splits, deal, group, s
 from lib.corpora.inversions import Casing, exchange_clauses, is_punctuation, swap_places, swap_words
 from lib.corpora.parses import Corpus, Parse
 from lib.corpora.tasks import Example
+from lib.support.scripts import is_comma, is_full_stop
 
-_DOUBLE_QUOTES = ('"', "“", "”", "„", "«", "»", "``", "''")
+_DOUBLE_QUOTES = ('"', "“", "”", "„", "«", "»", "「", "」", "『", "』", "``", "''")
 
 
 def bigram_shift(corpus: Corpus, request: Request) -> Splits:
@@ -67,20 +68,20 @@ def _coordinator(parse: Parse) -> int | None:
     """Where the only conjunction is, if it joins two whole clauses before a full stop."""
     conjunctions = [index for index in range(len(parse)) if parse.tags[index] == "CCONJ"]
     conjuncts = parse.dependents(parse.root, "conj")
-    if len(conjunctions) != 1 or len(conjuncts) != 1 or parse.words[-1] != ".":
+    if len(conjunctions) != 1 or len(conjuncts) != 1 or not is_full_stop(parse.words[-1]):
         return None
     at, second = conjunctions[0], conjuncts[0]
     if not parse.root < at < second < len(parse) - 1 or parse.words[at] != parse.words[at].lower():
         return None
     if not all(parse.dependents(head, *SUBJECTS, "expl") for head in (parse.root, second)):
         return None
-    first_clause = range(at - (parse.words[at - 1] == ","))
+    first_clause = range(at - is_comma(parse.words[at - 1]))
     second_clause = range(at + 1, len(parse) - 1)
     for clause in (first_clause, second_clause):
         words = [parse.words[index] for index in clause]
         if not words or not words[0][0].isalpha() or is_punctuation(words[-1]):
             return None
-        if any(is_punctuation(word) and word not in (",", "-") for word in words):
+        if any(is_punctuation(word) and word != "-" and not is_comma(word) for word in words):
             return None
         if any((second in parse.path_to_root(i)) != (clause is second_clause) for i in clause):
             return None
@@ -89,5 +90,5 @@ def _coordinator(parse: Parse) -> int | None:
 
 def _shape(example: Example) -> tuple[str, str]:
     words, at = example.words, example.targets[0]
-    first, second = at - (words[at - 1] == ","), len(words) - at - 2
+    first, second = at - is_comma(words[at - 1]), len(words) - at - 2
     return words[at], "first" if first > second else "second" if second > first else "neither"

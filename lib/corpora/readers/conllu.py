@@ -5,22 +5,24 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from lib.corpora.inversions import is_punctuation
 from lib.corpora.parses import ROOT, Parse
-from lib.corpora.readers.reading import WRAPPED, read_lines, unwrap
+from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.errors import InputError
 
-_NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # multiword ranges and empty nodes
+_RANGE, _EMPTY_NODE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}"), re.compile(r"\d+\.\d+")
 
 
-def read_conllu(path: Path) -> Iterator[Parse]:
-    """The file's sentences, with syntactic words only."""
+def read_conllu(path: Path, lines: list[str]) -> Iterator[Parse]:
+    """The sentences in a file's lines, with syntactic words only."""
     rows: list[list[str]] = []
     numbers: list[int] = []
-    for number, fields in _fields(path):
+    ranges: list[list[str]] = []
+    for number, fields in _fields(lines):
         if not any(fields):
             if rows:
-                yield _parse(rows, numbers, path)
-            rows, numbers = [], []
+                yield _parse(rows, numbers, ranges, path)
+            rows, numbers, ranges = [], [], []
         elif not fields[0].startswith("#"):
             if len(fields) != 10:
                 raise InputError(
@@ -30,25 +32,25 @@ def read_conllu(path: Path) -> Iterator[Parse]:
             if fields[0] == str(len(rows) + 1):
                 rows.append(fields)
                 numbers.append(number)
-            elif not _NOT_A_WORD.fullmatch(fields[0]):
+            elif _RANGE.fullmatch(fields[0]):
+                ranges.append(fields)
+            elif not _EMPTY_NODE.fullmatch(fields[0]):
                 raise InputError(
                     f"{path}, line {number}: the ID is {fields[0]!r}, not {len(rows) + 1}. "
                     "Number each sentence's words from 1, and end it with a blank line."
                 )
 
 
-def _fields(path: Path) -> Iterator[tuple[int, list[str]]]:
+def _fields(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
     """Numbered lines, then an empty one. An editor may have turned the tabs into spaces."""
-    lines = read_lines(path)
-    quoted = (field.strip() for line in lines if '"' in line for field in line.split("\t"))
-    wrapped = all(WRAPPED.fullmatch(field) for field in quoted if '"' in field)
+    wrapped = all_wrapped(lines)
     for number, line in enumerate([*lines, ""], start=1):
         spaced = "\t" not in line and not line.startswith('"')
         fields = [field.strip() for field in line.strip().split(None if spaced else "\t")]
         yield number, list(map(unwrap, fields)) if wrapped and '"' in line else fields
 
 
-def _parse(rows: list[list[str]], numbers: list[int], path: Path) -> Parse:
+def _parse(rows: list[list[str]], numbers: list[int], ranges: list[list[str]], path: Path) -> Parse:
     heads = []
     for fields, number in zip(rows, numbers, strict=True):
         if not fields[1]:
@@ -69,7 +71,23 @@ def _parse(rows: list[list[str]], numbers: list[int], path: Path) -> Parse:
         tuple(sys.intern("_".join(fields[column].split()) or "_") for fields in rows)
         for column in (1, 3, 4, 5, 7)
     )
-    return Parse(words, tags, fine_tags, features, tuple(heads), relations)
+    respelt = next(_respelt(rows, words, ranges), ())
+    return Parse(words, tags, fine_tags, features, tuple(heads), relations, respelt)
+
+
+def _respelt(
+    rows: list[list[str]], words: tuple[str, ...], ranges: list[list[str]]
+) -> Iterator[tuple[str, ...]]:
+    """What is written otherwise than as `words` with spaces between, punctuation aside."""
+    for fields in ranges:
+        first, last = map(int, fields[0].split("-"))
+        yield " ".join(words[first - 1 : last]), fields[1]
+    for at, (fields, word) in enumerate(zip(rows, words, strict=True)):
+        pair = words[at : at + 2]
+        if word != fields[1]:
+            yield word, fields[1]
+        elif "SpaceAfter=No" in fields[9] and pair[1:] and not any(map(is_punctuation, pair)):
+            yield " ".join(pair), "".join(pair)
 
 
 def _has_cycle(heads: list[int]) -> bool:

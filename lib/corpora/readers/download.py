@@ -9,6 +9,8 @@ from pathlib import Path
 from lib.errors import InputError
 from lib.support.paths import cache_folder
 
+_RETRIES = 3
+
 
 def blob_id(data: bytes) -> str:
     """What `git hash-object` prints for these bytes."""
@@ -40,10 +42,15 @@ class Repository:
                 raise InputError(f"{url} has blob id {found}, not {expected}. Try again, {cure}.")
 
         pooch.get_logger().setLevel(logging.WARNING)
+        options = {"registry": {path.name: None}, "urls": {path.name: url}}
         try:
-            pooch.retrieve(url, None, fname=path.name, path=path.parent, downloader=download)
+            pooch.create(path.parent, "", **options, retry_if_failed=_RETRIES).fetch(
+                path.name, downloader=download
+            )
         except OSError as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = f"HTTP status {status}" if status else type(error).__name__
             raise InputError(
-                f"Cannot download {url} ({type(error).__name__}). Check the connection, {cure}."
+                f"Cannot download {url} ({cause}). Check the connection, {cure}."
             ) from error
         return path

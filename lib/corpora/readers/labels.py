@@ -6,11 +6,19 @@ from pathlib import Path
 import pandas as pd
 
 from lib.errors import InputError
+from lib.support.scripts import as_seen
 
 MOST_CLASSES = 2000
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _PLAIN = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([., '])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,])[0-9]+)?")
+
+
+def spelt_alike(values: pd.Series) -> pd.Series:
+    """Values that look the same, all in the plainest of their spellings."""
+    seen = {value: as_seen(value) for value in values.unique()}
+    plainest = {seen[v]: v for v in sorted(seen, key=lambda v: (v == seen[v], -len(v), v))}
+    return values.map({value: plainest[seen[value]] for value in seen})
 
 
 def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.Series | None:
@@ -22,7 +30,7 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
     """
     if regression is False:
         return None
-    tidied = {label: " ".join(label.replace("−", "-").rstrip("%").split()) for label in set(labels)}
+    tidied = {own: as_seen(own).replace("−", "-").rstrip("% ") for own in set(labels)}
     readings = {label: _readings(text) for label, text in tidied.items()}
     numeric = [label for label in readings if readings[label]]
     fractional = any(v % 1 for label in numeric for v in readings[label].values())
@@ -81,7 +89,7 @@ def check_classes(path: Path, labels: pd.Series) -> None:
         )
     seen: dict[str, tuple[object, str]] = {}
     for row, label in firsts.items():
-        spelling = re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(label.casefold().split()))
+        spelling = re.sub(r"^(-?\d+)[.,]0+$", r"\1", as_seen(label).casefold().replace(" ", ""))
         other_row, other = seen.setdefault(spelling, (row, label))
         if other != label:
             raise InputError(

@@ -3,12 +3,10 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from lib.corpora import tagging
 from lib.corpora.parses import LONGEST, SHORTEST
-from lib.corpora.readers.reading import read_lines
 
 VERSION = 1  # raise it whenever the same parser and text would give other sentences
 _STRAIGHT = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "_": None})
@@ -17,9 +15,9 @@ _QUOTES = ('"', "'")
 _GUTENBERG_MARK = re.compile(r"^\*\*\* ?(?:START|END) OF .*$", re.MULTILINE)
 
 
-def text_digest(path: Path) -> str:
+def text_digest(lines: list[str]) -> str:
     """The same for the same text, whatever its name, encoding, line endings or compression."""
-    return hashlib.sha256("\n".join(read_lines(path)).strip().encode()).hexdigest()
+    return hashlib.sha256("\n".join(lines).strip().encode()).hexdigest()
 
 
 def split_sentences(text: str) -> Iterator[list[str]]:

@@ -2,9 +2,12 @@
 
 import gzip
 import logging
-import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
+from typing import NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
@@ -12,14 +15,15 @@ from lib.errors import InputError
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its warning names no file
 
-# A cell that a spreadsheet has put in quotes. In tokenised text a quote has a space beside it.
-WRAPPED = re.compile(r'"(?! )(?:[^"]|""|(?<=\\)")*"')
+MOST_BYTES = 1_000_000_000  # in a file of a corpus, also once unpacked
+_CURE = "name the encoding with --encoding, or save the file as UTF-8"
 
 
-def unwrap(cell: str) -> str:
-    """For a file in which every cell that holds a quote is `WRAPPED`."""
-    escape = '\\"' if '"' in cell[1:-1].replace('""', "") else '""'  # the first is R's
-    return cell[1:-1].replace(escape, '"') if '"' in cell else cell
+class Text(NamedTuple):
+    """`notes` names the encoding, if that was guessed and is not UTF-8."""
+
+    lines: list[str]
+    notes: list[str]
 
 
 def plain_name(path: Path) -> str:
@@ -27,40 +31,78 @@ def plain_name(path: Path) -> str:
     return path.name.lower().removesuffix(".gz")
 
 
-def read_bytes(path: Path, *, most: int | None = None) -> bytes:
-    """The file's contents, unpacked if it is gzipped; refused if they exceed `most` bytes."""
+@contextmanager
+def _unpacked(path: Path) -> Iterator[BufferedIOBase]:
     try:
         with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            data = stream.read(-1 if most is None else most + 1)
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path} ({error}). Copy or download it again.") from error
-    if most is not None and len(data) > most:
-        raise InputError(f"{path} holds more than {most // 10**6} MB. Give a sample of its rows.")
-    return data
 
 
-def _decode(path: Path) -> tuple[str, bool]:
-    """The text, and whether it had to be read as Windows-1252."""
-    found = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
-    text, encoding = found.unicode_markup, found.original_encoding or "utf-8"
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    legacy = not encoding.startswith("utf")
-    # No Western language has so many accents; Russian or Chinese, misread, would.
-    strange = len(re.findall("[^\x00-\x7f]", text[:100_000])) > 0.25 * len(text[:100_000])
-    foreign = legacy and (encoding != "windows-1252" or strange)
-    if text and (foreign or found.contains_replacement_characters):
-        raise InputError(f"{path} is in neither UTF-8 nor a Western encoding. Save it as UTF-8.")
-    return text, legacy
+def read_bytes(path: Path, most: int) -> bytes:
+    """The file's contents, unpacked if it is gzipped. Its size is checked before any is kept."""
+    with _unpacked(path) as stream:
+        stream.seek(most)
+        if stream.read(1):
+            raise too_large(path, most)
+        stream.seek(0)
+        return stream.read()
 
 
-def is_legacy(path: Path) -> bool:
-    return _decode(path)[1]
+def too_large(path: Path, most: int) -> InputError:
+    return InputError(f"{path} holds more than {most // 10**6:,} MB. Give a sample of it.")
 
 
-def read_lines(path: Path) -> list[str]:
+def opening_lines(path: Path) -> list[str]:
+    """Enough to tell what kind of file it is; their accents may be wrong."""
+    with _unpacked(path) as stream:
+        return _lines(_guess(stream.read(1 << 16))[0])[:100]
+
+
+def read_text(path: Path, encoding: str | None = None) -> Text:
+    return decode(path, read_bytes(path, MOST_BYTES), encoding)
+
+
+def decode(path: Path, data: bytes, encoding: str | None) -> Text:
     """Lines without their endings. Only CR and LF end a line."""
-    text, _ = _decode(path)
+    text, chosen = (_strictly(path, data, encoding), encoding) if encoding else _guess(data)
+    if "\0" in text:
+        raise InputError(f"{path} does not look like text. If it is, {_CURE}.")
+    lines = _lines(text)
+    if encoding or chosen == "utf-8":
+        return Text(lines, [])
+    affected = ((n, line) for n, line in enumerate(lines, start=1) if not line.isascii())
+    number, line = next(affected, (1, lines[0]))
+    start = max(0, next((at for at, mark in enumerate(line) if not mark.isascii()), 0) - 20)
+    note = (
+        f"{path.name} is not UTF-8, so it was read as {chosen.title().replace('Utf', 'UTF')}. That "
+        f"first affects line {number}: {line[start : start + 60]!r}. If it is wrong, {_CURE}."
+    )
+    return Text(lines, [note])
+
+
+def _strictly(path: Path, data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = len(_lines(data[: error.start].decode(encoding, "replace")))
+        raise InputError(
+            f"{path}, line {line}: this is not {encoding}. Retype it, or correct --encoding."
+        ) from error
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"Unknown encoding {encoding!r}. Give one such as utf-8, windows-1251 or shift_jis."
+        ) from error
+
+
+def _guess(data: bytes) -> tuple[str, str]:
+    """The text and its encoding: that of a byte order mark, or the first that fits."""
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return found.unicode_markup or "", found.original_encoding or "utf-8"
+
+
+def _lines(text: str) -> list[str]:
     # Files joined with cat carry byte order marks in the middle.
-    return re.split(r"\r*\n|\r", text.replace("\ufeff", ""))
+    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
+    return text.replace("\r", "\n").split("\n")

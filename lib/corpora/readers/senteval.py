@@ -3,17 +3,21 @@
 import math
 import random
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
 from lib.corpora.builders.sampling import LEAST_PER_CLASS, group, shuffled, too_small, word_classes
-from lib.corpora.readers.cells import split_cells
-from lib.corpora.readers.columns import SPLIT_NAMES, Layout, find_columns
+from lib.corpora.readers import sheets
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout
+from lib.corpora.readers.delimited import split_cells
 from lib.corpora.readers.download import Repository
-from lib.corpora.readers.reading import read_lines
+from lib.corpora.readers.reading import Text, read_text
 from lib.corpora.tasks import SPLITS, TASK_FILES, Example, Sizes, Task
 from lib.errors import InputError, Unavailable
+from lib.support.scripts import as_seen
 
 REPOSITORY = Repository(
     "senteval",
@@ -47,11 +51,12 @@ def download(name: str) -> Path:
     return REPOSITORY.fetch(TASK_FILES[name], BLOB_IDS[name])
 
 
-def read_task(name: str, path: Path) -> Task:
+def read_task(name: str, path: Path, encoding: str | None = None) -> Task:
     """Every row of the file, in order. Fields between the label and the last are ignored."""
     splits: dict[str, list[Example]] = {split: [] for split in SPLITS.values()}
-    allowed = _LABELS.get(name)
-    for number, fields in _rows(path):
+    spellings: dict[str, str] = {}
+    allowed, text = _LABELS.get(name), read_text(path, encoding)
+    for number, fields in _rows(path, text):
         if not any(fields):
             continue
         where = f"{path}, line {number}"
@@ -70,22 +75,20 @@ def read_task(name: str, path: Path) -> Task:
             )
         if allowed and (label := label.upper()) not in allowed:
             raise InputError(f"{where}: the label is {fields[1]!r}. Use {' or '.join(allowed)}.")
+        label = spellings.setdefault(as_seen(label), label)
         splits[split].append(Example(" ".join(fields[-1].split()), label))
     train, validation, test = map(tuple, splits.values())
-    return Task(name, train, validation, test, built=False)
+    return Task(name, train, validation, test, built=False, notes=tuple(text.notes))
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
+def _rows(path: Path, text: Text) -> Iterable[tuple[int, list[str]]]:
     """A file that opens in any other way, as with a title or a header, is read as a table."""
-    rows = split_cells(path, [line.strip() for line in read_lines(path)], "\t")
-    first = next((fields for _, fields in rows if any(fields)), ["tr"])
-    if first[0].lower() not in SPLIT_NAMES:
+    lines = [line.strip() for line in text.lines]
+    if next(filter(None, lines), "tr").partition("\t")[0].strip('" ').lower() not in SPLIT_NAMES:
         with suppress(InputError, KeyError):  # the error is then named as in a SentEval file
-            table = find_columns(path, Layout())
-            order = [table.places[role] for role in ("split", "label", "text")]
-            if all(len(cells) == len(table.names) for _, cells in table.rows):
-                return [(number, [cells[at] for at in order]) for number, cells in table.rows]
-    return rows
+            table = sheets.of_text(path, text, Layout()).cells[["split", "label", "text"]]
+            return zip(table.index, table.to_numpy().tolist(), strict=True)
+    return (row[:2] for row in split_cells(path, lines, "\t"))
 
 
 def sample_task(task: Task, sizes: Sizes) -> Task:
@@ -114,7 +117,7 @@ def sample_task(task: Task, sizes: Sizes) -> Task:
     )
     if not validation or not test:
         raise Unavailable("its validation or test rows lack the sampled classes")
-    return Task(task.name, train, validation, test, built=False)
+    return replace(task, train=train, validation=validation, test=test)
 
 
 def _alternate(
@@ -125,12 +128,10 @@ def _alternate(
     return tuple(example for examples in rounds for example in examples if example)
 
 
-def write_task(task: Task, folder: Path, file: str | None = None) -> None:
-    lines = [
+def task_file(task: Task) -> bytes:
+    lines = (
         f"{code}\t{' '.join(example.label.split())}\t{example.text}\n"
         for code, split in SPLITS.items()
         for example in task.splits[split]
-    ]
-    (folder / (file or TASK_FILES[task.name])).write_text(
-        "".join(lines), encoding="utf-8", newline="\n"
     )
+    return "".join(lines).encode()

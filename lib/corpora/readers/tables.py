@@ -3,26 +3,20 @@
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
-from lib.corpora.readers import labels
-from lib.corpora.readers.cells import Several
-from lib.corpora.readers.columns import (
-    SPLIT_NAMES,
-    Columns,
-    Layout,
-    find_columns,
-    folded,
-    frame_columns,
-)
-from lib.corpora.readers.reading import is_legacy, plain_name
+from lib.corpora.readers import labels, records, sheets
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
+from lib.corpora.readers.sheets import Sheet
 from lib.corpora.table import Table, losses, row_list
 from lib.corpora.tasks import table_name
 from lib.errors import InputError
 from lib.models.tokens import PAIR
 from lib.support.phrases import listing
+from lib.support.scripts import as_seen
 
 LEAST_ROWS = 20
 _TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
@@ -32,16 +26,12 @@ _FRAME = Path("The table")  # what errors call a data frame
 def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table:
     """Raises `InputError` for anything that would spoil the analysis."""
     layout = layout or Layout()
-    path, columns = _open(data, layout)
-    table = _table(path, columns, layout)
+    path, sheet = _open(data, layout)
+    table = replace(_table(path, sheet, layout), encoding=layout.encoding)
     if isinstance(data, Path):
-        if not columns.sheet and not plain_name(path).endswith(".parquet") and is_legacy(path):
-            table.notes.append(
-                "The file is not UTF-8, so it was read as Windows-1252: check its accented letters."
-            )
         return table
     rows = _relabelled(table.rows, data)
-    given = data.iloc[rows.groupby("target")["place"].first(), columns.places["label"]]
+    given = data.iloc[rows.groupby("target")["place"].first(), sheet.places["label"]]
     values = [label.strip() if isinstance(label, str) else label for label in given]
     return replace(table, name="table", rows=rows, values=values if table.classes else [])
 
@@ -62,18 +52,17 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
             r: r if folded(n) not in headings and r in headings else n for r, n in names.items()
         }
         data = data if labelled else data.assign(**{names["label"]: "?"})
-    layout = Layout(
-        **{f"{r}_column": n for r, n in names.items()}, split_column="none", regression=None
-    )
-    path, columns = _open(data, layout)
-    if (group := table.columns.get("group")) and folded(group) in map(folded, columns.names):
-        path, columns = _open(data, replace(layout, group_column=group))
-    rows, dropped = _usable_rows(path, columns)
+    named: dict[str, Any] = {f"{role}_column": name for role, name in names.items()}
+    named |= {"split_column": "none", "group_column": table.columns.get("group")}
+    path, sheet = _open(data, Layout(**named, encoding=table.encoding, needs_group=False))
+    rows, dropped = _usable_rows(path, sheet)
     if not labelled:
         rows["target"] = 0
     elif table.regression:
         rows, dropped = _numbered(rows, dropped, labels.read_numbers(path, rows["label"], True))
     else:
+        spelt = {as_seen(name): name for name in table.classes}
+        rows["label"] = [spelt.get(as_seen(label), label) for label in rows["label"]]
         rows["target"] = pd.Index(table.classes).get_indexer(rows["label"])
         for row, label in rows["label"][rows["target"] < 0].items():
             raise InputError(
@@ -85,7 +74,8 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
         rows = _relabelled(rows, data)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
-    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": _seen(rows, table)}
+    notes = _seen(rows, table) + sheet.notes
+    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
     return replace(table, name=table_name(path), file=path.name, **changes)
 
 
@@ -102,13 +92,13 @@ def _seen(rows: pd.DataFrame, table: Table) -> list[str]:
     return [doubt.format(row_list(rows["row"][seen]))] if seen.any() else []
 
 
-def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Columns]:
+def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
     if isinstance(data, pd.DataFrame):
         numbered = data if _names_its_rows(data) else data.reset_index(drop=True)
-        return _FRAME, frame_columns(_FRAME, numbered, layout)
+        return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
     if not data.is_file():
         raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
-    return data, find_columns(data, layout)
+    return data, sheets.read_file(data, layout)
 
 
 def _names_its_rows(frame: pd.DataFrame) -> bool:
@@ -137,8 +127,8 @@ def _linked(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(repeat=link(same_text), cluster=link(same_text, rows["group"].tolist()))
 
 
-def _table(path: Path, columns: Columns, layout: Layout) -> Table:
-    rows, dropped = _usable_rows(path, columns)
+def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
+    rows, dropped = _usable_rows(path, sheet)
     numbers = labels.read_numbers(path, rows["label"], layout.regression)
     classes = sorted(set(rows["label"])) if numbers is None else []
     if numbers is None:
@@ -149,23 +139,23 @@ def _table(path: Path, columns: Columns, layout: Layout) -> Table:
         raise InputError(f"{path}: every label is {first!r}. Give labels that vary.")
     else:
         rows, dropped = _numbered(rows, dropped, numbers)
-    notes = _notes(columns, rows, numeric=not classes, asked=bool(layout.regression))
+    notes = _notes(sheet, rows, numeric=not classes, asked=bool(layout.regression))
     rows = _linked(rows)
     rows["split"] = _splits(path, rows["split"], notes)
     if classes:
         _check_learnable(path, rows)
 
     rows = rows.reset_index()
-    used = {role: columns.names[at] for role, at in columns.places.items()}
+    used = {role: sheet.names[at] for role, at in sheet.places.items()}
     folds = _folds(path, rows, dropped, regression=not classes)
     return Table(table_name(path), path.name, used, rows, dropped, classes, classes, folds, notes)
 
 
-def _notes(columns: Columns, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> list[str]:
-    notes = [f"The table is the sheet {columns.sheet!r}."] if columns.sheet else []
-    used = columns.places.values()
+def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> list[str]:
+    notes = list(sheet.notes)
+    used = sheet.places.values()
     if unused := [
-        repr(name[:30]) for at, name in enumerate(columns.names) if name and at not in used
+        repr(name[:30]) for at, name in enumerate(sheet.names) if name and at not in used
     ]:
         notes.append(f"Columns not used: {listing(unused[:10] + ['more'] * (len(unused) > 10))}.")
     if numeric and not asked:
@@ -179,41 +169,30 @@ def _notes(columns: Columns, rows: pd.DataFrame, *, numeric: bool, asked: bool) 
     ]
     if marks and not numeric:
         notes.append(f"Kept as a class: {listing(marks)}. If it means no label, empty those cells.")
-    if "group" in columns.places and len(alone := rows.index[rows["group"] == ""]):
+    if "group" in sheet.places and len(alone := rows.index[rows["group"] == ""]):
         notes.append(f"With an empty group, and so on their own: {row_list(alone.to_series())}.")
     return notes
 
 
-def _usable_rows(path: Path, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
-    kept, dropped = [], []
-    width, text_at = len(columns.names), columns.places["text"]
-    if not columns.sheet and not any(columns.names[text_at + 1 :]):
-        width = text_at + 1  # whatever follows may be the rest of the text
-    for number, cells in columns.rows:
-        if any(cells[width:]):
-            raise InputError(
-                f"{path}, row {number}: it has more cells than the header's {width}. Put quotes "
-                "around any text that holds the delimiter, or give the extra column a heading."
-            )
-        if any(isinstance(cell, Several) for cell in cells[columns.places["label"] :][:1]):
-            raise InputError(
-                f"{path}, row {number}: the label is a list or an object. Give each row one label; "
-                "from pandas, save JSON with orient='records'."
-            )
-        row = {role: "".join(cells[at : at + 1]) for role, at in columns.places.items()}
-        empty = [role for role in row if role != "group" and not _visible(row[role])]
-        if empty or cells == columns.names:
-            dropped.append((number, f"an empty {empty[0]}" if empty else "repeating the header"))
-        else:
-            text = PAIR.join(" ".join(row[r].split()) for r in ("text", "text2") if r in row)
-            kept.append({"row": number, "split": "", "group": ""} | row | {"text": text})
-    if not kept:
+def _usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows, reasons = sheet.cells, pd.Series("", sheet.cells.index)
+    header = (rows == [sheet.names[at] for at in sheet.places.values()]).all(axis=1)
+    reasons[header] = "repeating the header"
+    for role in reversed(rows.columns.drop("group", errors="ignore")):
+        reasons[~rows[role].map(_visible).astype(bool)] = f"an empty {role}"
+    rows = rows[reasons == ""]
+    if rows.empty:
         raise InputError(
             f"{path} has no row with both a text and a label. Check the columns; if they hold "
             "formulas, open and save it in a spreadsheet."
         )
-    rows = pd.DataFrame(kept, columns=["row", "text", "label", "split", "group"]).set_index("row")
-    return rows, pd.DataFrame(dropped, columns=["row", "reason"])
+    pairs = rows.filter(["text", "text2"]).to_numpy()
+    texts = [PAIR.join(" ".join(text.split()) for text in pair) for pair in pairs]
+    rows = rows.assign(text=texts).reindex(
+        columns=["text", "label", "split", "group"], fill_value=""
+    )
+    rows[["label", "group"]] = rows[["label", "group"]].apply(labels.spelt_alike)
+    return rows, reasons[reasons != ""].rename("reason").reset_index()
 
 
 def _visible(text: str) -> bool:
@@ -223,7 +202,7 @@ def _visible(text: str) -> bool:
 def _splits(path: Path, given: pd.Series, notes: list[str]) -> pd.Series | str:
     if (given == "").all():
         return ""
-    splits = given.map(lambda name: SPLIT_NAMES.get(folded(name)))
+    splits = given.map({name: SPLIT_NAMES.get(folded(name)) for name in set(given)})
     for row, name in given[splits.isna()].items():
         raise InputError(
             f"{path}, row {row}: the split is {name!r}. Write train, dev or test, or give "

@@ -20,6 +20,7 @@ def mirror(tmp_path, monkeypatch, empty_store):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for name in ("SENTEVAL", "FICTION"):
             monkeypatch.setenv(f"PROBEBOOK_{name}_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield SimpleNamespace(folder=folder, requests=requests)
         server.shutdown()

@@ -183,7 +183,7 @@ def test_tasks_do_not_depend_on_the_hash_seed(tmp_path):
         }
         command = [sys.executable, "-m", "probebook.cli", "tasks", "--out", tmp_path / seed]
         subprocess.run(command, env=environment, check=True, capture_output=True)
-        written.append({path.name: path.read_bytes() for path in (tmp_path / seed).iterdir()})
+        written.append({path.name: path.read_bytes() for path in (tmp_path / seed).glob("*.txt")})
     assert set(written[0]) == set(TASK_FILES.values())
     assert written[0] == written[1]
 

@@ -31,12 +31,13 @@ def test_a_file_is_downloaded_once_and_again_if_damaged(mirror, monkeypatch):
     assert senteval.download("Tense").read_bytes() == ROWS
 
 
-@pytest.mark.parametrize(("served", "message"), [(True, "blob id"), (False, "Cannot download")])
+@pytest.mark.parametrize(("served", "message"), [(True, "blob id"), (False, "HTTP status 404")])
 def test_a_wrong_or_absent_file_is_refused_and_not_kept(mirror, empty_store, served, message):
     if served:
         (mirror.folder / "past_present.txt").write_bytes(ROWS)
     with pytest.raises(InputError, match=message):
         senteval.download("Tense")
+    assert len(mirror.requests) == 4
     assert not list(empty_store.glob("downloads/*/*"))
 
 

@@ -4,10 +4,11 @@ import pytest
 
 from lib.corpora import tagging
 from lib.corpora.readers import plain_text
+from lib.corpora.readers.reading import read_text
 from lib.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 from lib.errors import InputError
 from lib.experiments.annotation import annotate
-from lib.experiments.sources import find_source, read_texts
+from lib.experiments.sources import find_source, parse_texts
 
 STORY = """\
 This licence is no part of the book.
@@ -40,10 +41,10 @@ def test_a_text_is_parsed_once_whatever_its_name_and_form(
 ):
     (tmp_path / "a.txt").write_text(STORY, encoding="utf-8")
     (tmp_path / "b.txt.gz").write_bytes(gzip.compress(STORY.replace("\n", "\r\n").encode("utf-16")))
-    first = list(read_texts([tmp_path / "a.txt"]))
+    first = list(parse_texts([read_text(tmp_path / "a.txt").lines]))
     assert first[0].words[first[0].root] == "mended"
     monkeypatch.setattr(tagging, "parse_words", None)
-    assert list(read_texts([tmp_path / "b.txt.gz"])) == first
+    assert list(parse_texts([read_text(tmp_path / "b.txt.gz").lines])) == first
 
 
 def test_real_books_yield_all_ten_tasks(parser, real_data, tmp_path):

@@ -1,15 +1,16 @@
 import gzip
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lib.corpora.builders import trees
-from lib.corpora.readers import senteval
-from lib.corpora.readers.conllu import read_conllu
+from lib.corpora.readers import conllu, reading, senteval
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.errors import InputError, Unavailable
 from lib.experiments.sources import find_source
+from probebook.cli.main import main
 
 ROWS = 'tr\tPAST\t"Stop , he said\nva\tPRES\tThe café opens .\nte\tPAST\tNA\n'
 TREE = """\
@@ -35,6 +36,10 @@ SAVED_AS = {
         "\n" + text.replace("\t", " \t ").replace("\n", "\t\n") + "\n"
     ).encode(),
 }
+
+
+def read_conllu(path):
+    return conllu.read_conllu(path, reading.read_text(path).lines)
 
 
 @pytest.fixture(scope="module")
@@ -113,9 +118,8 @@ split = st.lists(example, max_size=3).map(tuple)
 
 @given(split, split, split)
 def test_a_written_task_reads_back(write, train, validation, test):
-    task, folder = Task("WC", train, validation, test, built=False), write("").parent
-    senteval.write_task(task, folder)
-    assert senteval.read_task("WC", folder / "word_content.txt") == task
+    task = Task("WC", train, validation, test, built=False)
+    assert senteval.read_task("WC", write(senteval.task_file(task))) == task
 
 
 @given(st.integers(0, len(TREE)), st.integers(0, 4), st.text("0123456789\t\n_-.#²", max_size=3))
@@ -206,3 +210,80 @@ def test_the_official_sample(real_data):
     for name, reason in [("SentLen", "no file"), ("BShift", "68"), ("TopConst", "rarest class")]:
         with pytest.raises(Unavailable, match=reason):
             source.task(name, Sizes(400, 80, 240))
+
+
+def _treebank(stop=".", misc="_", between=""):
+    """Three patterns at the root, in sentences that all differ."""
+    text = ""
+    for n in range(300):
+        relations = [
+            "nsubj",
+            "root",
+            *[["obj", "advmod"], ["advmod", "obj"], ["obl", "obj"]][n % 3],
+        ]
+        words = [f"w{n}", "ka", "lo", "mi", stop]
+        for at, (word, relation) in enumerate(zip(words, [*relations, "punct"], strict=True), 1):
+            text += between * (at == 3 and n < 120)
+            text += f"{at}\t{word}\t_\tX\t_\t_\t{0 if at == 2 else 2}\t{relation}\t_\t{misc}\n"
+        text += "\n"
+    return text
+
+
+@pytest.mark.parametrize("stop", ["。", "।", "۔", "։", "።", "؟"])
+def test_any_scripts_final_mark_ends_a_sentence(write, stop):
+    ours, english = (
+        find_source(str(write(_treebank(own), "a.conllu"))).task("TopConst", Sizes(400, 80, 240))
+        for own in (stop, ".")
+    )
+    assert len(ours.classes) == 3 and ours.classes == english.classes and not ours.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (_treebank(between="3-4\tlom" + "\t_" * 8 + "\n"), "120 of the 300 .* 'lo mi' for 'lom'"),
+        (_treebank().replace("\tlo\t", "\tlo la\t"), "300 of the 300 .* 'lo_la' for 'lo la'"),
+        (_treebank(misc="SpaceAfter=No"), "300 of the 300 .* 'w0 ka' for 'w0ka'"),
+    ],
+    ids=["contraction", "inner space", "no space"],
+)
+def test_sentences_that_are_not_spelt_as_written_are_counted(write, text, note):
+    (found,) = find_source(str(write(text, "a.conllu"))).task("BShift", Sizes(400, 80, 240)).notes
+    assert re.search(note, found)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "task", "line"),
+    [
+        ("a.conllu", _treebank().replace("mi", "ми"), "BShift", 4),
+        (
+            "past_present.txt",
+            "".join(
+                f"{s}\t{t}\tми {n}\n"
+                for n in range(40)
+                for s in ("tr", "va", "te")
+                for t in ("PAST", "PRES")
+            ),
+            "Tense",
+            1,
+        ),
+        ("a.txt", "".join(f"\nThe owl {n} said ми to us.\n" for n in range(260)), "BShift", 2),
+    ],
+    ids=["treebank", "senteval", "text"],
+)
+def test_every_corpus_names_a_guessed_encoding(write, parser, capsys, name, text, task, line):
+    path = str(write(text.encode("cp1251"), name))
+    for _ in range(2):  # the second time from the store
+        assert main(["tasks", "--data", path, "--tasks", task]) == 0
+        assert re.search(f"Windows-1252.* line {line}: .*--encoding", capsys.readouterr().out)
+    read = find_source(path, "cp1251").task(task, Sizes(400, 80, 240))
+    assert "ми" in read.train[0].text and not read.notes
+
+
+@pytest.mark.parametrize("name", ["a.conllu.gz", "past_present.txt.gz", "a.txt.gz"])
+def test_a_corpus_past_the_limit_is_refused(write, parser, monkeypatch, name):
+    monkeypatch.setattr(reading, "MOST_BYTES", 2 * 10**6)
+    with pytest.raises(InputError, match="holds more than 2 MB"):
+        find_source(str(write(gzip.compress(b"a\n" * 1_000_001), name))).task(
+            "Tense", Sizes(9, 9, 9)
+        )

@@ -3,14 +3,18 @@
 import gzip
 import io
 import json
+from unittest.mock import patch
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
-from lib.corpora.readers import cells, labels
+from lib.corpora.readers import cells, labels, reading
 from lib.corpora.readers.columns import Layout
 from lib.corpora.readers.tables import read_like, read_table
 from lib.errors import InputError
@@ -176,11 +180,18 @@ def test_empty_cells_are_dropped_with_their_row_numbers(read):
         ),
         (_with(2, text="owl " * 30_000), {}, "row 4: more than 100,000 characters"),
         ("", {}, "is empty"),
+        (_csv() + '"Stop," he said,1,test\n', {}, "row 50: a cell opens with a quotation mark"),
+        (_csv() + '"a \\"b\\" c",1,test\nIn D:\\notes,1,test\n', {}, "row 51: a backslash is text"),
+        (_csv() + '"Stop,1,test\nRain,NA,test\nIt is 9",1,test\n', {}, "row 50: a cell opens"),
+        ('label,text\n1,"Stop\n0,It is 9"\n' + "0,Rain\n1,Sun\n" * 20, {}, "row 2: a cell opens"),
         (
-            _csv(CLEAN.assign(text="Сова спала весь день"), sep=";").encode("cp1251"),
+            'text,y\n"Stop,0.25\nIt is 9",7.5\n' + "Rain,1.5\nSun,2.5\n" * 20,
             {},
-            "Save it as UTF-8",
+            "row 2: a cell opens",
         ),
+        (_csv().encode("cp1252"), {"encoding": "utf-8"}, "line 5: this is not utf-8"),
+        (CLEAN, {"encoding": "klingon"}, "Unknown encoding 'klingon'"),
+        (_csv().encode("utf-16-le"), {}, "--encoding"),
         (
             CLEAN.rename(columns={"text": "Satz"}).assign(document=range(48)),
             {},
@@ -288,9 +299,18 @@ def test_merged_cells_belong_to_all_their_rows(read):
     assert table.rows["cluster"].tolist() == [row // 2 for row in range(48)]
 
 
-def test_several_labels_a_row_are_refused(read):
-    with pytest.raises(InputError, match="row 1: the label is a list"):
-        read('{"text": "Rain .", "label": [0, 1]}', "a.jsonl")
+@pytest.mark.parametrize(
+    ("text", "label", "message"),
+    [
+        ('"Rain ."', "[0, 1]", "the label is a list"),
+        ('{"en": "Rain", "id": 4}', "0", "the text is an object"),
+        ('[["Rain"], ["."]]', "0", "the text is an object, or a list of more than words"),
+        ('"Rain \\ud83d"', "0", "the text holds half a character"),
+    ],
+)
+def test_a_cell_that_would_have_to_be_changed_is_refused(read, text, label, message):
+    with pytest.raises(InputError, match=f"row 1: {message}"):
+        read(f'{{"text": {text}, "label": {label}}}', "a.jsonl")
 
 
 def test_what_might_be_a_misreading_is_said(read):
@@ -322,3 +342,100 @@ def test_other_data_may_spell_its_headings_otherwise_or_lack_the_groups(tmp_path
         other.to_csv(tmp_path / "other.csv", index=False)
         rows = read_like(tmp_path / "other.csv" if as_file else other, table).rows
         assert rows["target"].equals(table.rows["target"]) and rows["cluster"].nunique() == groups
+
+
+def test_backslashes_and_letters_with_line_breaks_stay_as_they_are(read):
+    odd = ["In D:\\notes\\", '\\\\host\\a \\"b\\"', "Dear Sir, or Madam,\nThanks, again, and 1,5"]
+    frame = CLEAN.assign(text=odd * 16)
+    for options in ({}, {"quoting": 1}):
+        assert read(_csv(frame, **options)).rows["text"][:3].tolist() == [
+            text.replace("\n", " ") for text in odd
+        ]
+    escaped = _csv(_with(9, text="In D:\\notes"), quoting=1, doublequote=False, escapechar="\\")
+    assert read(escaped).rows["text"][[3, 9]].tolist() == [ODD[3], "In D:\\notes"]
+
+
+def test_labels_and_groups_that_look_alike_are_one(read):
+    spellings = [
+        "passe\u0301",
+        "pass\u00e9\u200b",
+        "pass\u00e9",
+        "\u200eà venir",
+        "à\u00a0venir",
+        "à venir",
+    ]
+    frame = CLEAN.assign(
+        label=spellings * 8, who=[f"{n // 2}" + "\u2060" * (n % 2) for n in range(48)]
+    )
+    table = read(frame, group_column="who")
+    assert table.classes == ["pass\u00e9", "à venir"] and table.rows["cluster"].nunique() == 24
+    assert read_like(frame[:2], table).rows["target"].tolist() == [0, 0]
+
+
+def test_headings_that_differ_in_a_vowel_sign_are_two(read):
+    frame = CLEAN.set_axis(["कल", "काल", "split"], axis=1)
+    assert read(frame, text_column="कल ", label_column="काल\u200d").columns["label"] == "काल"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "Сова"), ("cp1250", "Sýček"), ("shift_jis", "梟が眠る")]
+)
+def test_a_guessed_encoding_is_named_and_can_be_overruled(read, encoding, word):
+    data = _csv(_with(3, text=word)).encode(encoding)
+    (doubt,) = read(data).doubts()
+    assert "not UTF-8" in doubt and "line 5:" in doubt and "--encoding" in doubt
+    table = read(data, encoding=encoding)
+    assert table.rows["text"][3] == word and not table.doubts()
+
+
+def test_unused_columns_may_hold_anything(read):
+    far = pyarrow.array([2**62] * 48, pyarrow.timestamp("ms"))
+    table = pyarrow.table(CLEAN.assign(image=[bytes(range(256)) * 999] * 48)).append_column(
+        "at", far
+    )
+    deep = "[" * 600 + "]" * 600
+    lines = FORMS["lines.jsonl"].replace('{"text"', f'{{"tree": {deep}, "text"')
+    for name, data in [
+        ("a.parquet", _binary(lambda buffer: parquet.write_table(table, buffer))),
+        ("a.jsonl", lines),
+        ("a.csv", _csv(CLEAN.assign(image="Ab+/" * 30_000).rename(columns={"text": "tweet"}))),
+    ]:
+        assert read(data, name).rows["text"].tolist() == CLEAN["text"].tolist()
+
+
+def test_only_the_used_cells_are_converted_and_the_file_is_opened_once(read):
+    records = (dict(row, **{f"key {at}": at}) for at, row in enumerate(CLEAN.to_dict("records")))
+    with (
+        patch.object(cells, "used_cell", wraps=cells.used_cell) as converted,
+        patch.object(reading, "_unpacked", wraps=reading._unpacked) as opened,
+    ):
+        read("\n".join(map(json.dumps, records)), "a.jsonl")
+    assert (converted.call_count, opened.call_count) == (3 * 48, 1)
+
+
+def test_a_workbook_with_a_merge_and_a_far_formatted_cell(read):
+    book = openpyxl.Workbook()
+    for row in [["text", "label"], *([f"Owl {n}", n // 2 % 2] for n in range(24))]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.active["XFD99999"].number_format = "0.0"
+    assert read(_binary(book.save), "a.xlsx").rows["label"].tolist() == list("0011" * 6)
+
+
+def test_a_small_parquet_file_that_unpacks_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr(cells, "MOST_BYTES", 100_000)
+    data = _binary(CLEAN.assign(text="owl " * 2000).to_parquet)
+    assert len(data) < 20_000
+    with pytest.raises(InputError, match=r"holds more than .* MB"):
+        read(data, "a.parquet")
+
+
+def test_many_groups_are_dealt_evenly_without_the_slow_search(monkeypatch):
+    monkeypatch.setattr("sklearn.model_selection.StratifiedGroupKFold", None)
+    groups = np.random.default_rng(0).integers(3000, size=9000)
+    labels = np.where(np.arange(9000) < 50, "rare", np.arange(9000) % 2)
+    frame = pd.DataFrame({"text": map("Owl {}".format, range(9000)), "label": labels, "g": groups})
+    for fold in read_table(frame, Layout(group_column="g")).folds:
+        assert sum(len(set(groups[part])) for part in fold) == len(set(groups))
+        assert len(fold.test) == pytest.approx(1800, abs=20)
+        assert (labels[fold.test] == "rare").sum() == pytest.approx(10, abs=2)

@@ -22,10 +22,10 @@ from lib.support.versions import VERSIONS
 from probebook.live import Gathered
 from tests.tiny import save_tiny_model
 
-# How the keys began in the first release. These never change: users' stores hold them.
+# How the keys began in the first release. Users' stores hold them, so one may go only when its
+# results were wrong, as those of the baselines were for scripts with vowel signs.
 RELEASED_KEYS = {
     "attention-norms": "b5686149933c",
-    "baselines": "e59fe4e2ffde",
     "distances": "0aab6da5fab1",
     "erasures": "8b2f7dd461d1",
     "explanations": "b43e543606fe",
@@ -50,7 +50,7 @@ RELEASED_KEYS = {
 # kind: (version, signature). If a value changes on purpose, raise the version and write both again.
 GOLDEN = {
     "attention-norms": (2, 19.867),
-    "baselines": (1, 0.789),
+    "baselines": (2, 0.789),
     "distances": (2, -1.507),
     "erasures": (1, 1.007),
     "explanations": (1, -17.708),
@@ -73,6 +73,7 @@ GOLDEN = {
     "token-samples": (1, 11.556),
     "tokens": (1, 14.392),
     "tsne": (1, 12.064),
+    "unknown-tokens": (1, -1.099),
     "vectors": (1, 0.462),
 }
 
@@ -106,6 +107,7 @@ def _jobs(checkpoint, folder):
         papers.gridloc_history(own_batches=0),
         *(report.lengths(), report.accuracy(), report.baselines(), report.top_tokens()),
         *(report.description_length(), report.but(gridloc_group=1).gridloc_layers()),
+        experiment.unread_text(checkpoint, ["an owl 梟", "an owl 猫", "a cat"]),
         *(report.predictions(), linear.penalties()),
     ]
     found = {}

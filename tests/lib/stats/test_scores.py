@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn import metrics
 
+from lib.models.facts import ModelFacts
 from lib.stats.scores import Scorer, holm, paired_curves
+from probebook.claims.layers import twelve
 
 RANDOM = np.random.default_rng(1)
 CLASSES = RANDOM.choice(3, 300, p=[0.7, 0.2, 0.1])
@@ -73,3 +76,13 @@ def test_a_constant_guess_stays_at_chance_however_rare_the_classes():
     gold = np.array([0] * 100 + [*range(1, 50)] * 2)
     scores = Scorer("balanced_accuracy", gold).intervals(one(np.zeros_like(gold)))
     assert scores.iloc[0].tolist() == pytest.approx([1 / 50] * 3)
+
+
+@pytest.mark.parametrize("depth", [2, 6, 12, 24, 28])
+def test_figures_claims_and_comparisons_match_layers_alike(depth):
+    facts, layers = ModelFacts("m", depth, None, None, "last", None), np.arange(depth + 1)
+    drawn = [facts.like(layer)[0] for layer in range(1, 13)]
+    judged = twelve(pd.DataFrame([layers]))
+    compared = paired_curves(Scorer("mean", [0]), np.zeros((1, 1, 13)), layers[None, None])
+    assert drawn == judged.iloc[0].tolist() == compared["compared_layer"][1:].tolist()
+    assert drawn[-1] == depth and drawn[5] == depth // 2

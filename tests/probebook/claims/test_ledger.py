@@ -14,6 +14,7 @@ from probebook.claims.ledger import Ledger
 from probebook.cli import verdict_pages
 from probebook.cli.scorecard import join_claims, tally_lines
 from probebook.settings import Settings
+from probebook.written import tree
 
 HOLDS, STRADDLES, FAILS = ([value, *[value - 1, value + 1] * 50] for value in (2, 0, -2))
 
@@ -28,7 +29,7 @@ def _statistic(draws):
 def judged(tmp_path):
     def run(profile="reference", kind="text", papers_model=True, **settings):
         def save(name, table):
-            markup.write_csv(table, tmp_path / "word_order" / f"{name}.csv")
+            (tmp_path / "word_order" / f"{name}.csv").write_bytes(markup.as_csv(table))
             return name
 
         (tmp_path / "word_order").mkdir(exist_ok=True)
@@ -51,7 +52,8 @@ def judged(tmp_path):
             "settings": vars(settings),
             "chapters": finished,
         }
-        claims = join_claims(SimpleNamespace(results=tmp_path, record=record), finished)
+        folder = SimpleNamespace(shown_results=lambda: tree(tmp_path), record=record)
+        claims = join_claims(folder, finished)
         return verdict_pages.Run(record, claims, finished)
 
     return run

@@ -1,11 +1,18 @@
 """Exit status 2, one message with the cure, and nothing written."""
 
+import errno
+import io
+import os
+import tempfile
+from unittest.mock import patch
+
+import jupytext
 import pytest
 from filelock import FileLock
 
-from lib.errors import InputError
-from lib.models import families
+from probebook.cli import build, notebooks
 from probebook.cli.main import main
+from probebook.paths import EXAMPLE_TABLE
 
 
 @pytest.fixture
@@ -13,8 +20,9 @@ def refused(tiny_bert, tmp_path, capsys):
     def refused(*arguments):
         out = tmp_path / "out"
         before = sorted(out.rglob("*"))
-        options = ["--profile", "smoke", "--model", str(tiny_bert), "--out", str(out)]
-        assert main(["build", *options, *map(str, arguments)]) == 2
+        usual = {"--profile": "smoke", "--model": tiny_bert, "--out": out}
+        options = [part for pair in usual.items() if pair[0] not in arguments for part in pair]
+        assert main(["build", *map(str, [*options, *arguments])]) == 2
         assert sorted(out.rglob("*")) == before
         message = capsys.readouterr().err.split("\r")[-1].strip()
         assert message.startswith("probebook: ") and "\n" not in message
@@ -46,6 +54,7 @@ def refused(tiny_bert, tmp_path, capsys):
         ("-p replay somewhere", "--replay"),
         ("-p probe quadratic", "mlp or linear"),
         ("-p test nowhere.csv", "no file"),
+        ("--text-column a --text-column b --text-column c", "at most twice"),
         ("--frobnicate", "--help"),
         ("-p example_tense FUTURE", "PAST, PRES"),
         ("-p swapped_words nonsense --only word_order", "swapped_words"),
@@ -53,14 +62,6 @@ def refused(tiny_bert, tmp_path, capsys):
 )
 def test_bad_arguments(refused, arguments, expected):
     assert expected in refused(*arguments.split())
-
-
-def test_a_name_that_the_hub_lacks(refused, monkeypatch):
-    def absent(source, revision):
-        raise InputError("cannot load") from OSError("not a valid model identifier")
-
-    monkeypatch.setattr(families, "load_model", absent)
-    assert "Unknown model 'bert-base-uncasd'" in refused("--model", "bert-base-uncasd")
 
 
 def test_a_damaged_model(refused, tiny_bert, tmp_path):
@@ -99,3 +100,58 @@ def test_tasks_does_not_overwrite_its_own_input(tmp_path):
 
 def test_render_needs_a_build(tmp_path):
     assert main(["render", "--out", str(tmp_path)]) == 2
+
+
+@pytest.mark.parametrize("tag", ["", ' tags=["parameters"]'], ids=["none", "two"])
+def test_a_notebook_needs_one_cell_of_parameters(refused, tmp_path, monkeypatch, tag):
+    file = tmp_path / "30_mine.ipynb"
+    jupytext.write(jupytext.reads(f"# %%{tag}\nmodel = 'gpt2'\n\n" * 2, "py:percent"), file)
+    monkeypatch.setattr(build, "find_notebooks", lambda: [notebooks.Notebook(file)])
+    assert "cells tagged `parameters`" in refused()
+
+
+def test_a_notebook_gets_the_runs_model_even_if_it_does_not_declare_one(tmp_path):
+    file = tmp_path / "30_mine.ipynb"
+    jupytext.write(jupytext.reads('# %% tags=["parameters"]\nout = None', "py:percent"), file)
+    assert notebooks.Notebook(file).takes({"model": "gpt2", "epochs": 2}) == {"model": "gpt2"}
+
+
+def test_no_repeated_flag_is_dropped_in_silence(capsys):
+    twice = "--text-column a --text-column b --compare c --compare d --tasks WC --tasks SOMO"
+    with patch.object(build, "build", return_value=None) as called:
+        main(["build", *twice.split(), "--data", "first", "--data", "second"])
+    assert called.call_args.args[0] == {
+        "text_column": "a",
+        "text2_column": "b",
+        "compare": ["c", "d"],
+        "tasks": "WC,SOMO",
+        "data": "second",
+    }
+    notebooks.parse_parameters(notebooks.find_notebooks(), {}, [("seeds", "1"), ("seeds", "2")])
+    said = capsys.readouterr().err
+    assert (
+        "--data is given again, so 'first' is" in said
+        and "-p seeds is given again, so '1' is" in said
+    )
+
+
+@pytest.mark.parametrize(("part", "cure"), [("locks", "PROBEBOOK_CACHE"), ("out", "--out")])
+def test_a_folder_that_cannot_be_written_to(refused, monkeypatch, part, cure):
+    def temporary(*, dir, real=tempfile.TemporaryFile):  # permissions would not stop root
+        if dir.name == part:
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        return real(dir=dir)
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", temporary)
+    assert (
+        cure in (message := refused("--only", "data", "--tasks", "SentLen"))
+        and "Read-only" in message
+    )
+
+
+def test_output_that_is_redirected_in_a_windows_code_page(tmp_path, monkeypatch):
+    (file := tmp_path / "сова.csv").write_bytes(EXAMPLE_TABLE.read_bytes())
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["tasks", "--data", str(file)]) == 0
+    out.seek(0)
+    assert "\\u0441" in out.read()

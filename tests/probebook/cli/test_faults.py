@@ -24,6 +24,7 @@ class Build:
         self.environment = os.environ | {
             "PROBEBOOK_CACHE": str(folder / "cache"),
             "OMP_NUM_THREADS": "1",
+            "TMPDIR": str(folder),
         }
         self.command = [sys.executable, "-m", "probebook.cli", "build", "--model", str(model)]
         self.command += "--profile smoke --only gridloc --tasks BShift -p train_size 2000".split()
@@ -124,14 +125,12 @@ def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
     assert "stopped" in finish(process, status=130)
     assert min(seen) >= reached - 1  # no early epoch was run again
 
-    until(
-        lambda: (build.folder / "out/notebooks/11_gridloc.ipynb").exists(), process := build.start()
-    )
-    time.sleep(3)
+    until(lambda: list(build.folder.glob("probebook-*/*.ipynb")), process := build.start())
+    time.sleep(2)
     os.killpg(process.pid, signal.SIGINT)
     assert "stopped" in finish(process, status=130)
 
-    until(lambda: list(build.folder.glob("out/.staging*/_build")), process := build.start())
+    until(lambda: list(build.folder.glob("probebook-*/book/_build")), process := build.start())
     kill(process)  # which leaves jupyter-book running
 
     finish(build.start())
@@ -206,3 +205,4 @@ def test_a_dask_cluster(build, undisturbed, tmp_path):
         finish(process)
     assert build.results() == undisturbed.results()
     assert build.shards().keys() == undisturbed.shards().keys()
+    assert json.loads((build.folder / "out/run.json").read_text())["device"] == "cpu"

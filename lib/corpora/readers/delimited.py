@@ -1,0 +1,112 @@
+"""The cells of CSV and tab-separated lines, exactly as they were written."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from lib.errors import InputError
+
+# A cell that a spreadsheet has put in quotes. In tokenised text a quote has a space beside it.
+_WRAPPED = re.compile(r'"(?! )(?:[^"]|""|(?<=\\)")*"')
+
+
+class Row(NamedTuple):
+    """`parts` has the cells of each of its lines, quotes aside, if it runs over several."""
+
+    number: int  # from 1, as a spreadsheet would show it
+    cells: list[str]
+    parts: Sequence[list[str]] = ()
+
+
+def find_delimiter(lines: list[str], is_header: Callable[[list[str]], bool]) -> str:
+    """The one that gives a header; failing that, the most rows of one width."""
+    opening = list(islice((line[:5000] for line in lines if line.strip()), 60))
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        parsed = (csv.reader([own], delimiter=delimiter, skipinitialspace=True) for own in opening)
+        rows = [[cell.strip() for cell in next(reader)] for reader in parsed]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return any(map(is_header, rows)), max(widths.values(), default=0)
+
+    return max("\t;,|", key=fit)
+
+
+def split_cells(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
+    """Between tabs, quotes are text unless a spreadsheet has clearly put them."""
+    if delimiter != "\t":
+        return _quoted(path, lines, delimiter)
+    wrapped = all_wrapped(lines)
+    if not wrapped and _has_broken_cells(path, lines):
+        return _quoted(path, lines, delimiter)
+    tidy = unwrap if wrapped else str.strip
+    return (Row(n, list(map(tidy, line.split("\t")))) for n, line in enumerate(lines, start=1))
+
+
+def all_wrapped(lines: list[str]) -> bool:
+    """Whether every tab-separated cell that holds a quote is wrapped in them."""
+    cells = (cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell)
+    return all(_WRAPPED.fullmatch(cell.strip()) for cell in cells)
+
+
+def unwrap(cell: str) -> str:
+    """For a file that is `all_wrapped`."""
+    cell = cell.strip()
+    if '"' not in cell:
+        return cell
+    escape = '\\"' if '"' in cell[1:-1].replace('""', "") else '""'  # the first is R's
+    return cell[1:-1].replace(escape, '"').strip()
+
+
+def _has_broken_cells(path: Path, lines: list[str]) -> bool:
+    """Whether the lines are ragged because quoted cells hold line breaks or tabs."""
+    if len({line.count("\t") for line in lines if line.strip()}) > 1:
+        with suppress(InputError):
+            cells = (cell for row in _quoted(path, lines, "\t") for cell in row.cells)
+            # A cell with both has swallowed rows.
+            return max((("\n" in cell) + ("\t" in cell) for cell in cells), default=0) == 1
+    return False
+
+
+def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
+    mark = re.escape(delimiter)
+    # R and Spark write a quote as \", which can never stand so in a quoted cell of plain CSV.
+    escape = re.compile(rf'(?:^|{mark}) *"[^"]*\\"(?!"| *(?:{mark}|$))')
+    escaped = any(escape.search(line) for line in lines if '\\"' in line)
+    if escaped:
+        cell = rf'"(?:[^"\\]|\\["\\{mark}]|"")*+" *|(?!")(?:[^{mark}\\]|\\["\\{mark}])*+'
+    else:
+        cell = rf'"(?:[^"]++|"")*+" *|(?!")[^{mark}]*+'
+    # The reader forgives anything, by dropping quotes and backslashes.
+    sound = re.compile(rf" *+(?:{cell})(?:{mark} *+(?:{cell}))*+")
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(
+        (f"{line}\n" for line in lines),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        escapechar="\\" if escaped else None,
+    )
+    end = 0
+    for number, cells in enumerate(reader, start=1):
+        own, end = lines[end : reader.line_num], reader.line_num
+        written = "\n".join(own)
+        if (escaped or '"' in written) and not sound.fullmatch(written):
+            if escaped and "\\" in re.sub(rf'\\["\\{mark}]', "", written):
+                raise InputError(
+                    f'{path}, row {number}: a backslash is text here, but elsewhere \\" stands '
+                    'for a quotation mark. Write those as "", or double this backslash.'
+                )
+            raise stray_quote(path, number)
+        parts = [line.split(delimiter) for line in own if line.strip()] if own[1:] else ()
+        yield Row(number, [cell.strip() for cell in cells], parts)
+
+
+def stray_quote(path: Path, row: int) -> InputError:
+    return InputError(
+        f"{path}, row {row}: a cell opens with a quotation mark and does not end with one. "
+        'Wrap the whole cell in quotes and double those inside it: """Stop,"" he said".'
+    )

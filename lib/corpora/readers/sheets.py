@@ -1,0 +1,180 @@
+"""From a file or a data frame to the cells of its used columns, as text."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, dropwhile, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lib.corpora.readers import cells, records, workbooks
+from lib.corpora.readers.columns import Layout, check_guess, find_places, roles, without_header
+from lib.corpora.readers.delimited import Row, find_delimiter, split_cells, stray_quote
+from lib.corpora.readers.reading import Text, decode, plain_name, read_bytes, too_large
+from lib.errors import InputError, unknown
+
+_OPENING_ROWS = 30  # the header must be among these
+_SAMPLE = 200  # rows that show what a column holds
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`places` has each role's column, from 0. `cells` has a column a role, by row number."""
+
+    names: list[str]
+    places: dict[str, int]
+    cells: pd.DataFrame
+    notes: list[str]
+
+
+def read_file(path: Path, layout: Layout) -> Sheet:
+    name = plain_name(path)
+    if name.endswith((".xls", ".ods", ".numbers")):
+        raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
+    data = read_bytes(path, cells.MOST_BYTES)
+    if data.startswith(b"PK\x03\x04") or name.endswith((".xlsx", ".xlsm")):
+        title, rows = _choose(path, workbooks.read_sheets(path, data), layout)
+        return _of_rows(path, rows, layout, [f"The table is the sheet {title!r}."], delimited=False)
+    if name.endswith(".parquet"):
+        return of_records(path, records.of_parquet(path, data), layout)
+    if max(data.count(b"\n"), data.count(b"\r")) > cells.MOST_LINES:
+        raise cells.too_many_rows(path)
+    text = decode(path, data, layout.encoding)
+    del data
+    if name.endswith((".jsonl", ".ndjson", ".json")):
+        return of_records(path, records.of_json(path, text.lines), layout, text.notes)
+    return of_text(path, text, layout)
+
+
+def of_text(path: Path, text: Text, layout: Layout) -> Sheet:
+    delimiter = find_delimiter(text.lines, lambda row: roles(row, layout) == 2)
+    rows = (row for row in split_cells(path, text.lines, delimiter) if any(row.cells))
+    return _of_rows(path, rows, layout, text.notes, delimited=True)
+
+
+def of_records(
+    path: Path, found: records.Records, layout: Layout, notes: Sequence[str] = ()
+) -> Sheet:
+    if len(found.numbers) > cells.MOST_ROWS:
+        raise cells.too_many_rows(path)
+    if not found.names:
+        raise _empty(path)
+
+    def sample(at: int) -> list[str]:
+        with suppress(ValueError):  # a column of something other than text
+            return [cells.used_cell(own, "text") for own in islice(found.column(at), _SAMPLE)]
+        return []
+
+    places = find_places(path, found.names, layout)
+    check_guess(path, found.names, places, layout, sample)
+    rows = zip(found.numbers, *map(found.column, places.values()), strict=False)
+    return Sheet(found.names, places, _used(path, rows, list(places)), list(notes))
+
+
+def _used(path: Path, rows: Iterable[Sequence[Any]], used: list[str]) -> pd.DataFrame:
+    """From each row's number, and its value in each of the `used` roles."""
+    kept, size = [], 0
+    for number, *values in rows:
+        try:
+            texts = list(map(cells.used_cell, values, used))
+        except ValueError as error:
+            raise InputError(f"{path}, row {number}: {error}") from error
+        kept.append((number, *texts))
+        if len(kept) > cells.MOST_ROWS:
+            raise cells.too_many_rows(path)
+        if (size := size + len(texts[0])) > cells.MOST_BYTES:
+            raise too_large(path, cells.MOST_BYTES)
+    return pd.DataFrame(kept, columns=["row", *used]).set_index("row")
+
+
+def _empty(path: Path) -> InputError:
+    return InputError(f"{path} is empty. Give a header, and a row for each sentence.")
+
+
+def _choose(
+    path: Path, sheets: dict[str, Iterator[Row]], layout: Layout
+) -> tuple[str, Iterator[Row]]:
+    """The sheet that is named, or else the one whose header fits best."""
+    if layout.sheet is not None:
+        if layout.sheet not in sheets:
+            raise unknown(f"sheet of {path}", layout.sheet, sheets)
+        sheets = {layout.sheet: sheets[layout.sheet]}
+    filled = {title: (row for row in rows if any(row.cells)) for title, rows in sheets.items()}
+    openings = {title: list(islice(rows, _OPENING_ROWS)) for title, rows in filled.items()}
+    fit = {t: max(roles(row.cells, layout) for row in rows) for t, rows in openings.items() if rows}
+    best = [title for title in fit if fit[title] == max(fit.values())]
+    if not best:
+        raise _empty(path)
+    if best[1:]:
+        raise InputError(
+            f"{path} has several sheets that could be the table: {', '.join(map(repr, best))}. "
+            "Choose one with --sheet."
+        )
+    return best[0], chain(openings[best[0]], filled[best[0]])
+
+
+def _of_rows(
+    path: Path, rows: Iterator[Row], layout: Layout, notes: list[str], *, delimited: bool
+) -> Sheet:
+    if not (opening := list(islice(rows, _SAMPLE))):
+        raise _empty(path)
+    names, places, below = _header(path, opening, layout)
+    width, broken = len(names), []
+    if delimited and not any(names[places["text"] + 1 :]):
+        width = places["text"] + 1  # whatever follows may be the rest of the text
+
+    def values() -> Iterator[list[Any]]:
+        for row in chain(below, rows):
+            if any(row.cells[width:]):
+                raise InputError(
+                    f"{path}, row {row.number}: it has more cells than the header's {width}. Put "
+                    "quotes around any text that holds the delimiter, or give the extra column a "
+                    "heading."
+                )
+            if row.parts[1:] and min(map(len, row.parts)) >= width:
+                broken.append(row)
+            padded = row.cells + [""] * (width - len(row.cells))
+            yield [row.number, *(padded[at] for at in places.values())]
+
+    used = _used(path, values(), list(places))
+    # Two stray quotes make one sound cell of the rows between them, each with its own label.
+    at, labels = places["label"], {_shape(label) for label in used["label"] if broken} - {""}
+    for row in broken:
+        if all(labels & {_shape(line[at]), _shape(line[at - width])} for line in row.parts):
+            raise stray_quote(path, row.number)
+    return Sheet(names, places, used, list(notes))
+
+
+def _shape(label: str) -> str:
+    """The same for all numbers with decimals, since those seldom recur."""
+    whole, point, decimals = label.strip().lstrip("-").replace(",", ".").partition(".")
+    return "0.0" if point and (whole + decimals).isdigit() else label.strip()
+
+
+def _header(
+    path: Path, rows: list[Row], layout: Layout
+) -> tuple[list[str], dict[str, int], list[Row]]:
+    """The headings, each role's column, and the rows below."""
+    opening = [row.cells for row in rows[:_OPENING_ROWS]]
+    at = next((at for at, row in enumerate(opening) if roles(row, layout) == 2), None)
+    untitled = list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1, rows))
+    first = [row.cells for row in untitled[:_OPENING_ROWS]]
+    if at is None and first and (places := without_header(first, layout)):
+        names = [str(number + 1) for number in range(max(len(row.cells) for row in rows))]
+        # Above a header a lone cell is a title, but here it may be a row without its label.
+        return names, places, untitled if "split" in places else rows
+    if at is None:  # a title has fewer cells than the rows below it
+        filled = [sum(map(bool, row)) for row in opening]
+        usual = Counter(filled).most_common(1)[0][0]
+        at = next(at for at, count in enumerate(filled) if count >= min(usual, max(usual - 1, 2)))
+    names, below = rows[at].cells, rows[at + 1 :]
+    if below and all(len(r.cells) == len(names) + 1 and r.cells[0].isdigit() for r in below):
+        names = ["", *names]  # R gives its row numbers no heading
+    places = find_places(path, names, layout)
+    check_guess(
+        path, names, places, layout, lambda n: [c for r in below for c in r.cells[n : n + 1]]
+    )
+    return names, places, below

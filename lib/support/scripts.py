@@ -1,0 +1,51 @@
+"""Words, full stops and spellings in any script, as Unicode describes them."""
+
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+
+# Chinese characters, kana, and Thai, Lao, Khmer, Burmese and their like.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]"
+_ITEM = regex.compile(rf"({UNSPACED}+)|[\w--{UNSPACED}]+|[^\w\s]", regex.V1)
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", regex.V1)
+_LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_FINAL = regex.compile(r"\p{Sentence_Terminal}")
+
+
+def items(text: str, longest: int = 1) -> Iterator[str]:
+    """Words and marks. Where no spaces show the words, every run of up to `longest` letters."""
+    for found in _ITEM.finditer(text):
+        letters = regex.findall(r"\X", found[1]) if found[1] else [found[0]]
+        for size in range(1, longest + 1):
+            yield from ("".join(letters[at : at + size]) for at in range(len(letters) - size + 1))
+
+
+def is_word(text: str) -> bool:
+    """As `str.isalpha`, which however rejects vowel signs and combining accents."""
+    return bool(_LETTERS.fullmatch(text))
+
+
+def ends_sentence(text: str) -> bool:
+    """A full stop, a question mark or an exclamation mark."""
+    return bool(_FINAL.fullmatch(text))
+
+
+def is_full_stop(text: str) -> bool:
+    return ends_sentence(text) and not regex.search(
+        "QUESTION|EXCLAM|INTERRO", unicodedata.name(text)
+    )
+
+
+def is_comma(text: str) -> bool:
+    return len(text) == 1 and unicodedata.name(text, "").endswith("COMMA")
+
+
+def as_seen(text: str) -> str:
+    """One spelling for all that look the same: composed, and with nothing invisible."""
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+
+
+def printable(text: str) -> str:
+    """With a mark in place of each character that XML or a font cannot take."""
+    return regex.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)

@@ -1,0 +1,160 @@
+"""A build removes and replaces only what it wrote."""
+
+import shutil
+from pathlib import Path
+from unittest.mock import patch
+
+import nbformat
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from lib.errors import BuildError, InputError
+from lib.jobs.stages import Plan
+from probebook.cli import build, execute
+from probebook.cli.main import main
+from probebook.cli.notebooks import Notebook
+from probebook.cli.run_folder import RunFolder
+from probebook.cli.work import Quote
+from probebook.page import Page
+from probebook.paths import EXAMPLE_TABLE, PROJECT
+from probebook.written import Written, tree, write_whole
+
+FORMATS = PROJECT / "tests/formats/1"
+FOLDERS = ["", "html/", "html/_static/", "html/results/own_data/", "notebooks/", "results/"]
+FOLDERS += ["results/own_data/", "results/own_data/saved/", ".staging/", ".staging-1/a/", "mine/"]
+NAMES = "CNAME notes.csv scores.pdf errors.csv accuracy.csv index.html .run.json traceback.txt"
+foreign = st.sets(st.tuples(st.sampled_from(FOLDERS), st.sampled_from(NAMES.split())), max_size=4)
+
+
+def _contents(folder):
+    return {name: file.read_bytes() for name, file in tree(folder).items()}
+
+
+@pytest.fixture
+def probe(tiny_bert, monkeypatch):
+    """The real command, with quick stand-ins for the training, the kernel and jupyter-book."""
+
+    def kernel(notebook, parameters, target):
+        page = Page(notebook.name, Path(parameters["out"]), "model")
+        for name in ("errors", "accuracy", f"only_{parameters['epochs']}"):
+            page.save(name, pd.DataFrame({"epochs": [parameters["epochs"]]}))
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# A")]), target
+        )
+        if parameters["epochs"] == 3:
+            raise BuildError("A cell failed.")
+
+    def compile(stage):
+        for name in ("index.html", "_static/style.css", "_sources/index.ipynb"):
+            write_whole(stage / "html" / name, b"compiled")
+        return stage / "html"
+
+    notebook = Notebook(PROJECT / "notebooks/15_own_data.ipynb")
+    monkeypatch.setattr(build, "find_notebooks", lambda: [notebook])
+    monkeypatch.setattr(execute, "_papermill", kernel)
+    monkeypatch.setattr(Quote, "check", lambda _: None)
+    with patch.object(build, "Compiler") as compiler, patch.object(build, "do_work"):
+        compiler().__enter__().compile = compile
+        monkeypatch.setattr(build, "collect", lambda _, __, runner: (Plan(runner.store), []))
+
+        def probe(out, epochs, table=EXAMPLE_TABLE):
+            options = ["--model", tiny_bert, "--out", out, "-p", "epochs", epochs]
+            return main(["probe", *map(str, [table, *options])])
+
+        yield probe
+
+
+@given(st.lists(foreign, min_size=4, max_size=4))
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_foreign_files_outlive_a_build_a_rebuild_and_a_failed_build(probe, tmp_path_factory, added):
+    out, theirs = tmp_path_factory.mktemp("out"), {}
+    added[0] = {(folder, name) for folder, name in added[0] if folder[:2] not in ("ht", "no", "re")}
+    for files, epochs, status in zip(added, [1, 2, 3, 2], [0, 0, 1, 0], strict=True):
+        for name in map("".join, files):
+            if not (out / name).exists():
+                write_whole(out / name, theirs.setdefault(name, f"my {name}".encode()))
+        in_the_way = {
+            "results/accuracy.csv",
+            "results/own_data/errors.csv",
+            "results/own_data/accuracy.csv",
+        }
+        assert probe(out, epochs) in ({status, 2} if in_the_way & theirs.keys() else {status})
+        assert theirs.items() <= _contents(out).items()
+    assert not list(out.glob("results/own_data/only_[13].csv"))
+
+
+def test_a_users_file_outdates_nothing_and_is_not_published(probe, tmp_path, capsys):
+    assert probe(tmp_path, 1) == 0
+    (tmp_path / "results/own_data/private.csv").write_text("mine")
+    assert probe(tmp_path, 1) == 0 and "1 of 1 chapters are up to date" in capsys.readouterr().out
+    assert {f.name for f in tmp_path.glob("html/results/own_data/*")} == {
+        "errors.csv",
+        "accuracy.csv",
+        "only_1.csv",
+    }
+
+
+def test_a_result_that_was_edited_is_kept_beside_the_new_one(probe, tmp_path):
+    probe(tmp_path, 1)
+    (file := tmp_path / "results/own_data/errors.csv").write_text("annotated")
+    assert probe(tmp_path, 2) == 0 and file.read_text() == "model,epochs\nmodel,2\n"
+    assert [kept.read_text() for kept in file.parent.glob("errors.kept-*.csv")] == ["annotated"]
+
+
+def test_the_input_may_be_kept_among_the_results_but_not_be_one(probe, tmp_path, capsys):
+    probe(tmp_path, 1)
+    table = shutil.copy(EXAMPLE_TABLE, tmp_path / "results/own_data")
+    assert probe(tmp_path, 2, table) == 0 and Path(table).read_bytes() == EXAMPLE_TABLE.read_bytes()
+    assert probe(tmp_path, 1, tmp_path / "results/own_data/errors.csv") == 2
+    assert "this build would replace" in capsys.readouterr().err
+
+
+def test_a_folder_of_the_first_release_is_taken_over_without_its_users_files(probe, tmp_path):
+    out = shutil.copytree(FORMATS / "run", tmp_path / "run")
+    ((chapter, _),) = RunFolder(out).finished().items()
+    shutil.copytree(out / "results", out / "html/results")
+    (out / "html/index.html").write_text("the old page")
+    theirs = dict.fromkeys(("html/CNAME", f"results/{chapter}/notes.csv"), b"mine")
+    for name, content in theirs.items():
+        write_whole(out / name, content)
+    assert chapter in RunFolder(out).finished()
+    assert probe(out, 1) == 0 and theirs.items() <= _contents(out).items()
+    assert list(tree(out / "results" / chapter)) == ["notes.csv"]
+    assert (out / "html/index.html").read_text() == "compiled"
+
+
+def test_tasks_replaces_its_own_file_and_no_other(tmp_path):
+    def write(out, *more):
+        return main(["tasks", "--data", str(EXAMPLE_TABLE), "--out", str(out), *more])
+
+    (tmp_path / "voice.txt").write_text("a poem")
+    assert write(tmp_path) == 2 and (tmp_path / "voice.txt").read_text() == "a poem"
+    out = tmp_path / "new"
+    assert write(out) == 0
+    first = (out / "voice.txt").read_text()
+    assert write(out, "--group-column", "scene") == 0 and (out / "voice.txt").read_text() != first
+
+
+def test_a_notebook_run_by_hand_removes_only_its_own_tables(tmp_path):
+    write_whole(tmp_path / "results/mine/notes.csv", b"mine")
+    for name in ("first", "second"):
+        Page("mine", tmp_path, "model").save(name, pd.DataFrame())
+    assert list(tree(tmp_path / "results/mine")) == ["notes.csv", "second.csv"]
+
+
+def test_a_link_is_never_written_through(tmp_path):
+    (target := tmp_path / "elsewhere").write_text("mine")
+    (written := Written(tmp_path / "out")).write({"a.csv": b"ours"})
+    (tmp_path / "out/a.csv").unlink()
+    (tmp_path / "out/a.csv").symlink_to(target)
+    with pytest.raises(InputError, match="in the way"):
+        written.write({"a.csv": b"new"})
+    assert target.read_text() == "mine"
+
+
+def test_a_list_of_format_1(tmp_path):
+    out = shutil.copytree(FORMATS / "listed", tmp_path / "out")
+    Written(out).remove("results")
+    assert list(tree(out / "results")) == ["edited.csv", "foreign.csv"]
