@@ -411,7 +411,8 @@ if saliency is not None:
     leading = top_words(saliency, 3)
     by_class = {c: top_words(own, 6) for c, own in saliency.groupby(saliency["row"].map(class_of))}
     by_class = pd.concat(by_class, names=["class", None]).reset_index("class")
-    cells = by_class.assign(cell=by_class["word"] + by_class["saliency"].map(" ({:z.2f})".format))
+    named = [f"{own.word} ({own.saliency:z.2f})" for own in by_class.itertuples()]
+    cells = by_class.assign(cell=named)
     shown = cells.pivot(index="class", columns="rank", values="cell")
     shown = shown if numeric else shown.reindex(sizes.index[:20]).dropna(how="all")
     caption = "Top words by class. In lower case, with their mean shares in that class's rows."

@@ -22,6 +22,7 @@ from probebook.cli.main import main
 from probebook.cli.notebooks import find_notebooks
 from probebook.cli.planning import collect
 from probebook.cli.work import do_work, quote
+from probebook.written import Written
 from probebook.settings import Settings
 
 SMOKE = Settings.from_parameters({"profile": "smoke"})
@@ -82,11 +83,11 @@ def test_the_whole_book_fits_a_small_budget_and_encodes_nothing_twice(
     train = locating.train_gridloc
     monkeypatch.setattr(locating, "train_gridloc", None)  # a break in the middle of the first task
     with pytest.raises(BuildError):
-        do_work(quoted, own, empty_store / "log")
+        do_work(quoted, own, Written(empty_store / "out"))
     monkeypatch.setattr(locating, "train_gridloc", train)
     own.limit, resumed = limit, quote(collect(chapters, parameters, own)[0], own, 0)
     assert [stage.name for stage in resumed.stages] == [stage.name for stage in quoted.stages]
-    do_work(resumed, own, empty_store / "log")
+    do_work(resumed, own, Written(empty_store / "out"))
 
     assert not unknown and set(encoded.values()) == {1}
     assert max(peaks) < quoted.price.new_vectors and sizes().total() <= limit
