@@ -8,10 +8,16 @@ from statistics import median
 
 import torch
 
-from benchmarks import extraction, gridloc, norms, probes
+from benchmarks import edge_probes, extraction, gridloc, norms, probes
 from benchmarks.common import load_task, parse_arguments
 
-BENCHMARKS = {"extraction": extraction, "probes": probes, "gridloc": gridloc, "norms": norms}
+BENCHMARKS = {
+    "extraction": extraction,
+    "probes": probes,
+    "gridloc": gridloc,
+    "norms": norms,
+    "edges": edge_probes,
+}
 
 
 def _processor() -> str:

@@ -31,6 +31,10 @@ parts:
       - file: notebooks/16_model_or_probe
       - file: notebooks/17_agreement
       - file: notebooks/18_other_models
+  - caption: Words and spans
+    numbered: 1
+    chapters:
+      - file: notebooks/19_spans
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:

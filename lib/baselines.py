@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lib.corpora.folds import Fold
-from lib.stats.scores import Scorer
+from lib.stats.scores import scorer_for
 from lib.support.scripts import items
 
 BASELINES = ("majority class", "sentence length", "bag of words")
@@ -65,7 +65,7 @@ def tuning_scorer(metric: str, targets: np.ndarray) -> Any:
     """`Scorer.scores`; but for R², which equal targets leave undefined, minus the squared error."""
     if metric == "r2":
         return lambda predicted: -((predicted - targets[:, None]) ** 2).mean(axis=(0, 1))
-    return Scorer(metric, targets).scores
+    return scorer_for(metric, targets).scores
 
 
 def _weighing(metric: str) -> str | None:

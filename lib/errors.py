@@ -57,9 +57,9 @@ def as_arguments() -> Iterator[None]:
 
 def in_arguments(message: str) -> str:
     for flag, argument in [
-        ("--split-column none", 'split="none"'),
+        ("--(split|span)-column none", r'\1="none"'),
         ("--text2-column", "text="),
-        ("--(text|label|split|group)-column", r"\1="),
+        ("--(text|label|split|group|span|word)-column", r"\1="),
         ("--no-regression", "regression=False"),
         ("--regression", "regression=True"),
         ("--(tokenizer|sheet|encoding)( NAME_OR_DIR)?", r"\1="),

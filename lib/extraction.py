@@ -21,6 +21,7 @@ from lib.models import checks, families, unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
 from lib.models.loaded import evaluating
+from lib.models.span_vectors import PooledSpans
 from lib.models.tokens import Tokens, tokenize
 from lib.support.devices import Halving, choose_device
 
@@ -38,6 +39,8 @@ class Encoding:
     # Each (poolings, layers + 1, width); only the mean, where the states hold the other two.
     _summaries: Sequence[Tensor]
     _states: Sequence[Tensor | None]
+    # Of each sentence, where its spans of words are pooled in place of all of it.
+    _spans: Sequence[Sequence[tuple[int, int]]] = ()
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -53,12 +56,14 @@ class Encoding:
                 token; or the `last` token, the only one that sees a decoder's whole input.
             compact: Keep the stored precision, which takes half the memory.
         """
-        vectors = torch.stack(self._pooled_rows(pooling))
+        vectors = torch.stack(list(self._pooled_rows(pooling)))
         return vectors if compact else vectors.float()
 
-    def _pooled_rows(self, pooling: str) -> list[Tensor]:
+    def _pooled_rows(self, pooling: str) -> Sequence[Tensor]:
         if pooling not in POOLINGS:
             raise unknown("pooling", pooling, POOLINGS)
+        if self._spans:
+            return PooledSpans(self._states, self.tokens, self._spans, pooling)
         if pooling == "cls" and not self.tokens[0].first_pooled:
             raise InputError("This model has no opening token like [CLS]. Pool with 'last'.")
         index, place = POOLINGS.index(pooling), 0 if pooling == "cls" else -1
@@ -172,6 +177,9 @@ class Encoder:
             tokens = tokenize(self._tokenizer, sentences, limit=self._limit)
         checks.check_ids(self._label, tokens, self._rows)
         return tokens
+
+    def _uncut(self, sentence: str) -> Tokens:
+        return tokenize(self._tokenizer, [sentence], limit=2**31)[0]
 
     def _unknown(self, tokens: Tokens) -> int:
         """How many of a sentence's own tokens stand for text that the vocabulary lacks."""
@@ -294,7 +302,8 @@ def gather(rows: Sequence[tuple[Encoding, int]]) -> Encoding:
 
 
 def select(encoding: Encoding, rows: Sequence[int]) -> Encoding:
-    return gather([(encoding, row) for row in rows])
+    spans = [encoding._spans[row] for row in rows] if encoding._spans else ()
+    return replace(gather([(encoding, row) for row in rows]), _spans=spans)
 
 
 def streamed(encoding: Encoding, pooling: str = "mean") -> Tensor:

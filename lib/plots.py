@@ -34,11 +34,18 @@ GREY = "#666666"
 HEAT = "viridis"
 SIGNED = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
 # The first of these that a frame has is the one to judge by.
-METRICS = {"r2": "R²", "balanced_accuracy": "balanced accuracy", "accuracy": "accuracy"}
+METRICS = {
+    "r2": "R²",
+    "f1": "micro F1",
+    "balanced_accuracy": "balanced accuracy",
+    "accuracy": "accuracy",
+}
 BASELINE_LINES: dict[str, dict[str, Any]] = {
     "random weights": {"color": ORANGE, "linestyle": (0, (5, 1))},
     "shuffled labels": {"color": PINK, "linestyle": (0, (1, 1))},
     "bag of words": {"color": GREEN, "linestyle": "--"},
+    "word baseline": {"color": GREEN, "linestyle": "--"},
+    "span length": {"color": YELLOW, "linestyle": "-."},
     "sentence length": {"color": YELLOW, "linestyle": "-."},
     "majority class": {"color": GREY, "linestyle": ":"},
     "training mean": {"color": GREY, "linestyle": ":"},
@@ -157,9 +164,11 @@ def interval_curve(
         ax.xaxis.set_major_locator(_whole_numbers())
 
 
-def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Figure:
+def scores(
+    accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None, *, metric: str | None = None
+) -> Figure:
     """A curve for each model and table of `Study.accuracy`, and a line for each baseline."""
-    metric = next(name for name in METRICS if name in accuracy)
+    metric = metric or next(name for name in METRICS if name in accuracy)
     if metric == "balanced_accuracy":
         accuracy = accuracy.assign(low=accuracy[f"{metric}_low"], high=accuracy[f"{metric}_high"])
     depths = accuracy.groupby("model")["layer"].transform("max")
@@ -195,6 +204,19 @@ def scores(accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Fig
         legend(figure, columns=3)
     find_fonts(figure)
     plt.close(figure)  # or a notebook would show it twice
+    return figure
+
+
+def selectivity(tasks: dict[str, pd.DataFrame]) -> Figure:
+    """A panel for each frame of `Study.selectivity`."""
+    figure, axes = panels(tasks, height=2.7, sharey=True)
+    for ax, rows in zip(axes, tasks.values(), strict=True):
+        interval_curve(ax, rows, "accuracy", band=False, color=BLUE, label="real labels")
+        look = {"color": GREY, "marker": "x", "linestyle": "--", "label": "control task"}
+        interval_curve(ax, rows, "control", band=False, **look)
+        interval_curve(ax, rows, "selectivity", color=GREEN, marker="s", label="selectivity")
+    axes[0].set(ylabel="test accuracy, or its gap")
+    legend(figure)
     return figure
 
 

@@ -125,7 +125,7 @@ def train_probes(
     outputs = count_outputs(*splits, classes=classes)
     centre, spread = 0.0, 1.0
     fitted, checked = targets, validation_targets
-    if outputs == 1:
+    if outputs == 1 and targets.ndim == 1:
         # Adam moves a weight by about the learning rate per update, so on a small training set
         # the output could never reach raw targets such as 28.
         centre, spread = float(targets.mean()), float(targets.std(correction=0)) or 1.0
@@ -200,7 +200,7 @@ def train_probes(
         decay[chosen],
         merit[chosen],
     )
-    if select_by == "accuracy":
+    if select_by == "accuracy" or targets.ndim == 2:
         return probes
     accuracies = probes.accuracy(validation_vectors, validation_targets).cpu()
     return replace(probes, validation_accuracy=accuracies)

@@ -28,7 +28,7 @@ class ScalarMixes:
     @property
     def weights(self) -> Tensor:
         """(probes, layers); each row sums to one."""
-        return _weights(self.parameters[0], self._tops)
+        return mixing_weights(self.parameters[0], self._tops)
 
     def accuracy(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(probes,) for (sentences, layers, width) vectors."""
@@ -93,8 +93,8 @@ def train_scalar_mixes(
     return ScalarMixes(best)
 
 
-def _weights(logits: Tensor, tops: Tensor) -> Tensor:
-    """`tops` has the highest layer that each probe may read."""
+def mixing_weights(logits: Tensor, tops: Tensor) -> Tensor:
+    """(probes, layers). `tops` has the highest layer that each probe may read."""
     above = (torch.arange(logits.shape[1]) > tops[:, None]).to(logits.device)
     return logits.masked_fill(above, -torch.inf).softmax(dim=-1)
 
@@ -102,7 +102,7 @@ def _weights(logits: Tensor, tops: Tensor) -> Tensor:
 def _logits(vectors: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
     """(probes, classes, sentences)."""
     mixing, scale, *mlps = parameters
-    mixed = (scale * _weights(mixing, tops)) @ vectors.to(mixing.device).float()
+    mixed = (scale * mixing_weights(mixing, tops)) @ vectors.to(mixing.device).float()
     return apply_mlps(mixed, mlps)
 
 

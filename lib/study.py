@@ -15,7 +15,7 @@ from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table, readable
 from lib.corpora.tasks import Task
 from lib.errors import InputError, as_arguments, check_choice, check_number
-from lib.experiments import explaining, fits, geometry, locating, mixing, scoring
+from lib.experiments import explaining, fits, geometry, locating, mixing, scoring, spans
 from lib.experiments.asking import Data, Frame, source, warned
 from lib.experiments.chapter_calls import ChapterCalls
 from lib.experiments.experiment import PROBES, Experiment, describe_model, stacked
@@ -46,6 +46,8 @@ class Study(ChapterCalls):
         text, label, group, split: Columns, where their names are not the usual ones. Two for
             `text` are a pair of sentences. Rows of one group stay in one fold. `split="none"`
             cross-validates a table that has a split.
+        span, word: A column that says which words are labelled: by (start, end) from 0, or by
+            the word itself or its position. One that is called `span` is found, with any `span2`.
         probe: `mlp`, `linear` (L2 logistic or ridge regression) or `senteval` (the papers').
         pooling: `mean`, `cls` or `last`.
         seeds: How many, or which.
@@ -72,6 +74,8 @@ class Study(ChapterCalls):
         label: Any = None,
         group: Any = None,
         split: Any = None,
+        span: Any = None,
+        word: Any = None,
         probe: str = "mlp",
         pooling: str = "mean",
         seeds: int | Sequence[int] = 3,
@@ -103,7 +107,7 @@ class Study(ChapterCalls):
         texts = list(text) if isinstance(text, list | tuple) else [text]
         if len(texts) not in (1, 2):
             raise InputError(f"text names {len(texts)} columns. Give one, or two for a pair.")
-        columns = {"label": label, "split": split, "group": group}
+        columns = {"label": label, "split": split, "group": group, "span": span, "word": word}
         columns |= dict(zip(["text", "text2"], texts, strict=False))
         named: dict[str, Any] = {
             f"{role}_column": str(c) for role, c in columns.items() if c is not None
@@ -114,13 +118,18 @@ class Study(ChapterCalls):
             raise InputError(
                 'senteval probes estimate whole numbers only. Give probe="mlp" or "linear".'
             )
+        if self._table.slots and pooling == "cls":
+            raise InputError('A span has no opening token. Give pooling="mean" or "last".')
+        if self._table.several and probe == "senteval":
+            raise InputError('senteval probes give one label a row. Give probe="mlp" or "linear".')
         self._size = len(data) if isinstance(data, pd.DataFrame) else len(self._table.rows)
         self._runner = Runner(Store(), choose_device(device))
         options["device"] = self._runner.device.type
-        self._experiments = [
-            Experiment(self._table, checkpoint.at(precision), **options)
-            for checkpoint in find_checkpoints(model, tokenizer)
-        ]
+        checkpoints = [own.at(precision) for own in find_checkpoints(model, tokenizer)]
+        if not isinstance(data, Table | Task):
+            self._table = warned(spans.fitted(self._table, checkpoints, self._runner))
+            self._runner.unload()
+        self._experiments = [Experiment(self._table, own, **options) for own in checkpoints]
 
     def __repr__(self) -> str:
         first, models = self._experiments[0], ", ".join(self.models)
@@ -147,18 +156,18 @@ class Study(ChapterCalls):
     def accuracy(self, on: Data | Sequence[Data] | Mapping[str, Data] | None = None) -> Frame:
         """layer, accuracy, and its 95% interval from `low` to `high`.
 
-        Lopsided classes add `balanced_accuracy`. A numeric label has `r2`, to which the interval
-        then belongs. Other data gets the study's own score beside it, as `in_domain`; a list or a
-        dict of tables also gets the column `table`.
+        Lopsided classes add `balanced_accuracy`. A numeric label has `r2`, and several labels a
+        row have `f1`, to which the interval then belongs. Other data gets the study's own score
+        beside it, as `in_domain`; a list or a dict of tables also gets the column `table`.
         """
         if not isinstance(on, Mapping | list | tuple):
             other = self._read(on)
             return self._give(
-                self._plan(scoring.accuracy, other, balanced=bool(other and other.skewed))
+                self._plan(scoring.accuracy, other, balanced=bool(other and other.lopsided))
             )
         named = on.items() if isinstance(on, Mapping) else map(_named, range(len(on)), on)
         others = {name: self._read(data, name=name) for name, data in named}
-        balanced = any(other and other.skewed for other in others.values())
+        balanced = any(other and other.lopsided for other in others.values())
         frames = [
             self._plan(scoring.accuracy, other, balanced=balanced).pipe(
                 pd.DataFrame.assign, table=name
@@ -171,8 +180,9 @@ class Study(ChapterCalls):
         """row, label, layer, seed, predicted and score.
 
         With two classes, `score` is the probability of the later in sorted order. With more, it
-        is that of the predicted class; for a numeric label, it is the estimate. A frame given as
-        `on` may lack the labels.
+        is that of the predicted class; for a numeric label, it is the estimate. With several
+        labels a row, it is that of the whole predicted set. A frame given as `on` may lack the
+        labels.
         """
         headings = {folded(str(heading)) for heading in getattr(on, "columns", ["label"])}
         if headings.isdisjoint(["label", folded(self._table.columns["label"])]):
@@ -194,6 +204,13 @@ class Study(ChapterCalls):
         """layer, value, low, high, best_in_folds, and the test `p` of it `against_the_best`."""
         return self._ask(scoring.layers)
 
+    def selectivity(self) -> Frame:
+        """layer, accuracy, that on the `control` task, and their difference from `low` to `high`.
+
+        The control task gives each word type one label at random. It needs labels on single words.
+        """
+        return self._ask(spans.selectivity)
+
     def description_length(self) -> Frame:
         """layer and `bits` of the online code, beside those of a uniform and a frequency code."""
         return self._ask(fits.online_code)
@@ -201,10 +218,13 @@ class Study(ChapterCalls):
     def scalar_mix(self, *, by_row: bool = False) -> Frame:
         """layer, seed, the full mix's `weight`, and the `score` of the mix up to that layer.
 
+        Spans get the edge probes of Tenney et al. (2019), whose score is micro-averaged F1.
+
         Args:
-            by_row: Give row, layer, seed and `correct` instead.
+            by_row: Give row, layer, seed and `correct` instead. For spans, give the numbers of
+                labels that are `actual`, `predicted` and `right`, and the `unit` to resample.
         """
-        return self._ask(mixing.scalar_mix, by_row=by_row)
+        return self._ask((spans if self._table.slots else mixing).scalar_mix, by_row=by_row)
 
     # Tokens
 
@@ -226,6 +246,7 @@ class Study(ChapterCalls):
 
     def gridloc(self, on: Data | None = None) -> Frame:
         """row, position, token, layer, seed, `weight` over the layer's tokens, and layer_weight."""
+        self._require_sentences()
         return self._ask(locating.weights, on, labelled=False)
 
     def distances(self, pairs: pd.DataFrame) -> Frame:
@@ -246,7 +267,10 @@ class Study(ChapterCalls):
     # Arrays and pictures
 
     def vectors(self, layer: int, *, model: str | None = None) -> np.ndarray:
-        """(rows, width) in the table's order. A frame's row that was dropped is all NaN."""
+        """(rows, width) in the table's order. A frame's row that was dropped is all NaN.
+
+        A span is pooled over its own tokens, and two spans stand side by side.
+        """
         experiment, rows = self._one(model, layer), self._table.rows
         vectors = fits.pooled(experiment, layer)
         return self._give(vectors.pipe(_spread, rows.get("place", rows.index), self._size))
@@ -270,10 +294,11 @@ class Study(ChapterCalls):
 
         With `on`, the scores on other data stand in their place.
         """
+        metric = self._experiments[0].metric if self._table.slots else None
         if on is not None:
-            return plots.scores(self.accuracy(on))
+            return plots.scores(self.accuracy(on), metric=metric)
         baselines = self._ask(scoring.baselines, nulls=len(self._experiments) == 1)
-        return plots.scores(self.accuracy(), baselines)
+        return plots.scores(self.accuracy(), baselines, metric=metric)
 
     def explore(self, on: Data | None = None, *, gridloc: bool = False) -> HTML:
         """Token-by-layer maps of up to a hundred rows, to choose among in a notebook.
@@ -300,7 +325,15 @@ class Study(ChapterCalls):
             )
         )
 
+    def _require_sentences(self) -> None:
+        if self._table.slots:
+            raise InputError(
+                "Saliency and GridLoc look for the tokens that carry a sentence's label, but a "
+                'span names its own. Give span="none" to label whole sentences.'
+            )
+
     def _require_mean(self) -> None:
+        self._require_sentences()
         if self._experiments[0].pooling != "mean":
             raise InputError('Saliency shares out the mean of the tokens. Give pooling="mean".')
 
@@ -334,7 +367,7 @@ def _seeds(seeds: Any) -> list[int]:
 def _table(data: Any, layout: Layout) -> Table:
     if isinstance(data, Table | Task):
         return data if isinstance(data, Table) else Table.of_task(data)
-    return warned(read_table(source(data), layout))
+    return read_table(source(data), layout)
 
 
 def _named(at: int, data: Data) -> tuple[str, Data]:

@@ -34,15 +34,15 @@ epochs = None
 mix_learning_rate = None
 
 # %%
-import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from lib import plots
-from lib.errors import Unavailable
-from lib.stats import bootstrap, levels
+from lib.corpora.tasks import SPAN_TASKS
+from lib.stats import levels
+from lib.stats.mixes import divergence, expected_layer, gains, rank_tau
 from probebook import Chapter
-from probebook.claims import beside, peak, require
+from probebook.claims import require
 from probebook.markup import listing, number
 from probebook.notices import analogue_note
 
@@ -62,11 +62,11 @@ chapter = Chapter("scalar_mix", globals())
 # divergence from a uniform spread:
 #
 # $$\sum_\ell \ell\, s_\ell, \qquad \frac{\sum_\ell \ell\, \Delta_\ell}{\sum_\ell \Delta_\ell},
-# \qquad K(q) = \sum_{\ell} q_\ell \log (n\, q_\ell)$$ (mix-summaries)
+# \qquad K(q) = \sum_{\ell} q_\ell \log_2 (n\, q_\ell)$$ (mix-summaries)
 #
 # In $K$, $q$ is $s$ or $\Delta$ scaled to sum to 1 over its $n$ entries. A high $K$ means that a
-# few layers do the work. Our sources do not settle the base of the logarithm or the treatment of a
-# negative $\Delta$; we use natural logarithms and clip at zero.
+# few layers do the work. As in the authors' code, a negative $\Delta$ counts as zero in $K$, and as
+# it is in the expected layer.
 #
 # Niu et al. add a fourth number, which uses only the order of the layers. It is Kendall's $\tau$
 # between the layer and the rank of its $\Delta$, with rank 1 for the largest. A task whose gains
@@ -74,39 +74,67 @@ chapter = Chapter("scalar_mix", globals())
 #
 # ## The published correlations
 #
-# Tenney's eight tasks are about spans of words, on the 24 layers of BERT-large. Their values reach
-# us indirectly. Centre of gravity and expected layer are **second-hand**, from a public
-# replication. The $K$ values are **model-recalled**, with no source at hand; their one check is
-# that they give the correlation that Niu et al. print. The last column is Niu's Table 2, which
-# rests on ranks read from unlabelled bars and so cannot be recomputed.
+# Tenney's eight tasks are about spans of words. The paper draws its scores as unlabelled bars,
+# which Niu et al. ranked by eye for their Table 2. The authors' saved notebook has the exact
+# scores, for BERT-base as well as BERT-large, so we can recompute every measure.
+
 
 # %%
-tenney = chapter.published("tenney2019").pivot_table("value", "task", "metric", sort=False)
-table_2 = chapter.published("niu2022_table2").set_index("task")
-measures = tenney.join(table_2["kendall_tau"])
-measures.columns = ["centre of gravity", "expected layer", "K of Δ", "τ of ranks"]
+def by_task(name, value, model):
+    """A row per task, in pipeline order, and a column per layer."""
+    rows = chapter.published(name).query("model == @model")
+    return rows.pivot_table(value, "task", "layer").loc[list(SPAN_TASKS)]
 
-tests = {name: stats.pearsonr(table_2["pipeline_order"], measures[name]) for name in measures}
-correlations = pd.DataFrame(tests, index=["r", "p"]).T.rename_axis("measure")
+
+large, base = (
+    gains(by_task("tenney2019_cumulative_f1", "f1", f"bert-{size}-uncased"))
+    for size in ("large", "base")
+)
+weights = by_task("tenney2019_mixing_weights", "weight", "bert-large-uncased")
+table_2 = chapter.published("niu2022_table2").set_index("task")
+measures = pd.DataFrame(
+    {
+        ("BERT-large", "centre of gravity"): weights @ weights.columns.to_numpy(),
+        ("BERT-large", "expected layer"): expected_layer(large),
+        ("BERT-large", "K of Δ"): divergence(large),
+        ("BERT-large", "τ as printed"): table_2["kendall_tau"],
+        ("BERT-large", "τ recomputed"): rank_tau(large),
+        ("BERT-base", "expected layer"): expected_layer(base),
+        ("BERT-base", "K of Δ"): divergence(base),
+        ("BERT-base", "τ recomputed"): rank_tau(base),
+    }
+).rename_axis(index="task", columns=["model", "measure"])
+tests = [stats.pearsonr(table_2["pipeline_order"], measures[name]) for name in measures]
+correlations = pd.DataFrame(tests, measures.columns, ["r", "p"])
 
 # %% tags=["hide-input"]
-caption = "Table 2, published. Beside it are Tenney's measures; tasks are in pipeline order."
-tidy = measures.assign(model="published")
-chapter.table(measures.rename_axis(None), "published_measures", tidy, caption, digits=3)
+shown = measures.T.set_axis([f"{size}, {name}" for size, name in measures]).rename_axis(
+    None, axis=1
+)
+caption = "Table 2, as printed and recomputed. Beside it are Tenney's measures, in pipeline order."
+tidy = measures.unstack().rename("value").reset_index()
+chapter.table(shown, "published_measures", tidy, caption, digits=3)
 printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
 ids = ["r_centre_of_gravity", "r_expected_layer", "r_kl", "r_table2"]
-correlations["printed r"] = printed[ids].to_numpy()
+correlations["printed r"] = pd.Series(printed[ids].to_numpy(), correlations.index[:4])
 caption = "Pipeline order. Pearson's r of each measure with the order of the eight tasks."
-tidy = correlations.assign(model="published")
-chapter.table(correlations.rename_axis(None), "published_correlations", tidy, caption, digits=3)
+chapter.table(
+    correlations.set_axis(shown.index), "published_correlations", correlations, caption, digits=3
+)
 
 # %% tags=["hide-input"]
-gaps = (correlations["r"] - correlations["printed r"]).abs()
+gaps, r = (
+    (correlations["r"] - correlations["printed r"]).abs().dropna(),
+    correlations["r"].map(number),
+)
 chapter.say(
-    f"The recomputed values lie within {gaps.max():.3f} of the printed ones; the largest gap is",
-    f"for the {gaps.idxmax()}. The paper prints a fifth correlation, r =",
-    f"{printed['r_difficulty_dispersion']}, between difficulty and dispersion. It does not name",
-    "the inputs, so we cannot check it.",
+    f"The recomputed correlations lie within {gaps.max():.3f} of the printed ones. With the exact",
+    f"ranks, that of Table 2 is {r['BERT-large', 'τ recomputed']} on BERT-large. On BERT-base it",
+    f"is {r['BERT-base', 'τ recomputed']}, although $K$ has {r['BERT-base', 'K of Δ']} there.",
+    "Ranks treat the tiny gains of the upper layers like the large early ones, so τ is a fragile",
+    "measure of dispersion. The paper prints a fifth correlation, between difficulty and dispersion:",
+    f"r = {printed['r_difficulty_dispersion']}. It does not name the inputs, so",
+    "we cannot check it.",
 )
 
 
@@ -114,7 +142,7 @@ def arithmetic_agrees(gaps):
     return [require("largest gap", float(gaps.max()), "<=", 0.01, digits=3)]
 
 
-remark = "This checks the arithmetic alone, on second-hand and model-recalled inputs."
+remark = "This checks the arithmetic alone, on Tenney's exact scores and on Table 2 as printed."
 chapter.claims.judge("N3", arithmetic_agrees, gaps, remark=remark)
 
 # %% [markdown]
@@ -125,14 +153,14 @@ chapter.claims.judge("N3", arithmetic_agrees, gaps, remark=remark)
 #
 # ## The same measures on our tasks
 #
-# This is an analogue, not a replication: our tasks label whole sentences. We mix the mean-pooled
+# Tenney's own tasks have [a chapter to themselves](19_spans.ipynb), which judges the claims about
+# them. Here we ask the same of the ten tasks on whole sentences. We mix the mean-pooled
 # vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
 # which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
 # about its learning rate at each update, so all but the `paper` profile give those logits a larger
 # rate. Every mix could have copied layer 0, so a negative total gain says that training fell short,
 # or is noise. WC is most at risk: with its many classes the probe learns slowly, and the mix can
-# settle on a poor layer first. Having seen that happen in the reference edition, we also run WC
-# with the logits at the probe's own rate. No verdict uses that second run.
+# settle on a poor layer first. So we also run WC with the logits at the probe's own rate.
 
 # %% tags=["measure"]
 slow_rate = 1e-3
@@ -145,7 +173,6 @@ def results():
     return {
         "tasks": [study.describe() for study in studies.values()],
         "mixes": {name: study.scalar_mix() for name, study in studies.items()},
-        "correct": {name: study.scalar_mix(by_row=True) for name, study in studies.items()},
         "slower": studies["WC"].but(mix_learning_rate=slow_rate).scalar_mix() if repeated else None,
     }
 
@@ -183,27 +210,26 @@ chapter.figure(figure, "mixes", mixes, caption)
 
 
 # %%
-def divergence(values):
-    shares = np.clip(values, 0, None)
-    return special.rel_entr(shares / shares.sum(), 1 / len(shares)).sum(skipna=False)
+def summarise(mixes):
+    """A row per task, from the means over the seeds."""
+    weights, scores = (
+        mixes.pivot_table(own, "task", "layer", sort=False) for own in ("weight", "score")
+    )
+    deltas = gains(scores).round(6)
+    return pd.DataFrame(
+        {
+            "centre of gravity": weights @ weights.columns.to_numpy(),
+            "expected layer": expected_layer(deltas),
+            "K of s": divergence(weights),
+            "K of Δ": divergence(deltas),
+            "τ of ranks": rank_tau(deltas),
+            "peak of Δ": deltas.idxmax(axis=1).where(deltas.max(axis=1) > 0),
+            "total Δ": deltas.sum(axis=1),
+        }
+    )
 
 
-def summarise(rows):
-    gains = rows["differential"].iloc[1:]
-    rounded = gains.round(6)  # equal gains must tie
-    ranks = rounded.rank(ascending=False)
-    return {
-        "centre of gravity": rows["weight"] @ rows.index,
-        "expected layer": gains @ gains.index / gains.sum() if gains.sum() > 1e-6 else np.nan,
-        "K of s": divergence(rows["weight"]),
-        "K of Δ": divergence(rounded),
-        "τ of ranks": stats.kendalltau(gains.index, ranks).statistic,
-        "peak of Δ": rounded.idxmax() if rounded.max() > 0 else np.nan,
-        "total Δ": gains.sum(),
-    }
-
-
-ours = pd.DataFrame([summarise(means.loc[name]) for name in found], pd.Index(found, name="task"))
+ours = summarise(mixes)
 
 # %% tags=["hide-input"]
 caption = (
@@ -231,10 +257,9 @@ chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 # %% tags=["hide-input"]
 doubt = ""
 if results["slower"] is not None:
-    slower = results["slower"].groupby("layer")[["weight", "score"]].mean()
-    slower = summarise(slower.assign(differential=slower["score"].diff()))
+    slower = summarise(results["slower"].assign(task="WC"))
     rates = pd.Index([chapter.settings.mix_learning_rate, slow_rate], name="mix_learning_rate")
-    both = pd.DataFrame([ours.loc["WC"].to_dict(), slower], rates)[["centre of gravity", "total Δ"]]
+    both = pd.concat([ours.loc[["WC"]], slower]).set_axis(rates)[["centre of gravity", "total Δ"]]
     centres = [ours["centre of gravity"].mask(ours.index == "WC", c) for c in both.iloc[:, 0]]
     both["τ with the level"] = [levels.level_test(own)["tau"] for own in centres]
     caption = "WC at two rates. τ is that of all the centres of gravity, with only WC's replaced."
@@ -264,60 +289,3 @@ chapter.answer(
     "In single runs, adding a layer lowers the score",
     f"{(single < -1e-6).mean():.0%} of the time; noise alone would do that up to half of the time.",
 )
-
-# %% [markdown]
-# ## The claims
-#
-# Two probes of equal merit seldom score exactly alike, so noise alone makes many a $\Delta$
-# negative. We measure that noise by how a task's runs differ from their mean over the seeds, and
-# put it through the same rule. We also count the drops of more than twice its standard deviation.
-
-
-# %%
-def in_points(correct, **options):
-    """Each Δ, by task, draw and run."""
-    runs = {
-        name: bootstrap.per_seed(own, "correct", name, **options) for name, own in correct.items()
-    }
-    return 100 * pd.concat(runs, names=["task"]).diff(axis=1).drop(columns=0).round(9)
-
-
-deltas, seed_count = in_points(results["correct"]), chapter.settings.seeds
-noise = in_points(results["correct"], fixed_seeds=True)  # a seed drawn twice would show no noise
-noise -= noise.groupby(["task", "draw"]).transform("mean")
-noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
-noise_size = (noise.xs(0, level="draw") ** 2).mean(axis=1).groupby("task").mean() ** 0.5
-
-
-def gains_peak_early(deltas):
-    peaks = peak(deltas.groupby(["task", "draw"]).mean())
-    early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
-    return [
-        require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
-        beside("the same for layers 1–2", earliest, ">=", 0.75),
-    ]
-
-
-def layers_often_hurt(deltas):
-    if seed_count < 2 and deltas is noise:
-        raise Unavailable("One seed shows no noise.")
-    negative = (deltas < -1e-6).mean(axis=1).groupby("draw").mean()
-    with_drop = (deltas.min(axis=1) < -0.5).groupby("draw").mean()
-    # No interval: a draw adds noise of its own, for which this threshold does not allow.
-    clear = deltas.xs(0, level="draw").lt(-2 * noise_size, axis=0, level="task").to_numpy().mean()
-    return [
-        require("share of negative scores", negative, ">=", 0.15),
-        require("share of tasks with one below −0.5", with_drop, ">=", 0.5),
-        *[beside("share of drops beyond seed noise", float(clear))] * (seed_count > 1),
-    ]
-
-
-# %% tags=["hide-input"]
-remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
-chapter.claims.judge("N4", gains_peak_early, deltas, remark=remark)
-remark = "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs."
-drops = deltas.xs(0, level="draw").lt(-2 * noise_size, axis=0, level="task")
-drops = drops.sum(axis=1).groupby("task").sum()
-if seed_count > 1 and drops.any():
-    remark += f" Of the {drops.sum()} drops beyond noise, {drops.idxmax()} has {drops.max()}."
-chapter.claims.judge("N5", layers_often_hurt, deltas, nulls={"seed noise": noise}, remark=remark)

@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Where does your label live?
 #
-# This report takes a table of labelled sentences and a model. It asks at which layers the label can
-# be read, whether that is more than simple baselines manage, and which tokens carry it. To make one
-# for a table of your own, run `probebook probe mine.csv --model roberta-base`.
+# This report takes a model, and a table of labelled sentences or words. It asks at which layers the
+# label can be read, and whether that is more than simple baselines manage. To make one for a table
+# of your own, run `probebook probe mine.csv --model roberta-base`.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -26,6 +26,8 @@ text2_column = None  # the second sentence of a pair
 label_column = None
 split_column = None
 group_column = None  # rows with one value there stay together
+word_column = None  # to label one word of each text: the word, or its position from 0
+span_column = None  # or a span of words; a column called span is found
 sheet = None
 regression = None  # None estimates the labels only if some have decimals
 test = None  # the path of another table to test on, or a list of them
@@ -49,7 +51,7 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from lib import plots
-from lib.corpora.table import row_list
+from lib.corpora.table import excerpt, row_list
 from lib.stats.bootstrap import DRAWS
 from lib.stats.scores import EXCHANGES, LEVEL
 from lib.stats.tokens import frequent, pooled, top_types
@@ -74,15 +76,16 @@ def over_seeds(weights):
 
 @report.measure
 def results():
-    study, by_mean = report.table_study(), settings.pooling == "mean"
+    study, by_mean, whole = report.table_study(), settings.pooling == "mean", not report.of_spans
     systems = {
         "main": study,
-        one_token if by_mean else "mean of the tokens": study.but(
-            pooling=facts.summary_pooling if by_mean else "mean", seeds=[0], keep=False
-        ),
         "random weights": study.untrained().but(keep=False),
         "shuffled labels": study.but(shuffled=True),
     }
+    if whole:
+        systems[one_token if by_mean else "mean of the tokens"] = study.but(
+            pooling=facts.summary_pooling if by_mean else "mean", seeds=[0], keep=False
+        )
     everyone, first = report.table_study(all_models=True), study.first_fold()
     return {
         "read": report.what_was_read(),
@@ -96,10 +99,11 @@ def results():
         "layers": study.layers(),
         "predictions": study.best_predictions(),
         "codes": {name: systems[name].description_length() for name in ("main", "random weights")},
-        "saliency": study.saliency(by_seed=False) if by_mean else None,
-        "gridloc": first.gridloc().pipe(over_seeds),
-        "gridloc history": first.gridloc_history(),
-        "gridloc accuracy": first.gridloc_accuracy(),
+        "selectivity": None if study.why_no_control else study.selectivity(),
+        "saliency": study.saliency(by_seed=False) if whole and by_mean else None,
+        "gridloc": first.gridloc().pipe(over_seeds) if whole else None,
+        "gridloc history": first.gridloc_history() if whole else None,
+        "gridloc accuracy": first.gridloc_accuracy() if whole else None,
         "models": everyone.accuracy() if everyone.models[1:] else None,
         "runs of models": everyone.runs(),
         "other tables": everyone.accuracy(on=list(settings.test)) if settings.test else None,
@@ -118,7 +122,7 @@ read, task, lengths = results["read"], results["task"].iloc[0], results["lengths
 rows, classes, cross_validated = read["rows"], read["classes"], read["cross_validated"]
 numeric, parts = not classes, results["predictions"]["split"]
 tested = rows.index[~parts.isin(["train", "validation"])]
-metric = next(name for name in plots.METRICS if name in results["best"])
+metric, spans = read["metric"], bool(read["slots"])
 measure = plots.METRICS[metric]
 
 
@@ -129,19 +133,19 @@ def with_interval(scores, name=metric):
 
 
 # %% tags=["hide-input"]
-cut, repeats = rows["row"][lengths["cut"]], rows["row"][rows["repeat"].duplicated()]
+cut, repeats = rows["row"][lengths["cut"] & (not spans)], rows["row"][rows["repeat"].duplicated()]
 torn = rows["row"][rows.groupby("repeat")["target"].transform("nunique") > 1]
 report.say(
     *map(plain, read["sentences"]),
     plain(results["unread"]),
     "No row was dropped." if read["dropped"].empty else "",
-    f"A row has {lengths['tokens'].mean():.1f} tokens on average.",
+    f"A row's text has {lengths['tokens'].mean():.1f} tokens on average.",
     f"Cut at the model's limit of {lengths['tokens'].max()} tokens: {row_list(cut)}."
     if len(cut)
-    else "None runs past the model's limit.",
-    f"Repeats of an earlier text, ignoring case: {row_list(repeats)}."
+    else "None runs past the model's limit." * (not spans),
+    f"Repeats of an earlier text{' and span' * spans}, ignoring case: {row_list(repeats)}."
     if len(repeats)
-    else "No text is repeated.",
+    else f"No text is repeated{' with the same span' * spans}.",
     f"One text has different labels in {row_list(torn)}." if len(torn) else "",
     f"The rows form {rows['cluster'].nunique():,} independent groups."
     if rows["cluster"].duplicated().any()
@@ -170,7 +174,8 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 
 # %% [markdown]
 # ## Layers and baselines
-#
+
+# %% [markdown] tags=["of-sentences"]
 # A *probe* is a small classifier that reads the mean of a sentence's token vectors at one layer.
 # Layer 0 is the embedding output. A high score alone proves little, so five baselines get the same
 # rows and are tuned on the same validation data.
@@ -182,13 +187,30 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # | sentence length | the label may just be length |
 # | bag of words | knowing which words occur is enough |
 # | random weights | the architecture is enough, and the model's training adds nothing |
+
+# %% [markdown] tags=["of-spans"]
+# A *probe* is a small classifier that reads the mean of a span's token vectors at one layer, or
+# those of two spans side by side. Layer 0 is the embedding output, which knows the words but not
+# their context. A high score alone proves little, so five baselines get the same rows.
 #
+# | Baseline | If it does as well, then |
+# |---|---|
+# | majority class | nothing was learnt (for a numeric target, it is the training mean) |
+# | shuffled labels | the same probes do as well when they learn from nonsense |
+# | span length | the spans' sizes, or the distance between two, give the label away |
+# | word baseline | it is enough to remember each word's commonest label |
+# | random weights | the architecture is enough, and the model's training adds nothing |
+#
+# The spans of one sentence always form a group.
+
+# %% [markdown]
 # The intervals come from drawing the test rows again with replacement, a whole group at a time.
 # They show the luck of which rows were tested, and not that of which were learnt from.
 
 # %%
 majority = "training mean" if numeric else "majority class"
-metrics = ["r2", "mean_absolute_error"] if numeric else list(dict.fromkeys([metric, "accuracy"]))
+beside = {"r2": "mean_absolute_error", "balanced_accuracy": "accuracy"}
+metrics = [metric, beside[metric]] if metric in beside else [metric]
 baselines = results["baselines"].set_index("baseline")
 systems = {name: scores.set_index("layer") for name, scores in results["accuracy"].items()}
 simple = {n: baselines.loc[[n]].set_axis([pd.NA]) for n in baselines.index if n not in systems}
@@ -200,10 +222,10 @@ curves = curves.reset_index().astype({"layer": "Int64"})
 
 # %% tags=["hide-input"]
 poolings = {"mean": "mean of the tokens", "cls": one_token, "last": "last-token vector"}
-reference = list(systems)[1]
+reference = list(systems)[3:]
 looks = {
     "main": {"color": plots.BLUE, "label": poolings[settings.pooling], "zorder": 5},
-    reference: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4},
+    **{name: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4} for name in reference},
     "random weights": {"color": plots.ORANGE, "marker": "s", "ms": 4},
     "shuffled labels": {"color": plots.PINK, "marker": "x", "band": False},
     **{name: plots.BASELINE_LINES[name] for name in reversed(simple)},
@@ -221,25 +243,25 @@ plots.legend(figure)
 seed_count = results["runs"]["main"]["seed"].nunique()
 caption = (
     f"Score by layer. Means over {counted(seed_count, 'seed')} on {len(tested):,} test rows; the"
-    " two bands are 95% intervals. Flat lines are baselines that use no model. The"
-    f" {reference}, with one seed, is for reference."
+    " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
+caption += "".join(f" The {name}, with one seed, is for reference." for name in reference)
 report.figure(figure, "scores", curves, caption)
-if facts.summary_pooling == "last":
+if facts.summary_pooling == "last" and not spans:
     report.say(
         "This model has no opening token that sees the whole sentence, so its last token stands"
         " in for one."
     )
 
 # %% tags=["hide-input"]
-runs = [own.assign(variant="main" if n == reference else n) for n, own in results["runs"].items()]
+runs = [own.assign(variant="main" if n in reference else n) for n, own in results["runs"].items()]
 runs.append(results["runs of models"].query("model != @facts.label").assign(variant="other model"))
 report.link("Every seed. The same scores, run by run.", report.save("accuracy", pd.concat(runs)))
 comparison.show_accuracy(report, compared := results["compared"], f"test {measure}")
 if (by_model := results["models"]) is not None:
     caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
     report.figure(
-        plots.scores(by_model, baselines.loc[list(simple)].reset_index()),
+        plots.scores(by_model, baselines.loc[list(simple)].reset_index(), metric=metric),
         "models",
         by_model,
         caption,
@@ -250,7 +272,12 @@ if (elsewhere := results["other tables"]) is not None:
         f"Other tables. These probes learnt from the report's table, on {learnt_from}. Bands are"
         " 95% intervals, and dashed lines the scores on that table itself."
     )
-    report.figure(plots.scores(elsewhere), "other_tables", elsewhere, caption)
+    report.figure(
+        plots.scores(elsewhere, metric=metric if spans else None),
+        "other_tables",
+        elsewhere,
+        caption,
+    )
     for doubt in read["other tables"]:
         report.say(callout("Take care.", plain(doubt), "warning"))
 
@@ -313,6 +340,23 @@ if not found:
     warning = "The probes are not shown to beat guessing, so what follows may be noise."
     report.say(callout("Take care.", warning, "warning"))
 
+# %% [markdown] tags=["of-spans"]
+# ## Selectivity
+#
+# A probe may score well just by remembering each word. The *control task* of Hewitt and Liang
+# (2019) measures how far it can. Every word type, in lower case, gets one label at random, drawn as
+# often as the real ones occur, and the same probes learn those. *Selectivity* is the real accuracy
+# minus the control's. Where it is low, the probe's memory may explain its score.
+
+# %% tags=["hide-input", "of-spans"]
+if (control := results["selectivity"]) is not None:
+    caption = (
+        "Selectivity. Means over the seeds, on the same test rows. The band is a 95% interval."
+    )
+    report.figure(plots.selectivity({"": control}), "selectivity", control, caption)
+elif spans:
+    report.note(read["why no control"])
+
 # %% [markdown]
 # ## Description length
 #
@@ -341,9 +385,10 @@ ax.axhline(by_frequency, label="class frequencies", **looks[majority])
 ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
-caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
+caption += f" Each probe trains for at most {read['passes']} epochs; more may shorten the code."
 caption += " It uses the probes with a hidden layer." * (settings.probe == "linear")
 caption += " The target is cut into quartiles for this." * numeric
+caption += " Each distinct set of labels counts as a class." * read["several"]
 report.figure(figure, "description_length", bits.rename(columns={"value": "bits_a_label"}), caption)
 shortest = bits.loc[bits.groupby("system")["bits"].idxmin()].set_index("system")
 report.say(
@@ -352,7 +397,7 @@ report.say(
     f"{shortest['value']['random weights']:.2f}, and class frequencies {by_frequency:.2f}.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["of-sentences"]
 # ## Tokens
 #
 # The saliency of Mohebbi et al. (2021) multiplies a token's vector $h_i$ by the gradient of the
@@ -368,29 +413,29 @@ report.say(
 # in the paper; if none is, the commonest are ranked.
 
 
-# %%
+# %% tags=["of-sentences"]
 def ranked(shares, count):
     return top_types(frequent(shares, as_in_paper=False), count)
 
 
 saliency = results["saliency"]
 
-# %% tags=["hide-input"]
-if saliency is None:
-    report.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
-else:
+# %% tags=["hide-input", "of-sentences"]
+if saliency is not None:
     top = ranked(pooled(saliency), 4).rename(columns={"mean": "share"})
     top = top.assign(task=task.task, variant="main")
     figure = plots.top_tokens(top, measure="mean share, relative to the layer's top token")
     caption = "Top tokens. The four with the highest mean share at each layer."
     report.figure(figure, "top_tokens", top, caption)
+elif not spans:
+    report.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
 
-# %% [markdown]
+# %% [markdown] tags=["of-sentences"]
 # A rare word is split into several tokens. For each class we therefore add up the pieces of each
 # word, and average over the layers that are as good as the best.
 
 
-# %%
+# %% tags=["of-sentences"]
 def top_words(shares, count):
     """The leading whole words, with their mean shares over the good layers."""
     pieces = shares[(shares["word"] >= 0) & shares["layer"].isin(good)]
@@ -405,7 +450,7 @@ def top_words(shares, count):
 sides = np.where(rows["target"] < rows["target"].mean(), "below the mean", "above the mean")
 class_of = pd.Series(sides if numeric else rows["label"].to_numpy(), rows["row"])
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "of-sentences"]
 leading = []
 if saliency is not None:
     leading = top_words(saliency, 3)
@@ -418,45 +463,47 @@ if saliency is not None:
     caption = "Top words by class. In lower case, with their mean shares in that class's rows."
     report.table(shown.rename_axis(None), "top_words", by_class, caption)
 
-# %% [markdown]
+# %% [markdown] tags=["of-sentences"]
 # ## A second opinion: GridLoc
 #
 # GridLoc (Niu et al. 2022) uses no gradients. It is one probe that sees every token at every layer,
 # and learns weights that say where to look. It trains on the first fold. Its weights mean something
 # only if it has learnt the task.
 
-# %%
-attended, learnt = results["gridloc"], results["gridloc accuracy"].iloc[0]
-attended = attended.assign(joint=attended["weight"] * attended["layer_weight"])
-weight = attended.groupby(["row", "position", "token"])["joint"].sum()
-relative = (weight * weight.groupby("row").transform("size")).reset_index().assign(layer=0)
-types = top_types(frequent(relative, as_in_paper=False), 8, value="joint").set_index("token")
-types = types[["mean", "sentences"]].rename(columns={"mean": "weight"})
+# %% tags=["of-sentences"]
+if not spans:
+    attended, learnt = results["gridloc"], results["gridloc accuracy"].iloc[0]
+    attended = attended.assign(joint=attended["weight"] * attended["layer_weight"])
+    weight = attended.groupby(["row", "position", "token"])["joint"].sum()
+    relative = (weight * weight.groupby("row").transform("size")).reset_index().assign(layer=0)
+    types = top_types(frequent(relative, as_in_paper=False), 8, value="joint").set_index("token")
+    types = types[["mean", "sentences"]].rename(columns={"mean": "weight"})
 
-# %% tags=["hide-input"]
-history = results["gridloc history"]
-figure, (left, right_panel) = plots.panels(["Layers", "Tokens"], height=2.6)
-plots.curve(left, history.query("best"), "weight")
-left.set(ylabel="mean layer weight", ylim=(0, None))
-right_panel.barh(range(len(types)), types["weight"])
-right_panel.set_yticks(range(len(types)), plots.token_labels(types.index))
-right_panel.axvline(1, color=plots.GREY, linestyle=":")
-right_panel.invert_yaxis()
-right_panel.set(xlabel="mean weight, where 1 is an even spread")
-caption = f"GridLoc's weights. On {task.test:,} test rows; the band spans the seeds."
-report.figure(figure, "gridloc_layers", history, caption)
-report.link(
-    "GridLoc's tokens. The values of the right panel.", report.save("gridloc_tokens", types)
-)
-favourite = history.query("best").groupby("layer")["weight"].mean().idxmax()
-report.say(
-    f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is",
-    f"{spanned(learnt.balanced_accuracy, learnt.low, learnt.high)}, where guessing gives",
-    f"{learnt.chance:.3f}.",
-    f"It weighs layer {favourite} most."
-    if learnt.low > learnt.chance + 1e-9
-    else "That is within noise, so its weights may mean nothing.",
-)
+# %% tags=["hide-input", "of-sentences"]
+if not spans:
+    history = results["gridloc history"]
+    figure, (left, right_panel) = plots.panels(["Layers", "Tokens"], height=2.6)
+    plots.curve(left, history.query("best"), "weight")
+    left.set(ylabel="mean layer weight", ylim=(0, None))
+    right_panel.barh(range(len(types)), types["weight"])
+    right_panel.set_yticks(range(len(types)), plots.token_labels(types.index))
+    right_panel.axvline(1, color=plots.GREY, linestyle=":")
+    right_panel.invert_yaxis()
+    right_panel.set(xlabel="mean weight, where 1 is an even spread")
+    caption = f"GridLoc's weights. On {task.test:,} test rows; the band spans the seeds."
+    report.figure(figure, "gridloc_layers", history, caption)
+    report.link(
+        "GridLoc's tokens. The values of the right panel.", report.save("gridloc_tokens", types)
+    )
+    favourite = history.query("best").groupby("layer")["weight"].mean().idxmax()
+    report.say(
+        f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is",
+        f"{spanned(learnt.balanced_accuracy, learnt.low, learnt.high)}, where guessing gives",
+        f"{learnt.chance:.3f}.",
+        f"It weighs layer {favourite} most."
+        if learnt.low > learnt.chance + 1e-9
+        else "That is within noise, so its weights may mean nothing.",
+    )
 
 # %% [markdown]
 # ## Errors
@@ -475,7 +522,9 @@ else:
 # %% tags=["hide-input"]
 if len(errors):
     shown = errors.head(10).drop(columns=["model", "split", "layer"]).set_index("row")
-    shown["text"] = [explorer.shortened(text, 300) for text in shown["text"]]
+    shown["text"] = [
+        excerpt(text, 200) if spans else explorer.shortened(text, 300) for text in shown["text"]
+    ]
     worst = "Largest" if numeric else "Most confident"
     caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
     report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
@@ -487,53 +536,73 @@ caption += (
     if cross_validated
     else "Only the test rows were unseen."
 )
+if spans:  # a treebank has a row for every word
+    caption, predictions = "Every test row's prediction.", predictions.loc[tested]
 report.link(caption, report.save("predictions", predictions))
 
-# %% [markdown]
+# %% [markdown] tags=["of-sentences"]
 # ## Explorer
 #
 # Choose a sentence and a method. The sentences are test rows of the first fold, which neither
 # method has learnt from: up to a hundred, with some of the errors first. All maps are means over
 # the seeds.
 
-# %% tags=["hide-input"]
-digits = max(0, 3 - int(np.log10(rows["target"].std())))
-guesses = predictions["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
-notes = (
-    "Label: " + predictions["label"] + ". Predicted at layer " + predictions["layer"].astype(str)
-)
-first = predictions.assign(note=notes + ": " + guesses + ".")[parts.isin(["fold 1", "test"])]
-maps = {
-    explorer.TITLES["saliency"]: (saliency, "saliency"),
-    explorer.TITLES["weight"]: (attended, "weight"),
-    "GridLoc: token weight times layer weight": (attended, "joint"),
-}
-maps = {
-    title: own.assign(value=own[name]) for title, (own, name) in maps.items() if own is not None
-}
-wrong = errors.index[errors.index.isin(first.index)][:15]
-display(HTML(explorer.page(explorer.sample(first, wrong), maps)))
+# %% tags=["hide-input", "of-sentences"]
+if not spans:
+    digits = max(0, 3 - int(np.log10(rows["target"].std())))
+    guesses = predictions["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
+    notes = (
+        "Label: "
+        + predictions["label"]
+        + ". Predicted at layer "
+        + predictions["layer"].astype(str)
+    )
+    first = predictions.assign(note=notes + ": " + guesses + ".")[parts.isin(["fold 1", "test"])]
+    maps = {
+        explorer.TITLES["saliency"]: (saliency, "saliency"),
+        explorer.TITLES["weight"]: (attended, "weight"),
+        "GridLoc: token weight times layer weight": (attended, "joint"),
+    }
+    maps = {
+        title: own.assign(value=own[name]) for title, (own, name) in maps.items() if own is not None
+    }
+    wrong = errors.index[errors.index.isin(first.index)][:15]
+    display(HTML(explorer.page(explorer.sample(first, wrong), maps)))
 
 # %% [markdown]
 # ## Methods, for your paper
 
 # %% tags=["hide-input"]
-grouped = "duplicates and groups" if "group" in read["columns"] else "duplicates"
+grouped = ("sentences" if spans else "duplicates") + " and groups" * ("group" in read["columns"])
+items = ["sentences", "spans", "pairs of spans"][read["slots"]]
+items = "sentence pairs" if "text2" in read["columns"] else items
 design = (
     f"seeded, stratified five-fold cross-validation that kept {grouped} together, holding out a"
     " fifth of each training set for validation"
     if cross_validated
-    else f"{task.train:,} training, {task.validation:,} validation and {task.test:,} test sentences"
+    else f"{task.train:,} training, {task.validation:,} validation and {task.test:,} test {items}"
 )
-loss = "squared error" if numeric else "class-weighted " * (metric != "accuracy") + "cross-entropy"
+weighing = {"balanced_accuracy": "class-weighted ", "f1": "each label's binary "}.get(metric, "")
+loss = "squared error" if numeric else f"{weighing}cross-entropy"
 pooled_as = {
     "mean": f"averaged the token vectors{' after the opening one' * bool(facts.opening)}",
     "cls": "took the vector of the opening token",
     "last": "took the vector of the last token",
 }
+if spans:
+    pooled_as = {
+        "mean": "averaged each span's token vectors",
+        "last": "took each span's last token",
+    }
+simple_ones = (
+    "the usual label of spans of each length and of each lower-cased word"
+    if spans
+    else "a decision tree on sentence length and a regularised linear model of the lower-cased"
+    " words (both tuned on the same validation data)"
+)
 trained = {
     "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
-    f" 64, at most {settings.epochs} epochs, {counted(seed_count, 'seed')}). Validation loss chose"
+    f" 64, at most {read['passes']} epochs, {counted(seed_count, 'seed')}). Validation loss chose"
     " the epoch and the weight decay (four values from 0.00001 to 0.01)",
     "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
     " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)"
@@ -542,15 +611,14 @@ trained = {
 }
 report.say(
     f"> We probed {code(facts.label)} with Probebook, on {len(rows):,}",
-    "sentence pairs with" if "text2" in read["columns"] else "sentences with",
+    f"{items} with",
     "a numeric target," if numeric else f"{len(classes):,} classes,",
     f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we",
     f"{pooled_as[settings.pooling]}, standardised the result, and trained",
     f"{trained[settings.probe]}, and validation",
     f"{measure} chose the layer{', separately in each fold' * cross_validated}.",
     f"We probed {listing(map(code, compared))} in the same way." if compared else "",
-    f"The baselines were the {majority}, a decision tree on sentence length and a regularised",
-    "linear model of the lower-cased words (both tuned on the same validation data), and the same",
+    f"The baselines were the {majority}, {simple_ones}, and the same",
     "probes with shuffled labels and with one randomly initialised copy of the model. Intervals",
     f"are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are from two-sided",
     f"paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
@@ -558,12 +626,20 @@ report.say(
     "Description length is the online code of Voita and Titov (2020).",
     "Token saliency is gradient times centred input (after Mohebbi et al. 2021), normalised within"
     " each sentence." * (saliency is not None),
-    f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at",
-    f"{settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}.",
-    "Stratification, description length and GridLoc used the target's quartiles." * numeric,
+    "Selectivity follows Hewitt and Liang (2019)." * (control is not None),
+    f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at"
+    f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
+    * (not spans),
+    "Stratification, and each method that needs classes, used the target's quartiles." * numeric,
 )
 
-# %% [markdown]
+# %% [markdown] tags=["of-spans"]
+# - John Hewitt and Percy Liang. 2019. Designing and Interpreting Probes with Control Tasks.
+#   *EMNLP*.
+# - Elena Voita and Ivan Titov. 2020. Information-Theoretic Probing with Minimum Description Length.
+#   *EMNLP*.
+
+# %% [markdown] tags=["of-sentences"]
 # - Hosein Mohebbi, Ali Modarressi and Mohammad Taher Pilehvar. 2021. Exploring the Role of BERT
 #   Token Representations to Explain Sentence Probing Results. *EMNLP*.
 # - Jingcheng Niu, Wenjie Lu and Gerald Penn. 2022. Does BERT Rediscover a Classical NLP Pipeline?
@@ -599,7 +675,7 @@ units, small = rows["cluster"][tested].nunique(), []
 rarest = rows["target"][tested].value_counts().reindex(range(len(classes)), fill_value=0)
 if units < 100:
     small.append(f"only {units} independent rows or groups are tested")
-if not numeric and rarest.min() < 10:
+if not numeric and not spans and rarest.min() < 10:
     small.append(
         f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
@@ -615,6 +691,10 @@ where = [f"{pickers} {layer_list(best_layers)}, and the score is for that choice
 for side, own in layers.groupby("against_the_best"):
     ending = {"cannot be told apart": "cannot be told from it", "higher": "did better"}.get(side)
     where += [f"On test rows, {layer_list(own.index)} {ending}."] if ending else []
+if control is not None:
+    at = layers["best_in_folds"].idxmax()
+    selective = spanned(*control.set_index("layer").loc[at, ["selectivity", "low", "high"]])
+    where.append(f"At layer {at}, the selectivity is {selective}.")
 if len(leading):
     words, shares = map(code, leading["word"]), leading["saliency"].map("{:.0%}".format)
     where.append(
@@ -627,4 +707,5 @@ others = [
 ]
 if len(read["dropped"]) or len(cut):
     others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
-report.answer(" ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others))
+paragraphs = " ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others)
+report.answer(*paragraphs, omit="of-sentences" if spans else "of-spans")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import Markdown, display
 
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
-from lib.corpora.tasks import TASK_FILES, Task
+from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Task
 from lib.errors import InputError, Unavailable, unknown
 from lib.support.code import code_digest
 from lib.support.digests import digest
@@ -173,6 +173,32 @@ class Chapter(Page):
         if word_counts and "SentLen" in found:
             found["SentLen"] = found["SentLen"].as_word_counts()
         return {name: self.study(task, **options) for name, task in found.items()}
+
+    def span_studies(self) -> dict[str, "Gathered"]:
+        """A study of each of Tenney's tasks that the data has, with the report's probes."""
+        from lib.corpora.table import losses
+
+        found, lacking = {}, {}
+        for name in SPAN_TASKS:
+            try:
+                if not self.settings.wants(name):
+                    raise Unavailable("this run's list of tasks leaves it out")
+                table = self._live.fitted(self._live.source.span_task(name, self.settings.sizes))
+            except Unavailable as reason:
+                lacking[name] = str(reason)
+                continue
+            for loss in losses(table.dropped):
+                self._doubt(f"{name}: {loss}")
+            options = {"epochs": self.settings.span_epochs, "probe": "mlp", "pooling": "mean"}
+            found[name] = self._live.study(table, None, **options)
+        reasons = [
+            f"No {markup.listing((n for n in lacking if lacking[n] == why), joint='or')}: {why}."
+            for why in dict.fromkeys(lacking.values())
+        ]
+        if reasons:
+            (self.note if found else self.stop)(" ".join([*reasons, "--data spans has all eight."]))
+        self.claims.tasks |= set(found)
+        return found
 
     def later(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """A placeholder for a slow call, which is then not made while a build only plans."""

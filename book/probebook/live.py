@@ -19,6 +19,7 @@ from lib.corpora.tasks import Task
 from lib.experiments.annotation import annotate, with_expected_targets
 from lib.experiments.experiment import describe_model
 from lib.experiments.sources import find_source
+from lib.experiments.spans import fitted, why_no_control
 from lib.jobs.recipes import Job, parts, step
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints, find_rivals
@@ -71,6 +72,10 @@ class Gathered(Study):
         kept = train[: self._experiments[0].gridloc_train_size]
         return self._table.frame((test + validation + kept)[: SENTEVAL_SIZES[2]])
 
+    @property
+    def why_no_control(self) -> str:
+        return why_no_control(self._table)
+
     def tagged(self, rows: pd.DataFrame) -> Job:
         """The rows with their words' `tags`, which are empty if the data and spaCy give none."""
         return step(annotate, self.task.name, rows)
@@ -112,13 +117,18 @@ class Live:
         model = self.models[0]
         self.rivals = find_rivals(settings.compare, model)
         if reads_table:
-            self.table, example = open_table(settings)
+            table, example = open_table(settings)
+            self.table = self.fitted(table)
             data = self.table.file, "example" if example else "table"
         else:
             self.source = find_source(settings.data, settings.encoding)
             data = self.source.label, self.source.kind
         facts, *rivals = (describe_model(own, runner) for own in [model, *self.rivals])
         self.about = About(facts, rivals, is_published(model, "bert-base-uncased"), *data)
+
+    def fitted(self, table: Table) -> Table:
+        """Without the spans that any of the run's models loses."""
+        return fitted(table, [*self.models, *self.rivals], self._runner)
 
     def study(
         self, data: Task | Table, models: list[Checkpoint] | None, **changes: Any

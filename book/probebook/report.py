@@ -27,6 +27,10 @@ class Report(Chapter):
     def table_name(self) -> str:
         return self._live.table.name
 
+    @property
+    def of_spans(self) -> bool:
+        return bool(self._live.table.slots)
+
     def table_study(self, *, all_models: bool = False) -> "Gathered":
         """The `Study` of the table, with the run's model or with all of `models`."""
         if not self.settings.wants((table := self._live.table).name):
@@ -37,9 +41,11 @@ class Report(Chapter):
         """The table's rows and their faults, as frames and plain values that can be saved."""
         from lib.corpora.readers.tables import read_like
         from lib.experiments.fits import hidden_units
+        from lib.experiments.spans import why_no_control
 
         table = self._live.table
-        others = [read_like(Path(file).expanduser(), table) for file in self.settings.test]
+        files = (Path(file).expanduser() for file in self.settings.test)
+        others = [self._live.fitted(read_like(file, table)) for file in files]
         return {
             "sentences": table.describe(),
             "other tables": [f"In {t.file}: {doubt}" for t in others for doubt in t.doubts()],
@@ -47,13 +53,22 @@ class Report(Chapter):
             "dropped": table.dropped,
             "leaks": table.leaks[["row"]],
             "classes": table.classes,
+            "slots": len(table.slots),
+            "several": table.several,
+            "passes": (experiment := self.table_study()._experiments[0]).passes,
+            "metric": experiment.metric,
+            "why no control": why_no_control(table),
             "columns": table.columns,
             "cross_validated": table.cross_validated,
             "carved": "validation" not in set(table.rows["split"]) and not table.cross_validated,
             "hidden_units": hidden_units(table),
         }
 
-    def answer(self, *paragraphs: str) -> None:
-        """Fill in the summary. The front page repeats its first paragraph."""
+    def answer(self, *paragraphs: str, omit: str = "") -> None:
+        """Fill in the summary. The front page repeats its first paragraph.
+
+        Args:
+            omit: The tag of the cells that are about another kind of table. The page drops them.
+        """
         box = Markdown(markup.callout("Summary.", "\n\n".join(filter(None, paragraphs)), "answer"))
-        self._summary.update(box, metadata={"probebook": {"answer": paragraphs[0]}})
+        self._summary.update(box, metadata={"probebook": {"answer": paragraphs[0], "omit": omit}})

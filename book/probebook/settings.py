@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lib.corpora.tasks import TASK_FILES, Sizes, is_table, table_name
+from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Sizes, is_table, table_name
 from lib.errors import InputError, unknown
 from lib.models.facts import POOLINGS, PRECISIONS
 from probebook.paths import EXAMPLE_TABLE
@@ -40,6 +40,7 @@ class Settings:
     gridloc_train_size: int | None = None
     gridloc_group: int | None = None
     mix_learning_rate: float = 1e-2
+    span_epochs: int = 40
     null_train_size: int = 2_000
     other_train_size: int = 3_000
     other_models: str | None = "roberta-base,gpt2"  # None is the model itself, untrained
@@ -57,6 +58,8 @@ class Settings:
     label_column: str | None = None
     split_column: str | None = None
     group_column: str | None = None
+    span_column: str | None = None
+    word_column: str | None = None
     sheet: str | None = None
     regression: bool | None = None
     probe: str = "mlp"
@@ -80,7 +83,7 @@ class Settings:
         return [name.strip() for name in (self.models or "").split(",") if name.strip()]
 
     def wants(self, table: str) -> bool:
-        """Whether a table's task is among those chosen, as it is when there was no choice."""
+        """Whether a table, or a span task, is chosen, as it is when there was no choice."""
         return table in self.tasks or self.tasks == tuple(TASK_FILES)
 
     @classmethod
@@ -94,7 +97,7 @@ class Settings:
         if parameters.get("tasks") is not None:
             path = Path(given.get("table") or given.get("data", ""))
             own = table_name(path if "table" in given or is_table(path) else EXAMPLE_TABLE)
-            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, own])
+            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, *SPAN_TASKS, own])
         profile = given.get("profile", "quick")
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
@@ -113,6 +116,7 @@ PROFILES = {
         gridloc_seeds=2,
         gridloc_epochs=2,
         gridloc_learning_rate=1e-3,
+        span_epochs=2,
         other_models=None,
     ),
     "quick": Settings(
@@ -125,6 +129,7 @@ PROFILES = {
         gridloc_seeds=3,
         gridloc_epochs=10,
         gridloc_learning_rate=1e-3,
+        span_epochs=8,
         other_models="distilgpt2",
         most_tasks=2,
     ),
@@ -151,6 +156,7 @@ PROFILES = {
         gridloc_epochs=30,
         gridloc_learning_rate=1e-4,
         mix_learning_rate=1e-3,
+        span_epochs=200,
         null_train_size=10_000,
         other_train_size=10_000,
     ),

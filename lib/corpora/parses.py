@@ -1,7 +1,7 @@
 """Parsed sentences, and the corpus that the task builders draw from."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +22,7 @@ class Parse:
         heads: The 0-based index of each word's head, or ROOT.
         relations: Universal Dependencies labels, or spaCy's.
         respelt: Any one stretch of the words that the language writes otherwise, and how it does.
+        tree: Of a constituency tree, if it has one: its depth, then its top constituents.
     """
 
     words: tuple[str, ...]
@@ -31,6 +32,13 @@ class Parse:
     heads: tuple[int, ...]
     relations: tuple[str, ...]
     respelt: tuple[str, ...] = ()
+    tree: tuple[int | str, ...] = ()
+
+    @classmethod
+    def of_tree(cls, words: list[str], tags: list[str], tree: tuple[int | str, ...]) -> "Parse":
+        """With no dependencies."""
+        blank = ("_",) * len(words)
+        return cls(tuple(words), blank, tuple(tags), blank, (), blank, (), tree)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -77,14 +85,7 @@ class Corpus:
     @cached_property
     def notes(self) -> list[str]:
         """Doubts about it, such as sentences that a model would not see as they are written."""
-        if not (respelt := [parse.respelt for parse in self.parses if parse.respelt]):
-            return []
-        seen, written = Counter(respelt).most_common(1)[0][0]
-        return [
-            f"The model sees {len(respelt):,} of the {len(self.parses):,} sentences otherwise than "
-            f"as their language writes them, such as {seen!r} for {written!r}: it gets the "
-            "treebank's words, with a space between each two."
-        ]
+        return respelling_notes([parse.respelt for parse in self.parses])
 
     def __contains__(self, text: str) -> bool:
         return text.casefold() in self._by_text
@@ -93,3 +94,15 @@ class Corpus:
     def word_counts(self) -> Counter[str]:
         """Of lower-cased words."""
         return Counter(word.lower() for parse in self.parses for word in parse.words)
+
+
+def respelling_notes(sentences: Sequence[tuple[str, ...]]) -> list[str]:
+    """From each sentence's `Parse.respelt`."""
+    if not (respelt := list(filter(None, sentences))):
+        return []
+    seen, written = Counter(respelt).most_common(1)[0][0]
+    return [
+        f"The model sees {len(respelt):,} of the {len(sentences):,} sentences otherwise than "
+        f"as their language writes them, such as {seen!r} for {written!r}: it gets the "
+        "treebank's words, with a space between each two."
+    ]

@@ -1,14 +1,17 @@
 """Labelled rows and their folds: a user's table, or one of the papers' tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lib.corpora.folds import FOLDS, Fold, make_fold, quartiles
+from lib.corpora.spans import SLOTS, Span, marked
 from lib.corpora.tasks import Example, Task, as_frame
+from lib.errors import InputError
 from lib.models.tokens import PAIR
 from lib.support.digests import digest
 from lib.support.phrases import listing
@@ -26,7 +29,9 @@ class Table:
         rows: Those kept. `row` is the number in the file, or the label in the frame. `target` is
             the class's place in `classes`, or the number to estimate. `split` is empty under
             cross-validation. `repeat` is shared by duplicates, and `cluster` by rows joined as
-            duplicates or as a `group`.
+            duplicates or as a `group`. Spans add `span`, any `span2`, and a number for the
+            `same_text`. With several `labels` a row, which are places in `classes`, `target`
+            numbers the distinct sets.
         dropped: `row` and `reason`.
         classes, values: As text, and as the user gave them.
         notes: Choices made for the user, in plain text.
@@ -82,12 +87,28 @@ class Table:
     def cross_validated(self) -> bool:
         return len(self.folds) > 1
 
-    @cached_property
+    @property
+    def slots(self) -> list[str]:
+        """The columns of spans; none where whole sentences are labelled."""
+        return [slot for slot in SLOTS if slot in self.rows]
+
+    @property
+    def several(self) -> bool:
+        """Whether a row has any number of labels."""
+        return "labels" in self.rows
+
+    @property
     def skewed(self) -> bool:
-        """Whether the classes are lopsided, in the table or in a given train or test split."""
+        """Whether classes are weighed equally. Labels on spans never are, as in the literature."""
+        return self.lopsided and not self.slots
+
+    @cached_property
+    def lopsided(self) -> bool:
+        """Whether the classes are, in the table or in a given train or test split."""
         judged = self.rows[self.rows["split"] != "validation"]
         counts = judged.value_counts(["split", "label"]).groupby("split")
-        return not self.regression and bool((counts.max() > _SKEW * counts.min()).any())
+        single = not self.regression and not self.several
+        return single and bool((counts.max() > _SKEW * counts.min()).any())
 
     @cached_property
     def tested(self) -> list[int]:
@@ -107,24 +128,79 @@ class Table:
         rows, clusters = np.arange(len(self.rows)), self.rows["cluster"].to_numpy()
         return make_fold(rows, rows[:0], rows[:0], self.strata, clusters)
 
+    @property
+    def texts(self) -> list[str]:
+        """Of the rows; but each only once, where spans share them."""
+        return list(self.rows["text"].unique() if self.slots else self.rows["text"])
+
+    def spans(self, rows: pd.DataFrame) -> list[tuple[Span, ...]]:
+        """Those of each row; an empty list where whole sentences are labelled."""
+        return list(zip(*(rows[slot] for slot in self.slots), strict=True))
+
+    def gold(self, rows: pd.DataFrame) -> np.ndarray:
+        """(rows,) targets; or with `several` labels a row, their `indicator`."""
+        return self.indicator(rows) if self.several else rows["target"].to_numpy(copy=True)
+
+    def indicator(self, rows: pd.DataFrame) -> np.ndarray:
+        """(rows, classes): whether each row has each label."""
+        held = rows.get("labels", rows["target"]).reset_index(drop=True).explode().dropna()
+        found = np.zeros((len(rows), len(self.classes)), dtype=bool)
+        found[held.index, held.to_numpy(int)] = True
+        return found
+
+    def shown(self, rows: pd.DataFrame) -> list[str]:
+        """The texts for a reader, with any spans in brackets."""
+        if self.slots:
+            return list(map(marked, rows["text"], self.spans(rows)))
+        return list(map(readable, rows["text"]))
+
+    def without(self, reasons: np.ndarray) -> "Table":
+        """With the rows dropped that have a reason, and the others in the folds where they were."""
+        lost = reasons != ""
+        place, rows = np.cumsum(~lost) - 1, self.rows[~lost].reset_index(drop=True)
+        folds = [Fold(*(place[p][~lost[p]].tolist() for p in fold)) for fold in self.folds]
+        dropped = self.rows.loc[lost, ["row"]].assign(reason=reasons[lost])
+        if rows.empty or not all(part for fold in folds for part in fold):
+            cure = "Shorten the texts, or choose another model."
+            raise InputError(
+                " ".join([f"{self.file} has too few rows left.", *losses(dropped), cure])
+            )
+        dropped = pd.concat([self.dropped, dropped], ignore_index=True)
+        return replace(self, rows=rows, folds=folds, dropped=dropped)
+
+    def relabelled(self, targets: np.ndarray) -> "Table":
+        """With other class numbers, and everything else as it is."""
+        return replace(self, rows=self.rows.assign(target=targets))
+
     def labels(self, targets: np.ndarray) -> np.ndarray:
-        """Class numbers as the user's own labels. Estimates stay as they are."""
+        """Class numbers as the user's own labels, and an `indicator` as tuples of them.
+
+        Estimates stay as they are.
+        """
+        if self.several:
+            sets, which = np.unique(
+                targets.reshape(-1, targets.shape[-1]), axis=0, return_inverse=True
+            )
+            named = pd.Series([tuple(compress(self.classes, own)) for own in sets])
+            return named.to_numpy()[which].reshape(targets.shape[:-1])
         return targets if self.regression else pd.Series(self.values).to_numpy()[targets]
 
     def frame(self, positions: list[int]) -> pd.DataFrame:
         """Some rows under their own labels, with columns named by their roles."""
         rows = self.rows.iloc[positions].set_index("row")
-        rows["label"] = self.labels(rows["target"].to_numpy())
+        rows["label"] = self.labels(self.gold(rows))
         if "text2" in self.columns:
             rows[["text", "text2"]] = rows["text"].str.split(PAIR, n=1, expand=True)
-        known = ["text", "text2", "label", "split", "tags", "marked"]
+        known = ["text", "text2", *SLOTS, "label", "split", "tags", "marked"]
         return rows[[name for name in known if name in rows]]
 
     @cached_property
     def leaks(self) -> pd.DataFrame:
         """Held-out rows whose text or group also lies in an earlier one of the given splits."""
         order = self.rows["split"].map({name: at for at, name in enumerate(Fold._fields)})
-        return self.rows[order > order.groupby(self.rows["cluster"]).transform("min")]
+        units = self.rows.filter(["cluster", "same_text"])
+        first = units.apply(lambda unit: order.groupby(unit).transform("min")).min(axis=1)
+        return self.rows[order > first]
 
     @cached_property
     def key(self) -> str:
@@ -133,15 +209,15 @@ class Table:
 
     def task(self) -> Task:
         """The first fold."""
-        examples = list(map(Example, map(readable, self.rows["text"]), self.rows["label"]))
+        examples = list(map(Example, self.shown(self.rows), self.rows["label"]))
         train, validation, test = (tuple(examples[r] for r in sorted(p)) for p in self.folds[0])
         return Task(self.name, train, validation, test, built=False, regression=self.regression)
 
     def preview(self) -> list[str]:
         """Lines that would show up a wrong column or encoding."""
         lines = [
-            f"  row {r.row}: {r.label[:30]!r} for {readable(r.text)[:60]!r}"
-            for r in self.rows[:2].itertuples()
+            f"  row {r.row}: {r.label[:30]!r} for {excerpt(text, 60)!r}"
+            for r, text in zip(self.rows[:2].itertuples(), self.shown(self.rows[:2]), strict=True)
         ]
         counts = self.rows["label"].value_counts()
         sizes = [f"{label[:30]!r} {count:,}" for label, count in counts[:8].items()]
@@ -153,6 +229,7 @@ class Table:
         """Plain sentences on what was read."""
         roles = listing(f"the {role} from {name!r}" for role, name in self.columns.items())
         target = "a numeric target" if self.regression else f"{len(self.classes):,} classes"
+        target += ", any number of them a row" * self.several
         sizes = listing(f"{len(r):,} {name}" for name, r in self.folds[0]._asdict().items())
         splits = f"{FOLDS}-fold cross-validation" if self.cross_validated else f"{sizes} rows"
         said = [f"{self.file} gives {len(self.rows):,} rows, with {roles}: {target}, and {splits}."]
@@ -172,6 +249,12 @@ class Table:
 def readable(text: str) -> str:
     """With a bar between the sentences of a pair."""
     return text.replace(PAIR, " | ")
+
+
+def excerpt(text: str, size: int) -> str:
+    """Its beginning, or what surrounds a span that lies further on."""
+    start = text.find("[") - size // 3
+    return f"…{text[start : start + size]}" if start > size // 3 else text[:size]
 
 
 def losses(dropped: pd.DataFrame) -> list[str]:

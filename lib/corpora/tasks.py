@@ -23,7 +23,9 @@ TASK_FILES = {
     "CoordInv": "coordination_inversion.txt",
 }
 SPLITS = {"tr": "train", "va": "validation", "te": "test"}
-# Built from dependency trees, where SentEval has constituency trees.
+# Tenney et al.'s, in the order of a classical pipeline.
+SPAN_TASKS = ("POS", "Consts", "Deps", "Entities", "SRL", "Coref", "SPR", "Relations")
+# Built from dependency trees, where the data has no constituency trees.
 ANALOGUES = ("TreeDepth", "TopConst")
 _TABLE_SUFFIXES = ".csv .tsv .tab .jsonl .ndjson .json .parquet .xlsx .xlsm .xls .ods".split()
 
@@ -33,7 +35,9 @@ def is_table(path: Path) -> bool:
 
 
 def table_name(path: Path) -> str:
-    """A user's table is a task named by its file's stem."""
+    """A user's table is a task named by its file's stem, or by its folder."""
+    if path.is_dir():
+        return path.resolve().name
     return Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
 
 
@@ -104,6 +108,7 @@ class Task:
         variant: `main`, or the name of the change made to it, such as `uncapped`.
         regression: Whether the labels are numbers to estimate.
         notes: Doubts about how its files were read, in plain text.
+        analogue: Whether dependency trees stand in for constituency trees.
     """
 
     name: str
@@ -114,6 +119,7 @@ class Task:
     variant: str = "main"
     regression: bool = False
     notes: tuple[str, ...] = ()
+    analogue: bool = False
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {len(self.train)}/{len(self.validation)}/{len(self.test)}>"
@@ -129,10 +135,6 @@ class Task:
     @property
     def classes(self) -> list[str]:
         return sorted({example.label for example in self.examples})
-
-    @property
-    def analogue(self) -> bool:
-        return self.built and self.name in ANALOGUES
 
     def as_word_counts(self) -> "Task":
         """The same sentences as a regression on the number of words."""
@@ -169,7 +171,9 @@ class Task:
             split: [(e.text, e.label, " ".join(e.tags), e.targets) for e in examples]
             for split, examples in self.splits.items()
         }
-        return {"name": self.name, "built": self.built, "splits": rows, "notes": self.notes}
+        return {n: getattr(self, n) for n in ("name", "built", "notes", "analogue")} | {
+            "splits": rows
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Task":
@@ -187,4 +191,5 @@ class Task:
             test,
             stored["built"],
             notes=tuple(stored.get("notes", ())),
+            analogue=stored.get("analogue", False),
         )

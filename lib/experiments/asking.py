@@ -12,6 +12,7 @@ from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table, row_list
 from lib.errors import InputError, as_arguments
 from lib.experiments.experiment import Experiment, describe_model, lengths, stacked, unread_text
+from lib.experiments.spans import fitted
 from lib.jobs import Job, step
 from lib.jobs.runner import Runner
 
@@ -57,17 +58,19 @@ class Asking:
     def _read(self, on: Any, *, labelled: bool = True, name: str = "") -> Table | None:
         if on is None:
             return None
-        return warned(read_like(source(on), self._table, labelled=labelled), name)
+        return warned(self._fitted(read_like(source(on), self._table, labelled=labelled)), name)
+
+    def _fitted(self, table: Table) -> Table:
+        return fitted(table, [own.checkpoint for own in self._experiments], self._runner)
 
     def _warn_of_losses(self) -> None:
         """Once. The last model comes first, since it may still be loaded."""
         for experiment in () if self._lengths_checked else reversed(self._experiments):
             cut = self._table.rows["row"][self._runner.run(lengths(experiment, None))["cut"]]
-            if len(cut):
+            if len(cut) and not self._table.slots:  # spans that are cut have been dropped
                 label = experiment.checkpoint.label
                 warnings.warn(f"Cut at the limit of {label}: {row_list(cut)}.", stacklevel=6)
-            texts = self._table.rows["text"].tolist()
-            if unread := self._runner.run(unread_text(experiment.checkpoint, texts)):
+            if unread := self._runner.run(unread_text(experiment.checkpoint, self._table.texts)):
                 warnings.warn(unread, stacklevel=6)
         self._lengths_checked = True
 

@@ -41,8 +41,7 @@ class ChapterCalls(Asking):
 
     def unread_text(self) -> Any:
         """A warning if the first model's tokenizer loses much of the text, or an empty string."""
-        texts = self._table.rows["text"].tolist()
-        return self._give(basics.unread_text(self._experiments[0].checkpoint, texts))
+        return self._give(basics.unread_text(self._experiments[0].checkpoint, self._table.texts))
 
     def tokens(self, on: Data | None = None) -> Frame:
         """row, position, token, text, word, role, and `target` for those of the marked words."""

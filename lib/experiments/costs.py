@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lib.fitting.training import PATIENCE
@@ -63,6 +63,10 @@ def job_cost(job: Job, shape_of: Callable[[Checkpoint, Sequence[str]], Shape]) -
         return Cost(0, 0.1)
     shape = shape_of(read[0].checkpoint, read[0].sentences)
     tokens, sentences = shape.tokens(read[0].sentences), len(read[0].sentences)
+    if kind == "edge-probes":
+        return _edge_probes(inputs, shape)
+    if read[0].spans:
+        shape = replace(shape, width=shape.width * len(read[0].spans[0]))
     match kind:
         case "gridloc":
             return _gridloc(inputs, shape)
@@ -106,6 +110,15 @@ def _gridloc(inputs: dict[str, Any], shape: Shape) -> Cost:
     updates = epochs * len(inputs["train"].sentences) / options.get("batch_size", _BATCH)
     operations = epochs * _locating(shape, 2 * train + sum(held_out), seeds)
     return Cost(operations, 0.015 * updates, 8 * seeds * _HIDDEN * shape.width)
+
+
+def _edge_probes(inputs: dict[str, Any], shape: Shape) -> Cost:
+    """Taking each span for one token's work."""
+    request, train, epochs = inputs["encoding"], inputs["fold"].train, inputs["options"]["epochs"]
+    updates = epochs * math.ceil(len({request.sentences[row] for row in train}) / 32)
+    weights = len(request.spans[0]) * shape.layers * (shape.width + 256) * 256
+    operations = weights * (12 * epochs * len(train) + _UPDATING * updates)
+    return Cost(operations, 0.005 * updates, 4 * shape.layers * len(inputs["fold"].test))
 
 
 def _probes(kind: str, inputs: dict[str, Any], shape: Shape) -> Cost:

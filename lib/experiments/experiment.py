@@ -1,8 +1,9 @@
 """One model on one table, and what all its jobs need: vectors, tokens and tidy frames."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from lib.support.scripts import as_seen
 
 PROBES = ("mlp", "linear", "senteval")
 _TOKENISING_BATCH = 5000
+_EPOCH_ROWS = 25_000  # a treebank has a row for every word, and needs few passes
 _MUCH_UNREAD = 0.02  # of the tokens, or of the rows
 
 
@@ -66,7 +68,15 @@ class Experiment:
     def metric(self) -> str:
         """What tunes and judges everything."""
         table = self.table
-        return "r2" if table.regression else "balanced_accuracy" if table.skewed else "accuracy"
+        if table.regression or table.several:
+            return "r2" if table.regression else "f1"
+        return "balanced_accuracy" if table.skewed else "accuracy"
+
+    @property
+    def passes(self) -> int:
+        """The most that a probe makes over its training rows. Many spans shorten an epoch."""
+        rows = len(self.table.folds[0].train) if self.table.slots else 1
+        return math.ceil(self.epochs * min(1, _EPOCH_ROWS / rows))
 
     def refits(self, fold: Fold) -> bool:
         """Whether a linear probe also learns from the rows that chose its penalty.
@@ -87,14 +97,13 @@ class Experiment:
 
     def vectors(self, rows: pd.DataFrame) -> Vectors:
         """With their token vectors."""
-        return Vectors(self.checkpoint.on(self.device), rows["text"].tolist(), len(rows))
+        texts, spans = rows["text"].tolist(), self.table.spans(rows)
+        return Vectors(self.checkpoint.on(self.device), texts, len(rows), spans=spans)
 
     def training_vectors(self, rows: pd.DataFrame, with_tokens: int | None) -> Vectors:
-        """With the token vectors of the first few; None is all."""
-        count = len(rows) if with_tokens is None else with_tokens
-        return Vectors(
-            self.checkpoint.on(self.device), rows["text"].tolist(), count, self.table.name
-        )
+        """With the token vectors of the first few; None is all, which spans always need."""
+        count = len(rows) if with_tokens is None or self.table.slots else with_tokens
+        return replace(self.vectors(rows), with_tokens=count, task=self.table.name)
 
     def splits(self, fold: Fold, targets: np.ndarray, *, by_token: bool = False) -> dict[str, Any]:
         """The inputs of a job that trains on a fold, from pooled vectors or `by_token`.
@@ -150,9 +159,12 @@ def _lengths(encoder: Encoder, sentences: list[str]) -> pd.DataFrame:
 
 def lengths(experiment: Experiment, _: None) -> Job:
     rows = experiment.table.rows
-    counts = _lengths(encoder=experiment.checkpoint, sentences=rows["text"].tolist())
+    text, texts = (
+        pd.factorize(rows["text"]) if experiment.table.slots else (rows.index, rows["text"])
+    )
+    counts = _lengths(encoder=experiment.checkpoint, sentences=list(texts))
     shown = rows[["split", "label"]].assign(row=rows.index, text=rows["text"].map(readable))
-    return step(shown.join, counts)
+    return counts.pipe(lambda own: shown.join(own.iloc[text].set_axis(rows.index)))
 
 
 @recipe("unknown-tokens")

@@ -4,6 +4,7 @@ The names of the recipes' parameters, and that of `_fit`, are part of stored res
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from lib import description_length
 from lib.baselines import tuning_scorer
 from lib.corpora.folds import Fold
-from lib.corpora.table import Table, readable
+from lib.corpora.table import Table
 from lib.experiments.experiment import Experiment, row_frame, tidy
 from lib.extraction import Encoding, select, streamed
 from lib.fitting.linear import PENALTIES, LinearProbes, train_linear
@@ -81,7 +82,7 @@ def unit(experiment: Experiment) -> tuple[float, float]:
 
 def targets_of(experiment: Experiment, rows: pd.DataFrame) -> np.ndarray:
     """As the probes learn them."""
-    (origin, scale), targets = unit(experiment), rows["target"].to_numpy(copy=True)
+    (origin, scale), targets = unit(experiment), experiment.table.gold(rows)
     return (targets - origin) / scale if experiment.table.regression else targets
 
 
@@ -90,6 +91,7 @@ def hidden_units(table: Table) -> int:
     return min(max(50, 4 * len(table.classes)), 256)
 
 
+@lru_cache(maxsize=4)  # many jobs share it, and a treebank's key takes a second
 def all_vectors(experiment: Experiment) -> Vectors:
     explained = experiment.keep and experiment.pooling == "mean"
     return experiment.training_vectors(experiment.table.rows, None if explained else 0)
@@ -104,7 +106,7 @@ def _learnt(experiment: Experiment, fold: Fold, seed: int) -> np.ndarray:
 
 def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = False) -> Job:
     """One for each layer from 0. Those for `tuning` have never learnt from the validation rows."""
-    table, pooling, epochs = experiment.table, experiment.pooling, experiment.epochs
+    table, pooling, epochs = experiment.table, experiment.pooling, experiment.passes
     targets = _learnt(experiment, fold, seed)
     if experiment.probe == "senteval":
         return _senteval(
@@ -121,7 +123,8 @@ def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = Fals
         make = _mlp if experiment.keep and not experiment.shuffled else _passing_mlp
         options |= {"seed": seed, "epochs": epochs, "patience": _PATIENCE}
         options["hidden"] = hidden_units(table)
-    inputs = {"encoding": all_vectors(experiment), "targets": targets.tolist(), "fold": fold}
+    listed = targets if table.several else targets.tolist()
+    inputs = {"encoding": all_vectors(experiment), "targets": listed, "fold": fold}
     return make(**inputs, pooling=pooling, options=options)
 
 
@@ -131,13 +134,24 @@ def _outputs(probes: AnyProbes, encoding: Encoding, pooling: str) -> Any:
 
 
 @recipe("fold-predictions")
-def _predict(probes: AnyProbes, encoding: Encoding, pooling: str) -> dict[str, Tensor]:
-    """Each (rows, layers)."""
+def _predict(
+    probes: AnyProbes, encoding: Encoding, pooling: str, several: bool = False
+) -> dict[str, Tensor]:
+    """Each (rows, layers); but `several` labels are predicted as (rows, layers, labels)."""
     predicted, confidence = [], []
-    for outputs in _outputs(probes, encoding, pooling):
-        predicted.append(outputs[..., 0] if probes.regression else outputs.argmax(dim=-1).short())
-        confidence.append(outputs.softmax(dim=-1).amax(dim=-1).half())
+    for own in _outputs(probes, encoding, pooling):
+        if several:
+            predicted.append(own > 0)
+            confidence.append(own.abs().sigmoid().prod(dim=-1).half())
+        else:
+            predicted.append(own[..., 0] if probes.regression else own.argmax(dim=-1).short())
+            confidence.append(own.softmax(dim=-1).amax(dim=-1).half())
     return {"predicted": torch.cat(predicted), "confidence": torch.cat(confidence)}
+
+
+def _predicted_by(experiment: Experiment, probes: Job, vectors: Vectors) -> Job:
+    several = {"several": True} if experiment.table.several else {}
+    return _predict(probes=probes, encoding=vectors, pooling=experiment.pooling, **several)
 
 
 @recipe("predictions")
@@ -163,7 +177,7 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
     if experiment.probe == "senteval":
         return _predict_test(probes=fitted, test=experiment.vectors(rows), pooling=pooling)
     if on is not None:
-        return _predict(probes=fitted, encoding=experiment.vectors(rows), pooling=pooling)
+        return _predicted_by(experiment, fitted, experiment.vectors(rows))
     score = tuning_scorer(experiment.metric, _learnt(experiment, fold, seed)[fold.validation])
 
     def split(final: dict[str, Tensor], tuned: dict[str, Tensor]) -> dict[str, Any]:
@@ -172,7 +186,7 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
 
     both = fitted, probes(experiment, fold, seed, tuning=True)
     vectors = all_vectors(experiment)
-    return step(split, *(_predict(probes=own, encoding=vectors, pooling=pooling) for own in both))
+    return step(split, *(_predicted_by(experiment, own, vectors) for own in both))
 
 
 def _all_guesses(experiment: Experiment, on: Table | None) -> list[list[Job]]:
@@ -215,7 +229,7 @@ def at_best_layers(experiment: Experiment) -> Job:
     sizes = [len(fold.test) for fold in experiment.table.folds]
 
     def pick(predicted: np.ndarray, layers: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(predicted, layers.repeat(sizes)[None, :, None], axis=2)
+        return predicted[:, np.arange(sum(sizes)), layers.repeat(sizes), None]
 
     return predicted(experiment).pipe(pick, best_layers(experiment))
 
@@ -241,16 +255,19 @@ def _sorted_classes(table: Table) -> list[int]:
 
 
 def predictions(experiment: Experiment, on: Table | None) -> Job:
-    table, rows = experiment.table, experiment.tested(on)
+    table, rows, judged = experiment.table, experiment.tested(on), on or experiment.table
     later = _sorted_classes(table)[-1] if len(table.classes) == 2 else None
+
+    def score(fitted: Job, vectors: Vectors) -> Job:
+        if table.several:
+            return _predicted_by(experiment, fitted, vectors).pipe(
+                lambda own: own["confidence"].double()
+            )
+        return _probability(probes=fitted, encoding=vectors, pooling=experiment.pooling, of=later)
+
     scores = [
         [
-            _probability(
-                probes=probes(experiment, fold, seed),
-                encoding=experiment.vectors(tested),
-                pooling=experiment.pooling,
-                of=later,
-            )
+            score(probes(experiment, fold, seed), experiment.vectors(tested))
             for seed in experiment.runs
         ]
         for fold, tested in (experiment.tests(on) if table.classes else ())
@@ -258,19 +275,15 @@ def predictions(experiment: Experiment, on: Table | None) -> Job:
 
     def frame(found: np.ndarray, scores: list[list[Tensor]]) -> pd.DataFrame:
         score = torch.cat([torch.stack(fold) for fold in scores], dim=1) if scores else found
-        items = row_frame(rows).assign(label=table.labels(rows["target"].to_numpy()))
+        items = row_frame(rows).assign(label=judged.labels(judged.gold(rows)))
         return tidy(items, experiment.runs, 0, predicted=table.labels(found), score=score)
 
     return predicted(experiment, on).pipe(frame, scores)
 
 
 def best_predictions(experiment: Experiment, _: None) -> Job:
-    table, seed, pooling = experiment.table, experiment.runs[0], experiment.pooling
-    encoding = all_vectors(experiment)
-    found = [
-        _predict(probes=probes(experiment, fold, seed), encoding=encoding, pooling=pooling)
-        for fold in table.folds
-    ]
+    table, seed, vectors = experiment.table, experiment.runs[0], all_vectors(experiment)
+    found = [_predicted_by(experiment, probes(experiment, f, seed), vectors) for f in table.folds]
 
     def frame(layers: np.ndarray, found: list[dict[str, Tensor]]) -> pd.DataFrame:
         rows, folds = table.rows, np.zeros(len(table.rows), dtype=int)
@@ -283,12 +296,13 @@ def best_predictions(experiment: Experiment, _: None) -> Job:
             np.stack([own[name].numpy() for own in found])[folds, rows.index, layers[folds]]
             for name in ("predicted", "confidence")
         )
+        named = table.labels(_in_units(experiment, guess))
         return row_frame(rows).assign(
-            text=rows["text"].map(readable),
-            label=table.labels(rows["target"].to_numpy()),
+            text=table.shown(rows),
+            label=rows["label"] if table.several else table.labels(table.gold(rows)),
             split=split,
             layer=layers[folds],
-            predicted=table.labels(_in_units(experiment, guess)),
+            predicted=list(map(", ".join, named)) if table.several else named,
             **({"confidence": confidence.astype(float)} if table.classes else {}),
         )
 
@@ -311,7 +325,7 @@ def direction(experiment: Experiment, layer: int) -> Job:
 
     def weights(fitted: LinearProbes) -> np.ndarray:
         weight = fitted.weight[layer].numpy()
-        if len(order) == 2:
+        if len(order) == 2 and not experiment.table.several:
             return weight[order[1]] - weight[order[0]]
         return weight[order] if order else scale * weight[0]
 
@@ -357,7 +371,7 @@ def online_code(experiment: Experiment, _: None) -> Job:
     rows = np.arange(len(table.rows)) if table.cross_validated else np.array(table.folds[0].train)
     clusters = table.rows["cluster"].to_numpy()
     turn = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters[rows]]
-    options = {"epochs": experiment.epochs, "hidden": hidden_units(table)}
+    options = {"epochs": experiment.passes, "hidden": hidden_units(table)}
     return _code(
         encoding=all_vectors(experiment),
         order=rows[turn.argsort(kind="stable")].tolist(),

@@ -14,20 +14,23 @@ from lib.corpora.table import Table
 from lib.experiments import fits
 from lib.experiments.experiment import Experiment, tidy
 from lib.jobs import Job, recipe, step
-from lib.stats.scores import LEVEL, Scorer, holm, paired_curves
+from lib.stats.scores import LEVEL, F1Scorer, Scorer, holm, paired_curves
+from lib.word_controls import LOOKUPS, look_up, lookup_keys
 
 
 def _scorers(
     experiment: Experiment, on: Table | None = None, balanced: bool = False
 ) -> dict[str, Scorer]:
     table, rows = experiment.table, experiment.tested(on)
-    classes = ["accuracy"] + ["balanced_accuracy"] * (table.skewed or balanced)
+    if table.several:
+        return {"f1": F1Scorer("f1", (on or table).indicator(rows), rows["cluster"])}
+    classes = ["accuracy"] + ["balanced_accuracy"] * (table.lopsided or balanced)
     metrics = ["r2", "mean_absolute_error"] if table.regression else classes
     return {metric: Scorer(metric, rows["target"], rows["cluster"]) for metric in metrics}
 
 
 def _scores(predicted: np.ndarray, scorers: dict[str, Scorer]) -> pd.DataFrame:
-    """A row per system. `low` and `high` go with the accuracy, or for a regression with R²."""
+    """A row per system. `low` and `high` go with the accuracy, or else with R² or F1."""
     columns = {"accuracy": np.nan}
     for at, (metric, scorer) in enumerate(scorers.items()):
         names = [metric, f"{metric}_low", f"{metric}_high"] if at else [metric, "low", "high"]
@@ -55,7 +58,9 @@ def runs(experiment: Experiment, _: None) -> Job:
     about = {"task": table.name, "variant": table.variant, "train_size": len(table.folds[0].train)}
 
     def frame(predicted: np.ndarray, hits: np.ndarray, tuned: list[Any]) -> pd.DataFrame:
-        scores = {"accuracy": hits.mean(axis=1) * (1 if papers else np.nan)}
+        scores = {
+            "accuracy": hits.mean(axis=1) if papers else np.full(predicted[:, 0].shape[:2], np.nan)
+        }
         for name in ("validation_accuracy", "weight_decay") if papers else ():
             scores[name] = np.stack([run[name] for run in tuned])
         for metric, scorer in _scorers(experiment).items():
@@ -63,7 +68,7 @@ def runs(experiment: Experiment, _: None) -> Job:
         items = pd.DataFrame([about | {"pooling": experiment.pooling}])
         return tidy(items, seeds, 0, **{name: own[:, None] for name, own in scores.items()})
 
-    return fits.predicted(experiment).pipe(frame, fits.hits(experiment), tuned)
+    return fits.predicted(experiment).pipe(frame, papers and fits.hits(experiment), tuned)
 
 
 def best(experiment: Experiment, _: None) -> Job:
@@ -81,6 +86,22 @@ def _baseline(
     return torch.from_numpy(np.concatenate(parts))[None, :, None]
 
 
+@recipe("lookups")
+def _lookup(
+    name: str,
+    texts: list[str],
+    spans: np.ndarray,
+    gold: np.ndarray,
+    folds: list[Fold],
+    metric: str,
+    **options: bool,
+) -> Tensor:
+    """As `_baseline`, for spans."""
+    keys = lookup_keys(name, texts, spans)
+    parts = [look_up(keys, gold, fold, metric=metric, **options) for fold in folds]
+    return torch.from_numpy(np.concatenate(parts))[None, :, None]
+
+
 def untrained(experiment: Experiment) -> Experiment:
     return replace(experiment, checkpoint=experiment.checkpoint.untrained())
 
@@ -90,12 +111,15 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
     table, metric = experiment.table, experiment.metric
     texts, targets = (table.rows[column].tolist() for column in ("text", "target"))
     refit = {"refit": True} if experiment.refits(table.folds[0]) else {}
-    rivals = {
-        "training mean" if table.regression and name == "majority class" else name: _baseline(
-            name=name, texts=texts, targets=targets, folds=table.folds, metric=metric, **refit
-        )
-        for name in BASELINES
-    }
+    shared = {"texts": texts, "folds": table.folds, "metric": metric, **refit}
+    if table.slots:
+        spans = np.array([table.rows[slot].tolist() for slot in table.slots])
+        gold = table.gold(table.rows)
+        jobs = {name: _lookup(name=name, spans=spans, gold=gold, **shared) for name in LOOKUPS}
+    else:
+        jobs = {name: _baseline(name=name, targets=targets, **shared) for name in BASELINES}
+    renamed = {"majority class": "training mean"} if table.regression else {}
+    rivals = {renamed.get(name, name): job for name, job in jobs.items()}
     if nulls:
         rivals["shuffled labels"] = fits.at_best_layers(replace(experiment, shuffled=True))
         rivals["random weights"] = fits.at_best_layers(replace(untrained(experiment), keep=False))
@@ -110,7 +134,7 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
         scores["p"] = holm([scorer.p_values(ours, own).item() for own in theirs])
         scores["beaten"] = (scores["lead"] > 0) & (scores["p"] < LEVEL)
         # With very few groups, or rows of a class, not even a perfect probe could pass.
-        perfect = experiment.tested(None)["target"].to_numpy()[None, :, None]
+        perfect = table.gold(experiment.tested(None))[None, :, None]
         scores["testable"] = len(theirs) * scorer.p_values(perfect, theirs[0]).item() < LEVEL
         return scores
 

@@ -1,20 +1,24 @@
 """What `--data` names, and the tasks that it yields."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from lib.corpora import tagging
+from lib.corpora.builders import spans
 from lib.corpora.builders.builder import build_task
 from lib.corpora.builtin import grammar
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
-from lib.corpora.readers import fiction, plain_text, senteval
-from lib.corpora.readers.columns import USUAL_NAMES, folded
-from lib.corpora.readers.conllu import read_conllu
+from lib.corpora.readers import fiction, plain_text, senteval, span_downloads
+from lib.corpora.readers.columns import USUAL_NAMES, Layout, folded
 from lib.corpora.readers.reading import opening_lines, plain_name, read_text
+from lib.corpora.readers.tables import read_table
+from lib.corpora.readers.word_labels import TREE_SUFFIXES, kind_of
+from lib.corpora.spans import Labelled, Target, span_frame
+from lib.corpora.table import Table
 from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
 from lib.errors import InputError, Unavailable
 from lib.store import Store
@@ -23,8 +27,11 @@ from lib.support.digests import digest, file_digest, files_digest
 from lib.support.paths import PACKAGE
 from lib.support.progress import progress
 
+_STORED = ("words", "tags", "fine_tags", "features", "heads", "relations")  # of a `Parse`
 _CAPPED = ("Tense", "SubjNum", "ObjNum")
-_FORMS = "builtin, senteval, fiction, or a path to SentEval files, CoNLL-U, text or a table"
+_FORMS = (
+    "builtin, senteval, fiction, spans, or a path to SentEval files, a treebank, text or a table"
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,8 @@ class Source:
 
     Attributes:
         label: What pages call it: the keyword, or the file's or folder's name.
-        kind: `builtin`, `senteval`, `treebank`, `text` or `table`.
+        kind: `builtin`, `senteval`, `treebank`, `text` or `table`; or `trees`, for a treebank
+            with constituency trees.
         files: Empty where nothing is read, or where files are downloaded as they are needed.
         encoding: Of all those files; None leaves it to be guessed.
     """
@@ -65,6 +73,34 @@ class Source:
         if "reason" in stored:
             raise Unavailable(f"{name} is skipped: {stored['reason']}.")
         return Task.from_json(stored)
+
+    def span_task(self, name: str, sizes: Sizes) -> Table:
+        """One of Tenney's tasks, on so many sentences of the data's own splits.
+
+        Raises:
+            Unavailable: As `task` does.
+        """
+
+        def make() -> dict[str, Any]:
+            try:
+                if self.kind in ("treebank", "trees"):
+                    found = self._treebanks.sentences(name)
+                else:
+                    parses = self._parses([]) if self.kind in ("builtin", "text") else ()
+                    found = spans.of_parses(name, parses)
+                return {"sentences": json.dumps(spans.sample(name, found, sizes))}
+            except Unavailable as reason:
+                return {"reason": str(reason)}
+
+        key = digest(_builder_key(), self._corpus_key, [f.name for f in self.files], name, sizes)
+        if "reason" in (stored := Store().recall("tasks", key, make)):
+            raise Unavailable(stored["reason"])
+        frame = span_frame(
+            Labelled(words, [Target(*target) for target in targets], doc, split)
+            for words, targets, doc, split in json.loads(stored["sentences"])
+        )
+        table = read_table(frame, Layout(group_column="doc", needs_group=False, regression=False))
+        return replace(table, name=name, file=name)
 
     def whole_file(self, name: str) -> Task | None:
         """Every row of a SentEval file, where the task has one."""
@@ -114,10 +150,14 @@ class Source:
                 f"{self.label} has no usable sentence. Give sentences that {rule}have "
                 f"{SHORTEST} to {LONGEST} words."
             )
-        corpus.notes.extend(notes)
+        corpus.notes.extend(notes if self.kind == "text" else self._treebanks.notes)
         return corpus
 
-    def _parses(self, notes: list[str]) -> Iterator[Parse]:
+    @cached_property
+    def _treebanks(self) -> spans.SpanData:
+        return spans.SpanData(self.files, self.encoding)
+
+    def _parses(self, notes: list[str]) -> Iterable[Parse]:
         def texts() -> Iterator[list[str]]:
             for path in self.files:
                 lines, own = read_text(path, self.encoding)
@@ -128,7 +168,7 @@ class Source:
             return grammar.generate()
         if self.kind == "text":
             return parse_texts(texts())
-        return chain.from_iterable(map(read_conllu, self.files, texts()))
+        return self._treebanks.parses()
 
 
 def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
@@ -140,7 +180,7 @@ def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
         def parse(lines: list[str] = lines) -> list[Any]:
             sentences = plain_text.split_sentences("\n".join(lines))
             return [
-                [getattr(parse, name) for name in Parse.__slots__ if name != "respelt"]
+                [getattr(parse, name) for name in _STORED]
                 for parse in tagging.parse_words(sentences)
             ]
 
@@ -155,27 +195,41 @@ def _builder_key() -> str:
 
 
 def find_source(data: str, encoding: str | None = None) -> Source:
-    """Resolve a keyword or a path. Keywords win."""
+    """Resolve a keyword or a path. Keywords win, but for `spans`."""
     if data in ("builtin", "senteval"):
         return Source(data, data)
     if data == "fiction":
         _require_parser(data)
         return Source(data, "text", fiction.download())
     path = Path(data).expanduser()
+    if data == "spans" and not path.exists():
+        return Source(data, "trees", span_downloads.download())
     if not path.exists():
         raise InputError(f"There is no file or folder {data!r}. Give --data {_FORMS}.")
     label = path.resolve().name
     everything = sorted(path.rglob("*")) if path.is_dir() else [path]
     files = [file for file in everything if file.is_file() and not _hidden(file, path)]
     nearest = [file for file in files if path in (file, file.parent)]
+    public = {file: own for file in files if (own := spans.data_set(file))}
+    if {"propbank", "spr2", "semeval"} & set(public.values()):
+        joined = {"propbank", "ewt"} <= set(public.values())
+        return Source(label, "trees" if joined else "treebank", tuple(public), encoding)
     # A folder's own files win over those in its subfolders.
     for found in (nearest, files):
         if tasks := [file for file in found if plain_name(file) in TASK_FILES.values()]:
             if len({plain_name(file) for file in tasks}) < len(tasks):
                 raise InputError(f"{data} holds two files for one task. Give a folder with one.")
             return Source(label, "senteval", tuple(tasks), encoding)
-        if trees := [file for file in found if plain_name(file).endswith((".conllu", ".conll"))]:
-            return Source(label, "treebank", tuple(trees), encoding)
+        banks = [f for f in found if plain_name(f).endswith((".conllu", ".conll"))]
+        if banks := [file for file in banks if kind_of(file) == "conllu"]:
+            return Source(label, "treebank", tuple(banks), encoding)
+        if trees := [file for file in found if plain_name(file).endswith(TREE_SUFFIXES)]:
+            return Source(label, "trees", tuple(trees), encoding)
+    if kinds := {file: own for file in nearest if (own := kind_of(file))}:
+        if set(kinds.values()) == {"trees"}:
+            return Source(label, "trees", tuple(kinds), encoding)
+        if "conllu" not in kinds.values() and (path.is_file() or len(kinds) > 1):
+            return Source(label, "table", (path,))
     if path.is_file() and plain_name(path).endswith(".txt") and _has_header(path):
         return Source(label, "table", (path,))
     if texts := [file for file in files if plain_name(file).endswith(".txt")]:

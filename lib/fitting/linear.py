@@ -52,6 +52,7 @@ def train_linear(
 
     Args:
         vectors: (sentences, layers, width).
+        targets: As `row_losses` takes them. With several labels a row, each has its own fit.
         classes: How many there are; None for a regression.
         penalties: Strongest first.
         refit: Learn from the validation rows too, once they have chosen the penalty.
@@ -90,6 +91,12 @@ def _solve(
     if classes is None:
         ridge = Ridge(penalty).fit(features, gold)
         weight[0], bias[0] = ridge.coef_, ridge.intercept_
+    elif gold.ndim == 2:
+        bias[gold.all(axis=0)] = -_NEVER
+        for label in np.flatnonzero(gold.any(axis=0) & ~gold.all(axis=0)):
+            fit = LogisticRegression(C=1 / penalty, tol=1e-6, max_iter=10_000)
+            fit.fit(features, gold[:, label])
+            weight[label], bias[label] = fit.coef_[0], fit.intercept_[0]
     elif len(present := np.unique(gold)) == 1:
         bias[present] = 0
     else:

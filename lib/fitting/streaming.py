@@ -1,6 +1,6 @@
 """Training on more vectors than should be copied into memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import torch
@@ -14,10 +14,10 @@ class Rows:
 
     ndim = 3
 
-    def __init__(self, rows: list[Tensor]) -> None:
+    def __init__(self, rows: Sequence[Tensor]) -> None:
         self._rows = rows
         self.shape = torch.Size((len(rows), *rows[0].shape))
-        self.nbytes = sum(row.nbytes for row in rows)
+        self.nbytes = len(rows) * rows[0].nbytes
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -28,12 +28,12 @@ class Rows:
         return torch.stack([self._rows[row] for row in chosen.tolist()])
 
     def split(self, size: int) -> Iterator[Tensor]:
-        return (torch.stack(self._rows[at : at + size]) for at in range(0, len(self), size))
+        return (torch.stack([*self._rows[at : at + size]]) for at in range(0, len(self), size))
 
     def to(self, device: str | torch.device) -> Tensor:
         return torch.cat([part.to(device) for part in self.split(1024)])
 
 
-def stack_lazily(rows: list[Tensor]) -> Tensor:
+def stack_lazily(rows: Sequence[Tensor]) -> Tensor:
     small = len(rows) * rows[0].nbytes <= _COPIED_UP_TO
-    return torch.stack(rows) if small else cast(Tensor, Rows(rows))
+    return torch.stack([*rows]) if small else cast(Tensor, Rows(rows))

@@ -15,7 +15,7 @@ from lib.support.devices import Halving
 
 _CHECK_EVERY = 4  # passes between validation checks
 PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
-_SAVE_EVERY = 5.0  # seconds; on a small task an epoch takes less time than saving it
+SAVE_EVERY = 5.0  # seconds; on a small task an epoch takes less time than saving it
 EVALUATION_BATCH = 1024
 
 
@@ -66,6 +66,8 @@ def check_vectors(vectors: Tensor, validation_vectors: Tensor) -> tuple[int, int
 
 def count_outputs(*splits: tuple[int, Tensor], classes: int | None = None) -> int:
     """Check (sentence count, targets) pairs. Returns the classes, or 1 for float targets."""
+    if splits[0][1].dtype == torch.bool and splits[0][1].shape[1:] == (classes,):
+        return splits[0][1].shape[1]  # several labels a row
     for sentences, targets in splits:
         if targets.shape != (sentences,) or not sentences:
             raise InputError(
@@ -107,8 +109,12 @@ def row_losses(outputs: Tensor, targets: Tensor) -> Tensor:
 
     Args:
         outputs: (probes, outputs, sentences).
-        targets: (sentences,) class numbers for cross-entropy, or floats for squared error.
+        targets: (sentences,) class numbers for cross-entropy, or floats for squared error; or
+            (sentences, outputs), where each output is a label with its own sigmoid.
     """
+    if targets.ndim == 2:
+        gold = targets.T.to(outputs).expand_as(outputs)
+        return functional.binary_cross_entropy_with_logits(outputs, gold, reduction="none").sum(1)
     if targets.is_floating_point():
         return (outputs[:, 0] - targets).square()
     expanded = targets.long().expand(len(outputs), -1)
@@ -185,6 +191,38 @@ def updater(
     return update
 
 
+class OwnRates:
+    """Makes one optimizer clip and slow each probe of a stack as if it had an optimizer of its own.
+
+    Attributes:
+        rates: (probes,) shares of the learning rate.
+    """
+
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], largest_norm: float
+    ) -> None:
+        self.rates = torch.ones(len(parameters[0]))
+        self._parameters, self._largest_norm = parameters, largest_norm
+        self._before: list[Tensor] = []
+        optimizer.register_step_pre_hook(self._clip)
+        optimizer.register_step_post_hook(self._slow)
+
+    @torch.no_grad()
+    def _clip(self, *_: object) -> None:
+        gradients = [own.grad for own in self._parameters if own.grad is not None]
+        norms = torch.stack([own.flatten(1).norm(dim=1) for own in gradients]).norm(dim=0)
+        for probe in (norms > self._largest_norm).nonzero().flatten().tolist():
+            for own in gradients:
+                own[probe] *= self._largest_norm / norms[probe]
+        self._before = [own.clone() for own in self._parameters if self.rates.min() < 1]
+
+    @torch.no_grad()
+    def _slow(self, *_: object) -> None:
+        """Adam's step is in proportion to its rate, so a part of it can be taken back."""
+        for own, before in zip(self._parameters, self._before, strict=False):
+            own.lerp_(before, (1 - self.rates).to(own).view(-1, *[1] * (own.ndim - 1)))
+
+
 def train_stack(
     parameters: Sequence[Tensor],
     optimizer: torch.optim.Optimizer,
@@ -224,7 +262,7 @@ def train_stack(
 
     update = updater(optimizer, lambda rows: loss(rows, left))
     changing = [*parameters, *best, best_score, misses]
-    for epoch in epochs_left(epochs, journal, changing, optimizer, order, pause=_SAVE_EVERY):
+    for epoch in epochs_left(epochs, journal, changing, optimizer, order, pause=SAVE_EVERY):
         if len(parameters[0]) < probes[left].numel():  # resumed from the journal
             left = left[going_on()]
         for rows in torch.randperm(sentences, generator=order).split(batch_size):

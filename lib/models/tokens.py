@@ -1,9 +1,10 @@
 """A sentence's tokens, and the words that they belong to."""
 
 import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -45,6 +46,17 @@ class Tokens:
     def first_pooled(self) -> int:
         """Where mean pooling starts: 1 after an opening token such as [CLS], otherwise 0."""
         return int(self.words[0] == SPECIAL and len(self) > 1)
+
+    def pieces(self, span: Sequence[int]) -> tuple[int, int]:
+        """The tokens of the words from a start to an end, which is left out; in the same form."""
+        first, owners = self._owners
+        return first + bisect_left(owners, span[0]), first + bisect_left(owners, span[1])
+
+    @cached_property
+    def _owners(self) -> tuple[int, list[int]]:
+        """Where the sentence's own tokens start, and their words."""
+        owners = [word for word in self.words if word != SPECIAL]
+        return self.words.index(owners[0]), owners
 
 
 def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[Tokens]:

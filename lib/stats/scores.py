@@ -3,7 +3,7 @@
 Rows that share a group number, such as duplicates, are drawn or exchanged together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -62,13 +62,7 @@ class Scorer:
         gaps = self._members.T @ (
             self._shares[:, None] * (self._terms(predicted) - self._terms(other))
         )
-        observed = np.abs(gaps.sum(axis=0)) * (1 - 1e-9) - 1e-15  # rounding must not break a tie
-        random = np.random.default_rng(0)
-        as_large = sum(
-            (np.abs(random.choice([-1.0, 1.0], (size, len(gaps))) @ gaps) >= observed).sum(axis=0)
-            for size in _chunks(EXCHANGES, len(gaps))
-        )
-        return np.asarray((as_large + 1) / (EXCHANGES + 1))
+        return _exchange_test(lambda signs: signs @ gaps, len(gaps))
 
     def _terms(self, predicted: ArrayLike) -> np.ndarray:
         """(rows, systems): what each row adds to the metric."""
@@ -102,6 +96,60 @@ class Scorer:
         return counts / total
 
 
+class F1Scorer(Scorer):
+    """Micro-averaged F1, whose counts pool the runs.
+
+    Targets are (rows, labels), and predictions (runs, rows, systems, labels); the latter may lack
+    some of the last labels.
+    """
+
+    def scores(self, predicted: ArrayLike) -> np.ndarray:
+        return _f1(self._counts(predicted).sum(axis=1))
+
+    def intervals(self, predicted: ArrayLike, minus: ArrayLike | None = None) -> pd.DataFrame:
+        ours, theirs = self._counts(predicted), None if minus is None else self._counts(minus)
+        draws = [
+            _f1(own @ ours) - (0 if theirs is None else _f1(own @ theirs))
+            for own in bootstrap.tallies("groups", ours.shape[1])
+        ]
+        return bootstrap.intervals(pd.DataFrame(np.vstack(draws)))
+
+    def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
+        ours, theirs = self._counts(predicted), self._counts(other)
+        middle, half = (ours + theirs).sum(axis=1, keepdims=True) / 2, (ours - theirs) / 2
+        return _exchange_test(
+            lambda signs: _f1(middle + signs @ half) - _f1(middle - signs @ half), ours.shape[1]
+        )
+
+    def _counts(self, predicted: ArrayLike) -> np.ndarray:
+        """(2, groups, systems): twice the labels that are right; those predicted and actual."""
+        values = np.asarray(predicted)
+        right = (values & self._targets[:, None, : values.shape[-1]]).sum(axis=-1)
+        sizes = values.sum(axis=-1) + self._targets.sum(axis=1, keepdims=True)
+        return np.stack([self._members.T @ own.mean(axis=0) for own in (2 * right, sizes)])
+
+
+def scorer_for(metric: str, targets: ArrayLike, groups: ArrayLike | None = None) -> Scorer:
+    return (F1Scorer if metric == "f1" else Scorer)(metric, targets, groups)
+
+
+def _f1(counts: np.ndarray) -> np.ndarray:
+    return counts[0] / np.maximum(counts[1], 1e-9)
+
+
+def _exchange_test(gap: Callable[[np.ndarray], np.ndarray], groups: int) -> np.ndarray:
+    """`gap` takes (draws, groups) signs, in which -1 exchanges a group, to (draws, systems)."""
+    observed = (
+        np.abs(gap(np.ones((1, groups)))) * (1 - 1e-9) - 1e-15
+    )  # rounding must not break a tie
+    random = np.random.default_rng(0)
+    as_large = sum(
+        (np.abs(gap(random.choice([-1.0, 1.0], (size, groups)))) >= observed).sum(axis=0)
+        for size in _chunks(EXCHANGES, groups)
+    )
+    return np.asarray((as_large + 1) / (EXCHANGES + 1))
+
+
 def paired_curves(
     scorer: Scorer, ours: np.ndarray, theirs: np.ndarray, *, first: int = 0
 ) -> pd.DataFrame:
@@ -116,7 +164,7 @@ def paired_curves(
     """
     layers = np.arange(ours.shape[2]) + first
     matched = matching_layer(layers, layers[-1], theirs.shape[2] - 1 + first)
-    theirs = theirs[..., matched - first]
+    theirs = theirs[:, :, matched - first]
     scores = {"main": scorer.scores(ours), "compared": scorer.scores(theirs)}
     curves = pd.DataFrame({"layer": layers, "compared_layer": matched} | scores)
     return curves.join(scorer.intervals(theirs, minus=ours))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from lib.extraction import Encoding
@@ -26,12 +26,14 @@ class Vectors:
         with_tokens: How many of the first sentences keep their token vectors.
         task: The task that trains on them, if any. Like `with_tokens` it changes no value, so it
             is not in the key.
+        spans: Those to pool in each sentence, in place of all of it.
     """
 
     checkpoint: Checkpoint
     sentences: Sequence[str]
     with_tokens: int
     task: str | None = None
+    spans: Sequence[Sequence[tuple[int, int]]] = ()
 
     @cached_property
     def fingerprints(self) -> list[str]:
@@ -39,7 +41,9 @@ class Vectors:
 
     @cached_property
     def key(self) -> str:
-        return digest("vectors", VERSION, self.checkpoint, self.fingerprints)
+        return digest(
+            "vectors", VERSION, self.checkpoint, self.fingerprints, *filter(None, [self.spans])
+        )
 
 
 @lru_cache(maxsize=1 << 18)  # a chapter asks for the same sentences many times
@@ -103,7 +107,8 @@ class VectorStore:
             self.fill([request])
         while True:
             with suppress(Missing):
-                return self.shelf(request.checkpoint).read(request.fingerprints)
+                found = self.shelf(request.checkpoint).read(request.fingerprints)
+                return replace(found, _spans=request.spans)
             self.fill(list(self._filled.values()))  # all of them, to remake the same batches
 
     def release(self) -> None:

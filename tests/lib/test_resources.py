@@ -63,7 +63,7 @@ def test_resumed_training_ends_exactly_as_unbroken_training(train, tmp_path, mon
             if state["epochs"] == 6:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "_SAVE_EVERY", 0)
+    monkeypatch.setattr(training, "SAVE_EVERY", 0)
     journal = Breaking(Store(tmp_path), "key")
     with suppress(KeyboardInterrupt):
         train(journal=journal)
@@ -86,7 +86,7 @@ def test_stopped_layers_leave_the_stack_and_it_resumes_from_any_size(monkeypatch
         data = (vectors + torch.linspace(0, 1, 8)[:, None] * TARGETS[:, None, None], TARGETS) * 2
         return vars(probing.train_probes(*data, epochs=60, patience=2, journal=journal))
 
-    monkeypatch.setattr(training, "_SAVE_EVERY", 0)
+    monkeypatch.setattr(training, "SAVE_EVERY", 0)
     states = Memory()
     unbroken = train(states)
     by_size = {len(state["tensors"][0]): state for state in reversed(states)}

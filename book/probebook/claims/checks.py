@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from lib.errors import Unavailable
 from lib.stats.bootstrap import interval
 
@@ -69,7 +71,7 @@ def require(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:
         draws: The sample's value and then each draw's, as from `bootstrap`; or one number.
     """
     pairs = tuple(zip(bounds[::2], bounds[1::2], strict=True))
-    return Check(label, *interval(draws), pairs, digits, exact=isinstance(draws, int | float))
+    return Check(label, *interval(draws), pairs, digits, exact=np.size(draws) == 1)
 
 
 def beside(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:

@@ -52,7 +52,7 @@ class Ledger:
         """
         rule = rules()[claim]
         evidence = rule.evidence(
-            official=self._kind == "senteval",
+            kind=self._kind,
             papers_model=self._papers_model,
             full_training=full_training,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from lib.corpora.tasks import ANALOGUES, TASK_FILES
+from lib.corpora.tasks import ANALOGUES, SPAN_TASKS, TASK_FILES
 from probebook.claims.checks import MET, MISSED, OPEN
 from probebook.paths import PROJECT
 
@@ -35,7 +35,7 @@ _PLACES = {
     "clause_order": {"M14 M15 M16 M17": "CoordInv"},
     "control": {"M18": _FIVE},
     "best_layers": {"N1": _TEN.removeprefix("SentLen WC "), "N2": _TEN, "N6": "Tense"},
-    "scalar_mix": {"N3 N4 N5": ""},
+    "scalar_mix": {"N3": ""},
     "gridloc": {"N7": _TEN},
     "variance": {"N8": _TEN, "N9": "BShift", "N10": "SOMO"},
     "token_positions": {
@@ -47,8 +47,9 @@ _PLACES = {
     },
     "tree_depth": {"N17 N18": "TreeDepth"},
     "other_models": {"M21": "SentLen BShift CoordInv"},
+    "spans": {"N4 N5": "", "N19": " ".join(SPAN_TASKS)},
 }
-_OTHER_TASKS = ("N4", "N5")  # the paper's are Tenney's span tasks
+_OF_BERT_LARGE = ("N4", "N5")
 _ABOUT_TRAINING = ("N7", "N8", "N9", "N10")
 
 
@@ -72,21 +73,21 @@ class Rule:
     def least_seeds(self) -> int:
         return 3 if "3 seeds" in f"{self.statistic} {self.needs}" else 1
 
-    def evidence(self, *, official: bool, papers_model: bool, full_training: bool = False) -> str:
+    def evidence(self, *, kind: str, papers_model: bool, full_training: bool = False) -> str:
         """One of `EVIDENCE`.
 
         Args:
-            official: The tasks come from SentEval's files.
+            kind: Of the data.
             full_training: GridLoc made about as many updates as in the paper.
         """
         if self.id == "N3":
             return "arithmetic"
         used = TASK_FILES if self.id == "N9" else self.tasks  # BShift alone can settle N9
-        stand_ins = not official and any(task in ANALOGUES for task in used)
+        stand_ins = kind not in ("senteval", "trees") and any(task in ANALOGUES for task in used)
         short = self.id in _ABOUT_TRAINING and not full_training
-        if stand_ins or short or self.id in _OTHER_TASKS or not papers_model:
+        if stand_ins or short or self.id in _OF_BERT_LARGE or not papers_model:
             return "analogue"
-        return "direct" if official else "rebuilt"
+        return "direct" if kind == "senteval" and self.id != "N19" else "rebuilt"
 
 
 @cache

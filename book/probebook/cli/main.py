@@ -58,7 +58,11 @@ def _parser() -> argparse.ArgumentParser:
     add = table.add_argument_group("reading a table").add_argument
     usual = "its heading; default: found by its usual names"
     add("--text-column", metavar="C", action="append", help=f"{usual}; give two for a pair")
-    add("--label-column", metavar="C", help=usual)
+    add("--label-column", metavar="C", help=f"{usual}; in CoNLL-U, upos, xpos, deprel or a feature")
+    add(
+        "--word-column", metavar="C", help="label one word: the word itself, or its position from 0"
+    )
+    add("--span-column", metavar="C", help="label a span (start, end); default: any column `span`")
     add("--text2-column", metavar="C", help="the second sentence of a pair")
     add("--split-column", metavar="C", help="the same for train/dev/test; none cross-validates")
     add("--group-column", metavar="C", help="rows with one value there stay together")

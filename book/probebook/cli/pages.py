@@ -73,13 +73,14 @@ def without_logs(executed: Path) -> NotebookNode:
 
 
 def chapter_page(executed: Path, *, changed: bool = False, edition: bool = False) -> NotebookNode:
-    """`without_logs`, with no parameter cell either.
+    """`without_logs`, with no parameter cell either, nor any that the chapter says to omit.
 
     Args:
         changed: Say under the title that the notebook has been edited since.
     """
     notebook = without_logs(executed)
-    notebook.cells = [c for c in notebook.cells if "parameters" not in c.metadata.get("tags", [])]
+    omitted = {"parameters", *(_cell_notes(cell).get("omit") for cell in notebook.cells)}
+    notebook.cells = [c for c in notebook.cells if omitted.isdisjoint(c.metadata.get("tags", []))]
     notebook.cells = [part for c in _with_one_toggle(notebook.cells) for part in _by_figure(c)]
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):

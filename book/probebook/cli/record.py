@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from lib.corpora.readers.tables import read_like
+from lib.corpora.table import losses
 from lib.corpora.tagging import parser_version
-from lib.errors import unknown
+from lib.corpora.tasks import TASK_FILES
+from lib.errors import InputError, unknown
 from lib.experiments.experiment import describe_model, unread_text
 from lib.experiments.sources import find_source
+from lib.experiments.spans import fitted
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_rivals
 from lib.support.digests import digest, file_digest, files_digest, source_digest
@@ -47,6 +50,8 @@ def describe_run(
         if report_alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
         print(*table.describe(), *table.preview(), sep="\n")
+        if table.slots and settings.pooling == "cls":
+            raise InputError("A span has no opening token. Give --pooling mean or last.")
     tests = [read_like(Path(file).expanduser(), table) for file in settings.test]
     for test in tests:
         print(f"{test.file} gives {len(test.rows):,} rows to test.", *test.doubts())
@@ -59,8 +64,10 @@ def describe_run(
     models = [checkpoint, *further, *rivals]
     for model in models:
         describe_model(model, runner)
+        for loss in losses(fitted(table, [model], runner).dropped[len(table.dropped) :]):
+            print(f"With {model.label}: {loss}")
         for own in [] if example else [table, *tests]:
-            if unread := runner.run(unread_text(model, own.rows["text"].tolist())):
+            if unread := runner.run(unread_text(model, own.texts)):
                 print(f"In {own.file}: {unread}")
     others: list[Checkpoint] = []
     missing: list[str] = []
@@ -80,7 +87,7 @@ def describe_run(
         )
         for remark in filter(None, [*remarks(tasks), unread]):
             print(remark)
-        key = digest({name: source.key(name) for name in tasks})
+        key = digest({name: source.key(name) for name in tasks or TASK_FILES})
         data = {"name": source.label, "kind": source.kind, "digest": key}
     compared = [{"name": model.label, "digest": model.key} for model in rivals]
     published = PROJECT / "book" / "published"

@@ -1,4 +1,4 @@
-"""All 40 claims of a run, joined from its chapters' results."""
+"""All the claims of a run, joined from its chapters' results."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,7 +37,7 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
         unjudged = {
             "id": rule.id,
             "evidence": rule.evidence(
-                official=folder.record["data"]["kind"] == "senteval",
+                kind=folder.record["data"]["kind"],
                 papers_model=folder.record["model"].get("as_in_the_papers", False),
             ),
             "verdict": NOT_TESTABLE,

@@ -1,6 +1,7 @@
 """`probebook tasks`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ def remarks(tasks: Mapping[str, Task | str]) -> list[str]:
 def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
     settings = Settings.from_parameters(flags)
     source = find_source(settings.data, settings.encoding)
+    if settings.label_column and source.kind in ("treebank", "trees"):
+        source, settings = replace(source, kind="table"), replace(settings, table=settings.data)
     table = open_table(settings)[0] if source.kind == "table" else None
     files = {table.name: f"{table.name}.txt"} if table else TASK_FILES
     if out:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from lib.corpora.builders import inflection, odd_word, surface, trees, word_order
 from lib.corpora.builders.sampling import Request, Splits, shortfall
 from lib.corpora.parses import Corpus
-from lib.corpora.tasks import Sizes, Task
+from lib.corpora.tasks import ANALOGUES, Sizes, Task
 from lib.errors import Unavailable
 
 _BUILDERS: dict[str, Callable[[Corpus, Request], Splits]] = {
@@ -21,6 +21,7 @@ _BUILDERS: dict[str, Callable[[Corpus, Request], Splits]] = {
     "SOMO": odd_word.odd_man_out,
     "CoordInv": word_order.coordination_inversion,
 }
+_WITHOUT_DEPENDENCIES = ("SentLen", "WC", "TreeDepth", "TopConst", "BShift")
 
 
 def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = True) -> Task:
@@ -29,6 +30,8 @@ def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = Tr
     Raises:
         Unavailable: If the corpus yields too few sentences.
     """
+    if name not in _WITHOUT_DEPENDENCIES and not all(parse.heads for parse in corpus.parses):
+        raise Unavailable("it needs dependency trees")
     request = Request(sizes, random.Random(name), target_cap)
     splits = _BUILDERS[name](corpus, request)
     if reason := shortfall(splits, request):
@@ -36,4 +39,5 @@ def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = Tr
     train, validation, test = (
         tuple(example for examples in split for example in examples) for split in splits
     )
-    return Task(name, train, validation, test, built=True)
+    analogue = name in ANALOGUES and not any(parse.tree for parse in corpus.parses)
+    return Task(name, train, validation, test, built=True, analogue=analogue)

@@ -1,4 +1,4 @@
-"""TreeDepth and TopConst, as analogues on the dependency tree."""
+"""TreeDepth and TopConst: from constituency trees, or else as analogues on the dependency tree."""
 
 from collections import Counter
 
@@ -18,22 +18,34 @@ from lib.support.scripts import ends_sentence
 
 _MOST_PATTERNS = 20
 _OTHER = "OTHER"
+_DEPTHS = range(5, 13)  # SentEval's
+_MARKS = ("-LRB-", "-RRB-", "HYPH", "NFP")  # the tags of punctuation that are spelt in letters
+
+
+def _sentences(corpus: Corpus, request: Request) -> list[Parse]:
+    """Only those with constituency trees, if there are any."""
+    return shuffled([p for p in corpus.parses if p.tree] or corpus.parses, request.rng)
 
 
 def depth(parse: Parse) -> int:
-    """Words on the longest path from the root, the root included."""
+    """Of the constituency tree; or the words on the longest path from the root, with the root."""
+    if parse.tree:
+        return int(parse.tree[0])
     return max(len(parse.path_to_root(index)) for index in range(len(parse)))
 
 
 def tree_depth(corpus: Corpus, request: Request) -> Splits:
     """The sentences of a round have the same length, so length says nothing about depth."""
-    cells = group(shuffled(corpus.parses, request.rng), lambda parse: (len(parse), depth(parse)))
+    parses = _sentences(corpus, request)
+    cells = group(parses, lambda parse: (len(parse), depth(parse)))
     lengths = range(SHORTEST, LONGEST + 1)
 
     def available(run: range) -> int:
         return sum(min(len(cells.get((length, d), [])) for d in run) for length in lengths)
 
     runs = [range(low, high) for low in range(2, 14) for high in range(low + 3, 17)]
+    if parses[0].tree:
+        runs = [run for run in runs if run[0] in _DEPTHS and run[-1] in _DEPTHS]
     full = [run for run in runs if available(run) >= sum(request.rounds(len(run)))]
     if full:
         chosen = max(full, key=lambda run: (len(run), available(run)))
@@ -47,7 +59,11 @@ def tree_depth(corpus: Corpus, request: Request) -> Splits:
 
 
 def top_pattern(parse: Parse) -> str | None:
-    """Such as `nsubj_ROOT_obj_.`; None with inner punctuation there, or no final mark."""
+    """Such as `NP_VP_.` or `nsubj_ROOT_obj_.`; None with inner punctuation, or no final mark."""
+    if parse.tree:
+        top = list(map(str, parse.tree[1:]))
+        plain = all(label[0].isalpha() and label not in _MARKS for label in top[:-1])
+        return "_".join(top) if plain and top[1:] and top[-1] == "." else None
     root = parse.root
     *inner, last = sorted([root, *parse.dependents(root)])
     if last != len(parse) - 1 or not ends_sentence(parse.words[last]):
@@ -59,7 +75,7 @@ def top_pattern(parse: Parse) -> str | None:
 
 def top_constituents(corpus: Corpus, request: Request) -> Splits:
     """The commonest patterns and OTHER: as many as fill the splits, or as can be learnt."""
-    parses = shuffled(corpus.parses, request.rng)
+    parses = _sentences(corpus, request)
     patterned = [(parse, pattern) for parse in parses if (pattern := top_pattern(parse))]
     counts = Counter(pattern for _, pattern in patterned)
     ranked = sorted(counts, key=lambda pattern: (-counts[pattern], pattern))

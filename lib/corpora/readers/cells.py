@@ -1,10 +1,12 @@
 """What a table's cells may hold, and how many there may be."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lib.corpora.spans import one_word
 from lib.errors import InputError
 
 MOST_BYTES = 500_000_000  # also once unpacked
@@ -27,7 +29,10 @@ def as_text(value: Any) -> str:
 
 
 def used_cell(value: Any, role: str) -> str:
-    """The text of a cell in that role's column. A `ValueError` says why it has none."""
+    """The text of a cell in that role's column. A `ValueError` says why it has none.
+
+    Beside spans, the text has the role `words`, and the label `labels`.
+    """
     if type(value) is not str:
         value = _flat(value.tolist() if isinstance(value, np.ndarray) else value, role)
     if len(value) > MOST_CHARACTERS:
@@ -49,14 +54,16 @@ def _flat(value: Any, role: str) -> str:
     if not isinstance(value, list | tuple | dict):
         return as_text(value)
     items = list(value.values() if isinstance(value, dict) else value)
-    if role.startswith("text"):  # a list may be a tokenised sentence
+    if role.startswith("text") or role == "words":  # a list may be a tokenised sentence
         if isinstance(value, dict) or not all(isinstance(item, str) for item in items):
             raise ValueError(
                 "the text is an object, or a list of more than words. Give plain text."
             )
+        items = list(map(one_word, items)) if role == "words" else items
     elif (items[1:] and role == "label") or any(isinstance(i, list | dict) for i in items):
         raise ValueError(
             f"the {role} is a list or an object. Give each row one; from pandas, save JSON with "
             "orient='records'."
         )
-    return " ".join(map(as_text, items))
+    texts = list(map(as_text, items))
+    return json.dumps(texts, ensure_ascii=False) if role == "labels" else " ".join(texts)

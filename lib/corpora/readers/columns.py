@@ -11,6 +11,8 @@ USUAL_NAMES = {
     "text": "text sentence sent utterance review tweet content document comment message input",
     "label": "label class category target y goldlabel tag sentiment score rating intent stance",
     "split": "split set subset partition datasplit",
+    "span": "span span1",
+    "span2": "span2",
 }
 SPLIT_NAMES = {
     name: split
@@ -21,7 +23,7 @@ SPLIT_NAMES = {
     }.items()
     for name in names.split()
 }
-_ROLES = ("text", "text2", "label", "split", "group")
+_ROLES = ("text", "text2", "label", "split", "group", "span", "span2", "word")
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
 
 
@@ -38,6 +40,8 @@ class Layout:
     label_column: str | None = None
     split_column: str | None = None
     group_column: str | None = None
+    span_column: str | None = None
+    word_column: str | None = None
     sheet: str | None = None
     regression: bool | None = None
     encoding: str | None = None
@@ -45,7 +49,7 @@ class Layout:
 
     @property
     def named(self) -> dict[str, str]:
-        given = {role: getattr(self, f"{role}_column") for role in _ROLES}
+        given = {role: getattr(self, f"{role}_column", None) for role in _ROLES}
         return {role: name for role, name in given.items() if name is not None}
 
 
@@ -103,14 +107,23 @@ def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
     return [at for at, name in enumerate(names) if folded(name) in free]
 
 
-def find_places(path: Path, names: list[str], layout: Layout) -> dict[str, int]:
-    """Each role's column, from 0."""
+def find_places(
+    path: Path, names: list[str], layout: Layout, holds_spans: Callable[[int], bool]
+) -> dict[str, int]:
+    """Each role's column, from 0.
+
+    Args:
+        holds_spans: Of a column. One that is only called `span` may hold anything.
+    """
     listed = _listed(names)
     places = {}
     for role in _ROLES:
         found, given = _candidates(names, role, layout), layout.named.get(role)
-        if role == "split" and given is not None and not found and given.lower() == "none":
+        if role in ("split", "span") and not found and str(given).lower() == "none":
             continue
+        if role.startswith("span") and given is None:
+            wanted = "span" in places if role == "span2" else layout.word_column is None
+            found = [at for at in found if wanted and holds_spans(at)]
         if len(found) > 1:
             distinct = len({names[at] for at in found}) > 1
             cure = f"Choose with --{role}-column." if distinct else "Rename one of them."
@@ -124,6 +137,8 @@ def find_places(path: Path, names: list[str], layout: Layout) -> dict[str, int]:
             raise InputError(f"{path} has no column {given!r}. {listed} Correct --{role}-column.")
     if len(set(places.values())) < len(places):
         raise InputError(f"{path}: one column is given two roles. {listed} Name different ones.")
+    if sum(role in places for role in ("text2", "span", "word")) > 1:
+        raise InputError(f"{path}: a row has a second text, a span or a word. Name only one.")
     missing = [role for role in ("text", "label") if role not in places]
     spare = [
         at

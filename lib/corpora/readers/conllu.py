@@ -3,42 +3,119 @@
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from lib.corpora.inversions import is_punctuation
 from lib.corpora.parses import ROOT, Parse
 from lib.corpora.readers.delimited import all_wrapped, unwrap
+from lib.corpora.spans import Target, one_word
 from lib.errors import InputError
 
+COLUMNS = {"upos": 3, "xpos": 4, "deprel": 7}
 _RANGE, _EMPTY_NODE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}"), re.compile(r"\d+\.\d+")
+_ID = re.compile(r"# ?(sent_id|newdoc)(?: id)? ?=? ?(.*)")
+
+
+@dataclass
+class Block:
+    """A sentence as it is written: the fields of its words, and of its ranges such as `1-2`.
+
+    Attributes:
+        numbers: Of the words' lines.
+        name, doc: The ids of the sentence and of its document, or empty.
+    """
+
+    path: Path
+    rows: list[list[str]]
+    numbers: list[int]
+    ranges: list[list[str]]
+    name: str = ""
+    doc: str = ""
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return self._column(1)
+
+    @property
+    def respelt(self) -> tuple[str, ...]:
+        return next(_respelt(self.rows, self.words, self.ranges), ())
+
+    def parse(self, tree: tuple[int | str, ...] = ()) -> Parse:
+        tags, fine_tags, features, relations = map(self._column, (3, 4, 5, 7))
+        heads = self._heads()
+        return Parse(self.words, tags, fine_tags, features, heads, relations, self.respelt, tree)
+
+    def targets(self, label: str) -> list[Target]:
+        """The words that have one of `COLUMNS`, or a feature. A relation joins a word to its head.
+
+        The root is its own head.
+        """
+        if (column := COLUMNS.get(label.lower())) is None:
+            feature = re.compile(rf"(?:^|\|){re.escape(label)}=([^|]+)", re.IGNORECASE)
+            values = [found[1] if (found := feature.search(row[5])) else "_" for row in self.rows]
+        else:
+            values = list(self._column(column))
+        targets = [Target(value, (at, at + 1)) for at, value in enumerate(values)]
+        if label.lower() == "deprel" and set(values) != {"_"}:
+            heads = (at if head == ROOT else head for at, head in enumerate(self._heads()))
+            targets = [t._replace(span2=(h, h + 1)) for t, h in zip(targets, heads, strict=True)]
+        return [target for target in targets if target.label != "_"]
+
+    def _column(self, at: int) -> tuple[str, ...]:
+        return tuple(sys.intern(one_word(fields[at])) for fields in self.rows)
+
+    def _heads(self) -> tuple[int, ...]:
+        for fields, number in zip(self.rows, self.numbers, strict=True):
+            if not re.fullmatch(r"[0-9]{1,9}", fields[6]) or int(fields[6]) > len(self.rows):
+                raise InputError(
+                    f"{self.path}, line {number}: the HEAD is {fields[6]!r}. "
+                    f"Give 0 for the root, or a word's ID from 1 to {len(self.rows)}."
+                )
+        heads = tuple(int(fields[6]) - 1 for fields in self.rows)
+        if heads.count(ROOT) != 1 or _has_cycle(heads):
+            raise InputError(
+                f"{self.path}, line {self.numbers[0]}: this sentence is not a tree. "
+                "Give it one word with HEAD 0, to which every other word's heads lead."
+            )
+        return heads
 
 
 def read_conllu(path: Path, lines: list[str]) -> Iterator[Parse]:
     """The sentences in a file's lines, with syntactic words only."""
-    rows: list[list[str]] = []
-    numbers: list[int] = []
-    ranges: list[list[str]] = []
+    return (block.parse() for block in blocks(path, lines))
+
+
+def blocks(path: Path, lines: list[str]) -> Iterator[Block]:
+    block = Block(path, [], [], [])
     for number, fields in _fields(lines):
         if not any(fields):
-            if rows:
-                yield _parse(rows, numbers, ranges, path)
-            rows, numbers, ranges = [], [], []
-        elif not fields[0].startswith("#"):
-            if len(fields) != 10:
-                raise InputError(
-                    f"{path}, line {number}: {len(fields)} fields, where CoNLL-U has 10. "
-                    "Put tabs between the fields, and _ in empty ones."
-                )
-            if fields[0] == str(len(rows) + 1):
-                rows.append(fields)
-                numbers.append(number)
-            elif _RANGE.fullmatch(fields[0]):
-                ranges.append(fields)
-            elif not _EMPTY_NODE.fullmatch(fields[0]):
-                raise InputError(
-                    f"{path}, line {number}: the ID is {fields[0]!r}, not {len(rows) + 1}. "
-                    "Number each sentence's words from 1, and end it with a blank line."
-                )
+            if block.rows:
+                yield block
+            block = Block(path, [], [], [], doc=block.doc)
+        elif fields[0].startswith("#"):
+            if (named := _ID.fullmatch(" ".join(fields))) and named[1] == "newdoc":
+                block.doc = named[2] or f"{path.name}, line {number}"
+            elif named:
+                block.name = named[2]
+        elif len(fields) != 10:
+            raise InputError(
+                f"{path}, line {number}: {len(fields)} fields, where CoNLL-U has 10. "
+                "Put tabs between the fields, and _ in empty ones."
+            )
+        elif fields[0] == str(len(block.rows) + 1):
+            if not fields[1]:
+                raise InputError(f"{path}, line {number}: the FORM is empty. Write the word there.")
+            block.rows.append(fields)
+            block.numbers.append(number)
+        elif _RANGE.fullmatch(fields[0]):
+            block.ranges.append(fields)
+        elif not _EMPTY_NODE.fullmatch(fields[0]):
+            raise InputError(
+                f"{path}, line {number}: the ID is {fields[0]!r}, not {len(block.rows) + 1}. "
+                "Number each sentence's words from 1, and end it with a blank line."
+            )
 
 
 def _fields(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
@@ -48,31 +125,6 @@ def _fields(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         spaced = "\t" not in line and not line.startswith('"')
         fields = [field.strip() for field in line.strip().split(None if spaced else "\t")]
         yield number, list(map(unwrap, fields)) if wrapped and '"' in line else fields
-
-
-def _parse(rows: list[list[str]], numbers: list[int], ranges: list[list[str]], path: Path) -> Parse:
-    heads = []
-    for fields, number in zip(rows, numbers, strict=True):
-        if not fields[1]:
-            raise InputError(f"{path}, line {number}: the FORM is empty. Write the word there.")
-        if not re.fullmatch(r"[0-9]{1,9}", fields[6]) or int(fields[6]) > len(rows):
-            raise InputError(
-                f"{path}, line {number}: the HEAD is {fields[6]!r}. "
-                f"Give 0 for the root, or a word's ID from 1 to {len(rows)}."
-            )
-        heads.append(int(fields[6]) - 1)
-    if heads.count(ROOT) != 1 or _has_cycle(heads):
-        raise InputError(
-            f"{path}, line {numbers[0]}: this sentence is not a tree. "
-            "Give it one word with HEAD 0, to which every other word's heads lead."
-        )
-    # A word is a whitespace item, so a form such as "10 000" must not split.
-    words, tags, fine_tags, features, relations = (
-        tuple(sys.intern("_".join(fields[column].split()) or "_") for fields in rows)
-        for column in (1, 3, 4, 5, 7)
-    )
-    respelt = next(_respelt(rows, words, ranges), ())
-    return Parse(words, tags, fine_tags, features, tuple(heads), relations, respelt)
 
 
 def _respelt(
@@ -90,7 +142,7 @@ def _respelt(
             yield " ".join(pair), "".join(pair)
 
 
-def _has_cycle(heads: list[int]) -> bool:
+def _has_cycle(heads: tuple[int, ...]) -> bool:
     rooted = {ROOT}
     for word in range(len(heads)):
         path = set()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lib.corpora.readers.span_cells import as_list
 from lib.errors import InputError
 from lib.support.scripts import as_seen
 
@@ -74,8 +75,8 @@ def _readings(text: str) -> dict[str, float]:
     return {mark: value for mark, value in found.items() if abs(value) < 1e100}
 
 
-def check_classes(path: Path, labels: pd.Series) -> None:
-    """Refuse one class, too many, and two spellings of one."""
+def check_count(path: Path, labels: pd.Series) -> None:
+    """Refuse one class, and too many."""
     firsts = labels.drop_duplicates()
     if len(firsts) < 2:
         raise InputError(
@@ -87,8 +88,11 @@ def check_classes(path: Path, labels: pd.Series) -> None:
             f"{path} has {len(firsts):,} classes, and the limit is {MOST_CLASSES:,}. Merge some, "
             "choose another column with --label-column, or give --regression if they are numbers."
         )
+
+
+def check_spellings(path: Path, labels: pd.Series) -> None:
     seen: dict[str, tuple[object, str]] = {}
-    for row, label in firsts.items():
+    for row, label in labels.drop_duplicates().items():
         spelling = re.sub(r"^(-?\d+)[.,]0+$", r"\1", as_seen(label).casefold().replace(" ", ""))
         other_row, other = seen.setdefault(spelling, (row, label))
         if other != label:
@@ -97,3 +101,13 @@ def check_classes(path: Path, labels: pd.Series) -> None:
                 "only in case, spaces or a final .0. Spell them alike if they are one class, or "
                 "rename one."
             )
+
+
+def label_sets(cells: pd.Series) -> pd.Series | None:
+    """Each row's labels in order, if any cell is a list; otherwise None."""
+    lists = {cell: as_list(cell) for cell in cells.unique()}
+    if all(own is None for own in lists.values()):
+        return None
+    given = {cell: [cell] if own is None else own for cell, own in lists.items()}
+    sets = {cell: tuple(sorted(set(map(as_seen, own)))) for cell, own in given.items()}
+    return pd.Series([sets[cell] for cell in cells], cells.index)

@@ -28,7 +28,9 @@ def of_frame(frame: pd.DataFrame) -> Records:
     return Records([str(heading) for heading in frame.columns], frame.index, column)
 
 
-def of_json(path: Path, lines: list[str]) -> Records:
+def json_objects(path: Path, lines: list[str]) -> tuple[Sequence[int], list[dict[str, Any]]]:
+    """Of JSON Lines or of one array, with their row numbers."""
+
     def load(text: str, line: int) -> Any:
         try:
             return json.loads(text)
@@ -53,6 +55,11 @@ def of_json(path: Path, lines: list[str]) -> Records:
     for number, record in zip(numbers, records, strict=True):
         if not isinstance(record, dict):
             raise InputError(f"{path}, row {number}: not an object. Give each row named fields.")
+    return numbers, records
+
+
+def of_json(path: Path, lines: list[str]) -> Records:
+    numbers, records = json_objects(path, lines)
     keys = list(dict.fromkeys(key for record in records for key in record))
     names = [key.strip() for key in keys]
     return Records(names, numbers, lambda at: (record.get(keys[at]) for record in records))

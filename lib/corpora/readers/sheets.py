@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from lib.corpora.readers import cells, records, workbooks
 from lib.corpora.readers.columns import Layout, check_guess, find_places, roles, without_header
 from lib.corpora.readers.delimited import Row, find_delimiter, split_cells, stray_quote
 from lib.corpora.readers.reading import Text, decode, plain_name, read_bytes, too_large
+from lib.corpora.readers.span_cells import as_span
+from lib.corpora.readers.word_labels import kind_of, read_word_labels
 from lib.errors import InputError, unknown
 
 _OPENING_ROWS = 30  # the header must be among these
@@ -31,6 +33,12 @@ class Sheet:
 
 
 def read_file(path: Path, layout: Layout) -> Sheet:
+    """Or a folder of files that label words."""
+    if path.is_dir() or (layout.text_column in (None, "text") and kind_of(path)):
+        frame, label, notes = read_word_labels(path, layout.label_column, layout.encoding)
+        found = records.of_frame(frame.rename(columns={"label": label}))
+        columns = replace(layout, text_column="text", label_column=label, word_column=None)
+        return of_records(path, found, columns, notes)
     name = plain_name(path)
     if name.endswith((".xls", ".ods", ".numbers")):
         raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
@@ -68,7 +76,12 @@ def of_records(
             return [cells.used_cell(own, "text") for own in islice(found.column(at), _SAMPLE)]
         return []
 
-    places = find_places(path, found.names, layout)
+    def holds_spans(at: int) -> bool:
+        with suppress(ValueError):
+            return _any_span(cells.used_cell(v, "span") for v in islice(found.column(at), _SAMPLE))
+        return False
+
+    places = find_places(path, found.names, layout, holds_spans)
     check_guess(path, found.names, places, layout, sample)
     rows = zip(found.numbers, *map(found.column, places.values()), strict=False)
     return Sheet(found.names, places, _used(path, rows, list(places)), list(notes))
@@ -77,9 +90,11 @@ def of_records(
 def _used(path: Path, rows: Iterable[Sequence[Any]], used: list[str]) -> pd.DataFrame:
     """From each row's number, and its value in each of the `used` roles."""
     kept, size = [], 0
+    beside_spans = {"text": "words", "label": "labels"} if {"span", "word"} & set(used) else {}
+    kinds = [beside_spans.get(role, role) for role in used]
     for number, *values in rows:
         try:
-            texts = list(map(cells.used_cell, values, used))
+            texts = list(map(cells.used_cell, values, kinds))
         except ValueError as error:
             raise InputError(f"{path}, row {number}: {error}") from error
         kept.append((number, *texts))
@@ -88,6 +103,10 @@ def _used(path: Path, rows: Iterable[Sequence[Any]], used: list[str]) -> pd.Data
         if (size := size + len(texts[0])) > cells.MOST_BYTES:
             raise too_large(path, cells.MOST_BYTES)
     return pd.DataFrame(kept, columns=["row", *used]).set_index("row")
+
+
+def _any_span(column: Iterable[str]) -> bool:
+    return any(map(as_span, column))
 
 
 def _empty(path: Path) -> InputError:
@@ -173,8 +192,10 @@ def _header(
     names, below = rows[at].cells, rows[at + 1 :]
     if below and all(len(r.cells) == len(names) + 1 and r.cells[0].isdigit() for r in below):
         names = ["", *names]  # R gives its row numbers no heading
-    places = find_places(path, names, layout)
-    check_guess(
-        path, names, places, layout, lambda n: [c for r in below for c in r.cells[n : n + 1]]
-    )
+
+    def sample(at: int) -> list[str]:
+        return [cell for row in below for cell in row.cells[at : at + 1]]
+
+    places = find_places(path, names, layout, lambda at: _any_span(sample(at)))
+    check_guess(path, names, places, layout, sample)
     return names, places, below

@@ -2,15 +2,20 @@
 
 import unicodedata
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
 from lib.corpora.readers.sheets import Sheet
+from lib.corpora.readers.span_cells import with_spans
+from lib.corpora.spans import SLOTS
 from lib.corpora.table import Table, losses, row_list
 from lib.corpora.tasks import table_name
 from lib.errors import InputError
@@ -33,7 +38,8 @@ def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table
     rows = _relabelled(table.rows, data)
     given = data.iloc[rows.groupby("target")["place"].first(), sheet.places["label"]]
     values = [label.strip() if isinstance(label, str) else label for label in given]
-    return replace(table, name="table", rows=rows, values=values if table.classes else [])
+    as_given = table.classes and not table.several and all(map(is_scalar, values))
+    return replace(table, name="table", rows=rows, values=values if as_given else table.classes)
 
 
 def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True) -> Table:
@@ -44,22 +50,33 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     Args:
         labelled: False ignores the labels, which may then be missing.
     """
-    roles = [role for role in ("text", "text2", "label") if role in table.columns]
+    roles = [role for role in ("text", "text2", "label", "span", "word") if role in table.columns]
     names: dict[str, str] = {role: table.columns[role] for role in roles}
     if isinstance(data, pd.DataFrame):
         headings = [folded(str(heading)) for heading in data.columns]
         names = {
             r: r if folded(n) not in headings and r in headings else n for r, n in names.items()
         }
+        if "word" in names and folded(names["word"]) not in headings:
+            del names["word"]
         data = data if labelled else data.assign(**{names["label"]: "?"})
     named: dict[str, Any] = {f"{role}_column": name for role, name in names.items()}
+    named |= {} if table.slots else {"span_column": "none"}
     named |= {"split_column": "none", "group_column": table.columns.get("group")}
     path, sheet = _open(data, Layout(**named, encoding=table.encoding, needs_group=False))
     rows, dropped = _usable_rows(path, sheet)
+    if [slot for slot in SLOTS if slot in rows] != table.slots:
+        wanted = ("no span", "one span", "two spans")[len(table.slots)]
+        raise InputError(f"{path}: the probes read {wanted} a row. Give a table like their own.")
+    changes: dict[str, Any] = {}
     if not labelled:
         rows["target"] = 0
     elif table.regression:
         rows, dropped = _numbered(rows, dropped, labels.read_numbers(path, rows["label"], True))
+    elif table.slots:  # a treebank's rarest tags are often missing from its training split
+        classes = _with_classes(path, rows, table.classes, several=table.several)
+        changes = {"classes": classes, "values": table.values + classes[len(table.classes) :]}
+        sheet.notes.extend(_never_learnt(classes[len(table.classes) :]))
     else:
         spelt = {as_seen(name): name for name in table.classes}
         rows["label"] = [spelt.get(as_seen(label), label) for label in rows["label"]]
@@ -75,7 +92,7 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
     notes = _seen(rows, table) + sheet.notes
-    changes = {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
+    changes |= {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
     return replace(table, name=table_name(path), file=path.name, **changes)
 
 
@@ -96,7 +113,7 @@ def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
     if isinstance(data, pd.DataFrame):
         numbered = data if _names_its_rows(data) else data.reset_index(drop=True)
         return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
-    if not data.is_file():
+    if not data.exists():
         raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
     return data, sheets.read_file(data, layout)
 
@@ -123,16 +140,69 @@ def _numbered(
 
 
 def _linked(rows: pd.DataFrame) -> pd.DataFrame:
-    same_text = [unicodedata.normalize("NFKC", text).casefold() for text in rows["text"]]
-    return rows.assign(repeat=link(same_text), cluster=link(same_text, rows["group"].tolist()))
+    """With numbers for the rows that have the `same_text`, `repeat` one, or form a `cluster`."""
+    slots = [slot for slot in SLOTS if slot in rows]
+    number, distinct = pd.factorize(rows["text"])
+    # Naming a word can put spaces around it.
+    plain = (text.replace(" ", "") if slots else text for text in distinct)
+    texts = pd.Series([unicodedata.normalize("NFKC", text).casefold() for text in plain])
+    same_text = pd.factorize(texts)[0][number].astype(str)
+    groups, repeats = rows["group"].to_numpy(), same_text
+    joined = same_text
+    if slots:
+        repeats = rows[slots].map(str).sum(axis=1).to_numpy() + same_text
+        if rows["split"].nunique() > 1:  # or one "Thanks" would make two documents one
+            joined = np.where(groups == "", same_text, "")
+        rows = rows.assign(same_text=same_text.astype(int))
+    return rows.assign(repeat=link(list(repeats)), cluster=link(list(joined), list(groups)))
+
+
+def _with_classes(
+    path: Path, rows: pd.DataFrame, known: list[str], *, several: bool | None = None
+) -> list[str]:
+    """Number the labels of spans, in place. Returns the classes: those `known`, then the rest.
+
+    Args:
+        several: Whether a row has a set of labels; None looks.
+    """
+    sets = labels.label_sets(rows["label"])
+    sets = rows["label"].map(lambda label: (label,)) if sets is None else sets
+    single = set(sets.map(len)) == {1}
+    if several is False and not single:
+        raise InputError(f"{path}: the probes learnt one label a row. Give each row one.")
+    distinct = sorted(set(sets))
+    spelt = {as_seen(name): at for at, name in enumerate(known)}
+    new = {name for own in distinct for name in own if as_seen(name) not in spelt}
+    classes = known + sorted(new)
+    spelt = {as_seen(name): at for at, name in enumerate(classes)}
+    numbers = {own: tuple(spelt[as_seen(name)] for name in own) for own in distinct}
+    if single and not several:
+        rows["target"] = [numbers[own][0] for own in sets]
+    else:
+        rows["labels"] = [numbers[own] for own in sets]
+        rows["target"] = pd.factorize(rows["labels"], sort=True)[0]
+    rows["label"] = sets.map(", ".join)
+    return classes
+
+
+def _never_learnt(classes: list[str]) -> list[str]:
+    shown = [*map(repr, classes[:10]), *["more"] * (len(classes) > 10)]
+    return [f"No training row has {listing(shown, joint='or')}, so the probes miss them."] * bool(
+        classes
+    )
 
 
 def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
     rows, dropped = _usable_rows(path, sheet)
     numbers = labels.read_numbers(path, rows["label"], layout.regression)
-    classes = sorted(set(rows["label"])) if numbers is None else []
-    if numbers is None:
-        labels.check_classes(path, rows["label"])
+    classes, of_spans = [], "span" in rows
+    if numbers is None and of_spans:
+        classes = _with_classes(path, rows, [])
+        labels.check_count(path, rows["label"] if len(classes) < 2 else pd.Series(classes))
+    elif numbers is None:
+        labels.check_count(path, rows["label"])
+        labels.check_spellings(path, rows["label"])
+        classes = sorted(set(rows["label"]))
         rows["target"] = pd.Index(classes).get_indexer(rows["label"])
     elif numbers.nunique() < 2:
         first = rows["label"].iloc[0]
@@ -141,14 +211,28 @@ def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
         rows, dropped = _numbered(rows, dropped, numbers)
     notes = _notes(sheet, rows, numeric=not classes, asked=bool(layout.regression))
     rows = _linked(rows)
-    rows["split"] = _splits(path, rows["split"], notes)
-    if classes:
+    rows["split"] = _splits(path, rows["split"], notes, of_spans=of_spans)
+    if classes and of_spans:
+        learnt = rows[rows["split"].isin(["", "train"])]
+        seen = set().union(*learnt["labels"]) if "labels" in rows else set(learnt["target"])
+        notes += _never_learnt([name for at, name in enumerate(classes) if at not in seen])
+    elif classes:
         _check_learnable(path, rows)
 
     rows = rows.reset_index()
     used = {role: sheet.names[at] for role, at in sheet.places.items()}
     folds = _folds(path, rows, dropped, regression=not classes)
-    return Table(table_name(path), path.name, used, rows, dropped, classes, classes, folds, notes)
+    return Table(
+        table_name(path),
+        path.name or table_name(path),
+        used,
+        rows,
+        dropped,
+        classes,
+        classes,
+        folds,
+        notes,
+    )
 
 
 def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> list[str]:
@@ -187,10 +271,15 @@ def _usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
             "formulas, open and save it in a spreadsheet."
         )
     pairs = rows.filter(["text", "text2"]).to_numpy()
-    texts = [PAIR.join(" ".join(text.split()) for text in pair) for pair in pairs]
-    rows = rows.assign(text=texts).reindex(
-        columns=["text", "label", "split", "group"], fill_value=""
-    )
+    spaced = cache(lambda *pair: PAIR.join(" ".join(text.split()) for text in pair))
+    rows = rows.assign(text=[spaced(*pair) for pair in pairs])
+    if {"span", "word"} & set(rows):
+        rows = with_spans(path, rows)
+        reasons[rows.index[rows["span"].isna()]] = "naming a word that occurs more than once"
+        if (rows := rows.dropna(subset="span")).empty:
+            raise InputError(f"{path}: every named word occurs twice. Give positions, from 0.")
+    slots = [slot for slot in SLOTS if slot in rows]
+    rows = rows.reindex(columns=["text", "label", "split", "group", *slots], fill_value="")
     rows[["label", "group"]] = rows[["label", "group"]].apply(labels.spelt_alike)
     return rows, reasons[reasons != ""].rename("reason").reset_index()
 
@@ -199,7 +288,7 @@ def _visible(text: str) -> bool:
     return any(unicodedata.category(character) not in ("Cc", "Cf", "Zs") for character in text)
 
 
-def _splits(path: Path, given: pd.Series, notes: list[str]) -> pd.Series | str:
+def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -> pd.Series | str:
     if (given == "").all():
         return ""
     splits = given.map({name: SPLIT_NAMES.get(folded(name)) for name in set(given)})
@@ -212,6 +301,9 @@ def _splits(path: Path, given: pd.Series, notes: list[str]) -> pd.Series | str:
     if len(present) == 1:
         notes.append("All rows are in one split, so they are cross-validated.")
         return ""
+    if "train" not in present and of_spans:  # some treebanks are shared without theirs
+        notes.append("There are no train rows, so the probes learn from the dev rows.")
+        splits, present = splits.replace("validation", "train"), {"train", "test"}
     if "train" not in present:
         raise InputError(
             f"{path} has no train rows. Mark some, or give --split-column none to cross-validate."

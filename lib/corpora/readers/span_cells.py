@@ -1,0 +1,94 @@
+"""The cells of a table that say which words are labelled, and those that hold several labels."""
+
+import ast
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import regex
+
+from lib.corpora.readers.cells import as_text
+from lib.corpora.spans import SLOTS, Span
+from lib.errors import InputError
+from lib.support.scripts import UNSPACED
+
+_SPAN = re.compile(r"[\[(]?\s*(-?\d{1,9})\s*[-–,;: ]\s*(-?\d{1,9})\s*[\])]?", re.ASCII)
+_NUMPY = re.compile(r"np\.\w+\(([^()]*)\)")  # how pandas writes NumPy's values in a tuple
+_LETTER = rf"[\w--{UNSPACED}]"
+_FROM_ZERO = "Count the words between spaces from 0"
+
+
+def as_span(cell: str) -> Span | None:
+    """From `(3, 5)`, `[3, 5]`, `3 5`, `3-5` or `3:5`."""
+    found = _SPAN.fullmatch(_NUMPY.sub(r"\1", cell))
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a `Span` in each slot. It is None where a named word occurs more than once."""
+    if "word" in rows:
+        return _of_words(path, rows)
+    length, parsed = cache(lambda text: text.count(" ") + 1), cache(as_span)
+    for slot in (slot for slot in SLOTS if slot in rows):
+        for row, text, cell in zip(rows.index, rows["text"], rows[slot], strict=True):
+            if not (span := parsed(cell)) or not 0 <= span[0] < span[1] <= length(text):
+                raise InputError(
+                    f"{path}, row {row}: the {slot} {cell[:40]!r} is not a start and an end within "
+                    f"its {length(text)} words. {_FROM_ZERO} and leave out the end, so that the "
+                    "first is (0, 1); or give --span-column none to label whole sentences."
+                )
+        rows = rows.assign(**{slot: [parsed(cell) for cell in rows[slot]]})
+    return rows
+
+
+def _of_words(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    by_position = rows["word"].str.fullmatch(r"-?[0-9]{1,9}(\.0)?").all()
+    found = []
+    for row, text, word in zip(rows.index, rows["text"], rows["word"], strict=True):
+        if by_position:
+            at, count = int(float(word)), text.count(" ") + 1
+            if not 0 <= at < count:
+                raise InputError(
+                    f"{path}, row {row}: its {count} words have no position {at}. {_FROM_ZERO}."
+                )
+            found.append((text, (at, at + 1)))
+        elif (places := _places(text, word := " ".join(word.split()))) and not places[1:]:
+            # Punctuation that touches the word is no part of it.
+            before, after = text[: places[0].start()].split(), text[places[0].end() :].split()
+            span = (len(before), len(before) + word.count(" ") + 1)
+            found.append((" ".join([*before, places[0][0], *after]), span))
+        elif places:
+            found.append((text, None))  # type: ignore[arg-type]
+        else:
+            raise InputError(
+                f"{path}, row {row}: the text has no word {word[:40]!r}. Spell it as the text "
+                "does, or give every word's position instead, from 0."
+            )
+    texts, spans = zip(*found, strict=True)
+    return rows.drop(columns="word").assign(text=texts, span=list(spans))
+
+
+def _places(text: str, word: str) -> list[regex.Match[str]]:
+    """As written, or else in another case; but never inside a longer word."""
+    edges = (f"(?<!{_LETTER})", f"(?!{_LETTER})")
+    before, after = (
+        edge * bool(regex.match(_LETTER, word[at], regex.V1))
+        for edge, at in zip(edges, (0, -1), strict=True)
+    )
+    pattern = before + regex.escape(word) + after
+    return list(regex.finditer(pattern, text, regex.V1)) or list(
+        regex.finditer(pattern, text, regex.V1 | regex.I)
+    )
+
+
+def as_list(cell: str) -> list[str] | None:
+    """The labels of a cell such as `["NP", "S"]`, as JSON and pandas write them."""
+    if cell[:1] + cell[-1:] in ("[]", "()"):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            # NumPy prints no commas, and Python would join the strings.
+            found = ast.literal_eval(_NUMPY.sub(r"\1", re.sub(r"(?<=')\s+(?=')", ",", cell)))
+            if isinstance(found, list | tuple):
+                return list(filter(None, map(as_text, found)))
+    return None

@@ -1,0 +1,204 @@
+"""Files that label words or spans: CoNLL-U, a word a line, Penn brackets and jiant's JSON Lines."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lib.corpora.parses import respelling_notes
+from lib.corpora.readers import conllu, records
+from lib.corpora.readers.brackets import read_trees
+from lib.corpora.readers.cells import MOST_BYTES, MOST_LINES, MOST_ROWS, as_text, too_many_rows
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, roles
+from lib.corpora.readers.delimited import all_wrapped, unwrap
+from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_bytes
+from lib.corpora.spans import Labelled, Span, Target, one_word, span_frame
+from lib.errors import InputError, unknown
+
+TREE_SUFFIXES = (".mrg", ".ptb", ".penn", ".tree", ".trees", ".parse")
+_TAGGED_SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio")
+_COMMENT = re.compile(r"# ?\w+( \w+)? ?=")
+
+
+class WordLabels(NamedTuple):
+    """`label` names the labels that were read, as `--label-column` would."""
+
+    frame: pd.DataFrame
+    label: str
+    notes: list[str]
+
+
+def kind_of(path: Path) -> str | None:
+    """`conllu`, `tagged`, `trees` or `edges`; None for any other file."""
+    suffix = Path(plain_name(path)).suffix
+    if suffix == ".conllu" or suffix in TREE_SUFFIXES:
+        return "conllu" if suffix == ".conllu" else "trees"
+    if suffix in (".csv", ".parquet", ".xlsx", ".xlsm"):
+        return None
+    lines = opening_lines(path)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return "edges" if re.search(r'"targets"\s*:\s*\[[^]]*"span1"', "".join(lines)) else None
+    lines = [line.strip() for line in lines[:-1] or lines if not _COMMENT.match(line)]
+    rows = [_cells(line) for line in lines if line and not line.startswith("-DOCSTART-")]
+    if re.match(r"\(\s*[A-Z1]*\s*\([A-Z]", "".join(lines)):
+        return "trees"
+    first = next((row for row in rows if not row[0].strip('"').startswith("#")), [])
+    if len(first) == 10 and first[0].strip('"').partition("-")[0] == "1":
+        return "conllu"
+    if suffix in _TAGGED_SUFFIXES:
+        return "tagged"
+    # A table has a header or sentences in it, and running text has lines of many lengths.
+    alike = len({len(row) for row in rows}) == 1 and 2 <= len(rows[0]) < 10
+    words = alike and not any(" " in cell for row in rows for cell in row)
+    sentences = [len(list(run)) for filled, run in groupby(lines, bool) if filled]
+    parted = sentences[1:] and max(sentences) > 2
+    return "tagged" if words and parted and roles(rows[0], Layout()) < 2 else None
+
+
+def read_word_labels(path: Path, label: str | None, encoding: str | None) -> WordLabels:
+    """From a file, or from those of a folder. Their names give the splits."""
+    sentences: list[Labelled] = []
+    notes: list[str] = []
+    files = _files(path)
+    for file, (kind, split) in files.items():
+        data = read_bytes(file, MOST_BYTES)
+        if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
+            raise too_many_rows(file)
+        lines, own = decode(file, data, encoding)
+        notes += own
+        reader, usual = _READERS[kind]
+        label = label or usual
+        rows = sum(len(sentence.targets) for sentence in sentences)
+        for sentence in reader(file, lines, label, notes):
+            sentences.append(sentence._replace(split=split))
+            if (rows := rows + len(sentence.targets)) > MOST_ROWS:
+                raise too_many_rows(path)
+    if (frame := span_frame(sentences)).empty:
+        raise InputError(f"{path} has no word with a label. Check the file, and --label-column.")
+    if not isinstance(frame["label"].iloc[0], str) and set(frame["label"].map(len)) == {1}:
+        frame["label"] = frame["label"].str[0]
+    return WordLabels(frame, str(label), notes)
+
+
+def split_of(file: Path) -> str:
+    """That which its name ends with, as in `en_ewt-ud-dev.conllu`; otherwise empty."""
+    parts = re.findall(r"[a-z]+", plain_name(file))
+    known = SPLIT_NAMES | {"testa": "validation", "testb": "test"}  # the last two are CoNLL-2003's
+    return next((known[p] for p in reversed(parts) if p in known and len(p) > 2), "")
+
+
+def _files(path: Path) -> dict[Path, tuple[str, str]]:
+    """The kind and the split of each."""
+    listed = sorted(path.iterdir()) if path.is_dir() else [path]
+    kinds = {f: kind_of(f) for f in listed if f.is_file() and (f == path or f.name[0] != ".")}
+    files = {file: (kind, split_of(file)) for file, kind in kinds.items() if kind}
+    if len({kind for kind, _ in files.values()}) != 1:
+        raise InputError(
+            f"{path} has {'several kinds of' if files else 'no'} labels on words. Give one table, "
+            "or CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines."
+        )
+    nameless = [file for file, (_, split) in files.items() if not split]
+    if 0 < len(nameless) < len(files):
+        raise InputError(
+            f"{nameless[0]} does not say its split, as the files beside it do. Put train, dev or "
+            "test in its name, or move it."
+        )
+    alone = len({split for _, split in files.values()}) == 1
+    return {file: (kind, "" if alone else split) for file, (kind, split) in files.items()}
+
+
+def _conllu(path: Path, lines: list[str], label: str, notes: list[str]) -> Iterator[Labelled]:
+    features, respelt, found = set(), [], False
+    for block in conllu.blocks(path, lines):
+        targets = block.targets(label)
+        if not (found := found or bool(targets)):
+            features |= {p.partition("=")[0] for row in block.rows for p in row[5].split("|")}
+        respelt.append(block.respelt)
+        yield Labelled(block.words, targets, block.doc)
+    if respelt and not found and label.lower() not in conllu.COLUMNS:
+        raise unknown(f"label of {path}", label, [*conllu.COLUMNS, *sorted(features - {"_"})])
+    notes += [f"In {path.name}: {note}" for note in respelling_notes(respelt)]
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]
+
+
+def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
+    """The word comes first, or second after its number. `label` is `last`, or a column from 1."""
+    wrapped, width, numbered, doc = all_wrapped(lines), 0, False, 0
+    kept = ((n, line) for n, line in enumerate(lines, start=1) if not _COMMENT.match(line))
+    for filled, run in groupby(kept, lambda item: bool(item[1].strip())):
+        rows = {n: [unwrap(c) if wrapped else c for c in _cells(line)] for n, line in run if filled}
+        doc += any(row[0] == "-DOCSTART-" for row in rows.values())
+        rows = {number: row for number, row in rows.items() if row[0] != "-DOCSTART-"}
+        if rows and not width:
+            firsts, width = [row[0] for row in rows.values()], len(next(iter(rows.values())))
+            counts = [list(map(str, range(start, start + len(rows)))) for start in (0, 1)]
+            numbered = width > 2 and firsts in counts
+            columns = ["last", *map(str, range(2 + numbered, width + 1))]
+            if width > 1 and label not in columns:
+                raise unknown(f"label column of {path}", label, columns)
+        for number, row in rows.items():
+            if len(row) != max(width, 2) or not all(row):
+                raise InputError(
+                    f"{path}, line {number}: {sum(map(bool, row))} fields, where {max(width, 2)} "
+                    "are needed. Write a word and its tag on each line, with a blank line after "
+                    "each sentence."
+                )
+        at = -1 if label == "last" else int(label) - 1 if rows else 0
+        targets = [Target(row[at], (n, n + 1)) for n, row in enumerate(rows.values())]
+        yield Labelled([one_word(row[numbered]) for row in rows.values()], targets, f"{doc or ''}")
+
+
+def _trees(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
+    if label.lower() not in ("constituent", "xpos"):
+        raise unknown(f"label of {path}", label, ["constituent", "xpos"])
+    for tree in read_trees(path, lines):
+        tags = [Target(tag, (at, at + 1)) for at, tag in enumerate(tree.tags)]
+        yield Labelled(tree.words, tags if label.lower() == "xpos" else tree.targets())
+
+
+def _edges(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
+    numbers, found = records.json_objects(path, lines)
+    slots: set[bool] = set()
+    for number, record in zip(numbers, found, strict=True):
+        try:
+            words = record["text"].split()
+            targets = [_edge(target, label, len(words)) for target in record["targets"]]
+            slots |= {target.span2 is None for target in targets}
+            if len(slots) > 1:
+                raise ValueError("some targets have a span2 and some do not")
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            cause = {ValueError: str(error), KeyError: f"{error} is missing"}.get(type(error))
+            raise InputError(
+                f"{path}, row {number}: {cause or 'this is not a text with targets'}. Write "
+                '{"text": "It rained .", "targets": [{"span1": [1, 2], "label": "past"}]}, '
+                "counting words from 0 and leaving out the end."
+            ) from error
+        yield Labelled(words, targets)
+
+
+def _edge(target: dict[str, Any], label: str, words: int) -> Target:
+    def span(given: Any) -> Span:
+        if list(map(type, given)) != [int, int] or not 0 <= given[0] < given[1] <= words:
+            raise ValueError(f"the span {str(given)[:40]} is not within its {words} words")
+        return given[0], given[1]
+
+    labels = target[label] if isinstance(target[label], list) else [target[label]]
+    if any(isinstance(own, list | dict) or not as_text(own) for own in labels):
+        raise ValueError("a label is empty, or is not text")
+    second = span(target["span2"]) if target.get("span2") is not None else None
+    return Target(tuple(sorted(set(map(as_text, labels)))), span(target["span1"]), second)
+
+
+# Each kind's reader, and its usual label.
+_READERS: dict[str, tuple[Callable[[Path, list[str], str, list[str]], Iterator[Labelled]], str]] = {
+    "conllu": (_conllu, "upos"),
+    "tagged": (_tagged, "last"),
+    "trees": (_trees, "constituent"),
+    "edges": (_edges, "label"),
+}

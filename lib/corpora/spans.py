@@ -1,0 +1,52 @@
+"""Labels on words and spans: what every reader of them gives, and the frame that `Study` takes."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+Span = tuple[int, int]  # in words from 0, with the end left out
+SLOTS = ("span", "span2")
+
+
+class Target(NamedTuple):
+    """A tuple as the label holds any number of labels."""
+
+    label: str | tuple[str, ...]
+    span: Span
+    span2: Span | None = None
+
+
+class Labelled(NamedTuple):
+    """A sentence. No word of it holds a space."""
+
+    words: Sequence[str]
+    targets: Sequence[Target]
+    doc: str = ""
+    split: str = ""
+
+
+def one_word(form: str) -> str:
+    """A word is an item between spaces, so a form such as "10 000" must not split."""
+    return "_".join(form.split()) or "_"
+
+
+def span_frame(sentences: Iterable[Labelled]) -> pd.DataFrame:
+    """A row per target: text, span, label, and `span2`, `split` and `doc` where there are any."""
+    rows = [
+        (text, span, span2, label, own.split or None, own.doc or None)
+        for own in sentences
+        for text in [" ".join(own.words)]
+        for label, span, span2 in own.targets
+    ]
+    frame = pd.DataFrame(rows, columns=["text", *SLOTS, "label", "split", "doc"])
+    return frame.dropna(axis=1, how="all") if rows else frame
+
+
+def marked(text: str, spans: Iterable[Span]) -> str:
+    """The text with each span in brackets."""
+    words = text.split(" ")
+    for start, end in spans:
+        words[start] = f"[{words[start]}"
+        words[end - 1] += "]"
+    return " ".join(words)

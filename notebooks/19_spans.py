@@ -1,0 +1,293 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do words and spans show a pipeline?
+#
+# Tenney et al. (2019) probed BERT on eight tasks that label *spans* of words. Tasks that come early
+# in a classical pipeline, such as tagging, seemed to be solved in lower layers than later ones,
+# such as coreference. Niu et al. (2022) answer that the later tasks are only spread more evenly
+# over the layers. They argue from [Tenney's published numbers](10_scalar_mix.ipynb). Here we train
+# the probes afresh, on open data, and see whether the same numbers come out.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder
+tokenizer = None  # the same, if it is not with the model
+data = "builtin"  # builtin, spans, fiction or a path
+encoding = None  # of the files of data, if not UTF-8; None guesses it
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None  # such as "Deps,Relations"; None allows all
+device = None  # None takes the best one present
+precision = None  # the model's arithmetic: float32, or bfloat16 or float16
+out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
+train_size = None  # here and below, None takes the profile's value
+validation_size = None
+test_size = None
+target_cap = None
+seeds = None
+span_epochs = None
+mix_learning_rate = None
+
+# %%
+import pandas as pd
+
+from lib import plots
+from lib.corpora.tasks import SPAN_TASKS
+from lib.errors import Unavailable
+from lib.stats import bootstrap
+from lib.stats.mixes import divergence, expected_layer, gains
+from probebook import Chapter
+from probebook.claims import beside, peak, require
+from probebook.markup import counted, listing, number
+
+chapter = Chapter("spans", globals())
+
+# %% [markdown]
+# ## The tasks
+#
+# A *target* is one span or two, with its labels. With `--data spans`, three of the tasks use the
+# data sets that Tenney used, and five use open ones in place of OntoNotes. A treebank, or the
+# built-in grammar, gives only POS and Deps.
+#
+# | Task | A target, and its label | Data |
+# |---|---|---|
+# | POS | a word: its Penn tag | UD English EWT |
+# | Consts | a constituent: its categories, such as NP | PropBank's EWT trees |
+# | Deps | a word and its head: their relation | EWT, **as Tenney** but a later release |
+# | Entities | a mention: its type, such as person | GUM |
+# | SRL | a predicate and an argument: its role | PropBank's EWT |
+# | Coref | two mentions in a sentence: whether they corefer | GUM |
+# | SPR | a predicate and an argument: properties such as volition | SPR2, **as Tenney** in part |
+# | Relations | two nouns: a relation, such as cause | SemEval-2010 Task 8, **as Tenney** |
+#
+# ## The edge probe
+#
+# Probe $P_\ell$ mixes layers 0 to $\ell$ as in {eq}`scalar-mix`, and projects each token's mix to
+# 256 numbers $u_i$. It then pools the tokens of a span $S$ by attention:
+#
+# $$v_S = \sum_{i \in S} \alpha_i u_i,
+# \qquad \alpha = \operatorname{softmax}_{i \in S}(w \cdot u_i)$$ (span-pooling)
+#
+# A second span has its own projection and its own $w$. The pooled vectors go through one hidden
+# layer to a sigmoid for each label. The score is *micro F1*: twice the labels that are right, over
+# those predicted plus those that are true.
+#
+# We differ from Tenney in three ways. We train for far fewer updates, and so at ten times their
+# rate. We score the test split, where they report validation. And a label that they train but do
+# not score, such as `Other` in Relations, is here simply no label.
+
+
+# %% tags=["measure"]
+def by_unit(counts):
+    """Targets of one document, or else of one sentence, are resampled together."""
+    totals = counts.groupby(["unit", "seed", "layer"])[["actual", "predicted", "right"]].sum()
+    return totals.reset_index().rename(columns={"unit": "row"})
+
+
+@chapter.measure
+def results():
+    studies = chapter.span_studies()
+    of_words = [name for name in ("POS", "Deps") if name in studies]
+    return {
+        "tasks": [study.describe() for study in studies.values()],
+        "mixes": {name: study.scalar_mix() for name, study in studies.items()},
+        "counts": {n: study.scalar_mix(by_row=True).pipe(by_unit) for n, study in studies.items()},
+        "selectivity": {name: studies[name].but(seeds=[0]).selectivity() for name in of_words},
+    }
+
+
+# %%
+def f1_draws(counts, **options):
+    """Micro F1 in points: a row per task, bootstrap draw and run, and a column per layer."""
+    scores = {}
+    for name, own in counts.items():
+        right, predicted, actual = (
+            bootstrap.per_seed(own, count, name, **options)
+            for count in ("right", "predicted", "actual")
+        )
+        scores[name] = 200 * right / (predicted + actual)
+    return pd.concat(scores, names=["task"])
+
+
+found, runs = list(results["counts"]), f1_draws(results["counts"])
+f1 = runs.groupby(["task", "draw"], sort=False).mean()
+curves = pd.concat({name: bootstrap.intervals(f1.loc[name]) for name in found}, names=["task"])
+
+published = chapter.published("tenney2019_cumulative_f1").set_index(["model", "task", "layer"])[
+    "f1"
+]
+base, large = (published[f"bert-{size}-uncased"].unstack() for size in ("base", "large"))
+theirs = base.drop("SPR").rename({"SPR2": "SPR"}).loc[found]  # ours is SPR2
+
+# %% tags=["hide-input"]
+sizes = results["tasks"].set_index("task")[["train", "validation", "test", "classes"]]
+sizes = sizes.rename(columns={"classes": "labels"})
+sizes["test units"] = [own["row"].nunique() for own in results["counts"].values()]
+caption = "Targets in each split. Intervals resample the test units: documents, or else sentences."
+chapter.table(sizes.rename_axis(None), "sizes", sizes, caption)
+
+figure, axes = plots.panels(found, height=2.0, sharex=True)
+for ax, name in zip(axes, found, strict=True):
+    plots.interval_curve(ax, curves.loc[name].reset_index(), ms=3, label="this run")
+    plots.published(ax, theirs.loc[name].reset_index(name="f1"), "f1", label="Tenney, BERT-base")
+plots.legend(figure)
+plots.axis_labels(figure, "highest layer in the mix", "micro F1")
+seed_count = chapter.settings.seeds
+caption = f"Cumulative scores. Means over {counted(seed_count, 'seed')}, with 95% intervals."
+chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("published")), caption)
+
+# %% [markdown]
+# ## Depth, or dispersion?
+#
+# The *expected layer* is the mean of the layers, weighted by what each adds to the score. $K$ is
+# high when a few layers add nearly everything: see {eq}`mix-summaries`. Every task gains most at
+# the bottom in Tenney's results, so a task whose gains are spread out must have a higher expected
+# layer. If the tasks lie on a line in the figure, the two measures say one thing, and "later in the
+# pipeline" need not mean "deeper in the model".
+
+
+# %%
+def summarise(scores):
+    deltas = gains(scores)
+    return pd.DataFrame({"expected layer": expected_layer(deltas), "K of Δ": divergence(deltas)})
+
+
+ours, mine = summarise(f1), f1.xs(0, level="draw")
+summary = pd.concat({"this run": summarise(mine), "Tenney": summarise(theirs)}, axis=1)
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(["This run", "Tenney, BERT-base"], height=2.8, sharex=True, sharey=True)
+for ax, side, colour in zip(axes, ("this run", "Tenney"), (plots.BLUE, plots.GREY), strict=True):
+    points = summary[side].dropna()
+    ax.scatter(points["K of Δ"], points["expected layer"], color=colour)
+    for name, (layer, spread) in points.iterrows():
+        ax.annotate(name, (spread, layer), (4, 3), textcoords="offset points", size=8)
+    ax.margins(0.2)
+plots.axis_labels(figure, "K of Δ, in bits: higher is less spread out", "expected layer")
+tidy = summary.stack(0).rename_axis(["task", "source"])
+chapter.figure(figure, "dispersion", tidy, "Expected layer against dispersion. A point a task.")
+
+weights = pd.concat(results["mixes"], names=["task"]).pivot_table("weight", "task", "layer")
+table = pd.DataFrame(
+    {
+        "F1, layer 0": mine[0],
+        "F1, full mix": mine.iloc[:, -1],
+        "Tenney's F1": theirs.iloc[:, -1],
+        "r of the curves": mine.corrwith(theirs, axis=1) if mine.shape == theirs.shape else None,
+        "expected layer": summary["this run", "expected layer"],
+        "Tenney's": summary["Tenney", "expected layer"],
+        "centre of gravity": weights @ weights.columns.to_numpy(),
+    },
+    pd.Index(found, name="task"),
+).dropna(axis=1, how="all")
+caption = "The tasks in numbers. The expected layer is undefined where the full mix gains nothing."
+chapter.table(table.rename_axis(None), "measures", table, caption)
+
+# %% [markdown]
+# ## Does the probe just remember the words?
+#
+# Hewitt and Liang (2019) give every word type one label at random, and train the same probe on that
+# *control task*. Only memory can solve it. *Selectivity* is the real accuracy minus the control's.
+# For Deps the label is drawn by the dependent's type. These probes read one layer each, as in
+# [the report](15_own_data.ipynb), so that we can see where the word's identity fades.
+
+# %% tags=["hide-input"]
+selective = ""
+if control := results["selectivity"]:
+    tidy = pd.concat(control, names=["task", None]).reset_index("task").reset_index(drop=True)
+    caption = "Selectivity. One seed; the band is a 95% interval."
+    chapter.figure(plots.selectivity(control), "selectivity", tidy, caption)
+    peaks = tidy.loc[tidy.groupby("task", sort=False)["selectivity"].idxmax()]
+    places = (f"layer {own.layer} for {own.task}" for own in peaks.itertuples())
+    selective = f"Selectivity is highest at {listing(places)}."
+else:
+    chapter.note("The control task needs POS or Deps.")
+
+# %%
+order = pd.Series(range(len(SPAN_TASKS)), SPAN_TASKS)
+
+
+def with_order(summaries):
+    """Each draw's correlations of the two measures with the pipeline order."""
+    by_task = {name: summaries[name].unstack("task") for name in summaries}
+    return [bootstrap.correlate(own, order[own.columns]) for own in by_task.values()]
+
+
+# %% tags=["hide-input"]
+depths = summary["this run", "expected layer"].dropna()
+told = listing(f"{layer:.1f} for {name}" for name, layer in depths.items())
+by_depth, by_spread = (number(own[0]) for own in with_order(ours))
+chapter.answer(
+    f"The expected layer is {told}." if len(depths) else "No mix does better than layer 0.",
+    f"Pipeline order correlates with it at r = {by_depth}, and with $K$ at {by_spread}."
+    if len(depths) == len(SPAN_TASKS)
+    else "A test of the pipeline needs a gain on all eight tasks.",
+    selective,
+)
+
+# %% [markdown]
+# ## The claims
+#
+# Each is judged on this run, with Tenney's exact values beside it. Two probes of equal merit seldom
+# score exactly alike, so noise alone makes many a $\Delta$ negative. We measure that noise by how a
+# task's runs differ from their mean over the seeds, and put it through the same rule.
+
+
+# %%
+def as_one_run(scores):
+    """Published scores in the shape of `runs`. They have no draws, and so no interval."""
+    rows = scores.loc[list(SPAN_TASKS)]
+    return rows.set_axis(pd.MultiIndex.from_product([SPAN_TASKS, [0], [0]], names=runs.index.names))
+
+
+tenneys = {"Tenney, base": gains(as_one_run(base)), "Tenney, large": gains(as_one_run(large))}
+deltas = gains(runs)
+noise = gains(f1_draws(results["counts"], fixed_seeds=True))  # a seed drawn twice shows no noise
+noise -= noise.groupby(["task", "draw"]).transform("mean")
+noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
+
+
+def gains_peak_early(deltas):
+    peaks = peak(deltas.groupby(["task", "draw"]).mean())
+    early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
+    return [
+        require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
+        beside("the same for layers 1–2", earliest, ">=", 0.75),
+    ]
+
+
+def layers_often_hurt(deltas):
+    if seed_count < 2 and deltas is noise:
+        raise Unavailable("One seed shows no noise.")
+    negative = (deltas < -1e-6).mean(axis=1).groupby("draw").mean()
+    with_drop = (deltas.min(axis=1) < -0.5).groupby("draw").mean()
+    return [
+        require("share of negative scores", negative, ">=", 0.15),
+        require("share of tasks with one below −0.5", with_drop, ">=", 0.5),
+    ]
+
+
+def dispersion_follows_the_pipeline(deltas):
+    means = deltas.groupby(["task", "draw"]).mean()
+    both = pd.DataFrame({"depth": expected_layer(means), "K": divergence(means)})
+    by_depth, by_spread = with_order(both)
+    return [
+        require("r with the expected layer", by_depth, ">=", 0.6),
+        require("r with K", by_spread, "<=", -0.6),
+    ]
+
+
+# %% tags=["hide-input"]
+remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
+chapter.claims.judge("N4", gains_peak_early, deltas, tenneys, remark=remark)
+remark = "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs."
+nulls = {"seed noise": noise}
+chapter.claims.judge("N5", layers_often_hurt, deltas, tenneys, nulls=nulls, remark=remark)
+remark = "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1."
+chapter.claims.judge("N19", dispersion_follows_the_pipeline, deltas, tenneys, remark=remark)
