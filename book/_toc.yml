@@ -45,6 +45,7 @@ parts:
       - file: manual/running
       - file: manual/study
       - file: manual/tables
+      - file: manual/spans
       - file: manual/data
       - file: manual/models
       - file: manual/scale

@@ -31,8 +31,8 @@
 # | semantic | CoordInv | Were two clauses exchanged? | *It went out and she lit it .* |
 #
 # The tasks are read from SentEval's files or built from a corpus, by the rules in
-# [Data sources](../manual/data.md). When they are built, TreeDepth and TopConst are only
-# *analogues*: they use the dependency tree, where SentEval uses a constituency tree.
+# [Data sources](../manual/data.md). If a corpus has no constituency trees, its TreeDepth and
+# TopConst are only *analogues*, which use the dependency tree.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder

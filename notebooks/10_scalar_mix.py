@@ -132,9 +132,9 @@ chapter.say(
     f"ranks, that of Table 2 is {r['BERT-large', 'τ recomputed']} on BERT-large. On BERT-base it",
     f"is {r['BERT-base', 'τ recomputed']}, although $K$ has {r['BERT-base', 'K of Δ']} there.",
     "Ranks treat the tiny gains of the upper layers like the large early ones, so τ is a fragile",
-    "measure of dispersion. The paper prints a fifth correlation, between difficulty and dispersion:",
-    f"r = {printed['r_difficulty_dispersion']}. It does not name the inputs, so",
-    "we cannot check it.",
+    "measure of dispersion. The paper prints a fifth correlation, between difficulty and",
+    f"dispersion: r = {printed['r_difficulty_dispersion']}. It does not name the inputs, so we",
+    "cannot check it.",
 )
 
 

@@ -68,8 +68,8 @@ chapter = Chapter("spans", globals())
 #
 # ## The edge probe
 #
-# Probe $P_\ell$ mixes layers 0 to $\ell$ as in {eq}`scalar-mix`, and projects each token's mix to
-# 256 numbers $u_i$. It then pools the tokens of a span $S$ by attention:
+# Probe $P_\ell$ mixes layers 0 to $\ell$ as in [chapter 10](10_scalar_mix.ipynb), and projects each
+# token's mix to 256 numbers $u_i$. It then pools the tokens of a span $S$ by attention:
 #
 # $$v_S = \sum_{i \in S} \alpha_i u_i,
 # \qquad \alpha = \operatorname{softmax}_{i \in S}(w \cdot u_i)$$ (span-pooling)
@@ -146,10 +146,10 @@ chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("publishe
 # ## Depth, or dispersion?
 #
 # The *expected layer* is the mean of the layers, weighted by what each adds to the score. $K$ is
-# high when a few layers add nearly everything: see {eq}`mix-summaries`. Every task gains most at
-# the bottom in Tenney's results, so a task whose gains are spread out must have a higher expected
-# layer. If the tasks lie on a line in the figure, the two measures say one thing, and "later in the
-# pipeline" need not mean "deeper in the model".
+# high when a few layers add nearly everything: see [chapter 10](10_scalar_mix.ipynb). Every task
+# gains most at the bottom in Tenney's results, so a task whose gains are spread out must have a
+# higher expected layer. If the tasks lie on a line in the figure, the two measures say one thing,
+# and "later in the pipeline" need not mean "deeper in the model".
 
 
 # %%

@@ -33,7 +33,11 @@ CAPTIONS = {
     "07_clause_order": ["Figure 10", "Figure A.6"],
     "08_control": ["Table 1"],
     "09_best_layers": ["Figure 1, published", "Figure 1, this run", "Table 1, correlations"],
-    "10_scalar_mix": ["Table 2, published", "Figure 2, this run", "Table 2, this run"],
+    "10_scalar_mix": [
+        "Table 2, as printed and recomputed",
+        "Figure 2, this run",
+        "Table 2, this run",
+    ],
     "11_gridloc": ["Figure 3", "Figure 4", "Level order"],
     "12_variance": ["Figure 5a", "Figure 5b", "Figure 5c", "Figure 6", "Shared batches"],
     "13_token_positions": ["Figure 7", "Figure 8", "Targets", "Endings", "Agreement between seeds"],
@@ -42,6 +46,7 @@ CAPTIONS = {
     "16_model_or_probe": ["Baselines", "Description length", "Geometry", "Saliency", "GridLoc"],
     "17_agreement": ["Rank agreement", "Targets", "Faithfulness", "Beyond random"],
     "18_other_models": ["Models by depth", "Best layers", "Five rules"],
+    "19_spans": ["Cumulative scores", "Expected layer against dispersion", "Selectivity"],
 }
 
 

@@ -71,7 +71,7 @@ def test_the_findings_fit_one_screen(tab, edition):
     tab.set_viewport_size({"width": 1366, "height": 768})
     tab.goto((edition / "html/index.html").as_uri())
     findings = tab.locator(".findings")
-    assert findings.locator("img").count() == 1 and "The 40 claims" in findings.inner_text()
+    assert findings.locator("img").count() == 1 and "The 41 claims" in findings.inner_text()
     box = findings.bounding_box()
     assert box["y"] + box["height"] <= 768
 

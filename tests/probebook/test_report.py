@@ -242,3 +242,35 @@ def test_pairs_a_linear_probe_the_last_token_two_models_and_two_more_tables(tmp_
     assert (
         "took the vector of the last token, standardised the result, and trained a linear" in text
     )
+
+
+def _words(file, tag):
+    rng = random.Random(0)
+    sentences = (rng.choices(NOUNS["tool"][:12], k=6) for _ in range(150))
+    lines = ("".join(f"{word} {tag(at)}\n" for at, word in enumerate(own)) for own in sentences)
+    file.write_text("\n".join(lines))
+    return file
+
+
+def test_labels_on_words_get_selectivity_and_no_sections_on_tokens(tmp_path, tiny_bert):
+    train = _words(tmp_path / "train.conll", lambda at: ["<b>", "=1"][at % 2])
+    test = _words(tmp_path / "test.conll", lambda at: ["<b>", "=1", "new"][at % 3])
+    out = _probe(train, tiny_bert, "--test", test, "--probe", "linear")
+    assert "the selectivity is" in _summary(out)
+    headings = {heading.get_text().rstrip("#") for heading in _page(out).select("h2")}
+    assert "Selectivity" in headings and headings.isdisjoint({"Tokens", "Explorer"})
+    assert "word baseline" in set(_result(out, "baselines")["system"])
+    assert len(_result(out, "selectivity")) == len(_result(out, "other_tables")) == LAYERS + 1
+
+
+@pytest.mark.parametrize("label", [lambda n: list("ab"[: n % 3]), lambda n: n % 7 / 2])
+def test_several_labels_or_a_number_on_a_pair_of_spans(tmp_path, tiny_models, label):
+    rows = [(f"the {n} owls", (0, 2), (2, 3), label(n)) for n in range(60)]
+    pd.DataFrame(rows, columns=["text", "span", "span2", "label"]).to_csv(
+        file := tmp_path / "a.csv"
+    )
+    options = {"model": tiny_models["bert"], "compare": str(tiny_models["gpt2"]), "out": tmp_path}
+    with kernel() as shell:
+        shown = run_all(shell, "15_own_data", table=file, test=file, profile="smoke", **options)
+    assert "60 pairs of spans" in shown and "needs one class for each word" in shown
+    assert _result(tmp_path, "errors")["text"].str.fullmatch(r"\[the \d+\] \[owls\]").all()

@@ -32,6 +32,11 @@ class Run:
     finished: Collection[str]
     changed: Collection[str] = ()
 
+    def chapter(self, claim: str) -> str:
+        """That which judges it. The first release had no chapter on spans."""
+        moved = claim in ("N4", "N5") and "spans" not in self.record["chapters"]
+        return "scalar_mix" if moved else rules()[claim].chapter
+
     @property
     def why_no_verdicts(self) -> str:
         return why_no_verdicts(self.record["data"]["kind"], self.record["settings"]["profile"])
@@ -76,7 +81,7 @@ def _gaps(run: Run) -> list[str]:
     absent = {name for name in chapters if name not in run.finished}
     if not absent:
         return []
-    lost = [rule for rule in rules().values() if rule.chapter in absent]
+    lost = [rule for rule in rules().values() if run.chapter(rule.id) in absent]
     text = (
         f"**Incomplete:** this run lacks {len(absent)} of the {len(chapters)} chapters, and so "
         f"{markup.counted(len(lost), 'claim')}"
@@ -94,7 +99,7 @@ def _tallied(run: Run) -> str:
 
 def _link(run: Run, claim: str) -> str:
     """To the claim's box, or else to its chapter."""
-    chapter = run.record["chapters"].get(rules()[claim].chapter)
+    chapter = run.record["chapters"].get(run.chapter(claim))
     if chapter is None:
         return claim
     place = f"#{anchor(claim)}" if run.claims.loc[claim, "value"] else ""
@@ -136,7 +141,7 @@ def _finding(run: Run, claim: str, *, own: bool) -> str:
         lines.append(f"<i>{escape(' '.join(row['remark'].split()))}</i>")
     if row["null"]:
         lines.append(f"<i>{_flag(run, claim, 'notebooks/' if own else None)}</i>")
-    if rules()[claim].chapter in run.changed:
+    if run.chapter(claim) in run.changed:
         lines.append("<i>Its notebook has changed since this run.</i>")
     return "<br>".join(lines)
 

@@ -12,7 +12,7 @@ from lib.corpora.inversions import shifted_pairs
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
 from lib.corpora.tasks import Example, Task
-from lib.experiments import experiment
+from lib.experiments import experiment, spans
 from lib.jobs.recipes import Job, parts
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_checkpoint
@@ -52,6 +52,7 @@ GOLDEN = {
     "attention-norms": (2, 19.867),
     "baselines": (2, 0.789),
     "distances": (2, -1.507),
+    "edge-probes": (1, 0.0),
     "erasures": (1, 1.007),
     "explanations": (1, -17.708),
     "fold-predictions": (1, 0.460),
@@ -61,6 +62,8 @@ GOLDEN = {
     "gridloc-maps": (1, -3.384),
     "lengths": (1, -6.872),
     "linear-probes": (1, 3.831),
+    "lookups": (1, 0.0),
+    "lost-words": (1, 0.0),
     "model-facts": (1, 8.189),
     "model-size": (1, 24.852),
     "online-code": (1, 21.663),
@@ -97,7 +100,10 @@ def _jobs(checkpoint, folder):
     papers = Gathered(task, probe="senteval", **options).but(gridloc_group=1)
     report, pairs = Gathered(read_table(folder / "t.csv"), **options), shifted_pairs(papers.test)
     linear = report.but(probe="linear")
+    words = Gathered(report.rows.assign(span=[(1, 3)] * 130), **options)
     asked = [
+        spans._lost_words(encoder=checkpoint, sentences=["an \u200b owl", "a " * 200]),
+        *(words.baselines(), words.scalar_mix()),
         experiment._describe(encoder=checkpoint),
         experiment.model_size(encoder=checkpoint),
         *(papers.but(task.as_word_counts()).runs(), papers.runs(), papers.saliency()),
@@ -138,6 +144,8 @@ def _arrays(value):
     if isinstance(value, pd.DataFrame):  # t-SNE's coordinates vary between processors
         value = value.drop(columns=["x", "y"], errors="ignore").to_dict("list")
     value = vars(value) if is_dataclass(value) else value
+    if isinstance(value, list) and isinstance(value[0], list):
+        value = np.hstack([part for row in value for part in row])
     if isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict)):
         for item in value.values() if isinstance(value, dict) else value[:3]:
             yield from _arrays(item)

@@ -22,8 +22,8 @@ from probebook.cli.main import main
 from probebook.cli.notebooks import find_notebooks
 from probebook.cli.planning import collect
 from probebook.cli.work import do_work, quote
-from probebook.written import Written
 from probebook.settings import Settings
+from probebook.written import Written
 
 SMOKE = Settings.from_parameters({"profile": "smoke"})
 

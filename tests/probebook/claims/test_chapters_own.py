@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 
+from lib.corpora.tasks import SPAN_TASKS
 from lib.stats.levels import LEVELS
+from lib.stats.mixes import divergence, expected_layer, gains
 from probebook import reduce
 from probebook.claims.rules import MOHEBBI_TASKS
+from probebook.paths import PROJECT
 from tests.kernel import definitions
 from tests.probebook.claims.made_up import LAYERS, correct, outcomes, peaking_at, scores
 
@@ -97,27 +100,54 @@ def test_n1_n2_and_n6_best_layers():
     assert outcomes(own["tense_is_flat"], {"Tense": correct(0.9)}, {"Tense": RISING}) == HOLD_FAIL
 
 
-def test_n3_n4_and_n5_scalar_mixes():
-    own = definitions("10_scalar_mix", seed_count=3, noise=None, noise_size=pd.Series({"WC": 0.1}))
-    assert outcomes(own["arithmetic_agrees"], np.array([0.005]), np.array([0, 0.02])) == HOLD_FAIL
+def test_n3_arithmetic():
+    agrees = definitions("10_scalar_mix")["arithmetic_agrees"]
+    assert outcomes(agrees, np.array([0.005]), np.array([0, 0.02])) == HOLD_FAIL
+
+
+def test_n4_n5_and_n19_spans():
+    order = pd.Series(range(8), SPAN_TASKS)
+    own = definitions("19_spans", seed_count=3, noise=None, order=order)
+
+    def deltas(curve):
+        """From each task's F1 by layer, as a function of its place in the pipeline."""
+        counts = {
+            name: correct(curve(place)).rename(columns={"correct": "right"})
+            for name, place in order.items()
+        }
+        return gains(
+            own["f1_draws"]({n: c.assign(predicted=1, actual=1) for n, c in counts.items()})
+        )
+
     early, late, jagged = (
-        own["in_points"]({"WC": correct(0.5 + 0.1 * steps)})
+        deltas(lambda _, steps=steps: 0.5 + 0.1 * steps)
         for steps in (LAYERS >= 3, LAYERS >= 8, LAYERS % 2)
     )
     assert outcomes(own["gains_peak_early"], early, late) == HOLD_FAIL
     assert outcomes(own["layers_often_hurt"], jagged, early) == HOLD_FAIL
+    spreading = deltas(lambda place: 0.1 + 0.8 * np.minimum(LAYERS / (place + 1), 1))
+    narrowing = deltas(lambda place: 0.1 + 0.8 * np.minimum(LAYERS / (8 - place), 1))
+    assert outcomes(own["dispersion_follows_the_pipeline"], spreading, narrowing) == HOLD_FAIL
 
 
 def test_the_summaries_of_a_mix_by_hand():
-    summarise = definitions("10_scalar_mix")["summarise"]
-    found = summarise(
-        pd.DataFrame({"weight": [0.5, 0, 0, 0.5], "differential": [None, 0.3, -0.1, 0.3]})
-    )
+    def summary(weight, score):
+        mixes = pd.DataFrame({"task": "WC", "weight": weight, "score": score})
+        return definitions("10_scalar_mix")["summarise"](mixes.reset_index(names="layer")).iloc[0]
+
+    found = summary([0.5, 0, 0, 0.5], [0.1, 0.4, 0.3, 0.6])
     assert found["centre of gravity"] == 1.5
     assert found["expected layer"] == pytest.approx((0.3 - 0.2 + 0.9) / 0.5)
-    assert [found["K of s"], found["K of Δ"]] == pytest.approx(np.log([2, 1.5]))
-    falling = summarise(pd.DataFrame({"weight": 1 / 3, "differential": [None, 0, -0.2]}))
-    assert np.isnan([falling["expected layer"], falling["K of Δ"]]).all()
+    assert [found["K of s"], found["K of Δ"]] == pytest.approx(np.log2([2, 1.5]))
+    assert np.isnan(summary(1 / 3, [0.5, 0.5, 0.3])[["expected layer", "K of Δ"]]).all()
+
+
+def test_tenneys_exact_scores_give_the_measures_that_their_paper_prints():
+    scores = pd.read_csv(PROJECT / "book/published/tenney2019_cumulative_f1.csv")
+    large = scores.query("model == 'bert-large-uncased'").pivot_table("f1", "task", "layer")
+    deltas = gains(large.loc[["POS", "Deps", "Relations"]])
+    assert expected_layer(deltas).round(2).tolist() == [3.39, 5.69, 9.40]
+    assert divergence(deltas).round(2).tolist() == [1.60, 1.15, 0.50]
 
 
 def test_habit_is_agreement_across_different_sentences_of_one_length():

@@ -76,12 +76,13 @@ def test_kinds_of_evidence():
     def analogues(**run):
         return " ".join(c for c, rule in rules().items() if rule.evidence(**run) == "analogue")
 
-    assert analogues(official=True, papers_model=True, full_training=True) == "N4 N5"
-    assert analogues(official=True, papers_model=True) == "N4 N5 N7 N8 N9 N10"
+    assert analogues(kind="senteval", papers_model=True, full_training=True) == "N4 N5"
+    assert analogues(kind="senteval", papers_model=True) == "N4 N5 N7 N8 N9 N10"
     rebuilt = "N1 N2 N4 N5 N7 N8 N9 N10 N11 N12 N16 N17 N18"
-    assert analogues(official=False, papers_model=True) == rebuilt
-    assert set(rules()) - set(analogues(official=True, papers_model=False).split()) == {"N3"}
-    kinds = [rules()["M1"].evidence(official=own, papers_model=True) for own in (True, False)]
+    assert analogues(kind="text", papers_model=True) == rebuilt
+    assert set(rules()) - set(analogues(kind="senteval", papers_model=False).split()) == {"N3"}
+    kinds = [rules()["M1"].evidence(kind=own, papers_model=True) for own in ("senteval", "text")]
+    assert analogues(kind="trees", papers_model=True, full_training=True) == "N4 N5"
     assert kinds == ["direct", "rebuilt"]
 
 
@@ -93,7 +94,7 @@ def test_trials_give_no_verdict():
 
 def test_each_rule_names_the_chapter_that_judges_it():
     sources = {Notebook(p).name: p.read_text() for p in (PROJECT / "notebooks").glob("*.py")}
-    assert len(rules()) == 40
+    assert len(rules()) == 41
     assert all(f'"{claim}"' in sources[rule.chapter] for claim, rule in rules().items())
 
 

@@ -62,7 +62,7 @@ def judged(tmp_path):
 def test_results_that_hold_straddle_and_fail(judged):
     run = judged()
     claims = run.claims
-    assert len(claims) == 40
+    assert len(claims) == 41
     assert claims["verdict"][["M9", "M10", "M11"]].tolist() == [
         "holds",
         "inconclusive",
