@@ -43,7 +43,7 @@ from lib.errors import Unavailable
 from lib.stats import bootstrap
 from lib.stats.mixes import divergence, expected_layer, gains
 from probebook import Chapter
-from probebook.claims import beside, peak, require
+from probebook.claims import beside, require
 from probebook.markup import counted, listing, number
 
 chapter = Chapter("spans", globals())
@@ -78,9 +78,15 @@ chapter = Chapter("spans", globals())
 # layer to a sigmoid for each label. The score is *micro F1*: twice the labels that are right, over
 # those predicted plus those that are true.
 #
-# We differ from Tenney in three ways. We train for far fewer updates, and so at ten times their
-# rate. We score the test split, where they report validation. And a label that they train but do
-# not score, such as `Other` in Relations, is here simply no label.
+# We differ from Tenney in these ways.
+#
+# - We make far fewer updates, and not equally many for each task: the table has them. So the probes
+#   learn at ten times Tenney's rate, and their mixing weights at `mix_learning_rate`, which is a
+#   hundred times it in all but the `paper` profile.
+# - The probes of one run share their starting weights, batches and dropout. That takes some of the
+#   noise out of the differences between them.
+# - We score the test split, where they report validation.
+# - A label that they train but do not score, such as `Other` in Relations, is here simply no label.
 
 
 # %% tags=["measure"]
@@ -96,6 +102,7 @@ def results():
     of_words = [name for name in ("POS", "Deps") if name in studies]
     return {
         "tasks": [study.describe() for study in studies.values()],
+        "updates": {name: study.edge_updates for name, study in studies.items()},
         "mixes": {name: study.scalar_mix() for name, study in studies.items()},
         "counts": {n: study.scalar_mix(by_row=True).pipe(by_unit) for n, study in studies.items()},
         "selectivity": {name: studies[name].but(seeds=[0]).selectivity() for name in of_words},
@@ -128,6 +135,7 @@ theirs = base.drop("SPR").rename({"SPR2": "SPR"}).loc[found]  # ours is SPR2
 # %% tags=["hide-input"]
 sizes = results["tasks"].set_index("task")[["train", "validation", "test", "classes"]]
 sizes = sizes.rename(columns={"classes": "labels"})
+sizes["updates"] = results["updates"]
 sizes["test units"] = [own["row"].nunique() for own in results["counts"].values()]
 caption = "Targets in each split. Intervals resample the test units: documents, or else sentences."
 chapter.table(sizes.rename_axis(None), "sizes", sizes, caption)
@@ -254,7 +262,7 @@ noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up s
 
 
 def gains_peak_early(deltas):
-    peaks = peak(deltas.groupby(["task", "draw"]).mean())
+    peaks = deltas.groupby(["task", "draw"]).mean().idxmax(axis=1)
     early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
     return [
         require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
@@ -286,7 +294,10 @@ def dispersion_follows_the_pipeline(deltas):
 # %% tags=["hide-input"]
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
 chapter.claims.judge("N4", gains_peak_early, deltas, tenneys, remark=remark)
-remark = "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs."
+remark = (
+    "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs, of"
+    " which our probes share a part. Tenney's exact scores miss its second half too."
+)
 nulls = {"seed noise": noise}
 chapter.claims.judge("N5", layers_often_hurt, deltas, tenneys, nulls=nulls, remark=remark)
 remark = "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1."

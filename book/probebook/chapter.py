@@ -178,7 +178,7 @@ class Chapter(Page):
         """A study of each of Tenney's tasks that the data has, with the report's probes."""
         from lib.corpora.table import losses
 
-        found, lacking = {}, {}
+        found, lacking, repeated = {}, {}, {}
         for name in SPAN_TASKS:
             try:
                 if not self.settings.wants(name):
@@ -189,8 +189,15 @@ class Chapter(Page):
                 continue
             for loss in losses(table.dropped):
                 self._doubt(f"{name}: {loss}")
+            if len(table.leaks):
+                repeated[name] = f"{len(table.leaks):,} in {name}"
             options = {"epochs": self.settings.span_epochs, "probe": "mlp", "pooling": "mean"}
             found[name] = self._live.study(table, None, **options)
+        if repeated:
+            counts = markup.listing(repeated.values())
+            self._doubt(
+                f"Held-out targets whose sentence or document is in an earlier split: {counts}."
+            )
         reasons = [
             f"No {markup.listing((n for n in lacking if lacking[n] == why), joint='or')}: {why}."
             for why in dict.fromkeys(lacking.values())

@@ -1,5 +1,6 @@
 """The side of a chapter that has a model and data. A replay never imports this, or torch."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from lib.corpora.readers.columns import Layout
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
+from lib.edge_probing import BATCH
 from lib.experiments.annotation import annotate, with_expected_targets
 from lib.experiments.experiment import describe_model
 from lib.experiments.sources import find_source
@@ -75,6 +77,12 @@ class Gathered(Study):
     @property
     def why_no_control(self) -> str:
         return why_no_control(self._table)
+
+    @property
+    def edge_updates(self) -> int:
+        """How many the edge probes of the first fold make."""
+        sentences = self._table.rows["text"].iloc[self._table.folds[0].train].nunique()
+        return self._experiments[0].passes * math.ceil(sentences / BATCH)
 
     def tagged(self, rows: pd.DataFrame) -> Job:
         """The rows with their words' `tags`, which are empty if the data and spaCy give none."""

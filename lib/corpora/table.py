@@ -237,7 +237,8 @@ class Table:
 
     def doubts(self) -> list[str]:
         """Those of them that should not go unread."""
-        said = losses(self.dropped) + [n for n in self.notes if not self.folds or "--encoding" in n]
+        urgent = (n for n in self.notes if not self.folds or "--encoding" in n or "Kept apart" in n)
+        said = [*losses(self.dropped), *urgent]
         if len(self.leaks):
             said.append(
                 "The splits leak, so scores may be too high. A text or group of an earlier split "

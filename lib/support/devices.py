@@ -53,7 +53,7 @@ def _trial(device: torch.device) -> Tensor:
     states = functional.layer_norm(functional.gelu(inputs @ weight), [32]).view(1, 2, 16, 32)
     outputs = functional.scaled_dot_product_attention(states, states, states).view(32, 32)
     functional.cross_entropy(outputs, torch.arange(32, device=device)).backward()
-    torch.optim.Adam([weight], fused=True).step()
+    torch.optim.Adam([weight], lr=0.5, eps=0.01, fused=True).step()  # a step large enough to see
     assert weight.grad is not None
     return torch.stack([outputs, 32 * weight.grad, weight]).detach().cpu()
 

@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """As SentEval counts it: the nodes from the wrapper to the deepest tag, with both."""
+        """The nodes from the wrapper to the deepest tag, with both, as SentEval's rows imply."""
         return 2 + max((own.level for own in self.constituents), default=0)
 
     @property

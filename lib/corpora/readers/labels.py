@@ -90,11 +90,23 @@ def check_count(path: Path, labels: pd.Series) -> None:
         )
 
 
+def _spelling(label: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", as_seen(label).casefold().replace(" ", ""))
+
+
+def lookalikes(classes: list[str]) -> list[str]:
+    """A note in place of `check_spellings`, for tag sets in which case can matter."""
+    first = {_spelling(name): name for name in reversed(classes)}
+    alike = [f"{first[_spelling(n)]!r} and {n!r}" for n in classes if first[_spelling(n)] != n]
+    return [
+        f"Kept apart, although they differ only in case or spacing: {'; '.join(alike[:5])}."
+    ] * bool(alike)
+
+
 def check_spellings(path: Path, labels: pd.Series) -> None:
     seen: dict[str, tuple[object, str]] = {}
     for row, label in labels.drop_duplicates().items():
-        spelling = re.sub(r"^(-?\d+)[.,]0+$", r"\1", as_seen(label).casefold().replace(" ", ""))
-        other_row, other = seen.setdefault(spelling, (row, label))
+        other_row, other = seen.setdefault(_spelling(label), (row, label))
         if other != label:
             raise InputError(
                 f"{path}, row {row}: the label {label!r} differs from {other!r} (row {other_row}) "

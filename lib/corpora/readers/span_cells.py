@@ -26,6 +26,15 @@ def as_span(cell: str) -> Span | None:
     return (int(found[1]), int(found[2])) if found else None
 
 
+def are_positions(words: pd.Series) -> bool:
+    return bool(words.str.fullmatch(r"(-?[0-9]{1,9}(\.0)?)?").all())
+
+
+def has_odd_space(text: str) -> bool:
+    """Whether splitting at plain spaces alone would number the words otherwise."""
+    return len(text.split()) != len(re.findall(r"[^ \t\r\n]+", text))
+
+
 def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows with a `Span` in each slot. It is None where a named word occurs more than once."""
     if "word" in rows:
@@ -44,7 +53,7 @@ def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _of_words(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
-    by_position = rows["word"].str.fullmatch(r"-?[0-9]{1,9}(\.0)?").all()
+    by_position = are_positions(rows["word"])
     found = []
     for row, text, word in zip(rows.index, rows["text"], rows["word"], strict=True):
         if by_position:

@@ -14,7 +14,7 @@ from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
 from lib.corpora.readers.sheets import Sheet
-from lib.corpora.readers.span_cells import with_spans
+from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_spans
 from lib.corpora.spans import SLOTS
 from lib.corpora.table import Table, losses, row_list
 from lib.corpora.tasks import table_name
@@ -199,6 +199,7 @@ def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
     if numbers is None and of_spans:
         classes = _with_classes(path, rows, [])
         labels.check_count(path, rows["label"] if len(classes) < 2 else pd.Series(classes))
+        sheet.notes.extend(labels.lookalikes(classes))
     elif numbers is None:
         labels.check_count(path, rows["label"])
         labels.check_spellings(path, rows["label"])
@@ -242,6 +243,8 @@ def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> l
         repr(name[:30]) for at, name in enumerate(sheet.names) if name and at not in used
     ]:
         notes.append(f"Columns not used: {listing(unused[:10] + ['more'] * (len(unused) > 10))}.")
+    if "word" in sheet.places and are_positions(sheet.cells["word"]):
+        notes.append("The word column holds numbers, so they are positions, counted from 0.")
     if numeric and not asked:
         notes.append(
             "The labels have decimals, so they are estimated; --no-regression makes them classes."
@@ -264,6 +267,9 @@ def _usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
     reasons[header] = "repeating the header"
     for role in reversed(rows.columns.drop("group", errors="ignore")):
         reasons[~rows[role].map(_visible).astype(bool)] = f"an empty {role}"
+    if "span" in rows or ("word" in rows and are_positions(rows["word"])):
+        odd = rows["text"].map(cache(has_odd_space)).astype(bool) & (reasons == "")
+        reasons[odd] = "a space such as a no-break one, which may or may not part two words"
     rows = rows[reasons == ""]
     if rows.empty:
         raise InputError(

@@ -151,7 +151,11 @@ def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[
                 )
         at = -1 if label == "last" else int(label) - 1 if rows else 0
         targets = [Target(row[at], (n, n + 1)) for n, row in enumerate(rows.values())]
-        yield Labelled([one_word(row[numbered]) for row in rows.values()], targets, f"{doc or ''}")
+        yield Labelled(
+            [one_word(row[numbered]) for row in rows.values()],
+            targets,
+            f"{path.name} {doc}" * bool(doc),
+        )
 
 
 def _trees(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:

@@ -254,3 +254,20 @@ def test_tasks_shows_a_word_a_line_as_labels_on_words(tmp_path, capsys):
     file = _file(tmp_path, "a.conll", "".join(f"An\tO\nowl{n}\tB\nhoots\tO\n\n" for n in range(9)))
     assert main(["tasks", "--data", str(file)]) == 0
     assert "'B' for 'An [owl0] hoots'" in capsys.readouterr().out
+
+
+def test_a_no_break_space_shifts_no_span():
+    frame = _frame(span=[(1, 2)] * 30)
+    frame.loc[3, "text"] = "10\u00a0000 owls fed"
+    assert read_table(frame).dropped["row"].tolist() == [3]
+
+
+def test_tags_that_differ_in_case_are_kept_apart_with_a_warning():
+    table = read_table(_frame(span="0 1", label=["Vp", "VP", "N"] * 10))
+    assert len(table.classes) == 3 and "'VP' and 'Vp'" in table.doubts()[0]
+
+
+def test_documents_of_two_files_are_not_one(tmp_path):
+    for split in ("train", "test"):
+        _file(tmp_path, f"{split}.conll", f"-DOCSTART- O\n\n{split} O\n")
+    assert read(tmp_path)["doc"].is_unique

@@ -52,7 +52,7 @@ GOLDEN = {
     "attention-norms": (2, 19.867),
     "baselines": (2, 0.789),
     "distances": (2, -1.507),
-    "edge-probes": (1, 0.0),
+    "edge-probes": (1, -2.559),
     "erasures": (1, 1.007),
     "explanations": (1, -17.708),
     "fold-predictions": (1, 0.460),
@@ -62,8 +62,8 @@ GOLDEN = {
     "gridloc-maps": (1, -3.384),
     "lengths": (1, -6.872),
     "linear-probes": (1, 3.831),
-    "lookups": (1, 0.0),
-    "lost-words": (1, 0.0),
+    "lookups": (1, 0.789),
+    "lost-words": (1, 4.455),
     "model-facts": (1, 8.189),
     "model-size": (1, 24.852),
     "online-code": (1, 21.663),
@@ -100,7 +100,7 @@ def _jobs(checkpoint, folder):
     papers = Gathered(task, probe="senteval", **options).but(gridloc_group=1)
     report, pairs = Gathered(read_table(folder / "t.csv"), **options), shifted_pairs(papers.test)
     linear = report.but(probe="linear")
-    words = Gathered(report.rows.assign(span=[(1, 3)] * 130), **options)
+    words = Gathered(read_table(report.rows.assign(span=[(1, 3)] * 130)), **options)
     asked = [
         spans._lost_words(encoder=checkpoint, sentences=["an \u200b owl", "a " * 200]),
         *(words.baselines(), words.scalar_mix()),
