@@ -15,6 +15,7 @@ from lib.corpora.readers.cells import MOST_BYTES, MOST_LINES, MOST_ROWS, as_text
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, roles
 from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_bytes
+from lib.corpora.readers.span_cells import as_span
 from lib.corpora.spans import Labelled, Span, Target, one_word, span_frame
 from lib.errors import InputError, unknown
 
@@ -40,7 +41,7 @@ def kind_of(path: Path) -> str | None:
         return None
     lines = opening_lines(path)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return "edges" if re.search(r'"targets"\s*:\s*\[[^]]*"span1"', "".join(lines)) else None
+        return "edges" if re.search(r'"targets"\s*:.*"span1"\s*:', "".join(lines)) else None
     lines = [line.strip() for line in lines[:-1] or lines if not _COMMENT.match(line)]
     rows = [_cells(line) for line in lines if line and not line.startswith("-DOCSTART-")]
     if re.match(r"\(\s*[A-Z1]*\s*\([A-Z]", "".join(lines)):
@@ -188,9 +189,10 @@ def _edges(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[L
 
 def _edge(target: dict[str, Any], label: str, words: int) -> Target:
     def span(given: Any) -> Span:
-        if list(map(type, given)) != [int, int] or not 0 <= given[0] < given[1] <= words:
+        found = as_span(" ".join(map(as_text, given)) if isinstance(given, list) else "")
+        if not found or not 0 <= found[0] < found[1] <= words:
             raise ValueError(f"the span {str(given)[:40]} is not within its {words} words")
-        return given[0], given[1]
+        return found
 
     labels = target[label] if isinstance(target[label], list) else [target[label]]
     if any(isinstance(own, list | dict) or not as_text(own) for own in labels):

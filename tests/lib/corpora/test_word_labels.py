@@ -112,6 +112,7 @@ def test_a_line_without_its_tag_is_refused(tmp_path):
         ("a.txt", TREE, "trees"),
         ("a.conll", "# a remark\n" + CONLLU, "conllu"),
         ("a.jsonl", '{"text": "a", "targets": ["x"]}\n', None),
+        ("a.json", '{"targets": [{"label": ["x"], "span1": [0, 1]}], "text": "a"}', "edges"),
     ],
 )
 def test_the_kind_of_a_file(tmp_path, name, text, kind):
