@@ -72,7 +72,9 @@ def parse_arguments(description: str | None, *, train_size: int) -> argparse.Nam
     parser.add_argument("--train-size", type=int, default=train_size)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", help="of `make bench`: extraction, probes, gridloc, norms, edges")
+    parser.add_argument(
+        "--only", help="of `make bench`: extraction, probes, gridloc, norms, edges, patching"
+    )
     return parser.parse_args()
 
 

@@ -8,7 +8,7 @@ from statistics import median
 
 import torch
 
-from benchmarks import edge_probes, extraction, gridloc, norms, probes
+from benchmarks import edge_probes, extraction, gridloc, norms, patching, probes
 from benchmarks.common import load_task, parse_arguments
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "gridloc": gridloc,
     "norms": norms,
     "edges": edge_probes,
+    "patching": patching,
 }
 
 

@@ -31,10 +31,11 @@ parts:
       - file: notebooks/16_model_or_probe
       - file: notebooks/17_agreement
       - file: notebooks/18_other_models
-  - caption: Words and spans
+  - caption: Spans, and interventions
     numbered: 1
     chapters:
       - file: notebooks/19_spans
+      - file: notebooks/20_intervention
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:

@@ -1,7 +1,7 @@
 """Where in a transformer a linguistic property lives.
 
-Public: `Study`, and the names in `__all__` of `extraction`, `probing`, `attribution` and `gridloc`.
-Every other module is internal and may change between releases.
+Public: `Study`, and the names in `__all__` of `extraction`, `probing`, `attribution`, `gridloc`,
+`intervention` and `corpora`. Every other module is internal and may change between releases.
 """
 
 from typing import Any

@@ -328,6 +328,21 @@ def token_map(
     return image
 
 
+def word_map(ax: Axes, values: pd.Series, places: pd.DataFrame, **options: Any) -> Any:
+    """A heat map of values by `place` and `layer`, for the frame of `PairStudy.places`."""
+    grid = values.unstack("place").reindex(columns=places["place"])
+    extent = (-0.5, len(places) - 0.5, -0.5, len(grid) - 0.5)
+    style: dict[str, Any] = {"cmap": HEAT, "vmin": 0} | options
+    image = ax.imshow(grid, origin="lower", extent=extent, aspect="auto", **style)
+    arrows = np.where(places["place"] == "prediction", " →", "")
+    ax.set_xticks(range(len(places)), token_labels(places["word"].str[:20] + arrows), rotation=90)
+    for label, place in zip(ax.get_xticklabels(), places["place"], strict=True):
+        label.set_fontweight("bold" if place == "changed" else "normal")
+    ax.yaxis.set_major_locator(_whole_numbers())
+    ax.set(ylabel="layer")
+    return image
+
+
 def name_cluster(ax: Axes, points: pd.DataFrame, name: str) -> None:
     """Write a name just above the median of some `x`, `y` points."""
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": GREY, "alpha": 0.8}

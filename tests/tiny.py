@@ -61,12 +61,19 @@ def _byte_level(cls):
     return cls(vocab={token: number for number, token in enumerate(tokens)}, merges=merges)
 
 
-def save_tiny_model(folder, family="bert", seed=0, words=STEMS):
+def save_language_model(folder, family):
+    masked = family in ("bert", "roberta", "distilbert")
+    kind = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
+    return save_tiny_model(folder, family, kind=kind)
+
+
+def save_tiny_model(folder, family="bert", seed=0, words=STEMS, kind=transformers.AutoModel):
     tokenizer = {
         "bert": lambda: _wordpiece(transformers.BertTokenizer, words),
         "distilbert": lambda: _wordpiece(transformers.DistilBertTokenizer, words),
         "roberta": lambda: _byte_level(transformers.RobertaTokenizer),
         "gpt2": lambda: _byte_level(transformers.GPT2Tokenizer),
+        "gpt_neox": lambda: _byte_level(transformers.GPT2Tokenizer),
         "mbert": lambda: _wordpiece(transformers.BertTokenizer, words, cased=True),
         "minilm": lambda: _wordpiece(transformers.BertTokenizer, words),
         "xlm-roberta": lambda: _unigram(
@@ -88,7 +95,7 @@ def save_tiny_model(folder, family="bert", seed=0, words=STEMS):
     config.bos_token_id = config.eos_token_id = 0
     # MiniLM has BERT's layout; sentence encoders are often saved without the pooler.
     options = {"add_pooling_layer": False} if family == "minilm" else {}
-    model = transformers.AutoModel.from_config(config, **options)
+    model = kind.from_config(config, **options)
     # The usual start has zero biases and nearly uniform attention, which would hide mistakes.
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():

@@ -37,7 +37,7 @@ class Chapter(Page):
         claims: Judges the papers' claims: see `Ledger`.
     """
 
-    _reads_table = False
+    _reads = "tasks"
 
     def __init__(self, name: str, variables: MutableMapping[str, Any]) -> None:
         # A copied notebook that kept the old name would overwrite that chapter's results.
@@ -58,7 +58,7 @@ class Chapter(Page):
         else:
             from probebook.live import Live
 
-            self._sources = Live(asked, reads_table=self._reads_table)
+            self._sources = Live(asked, reads=self._reads)
             self.settings, self._about = asked, self._sources.about
         about = self._about
         super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
@@ -272,15 +272,15 @@ class Chapter(Page):
         """The same study of each model to compare, by its label."""
         return {rival.label: study.but(checkpoint=rival) for rival in self._live.rivals}
 
-    def all_models(self) -> "list[Checkpoint]":
-        """The run's model and its `other_models`, or a clean end to the chapter without any."""
+    def all_models(self, *, needed: bool = True) -> "list[Checkpoint]":
+        """The run's model and its `other_models`. If those are `needed`, it ends without any."""
         from probebook.other_models import find_others
 
         # A build has tried the download already, and its record names what it found.
         main, download = self._live.models[0], CHAPTER_VARIABLE not in os.environ
         found, missing = find_others(self.settings, main, download=download)
         lack = f"{markup.listing(missing)} could not be downloaded. " * bool(missing)
-        if not found:
+        if needed and not found:
             self.stop(f"{lack}This run has no second model; other_models can name one.")
         if missing:
             self.note(lack)

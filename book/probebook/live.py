@@ -116,15 +116,22 @@ def open_table(settings: Settings) -> tuple[Table, bool]:
 
 
 class Live:
-    """Finds the models and the data, which also checks them."""
+    """Finds the models and the data, which also checks them. `reads` is tasks, table or pairs."""
 
-    def __init__(self, settings: Settings, *, reads_table: bool) -> None:
+    def __init__(self, settings: Settings, *, reads: str) -> None:
         self._settings = settings
-        self._runner = runner = _planner.get() or Runner(Store(), choose_device(settings.device))
+        self.runner = runner = _planner.get() or Runner(Store(), choose_device(settings.device))
         self.models = find_models(settings)
         model = self.models[0]
         self.rivals = find_rivals(settings.compare, model)
-        if reads_table:
+        self.device = os.environ.get(WORKERS_VARIABLE, runner.device.type)
+        if reads == "pairs":
+            data = (
+                (Path(settings.pairs).name, "pairs")
+                if settings.pairs
+                else ("templates", "templates")
+            )
+        elif reads == "table":
             table, example = open_table(settings)
             self.table = self.fitted(table)
             data = self.table.file, "example" if example else "table"
@@ -136,7 +143,7 @@ class Live:
 
     def fitted(self, table: Table) -> Table:
         """Without the spans that any of the run's models loses."""
-        return fitted(table, [*self.models, *self.rivals], self._runner)
+        return fitted(table, [*self.models, *self.rivals], self.runner)
 
     def study(
         self, data: Task | Table, models: list[Checkpoint] | None, **changes: Any
@@ -145,7 +152,7 @@ class Live:
         shared = "seeds epochs gridloc_seeds gridloc_epochs gridloc_learning_rate device".split()
         options = {name: getattr(settings, name) for name in shared}
         internal: dict[str, Any] = {"mix_learning_rate": settings.mix_learning_rate}
-        internal["device"] = os.environ.get(WORKERS_VARIABLE, self._runner.device.type)
+        internal["device"] = self.device
         if isinstance(data, Task):
             options["probe"] = "senteval"
             internal |= {
@@ -158,14 +165,14 @@ class Live:
         study = Gathered(
             data, model=models or self.models[0], precision=settings.precision, **options | changes
         )
-        study._runner = self._runner
+        study._runner = self.runner
         return study.but(**internal)
 
     def run(self, jobs: Any) -> Any:
         """The results of jobs, which may be nested in lists and dicts."""
         if _planner.get():
             raise Asked(jobs)
-        return self._runner.run(jobs)
+        return self.runner.run(jobs)
 
 
 def provenance(jobs: Any, used: list[Checkpoint]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ _LIMITS = {
     "method and is no evidence about the papers.",
     "senteval": "The tasks are read from files in SentEval's format, and taken to be its own.",
     "table": "The table is used whole; the profile sets only the seeds and epochs.",
+    "pairs": "The pairs are used whole; the profile sets only the seeds and epochs.",
+    "templates": "The pairs come from two templates, so they show how the model treats those.",
     "example": "This is a worked example, on a small table that a language model wrote and "
     "labelled for the book. It is no evidence about the papers.",
 }
@@ -19,7 +21,7 @@ def run_notice(model: str, data: str, kind: str, profile: str, *, replayed: bool
     """Markdown that names the model, data and profile, and says what they can show."""
     facts = f"Model {markup.code(model)}, data {markup.code(data)}, profile {markup.code(profile)}."
     limits = _LIMITS.get(kind, _REBUILT)
-    if kind in ("table", "example"):
+    if kind in ("table", "example", "pairs"):
         limits += " This profile barely trains: it only checks that everything runs." * (
             profile == "smoke"
         )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Report(Chapter):
     """A `Chapter` of a table, whose answer stands at the top."""
 
-    _reads_table = True
+    _reads = "table"
 
     def __init__(self, name: str, variables: MutableMapping[str, Any]) -> None:
         super().__init__(name, variables)

@@ -15,7 +15,7 @@ from probebook.paths import EXAMPLE_TABLE
 # These are recorded by content, or not at all since they change no result.
 LOCATIONS = (
     *("model", "models", "tokenizer", "compare", "other_models"),
-    *("data", "table", "test", "device", "out", "replay"),
+    *("data", "table", "pairs", "test", "device", "out", "replay"),
 )
 _CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear")}
 # Tells a kernel which chapter the build is running.
@@ -41,6 +41,7 @@ class Settings:
     gridloc_group: int | None = None
     mix_learning_rate: float = 1e-2
     span_epochs: int = 40
+    test_pairs: int = 100
     null_train_size: int = 2_000
     other_train_size: int = 3_000
     other_models: str | None = "roberta-base,gpt2"  # None is the model itself, untrained
@@ -53,6 +54,7 @@ class Settings:
     data: str = "builtin"
     encoding: str | None = None
     table: str | None = None
+    pairs: str | None = None
     text_column: str | None = None
     text2_column: str | None = None
     label_column: str | None = None
@@ -117,6 +119,7 @@ PROFILES = {
         gridloc_epochs=2,
         gridloc_learning_rate=1e-3,
         span_epochs=2,
+        test_pairs=4,
         other_models=None,
     ),
     "quick": Settings(
@@ -130,6 +133,7 @@ PROFILES = {
         gridloc_epochs=10,
         gridloc_learning_rate=1e-3,
         span_epochs=8,
+        test_pairs=8,
         other_models="distilgpt2",
         most_tasks=2,
     ),
@@ -171,6 +175,7 @@ _LEAST = {
     "validation_size": 20,
     "test_size": 20,
     "tsne_points": 20,
+    "test_pairs": 4,
 }
 
 

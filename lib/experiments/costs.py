@@ -51,6 +51,12 @@ def job_cost(job: Job, shape_of: Callable[[Checkpoint, Sequence[str]], Shape]) -
         shape = shape_of(inputs["encoder"], sentences)
         tokens = shape.tokens(sentences)
         return Cost(1.3 * shape.encoding(tokens), 0, 8 * shape.layers * tokens**2 / len(sentences))
+    if kind in ("patches", "direction-patches"):
+        texts = [row[0] for row in inputs["rows"]]
+        shape = shape_of(inputs["model"].checkpoint, texts)
+        tokens = shape.tokens(texts)
+        runs = shape.layers * (tokens / len(texts) if kind == "patches" else 23)
+        return Cost(shape.encoding(0.4 * runs * tokens), 0, 40 * runs * len(texts))
     if kind == "tsne":
         sample = inputs["sample"].inputs
         points = len(inputs["layers"]) * min(sample["limit"], len(sample["encoding"].sentences))

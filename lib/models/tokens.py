@@ -17,6 +17,7 @@ from lib.support.scripts import UNSPACED
 SPECIAL = -1
 # Joins a pair of sentences into one text. Unicode keeps this code point for a program's own use.
 PAIR = " \ufdd0 "
+MASK = "\ufdd1"  # the same for the model's own mask token, which no typed text can be
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
     """
     split = [sentence.split() for sentence in sentences]
     texts = [" ".join(words) for words in split]
-    inputs = [tuple(text.split(PAIR, 1)) if PAIR in text else text for text in texts]
+    filled = (text.replace(MASK, "a") for text in texts)  # any word of one piece would do
+    inputs = [tuple(text.split(PAIR, 1)) if PAIR in text else text for text in filled]
     batch = tokenizer(inputs, truncation=True, max_length=limit, split_special_tokens=True)
     reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     result = []
@@ -98,7 +100,14 @@ def _pieces(
     for number, name, (start, end), sequence, kind in zip(*columns, strict=True):
         if sequence:  # the offsets of a second sentence start again
             start, end = start + second, end + second
-        if sequence is not None and number in reserved and text[start:end] == name:
+        if (
+            sequence is not None
+            and MASK in text[start:end]
+            and name != "▁"
+            and tokenizer.mask_token
+        ):
+            yield tokenizer.mask_token_id, tokenizer.mask_token, (start, end), kind
+        elif sequence is not None and number in reserved and text[start:end] == name:
             # SentencePiece vocabularies hold `</s>` as a piece, which typed text can match.
             for at in range(start, end):
                 for part in tokenizer.backend_tokenizer.model.tokenize(text[at]):

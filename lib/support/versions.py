@@ -7,6 +7,7 @@ know when they are out of date.
 VERSIONS = {
     "attention-norms": 2,
     "baselines": 2,
+    "direction-patches": 1,
     "distances": 2,
     "edge-probes": 1,
     "erasures": 1,
@@ -23,7 +24,9 @@ VERSIONS = {
     "model-facts": 1,
     "model-size": 1,
     "online-code": 1,
+    "patches": 1,
     "predictions": 1,
+    "preferences": 1,
     "probabilities": 1,
     "probes": 1,
     "saliency": 1,

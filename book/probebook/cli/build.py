@@ -9,7 +9,7 @@ from lib.errors import InputError
 from lib.store.budget import running
 from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
-from probebook.cli.notebooks import REPORT, choose, find_notebooks, parse_parameters
+from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
 from probebook.cli.planning import collect
 from probebook.cli.record import describe_run, inputs_key
 from probebook.cli.render import render
@@ -18,7 +18,7 @@ from probebook.cli.work import computers, do_work, quote, workers
 from probebook.settings import Settings
 
 # These go to every notebook, whatever its own defaults say.
-_STATED = "model tokenizer other_models precision data encoding table profile replay".split()
+_STATED = "model tokenizer other_models precision data encoding table pairs profile replay".split()
 
 
 def build(
@@ -27,12 +27,16 @@ def build(
     *,
     only: str | None,
     out: Path,
-    report_alone: bool = False,
+    alone: str | None = None,
     scheduler: str | None = None,
     dry_run: bool = False,
 ) -> Path | None:
-    """Returns the front page. Nothing in `out` changes until all the input has been checked."""
-    notebooks = choose(find_notebooks(), REPORT if report_alone else None)
+    """Returns the front page. Nothing in `out` changes until all the input has been checked.
+
+    Args:
+        alone: The chapter to build as a book of one page.
+    """
+    notebooks = choose(find_notebooks(), alone)
     chosen = choose(notebooks, only)
     for notebook in chosen:
         notebook.check_tag()
@@ -42,16 +46,16 @@ def build(
     settings = Settings.from_parameters(parameters)
     check_not_edition(out)
     folder = RunFolder(out)
-    files = filter(None, [settings.table, settings.data, *settings.test])
+    files = filter(None, [settings.table, settings.pairs, settings.data, *settings.test])
     folder.check_not_among(Path(file).expanduser() for file in files)
     with computers(scheduler, settings.device, contact=not dry_run) as (local, client, device):
-        needs_others = any("other_models" in notebook.defaults for notebook in chosen)
+        needs_others = not alone and any("other_models" in notebook.defaults for notebook in chosen)
         record, models = describe_run(
             settings,
             parameters,
             local,
             device,
-            report_alone=report_alone,
+            alone=alone,
             needs_others=needs_others,
         )
         parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}

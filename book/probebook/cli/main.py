@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out",
         metavar="DIR",
         type=Path,
-        help=f"default: {DEFAULT_OUT}, or {REPORTS}/STEM for probe",
+        help=f"default: {DEFAULT_OUT}, or {REPORTS}/STEM for a report",
     )
 
     parser = _Parser(
@@ -127,8 +127,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="take the results that this build saved; needs no model or data",
     )
-    probe = command("probe", "report on a table of labelled sentences", choice, running, table)
-    probe.add_argument("table", metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    probe = command("probe", "report on labelled sentences or words", choice, running, table)
+    probe.add_argument(
+        "table",
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines, Parquet or xlsx; a treebank, or its folder",
+    )
     add = probe.add_argument
     add("--probe", help="mlp (the default) or linear")
     add("--pooling", help="mean (the default), cls or last")
@@ -139,6 +143,15 @@ def _parser() -> argparse.ArgumentParser:
         action=_Joined,
         help="report on the first, and draw them all in one figure",
     )
+    pairs = command("pairs", "report whether a model uses a property, from minimal pairs", running)
+    add = pairs.add_argument
+    add("pairs", metavar="FILE", help="text, source, answer and source_answer; or BLiMP's layout")
+    add(
+        "--profile",
+        help="sets the seeds and epochs: smoke, quick (the default), reference or paper",
+    )
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--encoding", metavar="NAME", help="such as windows-1251; default: guessed")
     tasks = command(
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
@@ -192,13 +205,19 @@ def _run(arguments: argparse.Namespace) -> None:
     else:
         from lib.corpora.tasks import table_name
         from probebook.cli.build import build
+        from probebook.cli.notebooks import PAIRS, REPORT
 
         if "models" in given and "model" in given:
             raise InputError("--model and --models disagree. Put that model first in --models.")
-        alone = arguments.command == "probe"
-        out = out or (REPORTS / table_name(Path(arguments.table)) if alone else DEFAULT_OUT)
+        alone = {"probe": REPORT, "pairs": PAIRS}.get(arguments.command)
+        if alone == PAIRS and (
+            "compare" in given or given.get("precision", "float32") != "float32"
+        ):
+            raise InputError("pairs patches one model, in float32. Drop --compare and --precision.")
+        stem = table_name(Path(given.get("table") or given.get("pairs", ".")))
+        out = out or (REPORTS / (stem + "-pairs" * (alone == PAIRS)) if alone else DEFAULT_OUT)
         options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
-        if front := build(flags, arguments.parameters, out=out, report_alone=alone, **options):
+        if front := build(flags, arguments.parameters, out=out, alone=alone, **options):
             print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")
 
 

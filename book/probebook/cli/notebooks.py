@@ -20,6 +20,7 @@ from probebook.paths import INSTALLED, PROJECT
 from probebook.settings import Settings
 
 REPORT = "own_data"  # the chapter that `probe` builds
+PAIRS = "intervention"  # and that which `pairs` does
 _NUMBERED = re.compile(r"\d+_\w+")
 # The record of a run states these for every page, so even a notebook that omits one gets it.
 _SHARED = "model tokenizer data encoding profile tasks device precision out".split()

@@ -19,11 +19,12 @@ from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_rivals
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
-from probebook.cli.notebooks import Notebook
+from probebook.cli.notebooks import PAIRS, Notebook
 from probebook.cli.show_tasks import load_tasks, remarks
 from probebook.live import find_models, open_table
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
+from probebook.pair_report import open_pairs
 from probebook.paths import BOOK_PACKAGE, PROJECT
 from probebook.settings import LOCATIONS, Settings
 
@@ -36,7 +37,7 @@ def describe_run(
     runner: Runner,
     device: str,
     *,
-    report_alone: bool,
+    alone: str | None,
     needs_others: bool,
 ) -> tuple[dict[str, Any], list[Checkpoint]]:
     """Reads the data and then loads the models, so that any fault in either shows now.
@@ -47,7 +48,7 @@ def describe_run(
     """
     table, example = open_table(settings)
     if not example:
-        if report_alone and not settings.wants(table.name):
+        if alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
         print(*table.describe(), *table.preview(), sep="\n")
         if table.slots and settings.pooling == "cls":
@@ -55,8 +56,12 @@ def describe_run(
     tests = [read_like(Path(file).expanduser(), table) for file in settings.test]
     for test in tests:
         print(f"{test.file} gives {len(test.rows):,} rows to test.", *test.doubts())
+    pairs = open_pairs(settings)[0] if settings.pairs else None
+    if pairs:
+        print(f"{pairs.name} gives {len(pairs.rows):,} pairs.", *pairs.notes, sep="\n")
+    pairs_record = pairs and {"name": pairs.name, "kind": "pairs", "digest": pairs.key}
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
-    source = None if report_alone else find_source(settings.data, settings.encoding)
+    source = None if alone else find_source(settings.data, settings.encoding)
     checkpoint, *further = find_models(settings)
     rivals = find_rivals(settings.compare, checkpoint)
     names = [model.label for model in (checkpoint, *further, *rivals, source) if model]
@@ -92,7 +97,7 @@ def describe_run(
     compared = [{"name": model.label, "digest": model.key} for model in rivals]
     published = PROJECT / "book" / "published"
     record = {
-        "book": "report" if report_alone else "whole",
+        "book": "report" if alone else "whole",
         "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
         "parameters": {n: value for n, value in parameters.items() if n not in LOCATIONS},
         "device": device,
@@ -106,7 +111,8 @@ def describe_run(
         "test": [{"name": test.file, "digest": test.key} for test in tests],
         "compare": compared[0] if compared else None,
         "also_compared": compared[1:],
-        "data": data,
+        "data": pairs_record if alone == PAIRS else data,
+        "pairs": pairs_record,
         "table": table_record,
         "code": {
             "lib": source_digest(),
@@ -129,7 +135,7 @@ def inputs_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[s
     effective = notebook.defaults | notebook.takes(parameters)
     resolved = asdict(Settings.from_parameters(effective))
     values = {n: value for n, value in (effective | resolved).items() if n not in LOCATIONS}
-    optional = ("compare", "models", "other_models", "table", "test")
+    optional = ("compare", "models", "other_models", "table", "pairs", "test")
     own = [part for part in optional if part in notebook.defaults]
     inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
     inputs += record["also_compared"] * ("compare" in own)

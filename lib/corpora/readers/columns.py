@@ -1,8 +1,9 @@
 """Which of a table's columns hold what."""
 
+import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lib.errors import InputError
@@ -27,12 +28,24 @@ _ROLES = ("text", "text2", "label", "split", "group", "span", "span2", "word")
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
 
 
+_JUDGED = [("good", "bad"), ("grammatical", "ungrammatical"), ("acceptable", "unacceptable")]
+
+
+class Unnamed(InputError):
+    """A column that is needed is not among the `names`."""
+
+    def __init__(self, message: str, names: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.names = names or []
+
+
 @dataclass(frozen=True)
 class Layout:
     """What the user has said about a table; None leaves it to be found.
 
     Attributes:
         needs_group: False uses the group column only if it is there.
+        others: More headings to read if they are there, each in the role of `+` and its name.
     """
 
     text_column: str | None = None
@@ -46,11 +59,22 @@ class Layout:
     regression: bool | None = None
     encoding: str | None = None
     needs_group: bool = True
+    others: tuple[str, ...] = ()
 
     @property
     def named(self) -> dict[str, str]:
         given = {role: getattr(self, f"{role}_column", None) for role in _ROLES}
         return {role: name for role, name in given.items() if name is not None}
+
+
+def good_and_bad(names: list[str], layout: Layout) -> Layout | None:
+    """For BLiMP's layout, one that reads the good sentence as the text and the bad as the label."""
+    short = {re.sub("^sen(tence)?|sen(tence)?$", "", folded(name)): name for name in names}
+    for good, bad in _JUDGED:
+        if good in short and bad in short:
+            columns = Layout(short[good], None, short[bad], "none", span_column="none")
+            return replace(columns, sheet=layout.sheet, encoding=layout.encoding)
+    return None
 
 
 def folded(name: str) -> str:
@@ -134,9 +158,12 @@ def find_places(
         if found:
             places[role] = found[0]
         elif given is not None and (role != "group" or layout.needs_group):
-            raise InputError(f"{path} has no column {given!r}. {listed} Correct --{role}-column.")
+            message = f"{path} has no column {given!r}. {listed} Correct --{role}-column."
+            raise Unnamed(message, names)
     if len(set(places.values())) < len(places):
         raise InputError(f"{path}: one column is given two roles. {listed} Name different ones.")
+    by_name = {folded(name): at for at, name in enumerate(names)}
+    places |= {f"+{own}": by_name[folded(own)] for own in layout.others if folded(own) in by_name}
     if sum(role in places for role in ("text2", "span", "word")) > 1:
         raise InputError(f"{path}: a row has a second text, a span or a word. Name only one.")
     missing = [role for role in ("text", "label") if role not in places]
@@ -148,10 +175,11 @@ def find_places(
     if len(missing) == len(spare) == 1:
         return places | {missing[0]: spare[0]}
     if missing:
-        raise InputError(
+        raise Unnamed(
             f"{path}: cannot tell which column holds the {' and which the '.join(missing)}. "
             f"{listed} Choose with {' and '.join(f'--{role}-column' for role in missing)}; "
-            "if there is no header, give the columns' numbers, from 1."
+            "if there is no header, give the columns' numbers, from 1.",
+            names,
         )
     return places
 

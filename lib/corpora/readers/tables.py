@@ -12,7 +12,7 @@ from pandas.api.types import is_scalar
 
 from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
-from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded, good_and_bad
 from lib.corpora.readers.sheets import Sheet
 from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_spans
 from lib.corpora.spans import SLOTS
@@ -25,6 +25,7 @@ from lib.support.scripts import as_seen
 
 LEAST_ROWS = 20
 _TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
+_JUDGED_COLUMNS = ("sentence", "good or bad", "pair")
 _FRAME = Path("The table")  # what errors call a data frame
 
 
@@ -115,7 +116,23 @@ def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
         return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
     if not data.exists():
         raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
-    return data, sheets.read_file(data, layout)
+    try:
+        return data, sheets.read_file(data, layout)
+    except Unnamed as error:
+        asked = layout.text_column, layout.label_column
+        judged = good_and_bad(error.names, layout)
+        if not judged or asked not in [(None, None), _JUDGED_COLUMNS[:2]]:
+            raise
+    sheet = sheets.read_file(data, judged)
+    rows = sheet.cells.set_axis(["good", "bad"], axis=1).stack().reset_index()
+    cells = pd.DataFrame({"text": rows[0], "label": rows["level_1"], "group": rows["row"].map(str)})
+    cells.index = pd.Index(cells["group"] + " " + cells["label"], name="row")
+    good, bad = (sheet.names[at] for at in sheet.places.values())
+    note = (
+        f"Each row is a group of two sentences: a good one from {good!r}, and a bad from {bad!r}."
+    )
+    places = {role: at for at, role in enumerate(cells)}
+    return data, Sheet(list(_JUDGED_COLUMNS), places, cells, [*sheet.notes, note])
 
 
 def _names_its_rows(frame: pd.DataFrame) -> bool:

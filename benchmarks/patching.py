@@ -1,0 +1,85 @@
+"""A whole layer-by-token map on GPT-2, against a loop that makes one batched pass for each site."""
+
+from argparse import Namespace
+from statistics import median
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from benchmarks.common import Result, ratios, side_by_side
+from lib.corpora.builtin.pairs import templates
+from lib.corpora.tasks import Task
+from lib.intervention import patch
+
+PAIRS = 32
+
+
+@torch.no_grad()
+def hook_loop(
+    model: Any, text: Tensor, source: Tensor, place: int, answers: Tensor, direction: Any = None
+) -> Tensor:
+    """(pairs, layers + 1, tokens) effects, from (pairs, tokens) ids and (pairs, 2) answers."""
+    blocks = next(own for own in model.modules() if isinstance(own, torch.nn.ModuleList))
+    names = ("ln_f", "final_layer_norm", "norm")
+    norms = [getattr(model.base_model, own) for own in names if hasattr(model.base_model, own)]
+    # A decoder is spared the logits of its other positions.
+    options = {"logits_to_keep": 1, "use_cache": False} if norms else {}
+
+    def difference(ids: Tensor) -> Tensor:
+        logits = model(ids, **options).logits[:, -1 if norms else place]
+        return logits.gather(1, answers).diff()[:, 0]
+
+    before, donors = difference(text), model(source, output_hidden_states=True).hidden_states
+    effects = torch.zeros(len(text), len(donors), text.shape[1])
+    for layer, donor in enumerate(donors):
+        for at in range(text.shape[1]):
+
+            def patched(states: Tensor, layer: int = layer, at: int = at) -> Tensor:
+                states, change = states.clone(), donors[layer][:, at] - states[:, at]
+                if direction is not None:
+                    unit = direction[layer] / direction[layer].norm()
+                    change = (change @ unit)[:, None] * unit
+                states[:, at] += change
+                return states
+
+            if donor is donors[-1]:
+                hook = [*blocks, *norms][-1].register_forward_hook(lambda _, __, out: patched(out))
+            else:
+                hook = blocks[layer].register_forward_pre_hook(lambda _, a: (patched(a[0]), *a[1:]))
+            effects[:, layer, at] = difference(text) - before
+            hook.remove()
+    return effects
+
+
+def measure(_: Task, arguments: Namespace) -> list[Result]:
+    model = transformers.AutoModelForCausalLM.from_pretrained("gpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("gpt2")
+    pairs = templates(4)["number"].replace(r" \[MASK\].*", "", regex=True)
+    single = pairs[["text", "source"]].map(lambda own: len(tokenizer(own).input_ids)) == 5
+    pairs = pairs[single.all(axis=1)][:PAIRS]
+    text, source = (
+        torch.tensor(tokenizer(list(pairs[own])).input_ids) for own in ("text", "source")
+    )
+    words = pairs[["answer", "source_answer"]].map(lambda own: tokenizer(f" {own}").input_ids[0])
+
+    def ours() -> Tensor:
+        found = patch(pairs, model=model, tokenizer=tokenizer)
+        return torch.tensor(found["effect"].to_numpy()).view(len(pairs), -1, 5).float()
+
+    def loop() -> Tensor:
+        return hook_loop(model, text, source, 4, torch.tensor(words.to_numpy()))
+
+    torch.testing.assert_close(ours(), loop(), atol=1e-3, rtol=0)
+    seconds = side_by_side({"ours": ours, "theirs": loop}, arguments.rounds)
+    rate = f"{len(pairs) / median(seconds['ours']):.1f} pairs/s"
+    against = "a hook loop, one batched pass a site"
+    return [
+        Result(
+            "patching GPT-2, 13 layers × 5 tokens",
+            against,
+            ratios(seconds["theirs"], seconds["ours"]),
+            rate,
+        )
+    ]

@@ -1,0 +1,151 @@
+"""Does the model use it? Patching activations from one prompt of a minimal pair into the other.
+
+A pair is a text x with its answer y, and a source x' with y'. D is log p(y') - log p(y) at the
+place of the prediction. A patch gives one token of x, at one layer, its vector in x', or only the
+part of that along a direction. Its effect is D(patched) - D(x), in nats.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lib.corpora.readers.pairs import checked_prompts
+from lib.corpora.table import row_list
+from lib.errors import InputError, as_arguments
+from lib.models.checkpoints import find_checkpoint
+from lib.models.heads import Pair, Predictor
+from lib.support.devices import Halving
+
+__all__ = ["patch"]
+
+_PAIR_TOKENS = 256  # in the pairs that run together
+_SITE_TOKENS = 4096  # in the patched runs that do
+
+
+@as_arguments()
+def patch(
+    pairs: pd.DataFrame,
+    *,
+    model: Any,
+    direction: Any = None,
+    tokenizer: Any = None,
+    device: str | torch.device | None = None,
+) -> pd.DataFrame:
+    """The effect of patching each token of each pair at each layer.
+
+    Prompts with equally many tokens are aligned by position, and others at each word's last token.
+    A pair that allows neither, or whose answer is not one token, is left out with a warning.
+
+    Args:
+        pairs: With `text`, `source`, `answer` and `source_answer`. For a masked model the prompts
+            hold `[MASK]`; a decoder reads them up to any `[MASK]`.
+        model: A hub name, a folder, or a loaded model with its `tokenizer`. It needs its head.
+        direction: (layers + 1, width), of any length. Only the part along it is patched.
+
+    Returns:
+        row, layer, position, token and effect; and the token's `word`, and the pair's `total`,
+        D(x') - D(x). Layer 0 is the embedding output.
+    """
+    prompts = checked_prompts(pairs)
+    predictor = Predictor(find_checkpoint(model, tokenizer), device)
+    found = [predictor.pair(*row) for row in prompts.itertuples(index=False)]
+    reasons = pd.Series([own if isinstance(own, str) else None for own in found])
+    labels = pairs.index.to_flat_index().to_series(index=reasons.index)
+    losses = [f"Left out for {why}: {row_list(rows)}." for why, rows in labels.groupby(reasons)]
+    if reasons.notna().all():
+        raise InputError(" ".join(["No pair can be patched.", *losses]))
+    for loss in losses:
+        warnings.warn(loss, stacklevel=3)
+    directions = None if direction is None else _checked(direction, predictor)[None]
+    frame = effects(predictor, [own for own in found if isinstance(own, Pair)], directions)
+    frame["row"] = labels[reasons.isna()].to_numpy()[frame["row"]]
+    return frame.drop(columns="direction")
+
+
+@torch.no_grad()
+def effects(
+    predictor: Predictor, pairs: Sequence[Pair], directions: Tensor | None = None
+) -> pd.DataFrame:
+    """As `patch`, at each pair's `sites`. `row` and `direction` are places in the two arguments.
+
+    Args:
+        directions: (directions, layers + 1, width). None patches the whole vector.
+    """
+    frames = []
+    for rows in _batches(pairs):
+        frame = _effects(predictor, [pairs[row] for row in rows], directions)
+        frames.append(frame.assign(row=np.array(rows)[frame["row"]]))
+    return pd.concat(frames).sort_values(
+        ["row", "direction", "layer", "position"], ignore_index=True
+    )
+
+
+def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None) -> pd.DataFrame:
+    answers = torch.tensor([pair.answers for pair in pairs])
+    text = predictor.run([pair.text for pair in pairs], answers)
+    source = predictor.run([pair.source for pair in pairs], answers)
+    sites = [
+        (layer, row, position, origin, number)
+        for layer in range(predictor.layers + 1)
+        for row, pair in enumerate(pairs)
+        for position, origin in pair.sites
+        for number in range(1 if directions is None else len(directions))
+    ]
+    layer, row, position, origin, number = torch.tensor(sites).T
+
+    def effect(chosen: Tensor) -> Tensor:
+        own = text.states[layer[chosen], row[chosen], position[chosen]]
+        change = source.states[layer[chosen], row[chosen], origin[chosen]] - own
+        if directions is not None:
+            along = directions[number[chosen], layer[chosen]].to(own)
+            along = torch.nn.functional.normalize(along, dim=1, eps=1e-30)
+            change = (change * along).sum(dim=1, keepdim=True) * along
+        patched = predictor.resume(text, row[chosen], layer[chosen], position[chosen], own + change)
+        return patched - text.difference[row[chosen]]
+
+    # A vector that is the same in both prompts changes nothing, and needs no run.
+    differs = text.states[layer, row, position] != source.states[layer, row, origin]
+    needed = differs.any(dim=1).nonzero().flatten().cpu()
+    found, in_parts = torch.zeros(len(sites)), Halving()
+    for chosen in filter(len, needed.split(max(1, _SITE_TOKENS // text.states.shape[2]))):
+        found[chosen] = torch.cat(in_parts(effect, chosen))
+    tokens = [(pairs[at].text.tokens, place) for _, at, place, _, _ in sites]
+    return pd.DataFrame(
+        {
+            "row": row,
+            "direction": number,
+            "layer": layer,
+            "position": position,
+            "token": [own.names[place] for own, place in tokens],
+            "effect": found.double(),
+            "word": [own.words[place] for own, place in tokens],
+            "total": (source.difference - text.difference)[row].double(),
+        }
+    )
+
+
+def _batches(pairs: Sequence[Pair]) -> Iterator[list[int]]:
+    """Of pairs with the same two lengths, so that nothing is padded."""
+    alike = defaultdict(list)
+    for row, pair in enumerate(pairs):
+        alike[len(pair.text.tokens), len(pair.source.tokens)].append(row)
+    for (length, _), rows in alike.items():
+        size = max(1, _PAIR_TOKENS // length)
+        yield from (rows[at : at + size] for at in range(0, len(rows), size))
+
+
+def _checked(direction: Any, predictor: Predictor) -> Tensor:
+    given = torch.as_tensor(direction if torch.is_tensor(direction) else np.array(direction))
+    shape = (predictor.layers + 1, predictor.width)
+    if given.shape != shape or not given.isfinite().all():
+        raise InputError(
+            f"The direction has the shape {tuple(given.shape)}. Give finite numbers as (layers + 1, "
+            f"width), here {shape}."
+        )
+    return given.float()

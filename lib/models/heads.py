@@ -1,0 +1,213 @@
+"""A model with its own prediction head, and minimal pairs in its tokens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lib.errors import InputError
+from lib.models import checks, families
+from lib.models.checkpoints import Checkpoint
+from lib.models.loaded import evaluating
+from lib.models.resuming import Resumable, Run
+from lib.models.tokens import MASK, SPECIAL, Tokens, tokenize
+from lib.support.devices import choose_device
+
+_CURE = "Give a masked or a causal language model, such as bert-base-uncased or gpt2."
+
+
+class Prompt(NamedTuple):
+    tokens: Tokens
+    place: int  # of the mask, or of a decoder's last token
+
+
+class Pair(NamedTuple):
+    text: Prompt
+    source: Prompt
+    answers: tuple[int, int]  # the text's, and the source's
+    sites: list[tuple[int, int]]  # a position in the text, and that in the source which patches it
+
+
+class Predictor:
+    """Frozen, and without dropout.
+
+    Attributes:
+        masked: Whether it fills in a mask, and so sees what follows the prediction.
+    """
+
+    @torch.no_grad()
+    def __init__(self, checkpoint: Checkpoint, device: str | torch.device | None = None) -> None:
+        self._label, loaded = checkpoint.label, checkpoint.loaded
+        if loaded:
+            self._model, self._tokenizer = loaded.model, families.own_copy(loaded.tokenizer)
+        else:
+            self._model = _load(checkpoint).to(choose_device(device))
+            self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
+        config = self._model.config
+        if config.is_encoder_decoder or self._model.get_output_embeddings() is None:
+            raise _headless(self._label)
+        self.masked = _is_masked(config)
+        if self.masked and self._tokenizer.mask_token_id is None:
+            raise InputError(
+                f"The tokenizer of {self._label} has no mask. Name one with --tokenizer."
+            )
+        self._limit = families.token_limit(self._model.base_model, self._tokenizer)
+        failure = f"Cannot patch {self._label}"
+        with families.explained(failure, "Choose another model."), evaluating(self._model):
+            self._resumable = Resumable(self._model, causal=not self.masked)
+            self.layers, self.width = self._trial()
+
+    def _trial(self) -> tuple[int, int]:
+        """Going on from each layer must give what the model itself does when its first id changes."""
+        ids, answers = torch.tensor([[7, 8, 9], [10, 8, 9]]), torch.tensor([[11, 12]] * 2)
+        whole = self._model(input_ids=ids.to(self._model.device), return_dict=True).logits[:, 2]
+        run = self._resumable.run(ids, torch.tensor([2, 2]), answers)
+        layers = torch.arange(len(run.states))
+        first = torch.zeros_like(layers)
+        vectors = run.states[layers, (layers == 0).long(), 0]
+        found = self._resumable.resume(run, first, layers, first, vectors)
+        expected = (whole[:, 12] - whole[:, 11]).float().cpu()[(layers == 0).long()]
+        noise = 1e-3 if whole.dtype == torch.float32 else 0.1
+        if not torch.allclose(found, expected, atol=noise, rtol=noise):
+            raise ValueError("its blocks depend on more than the layer below")
+        return len(layers) - 1, run.states.shape[-1]
+
+    def run(self, prompts: Sequence[Prompt], answers: Tensor) -> Run:
+        """Prompts of one length, and (prompts, 2) ids."""
+        ids = torch.tensor([own.tokens.ids for own in prompts])
+        with evaluating(self._model):
+            return self._resumable.run(ids, torch.tensor([own.place for own in prompts]), answers)
+
+    def resume(self, *arguments: Any) -> Tensor:
+        """See `Resumable.resume`."""
+        with evaluating(self._model):
+            return self._resumable.resume(*arguments)
+
+    def pair(self, text: str, source: str, answer: str, source_answer: str) -> Pair | str:
+        """The pair, or why it is left out."""
+        if self.masked and not (MASK in text and MASK in source):
+            raise InputError(
+                f"{self._label} is a masked model, and {text.replace(MASK, '[MASK]')[:60]!r} or its "
+                "source has no [MASK]. Write that where the answer goes, or choose a decoder."
+            )
+        texts = [own if MASK in own else f"{own} {MASK}" for own in (text, source)]
+        if not self.masked:
+            texts = [own[: own.index(MASK) + 1] for own in texts]
+        if not all(own.strip(f"{MASK} ") for own in texts):
+            return "having no word to predict from"
+        first, second = prompts = [self._prompt(own) for own in texts]
+        if any(own.tokens.cut for own in prompts):
+            return "being longer than the model's limit"
+        ids = [self._answer(texts[0], first, own) for own in (answer, source_answer)]
+        if ids[0] is None or ids[1] is None:
+            return "an answer that is not one token"
+        if len(first.tokens) == len(second.tokens):
+            sites = [(at, at) for at in range(len(first.tokens))]
+        elif (ours := _ends(first)).keys() == (theirs := _ends(second)).keys():
+            sites = sorted({(ours[word], theirs[word]) for word in ours})
+        else:
+            return "prompts that differ in their numbers of both tokens and words"
+        return Pair(first, second, (ids[0], ids[1]), sites)
+
+    @torch.no_grad()
+    def log_probability(self, sentence: str) -> float:
+        """Of a whole sentence. A masked model gives the pseudo-likelihood, a token at a time."""
+        tokens = self._tokens(sentence)
+        ids, own = torch.tensor(tokens.ids), torch.tensor(tokens.words) != SPECIAL
+        wanted, places = ids[own], own.nonzero().flatten()
+        if self.masked:
+            inputs = ids.repeat(len(places), 1).scatter(
+                1, places[:, None], self._tokenizer.mask_token_id
+            )
+            rows = torch.arange(len(places))
+        else:
+            # With no mark to start from, the first token cannot be scored.
+            start = [self._tokenizer.bos_token_id] * (
+                bool(own[0]) and self._tokenizer.bos_token_id is not None
+            )
+            inputs, places = (
+                torch.tensor([[*start, *tokens.ids][: self._limit]]),
+                places + len(start) - 1,
+            )
+            wanted, places = wanted[places >= 0], places[places >= 0]
+            rows = torch.zeros_like(places)
+        total, size = 0.0, max(1, 512 // inputs.shape[1])
+        with evaluating(self._model):
+            for at in range(0, len(inputs), size):
+                part, here = inputs[at : at + size], (rows >= at) & (rows < at + size)
+                logits = self._model(input_ids=part.to(self._model.device), return_dict=True).logits
+                chosen = logits[rows[here] - at, places[here]].float().cpu()
+                total -= float(
+                    torch.nn.functional.cross_entropy(chosen, wanted[here], reduction="sum")
+                )
+        return total
+
+    def is_cut(self, sentence: str) -> bool:
+        return self._tokens(sentence).cut
+
+    def _tokens(self, text: str) -> Tokens:
+        (tokens,) = tokenize(self._tokenizer, [text], limit=self._limit)
+        checks.check_ids(self._label, [tokens], families.vocabulary_size(self._model))
+        return tokens
+
+    def _prompt(self, text: str) -> Prompt:
+        if self.masked:
+            tokens = self._tokens(text)
+            return Prompt(
+                tokens, 0 if tokens.cut else tokens.ids.index(self._tokenizer.mask_token_id)
+            )
+        tokens = self._tokens(text.removesuffix(MASK))
+        end = tokens.pieces((0, len(text)))[1]  # no closing mark may come before the answer
+        parts = {name: getattr(tokens, name)[:end] for name in ("ids", "names", "texts", "words")}
+        return Prompt(replace(tokens, **parts), end - 1)
+
+    def _answer(self, text: str, prompt: Prompt, answer: str) -> int | None:
+        """The id that it has in that place; None if it needs several, or changes its neighbours."""
+        ids = self._tokens(text.replace(MASK, answer)).ids
+        at = prompt.place + (not self.masked)
+        before, after = prompt.tokens.ids[:at], prompt.tokens.ids[at + 1 :]
+        closing = set(self._tokenizer.all_special_ids) - {self._tokenizer.unk_token_id}
+        rest = ids[at + 1 :] if self.masked else tuple(n for n in ids[at + 1 :] if n not in closing)
+        fits = len(ids) > at and (ids[:at], rest) == (before, after)
+        return ids[at] if fits and ids[at] not in self._tokenizer.all_special_ids else None
+
+
+def _ends(prompt: Prompt) -> dict[Any, int]:
+    """The positions of each word's last token, of the prediction, and of the tokenizer's marks."""
+    words = prompt.tokens.words
+    marks = {("mark", n): at for n, at in enumerate(a for a, w in enumerate(words) if w == SPECIAL)}
+    return {w: at for at, w in enumerate(words) if w != SPECIAL} | marks | {"place": prompt.place}
+
+
+def _is_masked(config: Any) -> bool:
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING
+
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+
+
+def _headless(label: str) -> InputError:
+    return InputError(f"{label} has no head that predicts a masked word or the next one. {_CURE}")
+
+
+def _load(checkpoint: Checkpoint) -> Any:
+    import transformers
+
+    folder, options = checkpoint.folder, {"trust_remote_code": False}
+    with families.explained(f"Cannot load the model in {folder}", _CURE), torch.random.fork_rng([]):
+        config = transformers.AutoConfig.from_pretrained(folder, **options)
+        masked = _is_masked(config)
+        if config.is_encoder_decoder or not (
+            masked or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
+            raise _headless(checkpoint.label)
+        kind: Any = (
+            transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
+        )
+        model, report = kind.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, **options
+        )
+    if report["missing_keys"]:
+        raise _headless(checkpoint.label)
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,170 @@
+"""Running a language model on from the middle, with one vector replaced.
+
+It knows no family. It calls the blocks with the arguments that the model itself gives them, and
+lets the model apply its own last norm and head. `Predictor` checks that this suits the model.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+Forward = Callable[..., Any]
+
+
+class Run(NamedTuple):
+    """Prompts of one length, unpatched."""
+
+    states: Tensor  # (layers + 1, prompts, tokens, width)
+    places: Tensor  # (prompts,) where each predicts
+    answers: Tensor  # (prompts, 2) ids
+    difference: Tensor  # (prompts,) the second answer's logit minus the first's
+    kept: dict[nn.Module, Tensor]  # the outputs of the maps that work token by token
+
+
+@contextmanager
+def _replaced(forwards: dict[nn.Module, Forward]) -> Iterator[None]:
+    """Each function gets its module's usual `forward` as a first argument."""
+    own = {module: vars(module).get("forward") for module in forwards}
+    for module, forward in forwards.items():
+        module.forward = partial(forward, module.forward)
+    try:
+        yield
+    finally:
+        for module, earlier in own.items():
+            del module.forward
+            vars(module).update({"forward": earlier} if earlier else {})
+
+
+class Resumable:
+    """`causal` says that no token sees a later one, so that those before a patch can be reused."""
+
+    def __init__(self, model: Any, *, causal: bool) -> None:
+        self._model, self._calls = model, dict[int, list[Any]]()
+        depth = model.config.get_text_config().num_hidden_layers
+        lists = (own for own in model.modules() if isinstance(own, nn.ModuleList))
+        self._blocks = next(own for own in lists if len(own) == depth)
+        self._by_token = {b: list(_by_token(b)) if causal else [] for b in self._blocks}
+        self._norm, self._in_tuples = self._find_last_norm()
+
+    def run(self, ids: Tensor, places: Tensor, answers: Tensor) -> Run:
+        """(prompts, tokens), (prompts,) and (prompts, 2)."""
+        kept: dict[nn.Module, Tensor] = {}
+
+        def keep(module: nn.Module, usual: Forward, *arguments: Any) -> Any:
+            kept[module] = usual(*arguments)
+            return kept[module].clone()
+
+        parts = (module for own in self._by_token.values() for module in own)
+        with (
+            _replaced({module: partial(keep, module) for module in parts}),
+            self._logits(answers[:0]),
+        ):
+            states = torch.stack(self._call(ids, output_hidden_states=True).hidden_states)
+        last = states[-1, torch.arange(len(ids)), places]
+        return Run(states, places, answers, self._difference(last, answers, normed=True), kept)
+
+    def resume(
+        self, run: Run, row: Tensor, layer: Tensor, position: Tensor, vector: Tensor
+    ) -> Tensor:
+        """(sites,) `difference` of a row of the run, once a layer has that vector at a position.
+
+        Each site starts at its own layer, and they must be in order of it.
+        """
+        sites, states = torch.arange(len(row)), run.states[layer, row]
+        states[sites, position] = vector
+        later = (torch.arange(states.shape[1]) >= position[:, None]).to(states.device)
+
+        def reuse(module: nn.Module, usual: Forward, inputs: Tensor) -> Tensor:
+            outputs, changed = run.kept[module][row[: len(inputs)]], later[: len(inputs)]
+            outputs[changed] = usual(inputs[changed][None])[0]
+            return outputs
+
+        calls = self._block_calls(states.shape[1])
+        for at, (block, (arguments, options)) in enumerate(zip(self._blocks, calls, strict=True)):
+            if begun := int((layer <= at).sum()):
+                with _replaced({own: partial(reuse, own) for own in self._by_token[block]}):
+                    output = block(states[:begun], *arguments, **options)
+                states[:begun] = output[0] if self._in_tuples else output
+        last, found = states[sites, run.places[row]], torch.zeros(len(row))
+        for normed in (False, True):  # the last layer's states have been through any last norm
+            if (own := (layer == len(self._blocks)) == normed).any():
+                found[own] = self._difference(last[own], run.answers[row[own]], normed=normed)
+        return found
+
+    def _call(self, ids: Tensor, **options: Any) -> Any:
+        ids = ids.to(self._model.device)
+        return self._model(input_ids=ids, use_cache=False, return_dict=True, **options)
+
+    def _difference(self, states: Tensor, answers: Tensor, *, normed: bool) -> Tensor:
+        """(sites,) from (sites, width): the model runs on one token, and its blocks give these."""
+        given = states[:, None]
+        forwards: dict[nn.Module, Forward] = dict.fromkeys(
+            self._blocks, lambda *_, **__: (given, None) if self._in_tuples else given
+        )
+        if normed and self._norm:
+            forwards[self._norm] = lambda *_: given
+        with _replaced(forwards), self._logits(answers):
+            logits = self._call(torch.zeros(len(states), 1, dtype=torch.long)).logits[:, 0]
+        first, second = logits.gather(1, answers.to(logits.device)).float().cpu().T
+        return second - first
+
+    def _logits(self, answers: Tensor) -> Any:
+        """Meanwhile, the head computes only the logits of each row's two answers; or none."""
+        head = self._model.get_output_embeddings()
+
+        def some(_: Forward, states: Tensor) -> Tensor:
+            zeros = states.new_zeros(()).expand(*states.shape[:2], head.out_features)
+            if not len(wanted := answers.to(states.device)):
+                return zeros
+            found = states @ head.weight[wanted].mT
+            found = found if head.bias is None else found + head.bias[wanted][:, None]
+            return zeros.scatter(2, wanted[:, None], found)
+
+        return _replaced({head: some} if type(head) is nn.Linear else {})
+
+    def _block_calls(self, length: int) -> list[Any]:
+        """What each block gets besides its states. With no padding, only the length matters."""
+        if length not in self._calls:
+            calls = self._calls[length] = []
+
+            def note(_: Forward, states: Tensor, *arguments: Any, **options: Any) -> Any:
+                calls.append((arguments, options))
+                return (states, None) if self._in_tuples else states
+
+            with _replaced(dict.fromkeys(self._blocks, note)), self._logits(torch.empty(0)):
+                self._call(torch.full((1, length), self._ordinary_id()))
+        return self._calls[length]
+
+    def _ordinary_id(self) -> int:
+        """RoBERTa gives its padding no position."""
+        return 5 + (getattr(self._model.config, "pad_token_id", None) == 5)
+
+    def _find_last_norm(self) -> tuple[nn.Module | None, bool]:
+        """The module between the last block and the last states; and whether blocks give tuples."""
+        inside, outputs = set(self._blocks.modules()) - {self._blocks[-1]}, {}
+        with ExitStack() as hooks:
+            for module in (own for own in self._model.modules() if own not in inside):
+                hook = module.register_forward_hook(lambda own, _, out: outputs.update({own: out}))
+                hooks.callback(hook.remove)
+            ids = torch.full((1, 2), self._ordinary_id())
+            last = self._call(ids, output_hidden_states=True).hidden_states[-1]
+        in_tuples = not torch.is_tensor(outputs[self._blocks[-1]])
+        tensors = {
+            m: out[0] if in_tuples and m is self._blocks[-1] else out for m, out in outputs.items()
+        }
+        first = next(m for m, out in tensors.items() if torch.is_tensor(out) and out.equal(last))
+        return None if first is self._blocks[-1] else first, in_tuples
+
+
+def _by_token(module: nn.Module) -> Iterator[nn.Module]:
+    """The projections of a block, and its feed-forward part whole if that is no mix of experts."""
+    for name, child in module.named_children():
+        plain = name == "mlp" and not hasattr(child, "experts")
+        if plain or type(child).__name__ in ("Linear", "Conv1D"):
+            yield child
+        elif name != "mlp":
+            yield from _by_token(child)

@@ -1,0 +1,275 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does the model use it?
+#
+# A probe shows that a property can be read from a model's vectors. It does not show that the
+# model's own predictions depend on it. To find that out, we change the vectors and watch the
+# prediction. To do the same with pairs of your own, run `probebook pairs mine.jsonl --model gpt2`.
+#
+# A *minimal pair* is two prompts that differ in a word or a few, and that call for different
+# answers.
+#
+# | | Prompt | Answer |
+# |---|---|---|
+# | the text, $x$ | The **key** near the doors \_\_\_ | $y$ = is |
+# | the source, $x'$ | The **keys** near the doors \_\_\_ | $y'$ = are |
+#
+# *Doors* is an *attractor*: a noun that lies nearer to the verb, and does not decide its number.
+
+# %% tags=["parameters"]
+model = "bert-base-uncased"  # a hub name or a folder; it needs its prediction head
+tokenizer = None  # the same, if it is not with the model
+pairs = None  # the path of a file of pairs; None takes the templates for number and tense
+sheet = None
+encoding = None  # of that file, if not UTF-8; None guesses it
+data = "builtin"  # this chapter reads none of it
+profile = "quick"  # smoke, quick, reference or paper
+tasks = None
+device = None  # None takes the best one present
+precision = None  # of the probes' vectors; patching is always in float32
+out = None  # the folder for results
+replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
+other_models = None  # here and below, None takes the profile's value
+test_pairs = None  # of each template
+seeds = None
+epochs = None
+gridloc_seeds = None
+gridloc_epochs = None
+gridloc_learning_rate = None
+
+# %%
+import pandas as pd
+
+from lib import plots
+from lib.stats import bootstrap
+from probebook.markup import callout, code, layer_list, listing
+from probebook.pair_report import PairReport
+
+report = PairReport("intervention", globals())
+
+
+# %% tags=["measure"]
+@report.measure
+def results():
+    measured = {}
+    for title, study in report.pair_studies().items():
+        measured[title] = {"preference": study.preference(), "readable": study.readable()}
+        if study.has_sources:
+            measured[title] |= {
+                "places": study.places(),
+                "used": study.used(),
+                "directions": study.directions(),
+                "pointed": study.pointed(),
+            }
+    return measured
+
+
+# %%
+def means(part, value, by, *, over=None):
+    """By study: the mean over the pairs, or its ratio to the mean of `over`, with an interval."""
+    found = {}
+    for title, own in results.items():
+        draws = bootstrap.means(own[part], value, "pairs", by=by)
+        if over:
+            draws /= bootstrap.means(own[part], over, "pairs", by=by)
+        found[title] = bootstrap.intervals(draws)
+    return pd.concat(found, names=["study"])
+
+
+patched = all("used" in own for own in results.values())
+
+# %% [markdown]
+# ## 1. Does the model prefer the right form?
+#
+# If it does not, nothing below means much. The *margin* is the log probability of the right answer
+# minus that of the wrong one. Every interval on this page is a 95% interval over the pairs.
+
+# %%
+for own in results.values():
+    own["preference"]["right"] = own["preference"]["margin"] > 0
+right, margin = (means("preference", name, None).droplevel(1) for name in ("right", "margin"))
+
+
+# %% tags=["hide-input"]
+def spanned(row):
+    return f"{row['value']:z.2f} ({row['low']:z.2f} to {row['high']:z.2f})"
+
+
+shown = pd.DataFrame(
+    {
+        "pairs": {title: own["preference"]["row"].nunique() for title, own in results.items()},
+        "share right": right.apply(spanned, axis=1),
+        "margin, in nats": margin.apply(spanned, axis=1),
+    }
+)
+caption = "Preference. " + (
+    "Both prompts of each pair count."
+    if patched
+    else "Whole sentences are compared. A masked model scores each token with that one masked."
+)
+tidy = pd.concat({"share right": right, "margin": margin}, names=["measure"])
+report.table(shown.rename_axis(None), "preference", tidy, caption)
+if len(doubtful := right.index[right["low"] <= 0.5]):
+    warning = f"The right form is not clearly preferred by {listing(map(code, doubtful))}."
+    report.say(callout("Take care.", warning, "warning"))
+
+# %% [markdown]
+# ## 2. Where can the property be read?
+#
+# At each layer, a linear probe learns to tell the two sides of the property apart. It is tested on
+# pairs that it has not seen. Guessing gives 0.5.
+
+# %%
+readable = means("readable", "correct", ["place", "layer"])
+
+# %% tags=["hide-input"]
+WORDS = {
+    "changed": "at the changed word",
+    "prediction": "where it predicts",
+    "sentence": "sentence",
+}
+
+
+def curves(frame, names, label, *, level):
+    """A panel a study, and a curve for each of some places or kinds."""
+    figure, axes = plots.panels(results, columns=2, height=2.3, sharey=True)
+    for ax, title in zip(axes, results, strict=True):
+        for (name, words), marker in zip(names.items(), "os^x", strict=False):
+            if (title, name) in frame.index.droplevel("layer"):
+                rows = frame.loc[title, name].reset_index()
+                plots.interval_curve(ax, rows, label=words, marker=marker, ms=3.5)
+        ax.axhline(level, color=plots.GREY, linestyle=":")
+    plots.legend(figure)
+    plots.axis_labels(figure, "layer", label)
+    return figure
+
+
+caption = "Readable. " + (
+    "Each probe reads the last token of one word."
+    if patched
+    else "Each probe reads the mean of a sentence's tokens, in five folds."
+)
+report.figure(curves(readable, WORDS, "test accuracy", level=0.5), "readable", readable, caption)
+if not patched:
+    report.say(
+        callout(
+            "Patching needs more.",
+            "A good and a bad sentence give no second prompt to patch from. For parts 3 and 4, give "
+            "each row a `text` and a `source` that differ before the predicted word, with an "
+            "`answer` and a `source_answer`.",
+            "warning",
+        )
+    )
+
+# %% [markdown] tags=["of-patching"]
+# ## 3. Where does patching change the prediction?
+#
+# Let $D = \log p(y') - \log p(y)$, which says how much the model prefers the source's answer.
+# *Activation patching* (Vig et al. 2020; Meng et al. 2022) runs the text, but gives one word at one
+# layer the vector that it has in the source. Its *effect* is how far $D$ then moves:
+#
+# $$\text{effect} = D(\text{patched}) - D(x), \qquad
+# \text{share restored} = \frac{\text{mean effect}}{\text{mean of } D(x') - D(x)}$$ (patching)
+#
+# A share of 1 means that this one vector does all that changing the word does. A word is patched at
+# its last token. Prompts are lined up at the changed word and at the prediction, and the maps show
+# the places that half of the pairs have, under their commonest words.
+
+# %% tags=["of-patching"]
+if patched:
+    used = means("used", "effect", ["place", "layer"], over="total")
+
+# %% tags=["hide-input", "of-patching"]
+if patched:
+    figure, axes = plots.panels(results, columns=2, height=2.9)
+    for ax, title in zip(axes, results, strict=True):
+        image = plots.word_map(
+            ax, used.loc[title, "value"], results[title]["places"], **plots.SIGNED
+        )
+    figure.colorbar(image, ax=axes, label="share restored", aspect=40)
+    caption = "Used. The changed word is bold, and an arrow marks where the model predicts."
+    report.figure(figure, "used", used, caption)
+
+# %% [markdown] tags=["of-patching"]
+# ## 4. Is the probe's direction the one that does it?
+#
+# Now we patch the changed word's vector $h$ only along one direction $a$, of length 1, as Geiger et
+# al. (2021) and Arora et al. (2024) do:
+#
+# $$h + \big((h' - h) \cdot a\big)\, a$$ (direction-patch)
+#
+# We try the linear probe's direction, the difference between the two sides' mean vectors, and 20
+# random directions. They are fitted on other pairs than are patched here. A probe needs only *some*
+# direction that separates the sides, so the model may well listen along another.
+
+# %% tags=["of-patching"]
+if patched:
+    along = means("directions", "effect", ["kind", "layer"])
+    overall = means("directions", "effect", "kind")
+
+# %% tags=["hide-input", "of-patching"]
+if patched:
+    kinds = ["probe", "difference of means", "random", "whole vector"]
+    figure = curves(along, dict(zip(kinds, kinds, strict=True)), "effect, in nats", level=0)
+    report.figure(figure, "directions", along, "Directions. The random ones are averaged.")
+    shown = overall.apply(spanned, axis=1).unstack().loc[list(results), kinds]
+    caption = "Effects. In nats, averaged over the layers."
+    report.table(shown.rename_axis(index=None, columns=None), "effects", overall, caption)
+
+# %% [markdown] tags=["of-patching"]
+# ## Readable, pointed to, and used
+#
+# Saliency and GridLoc also say where a property lives, but they explain a probe and not the model.
+# Here their probes read the whole prompt. If the methods agreed, the maps of a row would look
+# alike.
+
+# %% tags=["hide-input", "of-patching"]
+if patched:
+    by = ["place", "layer"]
+    maps = {
+        "readable: accuracy": (readable, {"vmin": 0.5, "vmax": 1}),
+        "saliency: share": (means("pointed", "saliency", by), plots.SIGNED),
+        "GridLoc: weight": (means("pointed", "weight", by), {}),
+        "used: share restored": (used, plots.SIGNED),
+    }
+    figure, axes = plots.panels(list(maps) * len(results), height=2.7)
+    panels = [(title, *own) for title in results for own in maps.values()]
+    for at, (ax, (title, frame, look)) in enumerate(zip(axes, panels, strict=True)):
+        image = plots.word_map(ax, frame.loc[title, "value"], results[title]["places"], **look)
+        figure.colorbar(image, ax=ax, aspect=25, pad=0.02)
+        ax.set(ylabel="" if at % len(maps) else f"{title}\nlayer")
+    tidy = pd.concat({name: frame for name, (frame, _) in maps.items()}, names=["map"])
+    report.figure(figure, "maps", tidy, "Side by side. GridLoc does not read layer 0.")
+
+
+# %% tags=["hide-input"]
+def where(frame, title, place, least):
+    """The layers at which a value is clearly above a level."""
+    rows = frame.loc[title].query("place == @place and low > @least")
+    return layer_list(rows.index.get_level_values("layer")) if len(rows) else "no layer"
+
+
+def told(title):
+    said = f"{code(title)}: the right form wins in {right['value'][title]:.0%} of the cases."
+    if not patched:
+        return f"{said} Good can be told from bad at {where(readable, title, 'sentence', 0.5)}."
+    effect = overall.loc[title, "value"]
+    said += f" At the changed word, the property can be read at {where(readable, title, 'changed', 0.5)},"
+    said += f" and patching restores over half of the gap at {where(used, title, 'changed', 0.5)}."
+    if "prediction" in used.loc[title].index:
+        said += f" Where the model predicts, it does so at {where(used, title, 'prediction', 0.5)}."
+    return (
+        f"{said} The probe's direction has a mean effect of {effect['probe']:z.2f} nats, the"
+        f" difference of means {effect['difference of means']:z.2f}, and a random direction"
+        f" {effect['random']:z.2f}."
+    )
+
+
+report.answer(*map(told, results), omit="" if patched else "of-patching")
