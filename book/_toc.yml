@@ -47,6 +47,7 @@ parts:
       - file: manual/study
       - file: manual/tables
       - file: manual/spans
+      - file: manual/pairs
       - file: manual/data
       - file: manual/models
       - file: manual/scale

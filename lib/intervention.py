@@ -145,7 +145,7 @@ def _checked(direction: Any, predictor: Predictor) -> Tensor:
     shape = (predictor.layers + 1, predictor.width)
     if given.shape != shape or not given.isfinite().all():
         raise InputError(
-            f"The direction has the shape {tuple(given.shape)}. Give finite numbers as (layers + 1, "
-            f"width), here {shape}."
+            f"The direction has the shape {tuple(given.shape)}. Give finite numbers as "
+            f"(layers + 1, width), here {shape}."
         )
     return given.float()

@@ -161,8 +161,8 @@ if not patched:
     report.say(
         callout(
             "Patching needs more.",
-            "A good and a bad sentence give no second prompt to patch from. For parts 3 and 4, give "
-            "each row a `text` and a `source` that differ before the predicted word, with an "
+            "A good and a bad sentence give no second prompt to patch from. For parts 3 and 4, "
+            "give each row a `text` and a `source` that differ before the predicted word, with an "
             "`answer` and a `source_answer`.",
             "warning",
         )
@@ -261,7 +261,8 @@ def told(title):
     if not patched:
         return f"{said} Good can be told from bad at {where(readable, title, 'sentence', 0.5)}."
     effect = overall.loc[title, "value"]
-    said += f" At the changed word, the property can be read at {where(readable, title, 'changed', 0.5)},"
+    read = where(readable, title, "changed", 0.5)
+    said += f" At the changed word, the property can be read at {read},"
     said += f" and patching restores over half of the gap at {where(used, title, 'changed', 0.5)}."
     if "prediction" in used.loc[title].index:
         said += f" Where the model predicts, it does so at {where(used, title, 'prediction', 0.5)}."

@@ -61,10 +61,10 @@ def _byte_level(cls):
     return cls(vocab={token: number for number, token in enumerate(tokens)}, merges=merges)
 
 
-def save_language_model(folder, family):
+def save_language_model(folder, family, **options):
     masked = family in ("bert", "roberta", "distilbert")
     kind = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
-    return save_tiny_model(folder, family, kind=kind)
+    return save_tiny_model(folder, family, kind=kind, **options)
 
 
 def save_tiny_model(folder, family="bert", seed=0, words=STEMS, kind=transformers.AutoModel):

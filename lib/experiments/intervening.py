@@ -1,4 +1,4 @@
-"""One model on one property's minimal pairs: what it prefers, what can be read, and what it uses."""
+"""One model on some minimal pairs: what it prefers, what can be read, and what it uses."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,7 +89,7 @@ def _along(
     fitting: list[int],
     device: torch.device,
 ) -> pd.DataFrame:
-    """At the last token of the changed word. The directions are the probe's, the means', and so on."""
+    """At the last token of the changed word. The probe's direction is 0, and the means' is 1."""
     vectors, second = select(encoding, fitting).pooled("last"), torch.tensor(targets)[fitting] == 1
     means = vectors[second].mean(dim=0) - vectors[~second].mean(dim=0)
     drawn = torch.randn(RANDOM_DIRECTIONS, *means.shape, generator=torch.Generator().manual_seed(0))
@@ -107,7 +107,7 @@ class PairStudy:
     the changed word or from the prediction, so that prompts of any length can be averaged.
 
     Args:
-        study: Makes a `Study` of the model, whose calls give placeholders, from a table and options.
+        study: Makes a `Study` of the model, with placeholders, from a table and options.
 
     Raises:
         InputError: If the model has no head, or too few of the pairs suit it.
@@ -196,7 +196,7 @@ class PairStudy:
         return found.pipe(frame)
 
     def pointed(self) -> Job:
-        """row, layer, place, and the `saliency` and GridLoc's `weight` of probes on whole prompts."""
+        """row, layer, place, and the `saliency` and GridLoc's `weight`, from whole prompts."""
         table = self._prompts.drop(columns="changed")
         study = self._of(table, probe="mlp", pooling="mean")
 

@@ -60,7 +60,7 @@ class Predictor:
             self.layers, self.width = self._trial()
 
     def _trial(self) -> tuple[int, int]:
-        """Going on from each layer must give what the model itself does when its first id changes."""
+        """Going on from each layer must give what the model does, also if its first id changes."""
         ids, answers = torch.tensor([[7, 8, 9], [10, 8, 9]]), torch.tensor([[11, 12]] * 2)
         whole = self._model(input_ids=ids.to(self._model.device), return_dict=True).logits[:, 2]
         run = self._resumable.run(ids, torch.tensor([2, 2]), answers)
@@ -89,8 +89,8 @@ class Predictor:
         """The pair, or why it is left out."""
         if self.masked and not (MASK in text and MASK in source):
             raise InputError(
-                f"{self._label} is a masked model, and {text.replace(MASK, '[MASK]')[:60]!r} or its "
-                "source has no [MASK]. Write that where the answer goes, or choose a decoder."
+                f"{self._label} is a masked model, and {text.replace(MASK, '[MASK]')[:60]!r} or "
+                "its source has no [MASK]. Write that where the answer goes, or choose a decoder."
             )
         texts = [own if MASK in own else f"{own} {MASK}" for own in (text, source)]
         if not self.masked:

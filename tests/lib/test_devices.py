@@ -98,3 +98,9 @@ def test_nothing_that_is_not_finite_is_stored(tiny_bert, empty_store, monkeypatc
     with pytest.raises(InputError, match="NaN or infinity on cpu"):
         Study(EXAMPLE_TABLE, model=tiny_bert, seeds=1, epochs=1, device="cpu").accuracy()
     assert not Store().keys("fold-probes")
+
+
+def test_the_trial_would_notice_an_update_that_does_nothing(monkeypatch):
+    right = devices._trial(cpu := torch.device("cpu"))
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda _: None)
+    assert (devices._trial(cpu) - right).abs().max() > 0.1

@@ -62,7 +62,7 @@ def test_the_map_is_that_of_a_plain_loop_of_hooks(folders, family, along):
     model, tokenizer = _loaded(folders[family])
     for name, row in PAIRS.iterrows():
         expected = hook_loop(model, *_inputs(folders[family], tokenizer, row), direction)[0]
-        ours = found.query("row == @name").pivot_table("effect", "layer", "position")
+        ours = found[found["row"] == name].pivot_table("effect", "layer", "position")
         assert expected.abs().max() > 0.005
         np.testing.assert_allclose(ours, expected, atol=1e-4)
 

@@ -78,8 +78,8 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
     except Unnamed as error:
         if not (judged := good_and_bad(error.names, layout)):
             raise InputError(
-                f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and sentence_bad. "
-                f"It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
+                f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and "
+                f"sentence_bad. It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
             ) from error
         found = sheets.read_file(path, judged)
         rows = found.cells.set_axis(["good", "bad"], axis=1).map(lambda own: " ".join(own.split()))

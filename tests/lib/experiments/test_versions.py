@@ -1,6 +1,7 @@
 """Stored results must keep their keys, and a change in what one holds must raise its version."""
 
 from dataclasses import is_dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,12 @@ import pytest
 import torch
 
 from lib.corpora.inversions import shifted_pairs
+from lib.corpora.readers.pairs import PROMPTS, of_frame
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
 from lib.corpora.tasks import Example, Task
-from lib.experiments import experiment, spans
+from lib.experiments import experiment, intervening, spans
+from lib.experiments.intervening import PairStudy
 from lib.jobs.recipes import Job, parts
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_checkpoint
@@ -20,7 +23,7 @@ from lib.store import Store
 from lib.store.shards import shelf_name
 from lib.support.versions import VERSIONS
 from probebook.live import Gathered
-from tests.tiny import save_tiny_model
+from tests.tiny import save_language_model, save_tiny_model
 
 # How the keys began in the first release. Users' stores hold them, so one may go only when its
 # results were wrong, as those of the baselines were for scripts with vowel signs.
@@ -51,6 +54,7 @@ RELEASED_KEYS = {
 GOLDEN = {
     "attention-norms": (2, 19.867),
     "baselines": (2, 0.789),
+    "direction-patches": (1, 3.395),
     "distances": (2, -1.507),
     "edge-probes": (1, -2.559),
     "erasures": (1, 1.007),
@@ -67,7 +71,9 @@ GOLDEN = {
     "model-facts": (1, 8.189),
     "model-size": (1, 24.852),
     "online-code": (1, 21.663),
+    "patches": (1, 2.798),
     "predictions": (1, -9.653),
+    "preferences": (1, -7.896),
     "probabilities": (1, 1.010),
     "probes": (1, -19.636),
     "saliency": (1, -4.819),
@@ -81,7 +87,15 @@ GOLDEN = {
 }
 
 
-def _jobs(checkpoint, folder):
+def _interventions(checkpoint):
+    frame = pd.DataFrame([(f"{n} a b", f"{n} c b", "the", "M") for n in range(24)], columns=PROMPTS)
+    pairs, runner = of_frame("a", frame, []), Runner(Store(), torch.device("cpu"))
+    study = PairStudy(pairs, checkpoint, partial(Gathered, model=checkpoint), runner)
+    preferences = intervening._preferences(model=study._model, rows=frame.to_numpy().tolist())
+    return [preferences, study.used(), study.directions()]
+
+
+def _jobs(checkpoint, folder, headed=None):
     """Some of every kind that is stored, by kind."""
     words = "an owl met two cats and the fox ran off".split()
     texts = (
@@ -116,6 +130,8 @@ def _jobs(checkpoint, folder):
         experiment.unread_text(checkpoint, ["an owl 梟", "an owl 猫", "a cat"]),
         *(report.predictions(), linear.penalties()),
     ]
+    if headed:
+        asked = _interventions(headed) + asked
     found = {}
 
     def visit(value):
@@ -173,7 +189,8 @@ def test_the_signature_sees_signs_order_level_and_spread():
 
 def test_versions_and_values(tmp_path, empty_store):
     checkpoint = find_checkpoint(save_tiny_model(tmp_path / "model", words=()))
-    jobs, runner = _jobs(checkpoint, tmp_path), Runner(Store(), torch.device("cpu"))
+    headed = find_checkpoint(save_language_model(tmp_path / "headed", "gpt2"))
+    jobs, runner = _jobs(checkpoint, tmp_path, headed), Runner(Store(), torch.device("cpu"))
     found = runner.run({kind: own[-1] for kind, own in jobs.items()})
     signatures = {kind: _signature(value) for kind, value in found.items()}
     assert {kind: version for kind, (version, _) in GOLDEN.items()} == VERSIONS
