@@ -1,9 +1,8 @@
 """Which of a table's columns hold what."""
 
-import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lib.errors import InputError
@@ -26,9 +25,6 @@ SPLIT_NAMES = {
 }
 _ROLES = ("text", "text2", "label", "split", "group", "span", "span2", "word")
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
-
-
-_JUDGED = [("good", "bad"), ("grammatical", "ungrammatical"), ("acceptable", "unacceptable")]
 
 
 class Unnamed(InputError):
@@ -65,16 +61,6 @@ class Layout:
     def named(self) -> dict[str, str]:
         given = {role: getattr(self, f"{role}_column", None) for role in _ROLES}
         return {role: name for role, name in given.items() if name is not None}
-
-
-def good_and_bad(names: list[str], layout: Layout) -> Layout | None:
-    """For BLiMP's layout, one that reads the good sentence as the text and the bad as the label."""
-    short = {re.sub("^sen(tence)?|sen(tence)?$", "", folded(name)): name for name in names}
-    for good, bad in _JUDGED:
-        if good in short and bad in short:
-            columns = Layout(short[good], None, short[bad], "none", span_column="none")
-            return replace(columns, sheet=layout.sheet, encoding=layout.encoding)
-    return None
 
 
 def folded(name: str) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lib.corpora.readers.span_cells import as_list
 from lib.errors import InputError
+from lib.support.phrases import listing
 from lib.support.scripts import as_seen
 
 MOST_CLASSES = 2000
@@ -115,7 +116,7 @@ def check_spellings(path: Path, labels: pd.Series) -> None:
             )
 
 
-def label_sets(cells: pd.Series) -> pd.Series | None:
+def _label_sets(cells: pd.Series) -> pd.Series | None:
     """Each row's labels in order, if any cell is a list; otherwise None."""
     lists = {cell: as_list(cell) for cell in cells.unique()}
     if all(own is None for own in lists.values()):
@@ -123,3 +124,38 @@ def label_sets(cells: pd.Series) -> pd.Series | None:
     given = {cell: [cell] if own is None else own for cell, own in lists.items()}
     sets = {cell: tuple(sorted(set(map(as_seen, own)))) for cell, own in given.items()}
     return pd.Series([sets[cell] for cell in cells], cells.index)
+
+
+def number_classes(
+    path: Path, rows: pd.DataFrame, known: list[str], *, several: bool | None = None
+) -> list[str]:
+    """Number the labels of spans, in place. Returns the classes: those `known`, then the rest.
+
+    Args:
+        several: Whether a row has a set of labels; None looks.
+    """
+    sets = _label_sets(rows["label"])
+    sets = rows["label"].map(lambda label: (label,)) if sets is None else sets
+    single = set(sets.map(len)) == {1}
+    if several is False and not single:
+        raise InputError(f"{path}: the probes learnt one label a row. Give each row one.")
+    distinct = sorted(set(sets))
+    spelt = {as_seen(name): at for at, name in enumerate(known)}
+    new = {name for own in distinct for name in own if as_seen(name) not in spelt}
+    classes = known + sorted(new)
+    spelt = {as_seen(name): at for at, name in enumerate(classes)}
+    numbers = {own: tuple(spelt[as_seen(name)] for name in own) for own in distinct}
+    if single and not several:
+        rows["target"] = [numbers[own][0] for own in sets]
+    else:
+        rows["labels"] = [numbers[own] for own in sets]
+        rows["target"] = pd.factorize(rows["labels"], sort=True)[0]
+    rows["label"] = sets.map(", ".join)
+    return classes
+
+
+def never_learnt(classes: list[str]) -> list[str]:
+    shown = [*map(repr, classes[:10]), *["more"] * (len(classes) > 10)]
+    return [f"No training row has {listing(shown, joint='or')}, so the probes miss them."] * bool(
+        classes
+    )

@@ -8,7 +8,8 @@ import pandas as pd
 
 from lib.corpora.folds import link
 from lib.corpora.readers import sheets
-from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded, good_and_bad
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded
+from lib.corpora.readers.judged import read_judged
 from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.models.tokens import MASK
@@ -76,19 +77,18 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
     try:
         found = sheets.read_file(path, layout)
     except Unnamed as error:
-        if not (judged := good_and_bad(error.names, layout)):
+        if not (judged := read_judged(path, error.names, layout)):
             raise InputError(
                 f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and "
                 f"sentence_bad. It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
             ) from error
-        found = sheets.read_file(path, judged)
-        rows = found.cells.set_axis(["good", "bad"], axis=1).map(lambda own: " ".join(own.split()))
+        rows = judged.cells.map(lambda own: " ".join(own.split()))
         reasons = np.select(
             [(rows == "").any(axis=1), rows["good"] == rows["bad"]],
             ["an empty sentence", "two sentences that are the same"],
             "",
         )
-        return Pairs(path.name, *_without(path, rows, reasons, found.notes))
+        return Pairs(path.name, *_without(path, rows, reasons, judged.notes))
     rows = found.cells.rename(columns={"label": "answer"})
     return of_frame(
         path.name, rows.rename(columns=lambda name: name.lstrip("+")), found.notes, path

@@ -1,31 +1,27 @@
 """From a file or a data frame to a `Table`: its rows checked, and dealt into folds."""
 
-import unicodedata
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_scalar
 
-from lib.corpora.folds import FOLDS, Fold, link, make_folds, quartiles
+from lib.corpora.folds import FOLDS, Fold, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
-from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded, good_and_bad
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
+from lib.corpora.readers.judged import read_either
+from lib.corpora.readers.rows import linked, usable_rows, with_numbers
 from lib.corpora.readers.sheets import Sheet
-from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_spans
+from lib.corpora.readers.span_cells import are_positions
 from lib.corpora.spans import SLOTS
 from lib.corpora.table import Table, losses, row_list
 from lib.corpora.tasks import table_name
 from lib.errors import InputError
-from lib.models.tokens import PAIR
 from lib.support.phrases import listing
 from lib.support.scripts import as_seen
 
 LEAST_ROWS = 20
-_TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
-_JUDGED_COLUMNS = ("sentence", "good or bad", "pair")
 _FRAME = Path("The table")  # what errors call a data frame
 
 
@@ -65,7 +61,7 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     named |= {} if table.slots else {"span_column": "none"}
     named |= {"split_column": "none", "group_column": table.columns.get("group")}
     path, sheet = _open(data, Layout(**named, encoding=table.encoding, needs_group=False))
-    rows, dropped = _usable_rows(path, sheet)
+    rows, dropped = usable_rows(path, sheet)
     if [slot for slot in SLOTS if slot in rows] != table.slots:
         wanted = ("no span", "one span", "two spans")[len(table.slots)]
         raise InputError(f"{path}: the probes read {wanted} a row. Give a table like their own.")
@@ -73,11 +69,11 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     if not labelled:
         rows["target"] = 0
     elif table.regression:
-        rows, dropped = _numbered(rows, dropped, labels.read_numbers(path, rows["label"], True))
+        rows, dropped = with_numbers(rows, dropped, labels.read_numbers(path, rows["label"], True))
     elif table.slots:  # a treebank's rarest tags are often missing from its training split
-        classes = _with_classes(path, rows, table.classes, several=table.several)
+        classes = labels.number_classes(path, rows, table.classes, several=table.several)
         changes = {"classes": classes, "values": table.values + classes[len(table.classes) :]}
-        sheet.notes.extend(_never_learnt(classes[len(table.classes) :]))
+        sheet.notes.extend(labels.never_learnt(classes[len(table.classes) :]))
     else:
         spelt = {as_seen(name): name for name in table.classes}
         rows["label"] = [spelt.get(as_seen(label), label) for label in rows["label"]]
@@ -87,7 +83,7 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
                 f"{path}, row {row}: the probes never learnt the class {label!r}. Remove its rows, "
                 f"or spell it as one of: {', '.join(map(repr, table.classes[:20]))}."
             )
-    rows = _linked(rows).reset_index()
+    rows = linked(rows).reset_index()
     if isinstance(data, pd.DataFrame):
         rows = _relabelled(rows, data)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
@@ -116,23 +112,7 @@ def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
         return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
     if not data.exists():
         raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
-    try:
-        return data, sheets.read_file(data, layout)
-    except Unnamed as error:
-        asked = layout.text_column, layout.label_column
-        judged = good_and_bad(error.names, layout)
-        if not judged or asked not in [(None, None), _JUDGED_COLUMNS[:2]]:
-            raise
-    sheet = sheets.read_file(data, judged)
-    rows = sheet.cells.set_axis(["good", "bad"], axis=1).stack().reset_index()
-    cells = pd.DataFrame({"text": rows[0], "label": rows["level_1"], "group": rows["row"].map(str)})
-    cells.index = pd.Index(cells["group"] + " " + cells["label"], name="row")
-    good, bad = (sheet.names[at] for at in sheet.places.values())
-    note = (
-        f"Each row is a group of two sentences: a good one from {good!r}, and a bad from {bad!r}."
-    )
-    places = {role: at for at, role in enumerate(cells)}
-    return data, Sheet(list(_JUDGED_COLUMNS), places, cells, [*sheet.notes, note])
+    return data, read_either(data, layout)
 
 
 def _names_its_rows(frame: pd.DataFrame) -> bool:
@@ -145,76 +125,12 @@ def _relabelled(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(place=place, row=frame.index.to_flat_index()[place])
 
 
-def _numbered(
-    rows: pd.DataFrame, dropped: pd.DataFrame, numbers: pd.Series
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    reasons = pd.Series("", rows.index).mask(numbers.isna(), "a missing number")
-    closing = rows["text"].tail(len(_TOTALS)).map(folded).isin(_TOTALS).iloc[::-1].cummin()
-    reasons.loc[closing.index[closing]] = "being a spreadsheet's total"
-    left_out = reasons[reasons != ""].rename("reason").reset_index()
-    kept = rows.assign(target=numbers)[reasons == ""].copy()
-    return kept, pd.concat([dropped, left_out], ignore_index=True)
-
-
-def _linked(rows: pd.DataFrame) -> pd.DataFrame:
-    """With numbers for the rows that have the `same_text`, `repeat` one, or form a `cluster`."""
-    slots = [slot for slot in SLOTS if slot in rows]
-    number, distinct = pd.factorize(rows["text"])
-    # Naming a word can put spaces around it.
-    plain = (text.replace(" ", "") if slots else text for text in distinct)
-    texts = pd.Series([unicodedata.normalize("NFKC", text).casefold() for text in plain])
-    same_text = pd.factorize(texts)[0][number].astype(str)
-    groups, repeats = rows["group"].to_numpy(), same_text
-    joined = same_text
-    if slots:
-        repeats = rows[slots].map(str).sum(axis=1).to_numpy() + same_text
-        if rows["split"].nunique() > 1:  # or one "Thanks" would make two documents one
-            joined = np.where(groups == "", same_text, "")
-        rows = rows.assign(same_text=same_text.astype(int))
-    return rows.assign(repeat=link(list(repeats)), cluster=link(list(joined), list(groups)))
-
-
-def _with_classes(
-    path: Path, rows: pd.DataFrame, known: list[str], *, several: bool | None = None
-) -> list[str]:
-    """Number the labels of spans, in place. Returns the classes: those `known`, then the rest.
-
-    Args:
-        several: Whether a row has a set of labels; None looks.
-    """
-    sets = labels.label_sets(rows["label"])
-    sets = rows["label"].map(lambda label: (label,)) if sets is None else sets
-    single = set(sets.map(len)) == {1}
-    if several is False and not single:
-        raise InputError(f"{path}: the probes learnt one label a row. Give each row one.")
-    distinct = sorted(set(sets))
-    spelt = {as_seen(name): at for at, name in enumerate(known)}
-    new = {name for own in distinct for name in own if as_seen(name) not in spelt}
-    classes = known + sorted(new)
-    spelt = {as_seen(name): at for at, name in enumerate(classes)}
-    numbers = {own: tuple(spelt[as_seen(name)] for name in own) for own in distinct}
-    if single and not several:
-        rows["target"] = [numbers[own][0] for own in sets]
-    else:
-        rows["labels"] = [numbers[own] for own in sets]
-        rows["target"] = pd.factorize(rows["labels"], sort=True)[0]
-    rows["label"] = sets.map(", ".join)
-    return classes
-
-
-def _never_learnt(classes: list[str]) -> list[str]:
-    shown = [*map(repr, classes[:10]), *["more"] * (len(classes) > 10)]
-    return [f"No training row has {listing(shown, joint='or')}, so the probes miss them."] * bool(
-        classes
-    )
-
-
 def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
-    rows, dropped = _usable_rows(path, sheet)
+    rows, dropped = usable_rows(path, sheet)
     numbers = labels.read_numbers(path, rows["label"], layout.regression)
     classes, of_spans = [], "span" in rows
     if numbers is None and of_spans:
-        classes = _with_classes(path, rows, [])
+        classes = labels.number_classes(path, rows, [])
         labels.check_count(path, rows["label"] if len(classes) < 2 else pd.Series(classes))
         sheet.notes.extend(labels.lookalikes(classes))
     elif numbers is None:
@@ -226,14 +142,14 @@ def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
         first = rows["label"].iloc[0]
         raise InputError(f"{path}: every label is {first!r}. Give labels that vary.")
     else:
-        rows, dropped = _numbered(rows, dropped, numbers)
+        rows, dropped = with_numbers(rows, dropped, numbers)
     notes = _notes(sheet, rows, numeric=not classes, asked=bool(layout.regression))
-    rows = _linked(rows)
+    rows = linked(rows)
     rows["split"] = _splits(path, rows["split"], notes, of_spans=of_spans)
     if classes and of_spans:
         learnt = rows[rows["split"].isin(["", "train"])]
         seen = set().union(*learnt["labels"]) if "labels" in rows else set(learnt["target"])
-        notes += _never_learnt([name for at, name in enumerate(classes) if at not in seen])
+        notes += labels.never_learnt([name for at, name in enumerate(classes) if at not in seen])
     elif classes:
         _check_learnable(path, rows)
 
@@ -276,39 +192,6 @@ def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> l
     if "group" in sheet.places and len(alone := rows.index[rows["group"] == ""]):
         notes.append(f"With an empty group, and so on their own: {row_list(alone.to_series())}.")
     return notes
-
-
-def _usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows, reasons = sheet.cells, pd.Series("", sheet.cells.index)
-    header = (rows == [sheet.names[at] for at in sheet.places.values()]).all(axis=1)
-    reasons[header] = "repeating the header"
-    for role in reversed(rows.columns.drop("group", errors="ignore")):
-        reasons[~rows[role].map(_visible).astype(bool)] = f"an empty {role}"
-    if "span" in rows or ("word" in rows and are_positions(rows["word"])):
-        odd = rows["text"].map(cache(has_odd_space)).astype(bool) & (reasons == "")
-        reasons[odd] = "a space such as a no-break one, which may or may not part two words"
-    rows = rows[reasons == ""]
-    if rows.empty:
-        raise InputError(
-            f"{path} has no row with both a text and a label. Check the columns; if they hold "
-            "formulas, open and save it in a spreadsheet."
-        )
-    pairs = rows.filter(["text", "text2"]).to_numpy()
-    spaced = cache(lambda *pair: PAIR.join(" ".join(text.split()) for text in pair))
-    rows = rows.assign(text=[spaced(*pair) for pair in pairs])
-    if {"span", "word"} & set(rows):
-        rows = with_spans(path, rows)
-        reasons[rows.index[rows["span"].isna()]] = "naming a word that occurs more than once"
-        if (rows := rows.dropna(subset="span")).empty:
-            raise InputError(f"{path}: every named word occurs twice. Give positions, from 0.")
-    slots = [slot for slot in SLOTS if slot in rows]
-    rows = rows.reindex(columns=["text", "label", "split", "group", *slots], fill_value="")
-    rows[["label", "group"]] = rows[["label", "group"]].apply(labels.spelt_alike)
-    return rows, reasons[reasons != ""].rename("reason").reset_index()
-
-
-def _visible(text: str) -> bool:
-    return any(unicodedata.category(character) not in ("Cc", "Cf", "Zs") for character in text)
 
 
 def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -> pd.Series | str:
