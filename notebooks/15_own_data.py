@@ -385,7 +385,7 @@ ax.axhline(by_frequency, label="class frequencies", **looks[majority])
 ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
-caption += f" Each probe trains for at most {read['passes']} epochs; more may shorten the code."
+caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
 caption += " It uses the probes with a hidden layer." * (settings.probe == "linear")
 caption += " The target is cut into quartiles for this." * numeric
 caption += " Each distinct set of labels counts as a class." * read["several"]
@@ -602,8 +602,8 @@ simple_ones = (
 )
 trained = {
     "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
-    f" 64, at most {read['passes']} epochs, {counted(seed_count, 'seed')}). Validation loss chose"
-    " the epoch and the weight decay (four values from 0.00001 to 0.01)",
+    f" {read['batch size']}, at most {read['passes']} epochs, {counted(seed_count, 'seed')})."
+    " Validation loss chose the epoch and the weight decay (four values from 0.00001 to 0.01)",
     "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
     " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)"
     + ", after which this probe and the baselines learnt from those rows too"

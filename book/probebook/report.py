@@ -56,6 +56,7 @@ class Report(Chapter):
             "slots": len(table.slots),
             "several": table.several,
             "passes": (experiment := self.table_study()._experiments[0]).passes,
+            "batch size": experiment.batch_size,
             "metric": experiment.metric,
             "why no control": why_no_control(table),
             "columns": table.columns,

@@ -133,7 +133,8 @@ def _probes(kind: str, inputs: dict[str, Any], shape: Shape) -> Cost:
         inputs["train"].sentences if "train" in inputs else inputs.get("order") or inputs["fold"][0]
     )
     epochs = min(options["epochs"], _EPOCHS_PER_MISS * options.get("patience", PATIENCE))
-    updates = epochs * math.ceil(len(rows) / _BATCH)
+    # A batch four times as large takes about twice as long.
+    updates = epochs * math.ceil(len(rows) / (_BATCH * options.get("batch_size", _BATCH)) ** 0.5)
     weights = shape.vector * options.get("hidden", _HIDDEN)
     operations = updates * weights * _UPDATING * (1 if kind == "scalar-mixes" else _DECAYS)
     return Cost(operations, 0.001 * updates, 4 * weights * (kind in ("probes", "fold-probes")))

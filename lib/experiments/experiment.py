@@ -78,6 +78,11 @@ class Experiment:
         rows = len(self.table.folds[0].train) if self.table.slots else 1
         return math.ceil(self.epochs * min(1, _EPOCH_ROWS / rows))
 
+    @property
+    def batch_size(self) -> int:
+        """Of the probes on one layer. So many spans leave updates enough in larger batches."""
+        return 256 if self.table.slots and len(self.table.folds[0].train) > _EPOCH_ROWS else 64
+
     def refits(self, fold: Fold) -> bool:
         """Whether a linear probe also learns from the rows that chose its penalty.
 

@@ -25,6 +25,7 @@ from lib.probing import Probes, train_probes
 from lib.store.vectors import Vectors
 
 AnyProbes = Probes | LinearProbes
+_CODED_SPANS = 10_000  # the code trains ten probes a layer, and a treebank has a row for every word
 _PATIENCE = 2  # validation loss, unlike accuracy, seldom recovers once it has turned
 
 
@@ -123,6 +124,7 @@ def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = Fals
         make = _mlp if experiment.keep and not experiment.shuffled else _passing_mlp
         options |= {"seed": seed, "epochs": epochs, "patience": _PATIENCE}
         options["hidden"] = hidden_units(table)
+        options |= {} if experiment.batch_size == 64 else {"batch_size": experiment.batch_size}
     listed = targets if table.several else targets.tolist()
     inputs = {"encoding": all_vectors(experiment), "targets": listed, "fold": fold}
     return make(**inputs, pooling=pooling, options=options)
@@ -371,10 +373,10 @@ def online_code(experiment: Experiment, _: None) -> Job:
     rows = np.arange(len(table.rows)) if table.cross_validated else np.array(table.folds[0].train)
     clusters = table.rows["cluster"].to_numpy()
     turn = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters[rows]]
-    options = {"epochs": experiment.passes, "hidden": hidden_units(table)}
+    options = {"epochs": experiment.epochs, "hidden": hidden_units(table)}
     return _code(
         encoding=all_vectors(experiment),
-        order=rows[turn.argsort(kind="stable")].tolist(),
+        order=rows[turn.argsort(kind="stable")][: _CODED_SPANS if table.slots else None].tolist(),
         targets=table.strata.tolist(),
         options=options | unusual_pooling(experiment),
     )

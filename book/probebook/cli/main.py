@@ -236,6 +236,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, BuildError) as error:
         print(f"probebook: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("probebook: there is not enough memory. Give a sample of the data.", file=sys.stderr)
+        return 1
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             print(

@@ -44,7 +44,7 @@ def tree_depth(corpus: Corpus, request: Request) -> Splits:
         return sum(min(len(cells.get((length, d), [])) for d in run) for length in lengths)
 
     runs = [range(low, high) for low in range(2, 14) for high in range(low + 3, 17)]
-    if parses[0].tree:
+    if any(parse.tree for parse in parses):
         runs = [run for run in runs if run[0] in _DEPTHS and run[-1] in _DEPTHS]
     full = [run for run in runs if available(run) >= sum(request.rounds(len(run)))]
     if full:

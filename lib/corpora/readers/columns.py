@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import regex
+
 from lib.errors import InputError
 
 USUAL_NAMES = {
@@ -24,6 +26,7 @@ SPLIT_NAMES = {
     for name in names.split()
 }
 _ROLES = ("text", "text2", "label", "split", "group", "span", "span2", "word")
+_NO_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]")
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
 
 
@@ -65,8 +68,7 @@ class Layout:
 
 def folded(name: str) -> str:
     """Its letters and digits, in lower case."""
-    letters = unicodedata.normalize("NFKC", name).casefold()
-    return "".join(mark for mark in letters if unicodedata.category(mark)[0] in "LMN")
+    return _NO_LETTER.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def roles(cells: list[str], layout: Layout) -> int:

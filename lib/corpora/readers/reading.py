@@ -5,7 +5,7 @@ import logging
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,9 +54,9 @@ def too_large(path: Path, most: int) -> InputError:
     return InputError(f"{path} holds more than {most // 10**6:,} MB. Give a sample of it.")
 
 
-def opening_lines(path: Path) -> list[str]:
+def opening_lines(path: Path, data: bytes | None = None) -> list[str]:
     """Enough to tell what kind of file it is; their accents may be wrong."""
-    with _unpacked(path) as stream:
+    with _unpacked(path) if data is None else BytesIO(data) as stream:
         return _lines(_guess(stream.read(1 << 16))[0])[:100]
 
 

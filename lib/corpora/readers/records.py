@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,15 @@ from lib.errors import InputError
 
 
 class Records(NamedTuple):
-    """`column` gives the values at a place, and converts no others. `numbers` name the rows."""
+    """`column` gives the values at a place, and converts no others. `numbers` name the rows.
+
+    `check` refuses a column that is too large, before any of it is kept.
+    """
 
     names: list[str]
     numbers: Sequence[Any]
     column: Callable[[int], Iterable[Any]]
+    check: Callable[[int], object] = lambda _: None
 
 
 def of_frame(frame: pd.DataFrame) -> Records:
@@ -76,7 +81,7 @@ def of_parquet(path: Path, data: bytes) -> Records:
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise unreadable from error
 
-    def column(at: int) -> Iterator[Any]:
+    def parts(at: int, convert: Callable[[Any], Any]) -> Iterator[Any]:
         """In small batches: the file need not repeat a value, so it does not know its size."""
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         chunks = (group.column(place) for group in groups for place in range(group.num_columns))
@@ -88,7 +93,7 @@ def of_parquet(path: Path, data: bytes) -> Records:
                 if (batch := next(batches, None)) is None:
                     return
                 if (size := size + batch.nbytes) <= cells.MOST_BYTES:
-                    yield from batch.column(0).to_pylist()
+                    yield convert(batch.column(0))
         except MemoryError:
             pass
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -97,4 +102,9 @@ def of_parquet(path: Path, data: bytes) -> Records:
             ) from error
         raise too_large(path, cells.MOST_BYTES)
 
-    return Records([name.strip() for name in names], range(1, file.metadata.num_rows + 1), column)
+    return Records(
+        [name.strip() for name in names],
+        range(1, file.metadata.num_rows + 1),
+        lambda at: chain.from_iterable(parts(at, lambda part: part.to_pylist())),
+        lambda at: sum(parts(at, len)),
+    )

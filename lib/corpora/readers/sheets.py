@@ -34,15 +34,15 @@ class Sheet:
 
 def read_file(path: Path, layout: Layout) -> Sheet:
     """Or a folder of files that label words."""
-    if path.is_dir() or (layout.text_column in (None, "text") and kind_of(path)):
+    name, data = plain_name(path), b"" if path.is_dir() else read_bytes(path, cells.MOST_BYTES)
+    if path.is_dir() or (layout.text_column in (None, "text") and kind_of(path, data)):
+        del data
         frame, label, notes = read_word_labels(path, layout.label_column, layout.encoding)
         found = records.of_frame(frame.rename(columns={"label": label}))
         columns = replace(layout, text_column="text", label_column=label, word_column=None)
         return of_records(path, found, columns, notes)
-    name = plain_name(path)
     if name.endswith((".xls", ".ods", ".numbers")):
         raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
-    data = read_bytes(path, cells.MOST_BYTES)
     if data.startswith(b"PK\x03\x04") or name.endswith((".xlsx", ".xlsm")):
         title, rows = _choose(path, workbooks.read_sheets(path, data), layout)
         return _of_rows(path, rows, layout, [f"The table is the sheet {title!r}."], delimited=False)
@@ -83,6 +83,8 @@ def of_records(
 
     places = find_places(path, found.names, layout, holds_spans)
     check_guess(path, found.names, places, layout, sample)
+    for at in places.values():
+        found.check(at)
     rows = zip(found.numbers, *map(found.column, places.values()), strict=False)
     return Sheet(found.names, places, _used(path, rows, list(places)), list(notes))
 

@@ -32,14 +32,14 @@ class WordLabels(NamedTuple):
     notes: list[str]
 
 
-def kind_of(path: Path) -> str | None:
+def kind_of(path: Path, data: bytes | None = None) -> str | None:
     """`conllu`, `tagged`, `trees` or `edges`; None for any other file."""
     suffix = Path(plain_name(path)).suffix
     if suffix == ".conllu" or suffix in TREE_SUFFIXES:
         return "conllu" if suffix == ".conllu" else "trees"
     if suffix in (".csv", ".parquet", ".xlsx", ".xlsm"):
         return None
-    lines = opening_lines(path)
+    lines = opening_lines(path, data)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return "edges" if re.search(r'"targets"\s*:.*"span1"\s*:', "".join(lines)) else None
     lines = [line.strip() for line in lines[:-1] or lines if not _COMMENT.match(line)]

@@ -78,7 +78,7 @@ def test_results_that_hold_straddle_and_fail(judged):
     ]
     assert tally_lines(claims) == [
         "rebuilt on other text: 1 holds, 1 is inconclusive and 1 does not hold",
-        "not testable here: 37",
+        "not testable here: 38",
     ]
     _, failed, flagged = verdict_pages.findings(run, None).split("\n\n")
     assert ">M11<" in failed and ">M9<" in flagged and "M10" not in failed + flagged

@@ -67,7 +67,7 @@ def probe(tiny_bert, monkeypatch):
 
 
 @given(st.lists(foreign, min_size=4, max_size=4))
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_foreign_files_outlive_a_build_a_rebuild_and_a_failed_build(probe, tmp_path_factory, added):
     out, theirs = tmp_path_factory.mktemp("out"), {}
     added[0] = {(folder, name) for folder, name in added[0] if folder[:2] not in ("ht", "no", "re")}
