@@ -20,6 +20,7 @@ from lib.corpora.table import row_list
 from lib.errors import InputError, as_arguments
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor
+from lib.models.resuming import Run
 from lib.support.devices import Halving
 
 __all__ = ["patch"]
@@ -86,10 +87,24 @@ def effects(
     )
 
 
+@torch.no_grad()
+def differences(predictor: Predictor, pairs: Sequence[Pair]) -> Tensor:
+    """(pairs, 2): D(x) and D(x')."""
+    found = torch.zeros(len(pairs), 2)
+    for rows in _batches(pairs):
+        found[rows] = torch.stack([own.difference for own in _runs(predictor, pairs, rows)], dim=1)
+    return found
+
+
+def _runs(predictor: Predictor, pairs: Sequence[Pair], rows: Sequence[int]) -> tuple[Run, Run]:
+    texts, sources, answers, _ = zip(*(pairs[row] for row in rows), strict=True)
+    return predictor.run(texts, torch.tensor(answers)), predictor.run(
+        sources, torch.tensor(answers)
+    )
+
+
 def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None) -> pd.DataFrame:
-    answers = torch.tensor([pair.answers for pair in pairs])
-    text = predictor.run([pair.text for pair in pairs], answers)
-    source = predictor.run([pair.source for pair in pairs], answers)
+    text, source = _runs(predictor, pairs, range(len(pairs)))
     sites = [
         (layer, row, position, origin, number)
         for layer in range(predictor.layers + 1)

@@ -17,7 +17,7 @@ from lib.errors import InputError
 from lib.experiments import fits
 from lib.extraction import Encoding, select
 from lib.fitting.linear import LinearProbes
-from lib.intervention import effects
+from lib.intervention import differences, effects
 from lib.jobs import Job, recipe, step
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
@@ -48,18 +48,15 @@ def predictor(model: Headed, device: torch.device) -> Predictor:
 def _preferences(model: Headed, rows: list[list[str]], device: torch.device) -> dict[str, Any]:
     """Each pair's two `margins` for the right form, in nats; or its one; or why it has none."""
     own, margins = predictor(model, device), list[Any]()
-    for row in rows:
-        if len(row) == 2:
-            good, bad = map(own.log_probability, row)
-            cut = any(map(own.is_cut, row))
-            margins.append("being longer than the model's limit" if cut else [good - bad])
-        elif isinstance(pair := own.pair(*row), str):
-            margins.append(pair)
-        else:
-            with torch.no_grad():
-                runs = (own.run([side], torch.tensor([pair.answers])) for side in pair[:2])
-                text, source = (float(run.difference) for run in runs)
-            margins.append([-text, source])
+    if len(rows[0]) == 2:
+        for good, bad in rows:
+            cut = "being longer than the model's limit" * (own.is_cut(good) or own.is_cut(bad))
+            margins.append(cut or [own.log_probability(good) - own.log_probability(bad)])
+    else:
+        pairs = [own.pair(*row) for row in rows]
+        found = differences(own, [pair for pair in pairs if isinstance(pair, Pair)])
+        right = iter((found * torch.tensor([-1, 1])).tolist())
+        margins = [pair if isinstance(pair, str) else next(right) for pair in pairs]
     return {"masked": own.masked, "margins": margins}
 
 
