@@ -56,7 +56,7 @@ def hook_loop(
 def measure(_: Task, arguments: Namespace) -> list[Result]:
     model = transformers.AutoModelForCausalLM.from_pretrained("gpt2")
     tokenizer = transformers.AutoTokenizer.from_pretrained("gpt2")
-    pairs = templates(4)["number"].replace(r" \[MASK\].*", "", regex=True)
+    pairs = templates(40)["number"].replace(r" \[MASK\].*", "", regex=True)
     single = pairs[["text", "source"]].map(lambda own: len(tokenizer(own).input_ids)) == 5
     pairs = pairs[single.all(axis=1)][:PAIRS]
     text, source = (

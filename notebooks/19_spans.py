@@ -30,7 +30,8 @@ train_size = None  # here and below, None takes the profile's value
 validation_size = None
 test_size = None
 target_cap = None
-seeds = None
+span_train_size = None
+span_seeds = None
 span_epochs = None
 mix_learning_rate = None
 
@@ -146,7 +147,7 @@ for ax, name in zip(axes, found, strict=True):
     plots.published(ax, theirs.loc[name].reset_index(name="f1"), "f1", label="Tenney, BERT-base")
 plots.legend(figure)
 plots.axis_labels(figure, "highest layer in the mix", "micro F1")
-seed_count = chapter.settings.seeds
+seed_count = chapter.settings.span_seeds
 caption = f"Cumulative scores. Means over {counted(seed_count, 'seed')}, with 95% intervals."
 chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("published")), caption)
 

@@ -152,7 +152,7 @@ def curves(frame, names, label, *, level):
 
 
 caption = "Readable. " + (
-    "Each probe reads the last token of one word."
+    "Each probe reads the last token of one word, with an L2 penalty of 1."
     if patched
     else "Each probe reads the mean of a sentence's tokens, in five folds."
 )
@@ -175,12 +175,12 @@ if not patched:
 # *Activation patching* (Vig et al. 2020; Meng et al. 2022) runs the text, but gives one word at one
 # layer the vector that it has in the source. Its *effect* is how far $D$ then moves:
 #
-# $$\text{effect} = D(\text{patched}) - D(x), \qquad
-# \text{share restored} = \frac{\text{mean effect}}{\text{mean of } D(x') - D(x)}$$ (patching)
+# $$\text{effect} = D(\text{patched}) - D(x)$$ (patching)
 #
-# A share of 1 means that this one vector does all that changing the word does. A word is patched at
-# its last token. Prompts are lined up at the changed word and at the prediction, and the maps show
-# the places that half of the pairs have, under their commonest words.
+# The *share restored* is the mean effect over the mean of $D(x') - D(x)$. A share of 1 means that
+# this one vector does all that changing the word does. A word is patched at its last token. Prompts
+# are lined up at the changed word and at the prediction, and the maps show the places that half of
+# the pairs have, under their commonest words.
 
 # %% tags=["of-patching"]
 if patched:
@@ -243,7 +243,7 @@ if patched:
     panels = [(title, *own) for title in results for own in maps.values()]
     for at, (ax, (title, frame, look)) in enumerate(zip(axes, panels, strict=True)):
         image = plots.word_map(ax, frame.loc[title, "value"], results[title]["places"], **look)
-        figure.colorbar(image, ax=ax, aspect=25, pad=0.02)
+        figure.colorbar(image, ax=ax, aspect=25, pad=0.06)
         ax.set(ylabel="" if at % len(maps) else f"{title}\nlayer")
     tidy = pd.concat({name: frame for name, (frame, _) in maps.items()}, names=["map"])
     report.figure(figure, "maps", tidy, "Side by side. GridLoc does not read layer 0.")

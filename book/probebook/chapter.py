@@ -178,12 +178,15 @@ class Chapter(Page):
         """A study of each of Tenney's tasks that the data has, with the report's probes."""
         from lib.corpora.table import losses
 
-        found, lacking, repeated = {}, {}, {}
+        found, lacking, repeated, settings = {}, {}, {}, self.settings
+        limits = filter(None, [settings.train_size, settings.span_train_size])
+        sizes = settings.sizes._replace(train=min(limits, default=None))
+        options = {"seeds": settings.span_seeds, "epochs": settings.span_epochs}
         for name in SPAN_TASKS:
             try:
-                if not self.settings.wants(name):
+                if not settings.wants(name):
                     raise Unavailable("this run's list of tasks leaves it out")
-                table = self._live.fitted(self._live.source.span_task(name, self.settings.sizes))
+                table = self._live.fitted(self._live.source.span_task(name, sizes))
             except Unavailable as reason:
                 lacking[name] = str(reason)
                 continue
@@ -191,8 +194,7 @@ class Chapter(Page):
                 self._doubt(f"{name}: {loss}")
             if len(table.leaks):
                 repeated[name] = f"{len(table.leaks):,} in {name}"
-            options = {"epochs": self.settings.span_epochs, "probe": "mlp", "pooling": "mean"}
-            found[name] = self._live.study(table, None, **options)
+            found[name] = self._live.study(table, None, probe="mlp", pooling="mean", **options)
         if repeated:
             counts = markup.listing(repeated.values())
             self._doubt(

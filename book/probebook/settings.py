@@ -40,6 +40,8 @@ class Settings:
     gridloc_train_size: int | None = None
     gridloc_group: int | None = None
     mix_learning_rate: float = 1e-2
+    span_train_size: int | None = None
+    span_seeds: int = 3
     span_epochs: int = 40
     test_pairs: int = 100
     null_train_size: int = 2_000
@@ -118,6 +120,7 @@ PROFILES = {
         gridloc_seeds=2,
         gridloc_epochs=2,
         gridloc_learning_rate=1e-3,
+        span_seeds=2,
         span_epochs=2,
         test_pairs=4,
         other_models=None,
@@ -132,8 +135,10 @@ PROFILES = {
         gridloc_seeds=3,
         gridloc_epochs=10,
         gridloc_learning_rate=1e-3,
+        span_train_size=256,
+        span_seeds=1,
         span_epochs=8,
-        test_pairs=8,
+        test_pairs=6,
         other_models="distilgpt2",
         most_tasks=2,
     ),
@@ -172,6 +177,7 @@ _LEAST = {
     "gridloc_train_size": 100,
     "null_train_size": 100,
     "other_train_size": 100,
+    "span_train_size": 100,
     "validation_size": 20,
     "test_size": 20,
     "tsne_points": 20,
@@ -191,7 +197,9 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    elif name == "gridloc_group" or isinstance(getattr(PROFILES["reference"], name), int):
+    elif name in ("gridloc_group", "span_train_size") or isinstance(
+        getattr(PROFILES["reference"], name), int
+    ):
         least = _LEAST.get(name, 1)
         valid, expected = type(value) is int and value >= least, f"a whole number from {least}"
     else:

@@ -161,7 +161,9 @@ class PairStudy:
         for place in self.places()["place"]:
             table = self._at(place)
             frames.append(
-                self._of(table, **_AT_A_WORD).correct().pipe(_by_pair, table["row"], place)
+                self._of(table, penalty=1.0, **_AT_A_WORD)
+                .correct()
+                .pipe(_by_pair, table["row"], place)
             )
         return step(pd.concat, frames, ignore_index=True)
 

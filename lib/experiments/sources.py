@@ -88,7 +88,7 @@ class Source:
                 else:
                     parses = self._parses([]) if self.kind in ("builtin", "text") else ()
                     found = spans.of_parses(name, parses)
-                return {"sentences": json.dumps(spans.sample(name, found, sizes))}
+                return {"sentences": json.dumps(spans.sample(found, sizes))}
             except Unavailable as reason:
                 return {"reason": str(reason)}
 

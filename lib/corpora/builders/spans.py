@@ -159,14 +159,14 @@ def of_parses(task: str, parses: Iterable[Parse]) -> list[Labelled]:
     return [Labelled(own.words, [target(own, at) for at in range(len(own))]) for own in usable]
 
 
-def sample(task: str, sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
+def sample(sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
     """A seeded sample of each split. A split that the data lacks is a tenth of what is left."""
     if len(sentences) < LEAST_SENTENCES:
         raise Unavailable("the data has too few such labels" if sentences else "the data lacks it")
     if not all(sentence.split for sentence in sentences):
         distinct = {tuple(own.words): own._replace(split="train") for own in sentences}
         sentences = list(distinct.values())
-    mixed = shuffled(sentences, random.Random(task))
+    mixed = shuffled(sentences, random.Random(0))  # so that tasks on one corpus share their vectors
     splits = {name: [own for own in mixed if own.split == name] for name in SPLITS.values()}
     if not splits["train"]:
         donor = "validation" if splits["validation"] else "test"

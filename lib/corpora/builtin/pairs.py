@@ -12,7 +12,7 @@ pillow judge""".split()
 _VERBS = """walk work wait play look jump rest talk stay land sail camp paint hunt call climb wander
 shout cook laugh turn park pray crawl lean listen return appear remain train""".split()
 _PREPOSITIONS = ("near", "behind", "beside", "by")
-_FITTING = 96  # pairs
+_FITTING = 40  # pairs
 
 
 def templates(tested: int) -> dict[str, pd.DataFrame]:
