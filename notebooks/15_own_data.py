@@ -346,7 +346,8 @@ if not found:
 # A probe may score well just by remembering each word. The *control task* of Hewitt and Liang
 # (2019) measures how far it can. Every word type, in lower case, gets one label at random, drawn as
 # often as the real ones occur, and the same probes learn those. *Selectivity* is the real accuracy
-# minus the control's. Where it is low, the probe's memory may explain its score.
+# minus the control's. Where it is low, the probe's memory may explain its score. Memory takes
+# longer to train than a rule, so few epochs flatter it.
 
 # %% tags=["hide-input", "of-spans"]
 if (control := results["selectivity"]) is not None:

@@ -203,8 +203,9 @@ chapter.table(table.rename_axis(None), "measures", table, caption)
 #
 # Hewitt and Liang (2019) give every word type one label at random, and train the same probe on that
 # *control task*. Only memory can solve it. *Selectivity* is the real accuracy minus the control's.
-# For Deps the label is drawn by the dependent's type. These probes read one layer each, as in
-# [the report](15_own_data.ipynb), so that we can see where the word's identity fades.
+# For Deps the label is drawn by the dependent's type. These probes read one layer each, as in [the
+# report](15_own_data.ipynb), so that we can see where the word's identity fades. Memory takes
+# longer to train than a rule, so a short run flatters selectivity.
 
 # %% tags=["hide-input"]
 selective = ""

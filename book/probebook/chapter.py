@@ -205,7 +205,9 @@ class Chapter(Page):
             for why in dict.fromkeys(lacking.values())
         ]
         if reasons:
-            (self.note if found else self.stop)(" ".join([*reasons, "--data spans has all eight."]))
+            (self.note if found else self.stop)(
+                " ".join([*reasons, "The data source named spans has all eight."])
+            )
         self.claims.tasks |= set(found)
         return found
 

@@ -162,7 +162,7 @@ def of_parses(task: str, parses: Iterable[Parse]) -> list[Labelled]:
 def sample(sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
     """A seeded sample of each split. A split that the data lacks is a tenth of what is left."""
     if len(sentences) < LEAST_SENTENCES:
-        raise Unavailable("the data has too few such labels" if sentences else "the data lacks it")
+        raise Unavailable(f"the data has {'too few' if sentences else 'no'} such labels")
     if not all(sentence.split for sentence in sentences):
         distinct = {tuple(own.words): own._replace(split="train") for own in sentences}
         sentences = list(distinct.values())

@@ -109,7 +109,7 @@ def test_all_eight_tasks_and_true_trees_come_from_one_folder(source):
 def test_the_grammar_labels_two_tasks():
     source = find_source("builtin")
     assert "NNS" in source.span_task("POS", Sizes(100, 20, 20)).classes
-    with pytest.raises(Unavailable, match="lacks it"):
+    with pytest.raises(Unavailable, match="no such labels"):
         source.span_task("SRL", Sizes(100, 20, 20))
 
 
