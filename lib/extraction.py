@@ -60,10 +60,10 @@ class Encoding:
         return vectors if compact else vectors.float()
 
     def _pooled_rows(self, pooling: str) -> Sequence[Tensor]:
-        if pooling not in POOLINGS:
-            raise unknown("pooling", pooling, POOLINGS)
         if self._spans:
             return PooledSpans(self._states, self.tokens, self._spans, pooling)
+        if pooling not in POOLINGS:
+            raise unknown("pooling", pooling, POOLINGS)
         if pooling == "cls" and not self.tokens[0].first_pooled:
             raise InputError("This model has no opening token like [CLS]. Pool with 'last'.")
         index, place = POOLINGS.index(pooling), 0 if pooling == "cls" else -1

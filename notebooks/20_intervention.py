@@ -24,7 +24,8 @@
 # *Doors* is an *attractor*: a noun that lies nearer to the verb, and does not decide its number.
 # Without a file of pairs, we use that template for number, and one for tense: *She **walks** near
 # the doors and \_\_\_* (is), against *She **walked** …* (was). The nouns and verbs that are tested
-# are not among those that are learnt from.
+# are not among those that are learnt from. They are few, so they recur in a large run, whose
+# intervals are then somewhat narrow.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder; it needs its prediction head
@@ -181,9 +182,9 @@ if not patched:
 # $$\text{effect} = D(\text{patched}) - D(x)$$ (patching)
 #
 # The *share restored* is the mean effect over the mean of $D(x') - D(x)$. A share of 1 means that
-# this one vector does all that changing the word does. A word is patched at its last token. Prompts
-# are lined up at the changed word and at the prediction, and the maps show the places that half of
-# the pairs have, under their commonest words.
+# this one vector does all that changing the word does. A word is patched at its last token,
+# punctuation aside. Prompts are lined up at the changed word and at the prediction, and the maps
+# show the places that half of the pairs have, under their commonest words.
 
 # %% tags=["of-patching"]
 if patched:

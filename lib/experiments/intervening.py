@@ -1,6 +1,6 @@
 """One model on some minimal pairs: what it prefers, what can be read, and what it uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lib.corpora.folds import FOLDS
 from lib.corpora.readers.columns import Layout
 from lib.corpora.readers.pairs import LEAST_PAIRS, PROMPTS, Pairs
-from lib.corpora.readers.tables import read_table
+from lib.corpora.readers.tables import LEAST_ROWS, read_table
 from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.experiments import fits
@@ -22,7 +23,7 @@ from lib.jobs import Job, recipe, step
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
 from lib.models.heads import Pair, Predictor
-from lib.models.tokens import MASK
+from lib.models.tokens import MASK, SPECIAL
 
 RANDOM_DIRECTIONS = 20
 _MOST_PLACES = 16
@@ -64,14 +65,17 @@ def _pairs(own: Predictor, rows: list[list[str]]) -> list[Pair]:
     return [pair for row in rows if isinstance(pair := own.pair(*row), Pair)]
 
 
+def _at_words(pair: Pair, words: Iterable[int]) -> Pair:
+    """With the sites that the probes read: the `Tokens.core` of each of these words."""
+    ours, theirs = pair.text.tokens, pair.source.tokens
+    shared = sorted({*words} & {*ours.words} & {*theirs.words} - {SPECIAL})
+    return pair._replace(sites=[(ours.core((w, w + 1)), theirs.core((w, w + 1))) for w in shared])
+
+
 @recipe("patches")
 def _patches(model: Headed, rows: list[list[str]], device: torch.device) -> pd.DataFrame:
-    """At the last token of each word, or at its mask."""
-    pairs = []
-    for pair in _pairs(own := predictor(model, device), rows):
-        words, place = pair.text.tokens.words, pair.text.place
-        last = {words[site[0]]: site for site in sorted(pair.sites, key=lambda s: s[0] == place)}
-        pairs.append(pair._replace(sites=[site for word, site in last.items() if word >= 0]))
+    own = predictor(model, device)
+    pairs = [_at_words(pair, pair.text.tokens.words) for pair in _pairs(own, rows)]
     return effects(own, pairs).drop(columns="direction")
 
 
@@ -86,15 +90,13 @@ def _along(
     fitting: list[int],
     device: torch.device,
 ) -> pd.DataFrame:
-    """At the last token of the changed word. The probe's direction is 0, and the means' is 1."""
-    vectors, second = select(encoding, fitting).pooled("last"), torch.tensor(targets)[fitting] == 1
+    """At the changed word. The probe's direction is 0, and the means' is 1."""
+    vectors, second = select(encoding, fitting).pooled("core"), torch.tensor(targets)[fitting] == 1
     means = vectors[second].mean(dim=0) - vectors[~second].mean(dim=0)
     drawn = torch.randn(RANDOM_DIRECTIONS, *means.shape, generator=torch.Generator().manual_seed(0))
     probe = (probes.weight[:, 1] - probes.weight[:, 0]).float()
-    pairs = []
-    for pair, word in zip(_pairs(own := predictor(model, device), rows), changed, strict=True):
-        ours, theirs = (side.tokens.pieces((word, word + 1))[1] - 1 for side in pair[:2])
-        pairs.append(pair._replace(sites=[(ours, theirs)]))
+    own = predictor(model, device)
+    pairs = [_at_words(pair, [word]) for pair, word in zip(_pairs(own, rows), changed, strict=True)]
     found = effects(own, pairs, torch.stack([probe, means, *drawn]))
     return pd.concat([found, effects(own, pairs).assign(direction=-1)], ignore_index=True)
 
@@ -126,7 +128,8 @@ class PairStudy:
             reasons[reasons != ""].rename("reason").rename_axis("row").reset_index()
         )
         self._rows = rows = rows[reasons == ""]
-        if len(rows) < LEAST_PAIRS or (pairs.has_sources and rows["split"].nunique() < 2):
+        fitting = (rows["split"] == "train").sum() if pairs.has_sources else FOLDS
+        if len(rows) < LEAST_PAIRS or not FOLDS <= fitting < len(rows):
             said = [f"Too few pairs suit {checkpoint.label}.", *self.losses]
             raise InputError(" ".join([*said, "Give more, or choose another model."]))
         self._test = rows[rows["split"] == "test"] if pairs.has_sources else rows
@@ -159,12 +162,10 @@ class PairStudy:
             return correct.pipe(_by_pair, table["row"], "sentence")
         frames = []
         for place in self.places()["place"]:
-            table = self._at(place)
-            frames.append(
-                self._of(table, penalty=1.0, **_AT_A_WORD)
-                .correct()
-                .pipe(_by_pair, table["row"], place)
-            )
+            pairs = (table := self._at(place)).groupby("split")["row"].nunique()
+            if pairs.get("train", 0) >= FOLDS and "test" in pairs and len(table) >= LEAST_ROWS:
+                study = self._of(table, probe="linear", penalty=1.0).but(pooling="core")
+                frames.append(study.correct().pipe(_by_pair, table["row"], place))
         return step(pd.concat, frames, ignore_index=True)
 
     def used(self) -> Job:
@@ -174,7 +175,9 @@ class PairStudy:
 
     def directions(self) -> Job:
         """row, layer, kind, `effect` at the changed word, and `total`; random ones are averaged."""
-        experiment = self._of(self._at("changed"), **_AT_A_WORD)._experiments[0]
+        experiment = (
+            self._of(self._at("changed"), probe="linear").but(pooling="core")._experiments[0]
+        )
         fold = experiment.table.whole
         found = _along(
             model=self._model,
@@ -255,9 +258,6 @@ class PairStudy:
         frame = frame.assign(row=rows[frame["row"]])[["row", "layer", "word", *values]]
         shown = self._words[self._words["place"].isin(self.places()["place"])]
         return frame.merge(shown[["row", "word", "place"]]).drop(columns="word")
-
-
-_AT_A_WORD = {"probe": "linear", "pooling": "last"}
 
 
 def _by_pair(correct: pd.DataFrame, pairs: pd.Series, place: str) -> pd.DataFrame:

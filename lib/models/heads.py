@@ -1,9 +1,11 @@
 """A model with its own prediction head, and minimal pairs in its tokens."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import regex
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ from lib.models.tokens import MASK, SPECIAL, Tokens, tokenize
 from lib.support.devices import choose_device
 
 _CURE = "Give a masked or a causal language model, such as bert-base-uncased or gpt2."
+_CLOSING = regex.compile(r"[\p{Po}\p{Pe}\p{Pf}]")  # punctuation that touches the word before it
 
 
 class Prompt(NamedTuple):
@@ -56,23 +59,41 @@ class Predictor:
         self._limit = families.token_limit(self._model.base_model, self._tokenizer)
         failure = f"Cannot patch {self._label}"
         with families.explained(failure, "Choose another model."), evaluating(self._model):
-            self._resumable = Resumable(self._model, causal=not self.masked)
-            self.layers, self.width = self._trial()
-
-    def _trial(self) -> tuple[int, int]:
-        """Going on from each layer must give what the model does, also if its first id changes."""
-        ids, answers = torch.tensor([[7, 8, 9], [10, 8, 9]]), torch.tensor([[11, 12]] * 2)
-        whole = self._model(input_ids=ids.to(self._model.device), return_dict=True).logits[:, 2]
-        run = self._resumable.run(ids, torch.tensor([2, 2]), answers)
-        layers = torch.arange(len(run.states))
-        first = torch.zeros_like(layers)
-        vectors = run.states[layers, (layers == 0).long(), 0]
-        found = self._resumable.resume(run, first, layers, first, vectors)
-        expected = (whole[:, 12] - whole[:, 11]).float().cpu()[(layers == 0).long()]
-        noise = 1e-3 if whole.dtype == torch.float32 else 0.1
-        if not torch.allclose(found, expected, atol=noise, rtol=noise):
+            if not self.masked and self._looks_ahead():
+                raise ValueError("it predicts the next word, but its tokens see later ones")
+            for reuse in (not self.masked, False):  # some feed-forward parts take more than tokens
+                self._resumable = Resumable(self._model, reuse=reuse)
+                with suppress(TypeError, IndexError, RuntimeError, ValueError):
+                    if shape := self._trial():
+                        self.layers, self.width = shape
+                        return
             raise ValueError("its blocks depend on more than the layer below")
-        return len(layers) - 1, run.states.shape[-1]
+
+    def _logits(self, ids: Sequence[Sequence[int]]) -> Tensor:
+        inputs = torch.tensor(ids, device=self._model.device)
+        return self._model(input_ids=inputs, return_dict=True).logits.float().cpu()
+
+    @property
+    def _noise(self) -> dict[str, Any]:
+        return dict.fromkeys(["atol", "rtol"], 1e-3 if self._model.dtype == torch.float32 else 0.1)
+
+    def _looks_ahead(self) -> bool:
+        first, second = self._logits([[7, 8, 9], [7, 8, 10]])[:, :2]
+        return not torch.allclose(first, second, **self._noise)
+
+    def _trial(self) -> tuple[int, int] | None:
+        """Layers and width, if going on from each layer gives what the model does.
+
+        At layer 0 the middle token is another, and above it nothing is changed.
+        """
+        ids, answers = [[7, 8, 9], [7, 10, 9]], torch.tensor([[11, 12]] * 2)
+        run = self._resumable.run(torch.tensor(ids), torch.tensor([2, 2]), answers)
+        layers = torch.arange(len(run.states))
+        donor, zeros = (layers == 0).long(), torch.zeros_like(layers)
+        found = self._resumable.resume(run, zeros, layers, zeros + 1, run.states[layers, donor, 1])
+        expected = self._logits(ids)[donor, 2, 11:13].diff()[:, 0]
+        fits = torch.allclose(found, expected, **self._noise)
+        return (len(layers) - 1, run.states.shape[-1]) if fits else None
 
     def run(self, prompts: Sequence[Prompt], answers: Tensor) -> Run:
         """Prompts of one length, and (prompts, 2) ids."""
@@ -92,7 +113,8 @@ class Predictor:
                 f"{self._label} is a masked model, and {text.replace(MASK, '[MASK]')[:60]!r} or "
                 "its source has no [MASK]. Write that where the answer goes, or choose a decoder."
             )
-        texts = [own if MASK in own else f"{own} {MASK}" for own in (text, source)]
+        gap = "" if _CLOSING.match(answer) and _CLOSING.match(source_answer) else " "
+        texts = [own if MASK in own else own + gap + MASK for own in (text, source)]
         if not self.masked:
             texts = [own[: own.index(MASK) + 1] for own in texts]
         if not all(own.strip(f"{MASK} ") for own in texts):
@@ -103,6 +125,8 @@ class Predictor:
         ids = [self._answer(texts[0], first, own) for own in (answer, source_answer)]
         if ids[0] is None or ids[1] is None:
             return "an answer that is not one token"
+        if ids[0] == ids[1] and answer != source_answer:
+            return "answers that the tokenizer does not tell apart"
         if len(first.tokens) == len(second.tokens):
             sites = [(at, at) for at in range(len(first.tokens))]
         elif (ours := _ends(first)).keys() == (theirs := _ends(second)).keys():

@@ -40,22 +40,24 @@ def _replaced(forwards: dict[nn.Module, Forward]) -> Iterator[None]:
 
 
 class Resumable:
-    """`causal` says that no token sees a later one, so that those before a patch can be reused."""
+    """`reuse` keeps the work on the tokens before a patch, and so is only for a decoder."""
 
-    def __init__(self, model: Any, *, causal: bool) -> None:
+    def __init__(self, model: Any, *, reuse: bool) -> None:
         self._model, self._calls = model, dict[int, list[Any]]()
         depth = model.config.get_text_config().num_hidden_layers
         lists = (own for own in model.modules() if isinstance(own, nn.ModuleList))
-        self._blocks = next(own for own in lists if len(own) == depth)
-        self._by_token = {b: list(_by_token(b)) if causal else [] for b in self._blocks}
+        if not (stacks := [own for own in lists if len(own) == depth]):
+            raise ValueError("it does not have one block for each layer")
+        self._blocks = stacks[0]
+        self._by_token = {b: list(_by_token(b)) if reuse else [] for b in self._blocks}
         self._norm, self._in_tuples = self._find_last_norm()
 
     def run(self, ids: Tensor, places: Tensor, answers: Tensor) -> Run:
         """(prompts, tokens), (prompts,) and (prompts, 2)."""
         kept: dict[nn.Module, Tensor] = {}
 
-        def keep(module: nn.Module, usual: Forward, *arguments: Any) -> Any:
-            kept[module] = usual(*arguments)
+        def keep(module: nn.Module, usual: Forward, inputs: Tensor) -> Any:
+            kept[module] = usual(inputs)
             return kept[module].clone()
 
         parts = (module for own in self._by_token.values() for module in own)
@@ -156,8 +158,10 @@ class Resumable:
         tensors = {
             m: out[0] if in_tuples and m is self._blocks[-1] else out for m, out in outputs.items()
         }
-        first = next(m for m, out in tensors.items() if torch.is_tensor(out) and out.equal(last))
-        return None if first is self._blocks[-1] else first, in_tuples
+        givers = [m for m, out in tensors.items() if torch.is_tensor(out) and out.equal(last)]
+        if not givers:
+            raise ValueError("none of its parts gives its last states")
+        return None if givers[0] is self._blocks[-1] else givers[0], in_tuples
 
 
 def _by_token(module: nn.Module) -> Iterator[nn.Module]:

@@ -15,7 +15,7 @@ class PooledSpans(Sequence[Tensor]):
     """For each row, (layers, slots × width): its spans side by side.
 
     Attributes:
-        pooling: The `mean` of a span's pieces, or the `last` of them.
+        pooling: The `mean` of a span's pieces, the `last` of them, or their `core`.
     """
 
     states: Sequence[Any]
@@ -29,10 +29,13 @@ class PooledSpans(Sequence[Tensor]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return PooledSpans(self.states[at], self.tokens[at], self.spans[at], self.pooling)
-        pooled = [self._pool(self.states[at], *self.tokens[at].pieces(s)) for s in self.spans[at]]
+        pooled = [self._pool(self.states[at], self.tokens[at], s) for s in self.spans[at]]
         return torch.cat(pooled, dim=1) if pooled[1:] else pooled[0]
 
-    def _pool(self, states: Tensor, start: int, end: int) -> Tensor:
+    def _pool(self, states: Tensor, tokens: Tokens, span: tuple[int, int]) -> Tensor:
+        if self.pooling == "core":
+            return states[tokens.core(span)]
+        start, end = tokens.pieces(span)
         if self.pooling == "last" or end - start == 1:
             return states[end - 1]
         return states[start:end].mean(dim=0, dtype=torch.float32).to(states.dtype)

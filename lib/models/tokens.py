@@ -53,6 +53,18 @@ class Tokens:
         first, owners = self._owners
         return first + bisect_left(owners, span[0]), first + bisect_left(owners, span[1])
 
+    def core(self, span: Sequence[int]) -> int:
+        """The token that stands for some words: their mask, or else their last that is no mark.
+
+        With no mask, the sentence's last token stays, since a decoder predicts from it.
+        """
+        start, end = self.pieces(span)
+        masks = [at for at, text in enumerate(self.texts) if MASK in text]
+        if not masks and span[1] > max(self.words):
+            return end - 1
+        spelt = [at for at in range(start, end) if _letters(self.texts[at])]
+        return ([at for at in masks if start <= at < end] or spelt or [end - 1])[-1]
+
     @cached_property
     def _owners(self) -> tuple[int, list[int]]:
         """Where the sentence's own tokens start, and their words."""

@@ -174,3 +174,27 @@ def test_the_probability_of_a_sentence(folders, family):
         expected = -model(ids, labels=ids).loss * (ids.shape[1] - 1)
     found = Predictor(find_checkpoint(folders[family])).log_probability("the b c")
     assert found == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_punctuation_as_an_answer_touches_the_last_word_unless_a_space_is_given(folders):
+    def total(text, *answers):
+        pair = pd.DataFrame([[text, text.replace("b", "c"), *answers]], columns=PAIRS.columns)
+        return patch(pair, model=folders["gpt2"])["total"][0]
+
+    assert total("a b", ".", "?") == total("a b[MASK]", ".", "?")
+    assert total("a b[MASK]", " a", " M") == total("a b", "a", "M") != total("a b[MASK]", "a", "M")
+
+
+def test_a_decoder_that_looks_ahead_is_refused(folders):
+    model, tokenizer = _loaded(folders["gpt2"])
+    model.transformer.drop.register_forward_hook(lambda _, __, out: out + out.roll(-1, 1))
+    with pytest.raises(ValueError, match="see later ones"):
+        patch(PAIRS, model=model, tokenizer=tokenizer)
+
+
+def test_a_word_is_read_and_patched_at_its_mask_or_its_last_letters(folders):
+    masked, decoder = (Predictor(find_checkpoint(folders[own])) for own in ("bert", "gpt2"))
+    tokens = masked._tokens(f"xy, {MASK}. z!")
+    assert [tokens.names[tokens.core((at, at + 1))] for at in range(3)] == ["##y", "[MASK]", "z"]
+    tokens = decoder._tokens("xy, z,")
+    assert [tokens.names[tokens.core((at, at + 1))] for at in range(2)] == ["y", ","]

@@ -26,7 +26,7 @@ class Pairs:
 
     Attributes:
         rows: By row number. `good` and `bad`; or `PROMPTS`, with `MASK` for `[MASK]`, the number
-            of the last word that is `changed`, whether the text is on the `second` of the
+            of the `changed` word, whether the text is on the `second` of the
             property's two sides, and a `split`, `train` or `test`.
         only_test: The split was given, so that the training rows only fit the directions.
     """
@@ -57,6 +57,8 @@ def checked_prompts(frame: pd.DataFrame, path: str | Path = "The table") -> pd.D
                 raise InputError(
                     f"{path}, row {row}: the {name} {fault}. A pair predicts one word."
                 )
+    spaced = frame["answer"].map(lambda cell: str(cell).startswith(" ")).to_numpy()
+    rows.loc[spaced] = rows[spaced].replace(r"(?<=\S)\[MASK\]", " [MASK]", regex=True)
     return rows.map(lambda cell: cell.replace("[MASK]", MASK))
 
 
@@ -104,7 +106,11 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
         [at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
         for ours, theirs in zip(*words, strict=True)
     ]
-    rows["changed"] = [own[-1] if own else -1 for own in differing]
+    masks = rows["text"].map(lambda text: text.partition(MASK)[0].count(" "))
+    rows["changed"] = [
+        ([at for at in own if at <= mask] or own or [-1])[-1]
+        for own, mask in zip(differing, masks, strict=True)
+    ]
     reasons = np.select(
         [
             words[0].map(len) != words[1].map(len),
@@ -124,7 +130,10 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     ]
     rows["second"] = _sides(path, rows, changed, notes)
     given = "split" in rows
-    rows["split"] = _given_split(path, rows["split"]) if given else _halves(changed, notes)
+    rows["split"] = _given_split(path, rows["split"]) if given else _halves(rows, changed, notes)
+    prompts = [set(rows[rows["split"] == own][PROMPTS[:2]].stack()) for own in ("train", "test")]
+    if shared := len(prompts[0] & prompts[1]):
+        notes.append(f"{shared:,} of the prompts that are tested are also learnt from.")
     return Pairs(name, rows.drop(columns="label", errors="ignore"), notes, given)
 
 
@@ -173,7 +182,7 @@ def _sides(
         return np.zeros(len(rows), dtype=bool)
     family, second = np.minimum(same, opposite), same > opposite
     second ^= pd.Series(second).groupby(family).transform("mean").to_numpy() > 0.5
-    if second.any() and len(set(family)) > 1:
+    if len(set(family)) > 1:
         notes.append(
             "Some pairs share no answer and no changed word with the others, and most of their "
             "texts were taken to be on the same side. A column `label` can give each text's side."
@@ -188,12 +197,13 @@ def _given_split(path: Path, given: pd.Series) -> pd.Series:
     return splits
 
 
-def _halves(changed: list[list[str]], notes: list[str]) -> np.ndarray:
+def _halves(rows: pd.DataFrame, changed: list[list[str]], notes: list[str]) -> np.ndarray:
     """Half the pairs fit the directions, and they share no changed word with the other half."""
     groups = _joined(*changed)
     if np.bincount(groups).max() > len(groups) / 2:
         notes.append("Too few words are changed to keep those that fit a direction from its test.")
-        groups = np.arange(len(groups))
+        groups = _joined(list(rows["text"]), list(rows["source"]))
+        groups = groups if np.bincount(groups).max() <= len(groups) / 2 else np.arange(len(groups))
     order = np.random.default_rng(0).permutation(groups.max() + 1)
     sizes = np.bincount(order[groups])
     fits = (sizes.cumsum() - sizes / 2)[order[groups]] <= len(groups) / 2

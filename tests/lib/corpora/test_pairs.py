@@ -81,3 +81,16 @@ def test_good_and_bad_sentences_are_pairs_and_also_a_grouped_table(tmp_path, nam
     assert not pairs.has_sources and pairs.rows.loc[1].tolist() == ["Owl 0 hoots.", "Owl 0 hoot."]
     assert table.rows.loc[1, ["row", "text", "label"]].tolist() == ["1 bad", "Owl 0 hoot.", "bad"]
     assert table.rows["cluster"].nunique() == 25 and len(read_like(file, table).rows) == 50
+
+
+def test_pairs_that_share_nothing_are_not_given_sides_in_silence():
+    rows = [(f"n{at} [MASK] its", f"n{at}s [MASK] their", f"v{at}s", f"v{at}") for at in range(20)]
+    pairs = of_frame("a", pd.DataFrame(rows, columns=PROMPTS), [])
+    assert "taken to be on the same side" in pairs.notes[0] and set(pairs.rows["changed"]) == {0}
+
+
+def test_a_pair_and_its_mirror_image_stay_on_one_side_of_the_split():
+    rows = [(f"he w{at}", f"they w{at}", "is", "are") for at in range(15)]
+    rows += [(source, text, "are", "is") for text, source, *_ in rows]
+    split = of_frame("a", pd.DataFrame(rows, columns=PROMPTS), []).rows["split"]
+    assert split[:15].tolist() == split[15:].tolist() and split.nunique() == 2
