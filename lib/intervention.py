@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib.corpora.readers.pairs import checked_prompts
+from lib.corpora.readers.pairs import checked_prompts, whole_sentences
 from lib.corpora.table import row_list
 from lib.errors import InputError, as_arguments
 from lib.models.checkpoints import find_checkpoint
@@ -50,8 +50,8 @@ def patch(
         direction: (layers + 1, width), of any length. Only the part along it is patched.
 
     Returns:
-        row, layer, position, token and effect; and the token's `word`, and the pair's `total`,
-        D(x') - D(x). Layer 0 is the embedding output.
+        row, layer, position, token and effect; the number of the token's `word`; and the pair's
+        `total`, D(x') - D(x). Layer 0 is the embedding output.
     """
     prompts = checked_prompts(pairs)
     predictor = Predictor(find_checkpoint(model, tokenizer), device)
@@ -61,7 +61,7 @@ def patch(
     losses = [f"Left out for {why}: {row_list(rows)}." for why, rows in labels.groupby(reasons)]
     if reasons.notna().all():
         raise InputError(" ".join(["No pair can be patched.", *losses]))
-    for loss in losses:
+    for loss in losses + whole_sentences(prompts):
         warnings.warn(loss, stacklevel=3)
     directions = None if direction is None else _checked(direction, predictor)[None]
     frame = effects(predictor, [own for own in found if isinstance(own, Pair)], directions)

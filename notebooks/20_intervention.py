@@ -22,10 +22,10 @@
 # | the source, $x'$ | The **keys** near the doors \_\_\_ | $y'$ = are |
 #
 # *Doors* is an *attractor*: a noun that lies nearer to the verb, and does not decide its number.
-# Without a file of pairs, we use that template for number, and one for tense: *She **walks** near
-# the doors and \_\_\_* (is), against *She **walked** …* (was). The nouns and verbs that are tested
-# are not among those that are learnt from. They are few, so they recur in a large run, whose
-# intervals are then somewhat narrow.
+# Where no file of pairs is given, we use that template for number, and one for tense: *She
+# **walks** near the doors and \_\_\_* (is), against *She **walked** …* (was). The nouns and verbs
+# that are tested are not among those that are learnt from. They are few, so they recur in a large
+# run, whose intervals are then somewhat narrow.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder; it needs its prediction head

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -59,9 +60,7 @@ class Written:
                 continue
             if found and not listed[name] & {found, REPLACE}:
                 aside = target.rename(target.with_stem(f"{target.stem}.kept-{found[:8]}"))
-                print(
-                    f"{target} is not as it was written, so that version is kept as {aside.name}."
-                )
+                print(f"{target} was edited, so that is kept as {aside.name}.", file=sys.stderr)
             write_whole(target, content if isinstance(content, bytes) else content.read_bytes())
 
     def replace(self, folder: str, files: Mapping[str, bytes | Path]) -> None:

@@ -44,9 +44,9 @@ def span_frame(sentences: Iterable[Labelled]) -> pd.DataFrame:
 
 
 def marked(text: str, spans: Iterable[Span]) -> str:
-    """The text with each span in brackets."""
+    """The text with [the first span] and {any second} in brackets."""
     words = text.split(" ")
-    for start, end in spans:
-        words[start] = f"[{words[start]}"
-        words[end - 1] += "]"
+    for (start, end), marks in zip(spans, ("[]", "{}"), strict=False):
+        words[start] = marks[0] + words[start]
+        words[end - 1] += marks[1]
     return " ".join(words)

@@ -273,4 +273,4 @@ def test_several_labels_or_a_number_on_a_pair_of_spans(tmp_path, tiny_models, la
     with kernel() as shell:
         shown = run_all(shell, "15_own_data", table=file, test=file, profile="smoke", **options)
     assert "60 pairs of spans" in shown and "needs one class for each word" in shown
-    assert _result(tmp_path, "errors")["text"].str.fullmatch(r"\[the \d+\] \[owls\]").all()
+    assert _result(tmp_path, "errors")["text"].str.fullmatch(r"\[the \d+\] \{owls\}").all()

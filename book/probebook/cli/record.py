@@ -17,6 +17,7 @@ from lib.experiments.sources import find_source
 from lib.experiments.spans import fitted
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_rivals
+from lib.models.tokens import MASK
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import PAIRS, Notebook
@@ -59,6 +60,10 @@ def describe_run(
     pairs = open_pairs(settings)[0] if settings.pairs else None
     if pairs:
         print(f"{pairs.name} gives {len(pairs.rows):,} pairs.", *pairs.notes, sep="\n")
+        first = pairs.rows.iloc[0, : 4 if pairs.has_sources else 2].replace(
+            MASK, "[MASK]", regex=True
+        )
+        print(*(f"  {name}: {cell[:80]!r}" for name, cell in first.items()), sep="\n")
     pairs_record = pairs and {"name": pairs.name, "kind": "pairs", "digest": pairs.key}
     data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
     source = None if alone else find_source(settings.data, settings.encoding)

@@ -24,6 +24,7 @@ JOINED_TABLES = {
 }
 CLAIM_COLUMNS = ["id", "evidence", "verdict", "value", "published", "reason"]
 _JOINED_FILES = [*(f"{table}.csv" for table in JOINED_TABLES), "claims.csv", "overview.png"]
+_SET_ASIDE = "*/*.kept-*"
 _OWN_FOLDERS = ("html", "notebooks", "results")
 
 
@@ -54,10 +55,12 @@ class RunFolder:
         self.path, self.written = path, Written(path)
         self.html, self.notebooks, self.results = (path / name for name in _OWN_FOLDERS)
         self.record = self._read()
-        if not self.record and (taken := [n for n in _OWN_FOLDERS if (path / n).exists()]):
+        # Any other clash shows only when that file is written.
+        first = [*self.html.glob("index.html"), *self.notebooks.glob("[0-9][0-9]_*.ipynb")]
+        first += [own for own in (self.html, self.notebooks, self.results) if own.is_file()]
+        if not self.record and first:
             raise InputError(
-                f"{path} has a folder {taken[0]} that no build made, and a build would overwrite "
-                "it. Choose another --out."
+                f"{first[0]} is in the way, and no build made it. Move it, or choose another --out."
             )
 
     @contextmanager
@@ -74,8 +77,13 @@ class RunFolder:
         with lock:
             self.record = self._read()
             if not self.written.has_list:
-                self._adopt()
+                self._adopt() if self.record else self.written.adopt({})
+            aside = set(self.results.glob(_SET_ASIDE))
             yield
+            for file in sorted(
+                set(self.results.glob(_SET_ASIDE)) - aside
+            ):  # a kernel has no console
+                print(f"A result that you had edited is kept as {file}.")
             self.written.tidy()
 
     def _adopt(self) -> None:
@@ -102,7 +110,7 @@ class RunFolder:
 
     def _outputs(self, chapter: str) -> list[Path]:
         """Its results, or with no name all. Without a list, only the pages' copies show whose."""
-        if self.written.has_list:
+        if self.written.has_list or not self.record:
             return self.written.files(f"results/{chapter}".rstrip("/"))
         files, copies = (tree(at / chapter) for at in (self.results, self.html / "results"))
         return [

@@ -67,6 +67,8 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
         print(f"{task.name:<10}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
     for remark in remarks(tasks):
         print(remark)
+    if source.kind in ("treebank", "trees"):
+        print("To see the labels on its words, give --label-column, such as xpos.")
     if out:
         made = (task for task in tasks.values() if not isinstance(task, str))
         Written(out).write({files[task.name]: task_file(task) for task in made})

@@ -63,7 +63,7 @@ def _flat(value: Any, role: str) -> str:
     elif (items[1:] and role == "label") or any(isinstance(i, list | dict) for i in items):
         raise ValueError(
             f"the {role} is a list or an object. Give each row one; from pandas, save JSON with "
-            "orient='records'."
+            "orient='records'. For labels on words, see the manual's page on words and spans."
         )
     texts = list(map(as_text, items))
     return json.dumps(texts, ensure_ascii=False) if role == "labels" else " ".join(texts)

@@ -75,8 +75,9 @@ def decode(path: Path, data: bytes, encoding: str | None) -> Text:
     affected = ((n, line) for n, line in enumerate(lines, start=1) if not line.isascii())
     number, line = next(affected, (1, lines[0]))
     start = max(0, next((at for at, mark in enumerate(line) if not mark.isascii()), 0) - 20)
+    name = chosen.upper() if "utf" in chosen else chosen.title()
     note = (
-        f"{path.name} is not UTF-8, so it was read as {chosen.title().replace('Utf', 'UTF')}. That "
+        f"{path.name} is not UTF-8, so it was read as {name}. That "
         f"first affects line {number}: {line[start : start + 60]!r}. If it is wrong, {_CURE}."
     )
     return Text(lines, [note])
@@ -88,7 +89,7 @@ def _strictly(path: Path, data: bytes, encoding: str) -> str:
     except UnicodeDecodeError as error:
         line = len(_lines(data[: error.start].decode(encoding, "replace")))
         raise InputError(
-            f"{path}, line {line}: this is not {encoding}. Retype it, or correct --encoding."
+            f"{path}, line {line}: this is not {encoding}. Correct --encoding, or that line."
         ) from error
     except (LookupError, UnicodeError) as error:
         raise InputError(

@@ -11,7 +11,14 @@ from typing import Any
 import pandas as pd
 
 from lib.corpora.readers import cells, records, workbooks
-from lib.corpora.readers.columns import Layout, check_guess, find_places, roles, without_header
+from lib.corpora.readers.columns import (
+    Layout,
+    Unnamed,
+    check_guess,
+    find_places,
+    roles,
+    without_header,
+)
 from lib.corpora.readers.delimited import Row, find_delimiter, split_cells, stray_quote
 from lib.corpora.readers.reading import Text, decode, plain_name, read_bytes, too_large
 from lib.corpora.readers.span_cells import as_span
@@ -52,9 +59,12 @@ def read_file(path: Path, layout: Layout) -> Sheet:
         raise cells.too_many_rows(path)
     text = decode(path, data, layout.encoding)
     del data
-    if name.endswith((".jsonl", ".ndjson", ".json")):
-        return of_records(path, records.of_json(path, text.lines), layout, text.notes)
-    return of_text(path, text, layout)
+    try:
+        if name.endswith((".jsonl", ".ndjson", ".json")):
+            return of_records(path, records.of_json(path, text.lines), layout, text.notes)
+        return of_text(path, text, layout)
+    except Unnamed as error:  # a wrong guess garbles the headings too
+        raise Unnamed(" ".join([str(error), *text.notes]), error.names) from error
 
 
 def of_text(path: Path, text: Text, layout: Layout) -> Sheet:

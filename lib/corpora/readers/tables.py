@@ -250,6 +250,7 @@ def _folds(
     if len(rows) < LEAST_ROWS or learnable < least:
         fault = f"{len(rows)} usable rows, and {learnable} independent ones or groups to train on"
         cure = f"Give at least {LEAST_ROWS} and {least}; a few hundred are better."
+        cure += " The spans of a sentence count once, so check how it is parted." * ("span" in rows)
         raise InputError(
             " ".join([f"{path} is too small: it has {fault}.", cure, *losses(dropped)])
         )

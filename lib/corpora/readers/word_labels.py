@@ -18,9 +18,11 @@ from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_
 from lib.corpora.readers.span_cells import as_span
 from lib.corpora.spans import Labelled, Span, Target, one_word, span_frame
 from lib.errors import InputError, unknown
+from lib.support.phrases import counted
 
 TREE_SUFFIXES = (".mrg", ".ptb", ".penn", ".tree", ".trees", ".parse")
 _TAGGED_SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio")
+_TAG_HEADINGS = ("tag", "label", "pos", "upos", "xpos", "ner", "ner_tag", "entity")
 _COMMENT = re.compile(r"# ?\w+( \w+)? ?=")
 
 
@@ -98,8 +100,9 @@ def _files(path: Path) -> dict[Path, tuple[str, str]]:
     files = {file: (kind, split_of(file)) for file, kind in kinds.items() if kind}
     if len({kind for kind, _ in files.values()}) != 1:
         raise InputError(
-            f"{path} has {'several kinds of' if files else 'no'} labels on words. Give one table, "
-            "or CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines."
+            f"{path} has {'several kinds of' if files else 'no'} labels on words. Give "
+            "CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines. "
+            "A table needs no reader: give its own path."
         )
     nameless = [file for file, (_, split) in files.items() if not split]
     if 0 < len(nameless) < len(files):
@@ -128,29 +131,36 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]
 
 
+def _is_header(row: list[str]) -> bool:
+    names = [cell.lower() for cell in row]
+    return bool({"word", "token", "form"} & set(names[:2])) and names[-1] in _TAG_HEADINGS
+
+
 def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
-    """The word comes first, or second after its number. `label` is `last`, or a column from 1."""
+    """The word comes first, or second after its number. `label` is a column; `tag` is the last."""
     wrapped, width, numbered, doc = all_wrapped(lines), 0, False, 0
     kept = ((n, line) for n, line in enumerate(lines, start=1) if not _COMMENT.match(line))
     for filled, run in groupby(kept, lambda item: bool(item[1].strip())):
         rows = {n: [unwrap(c) if wrapped else c for c in _cells(line)] for n, line in run if filled}
         doc += any(row[0] == "-DOCSTART-" for row in rows.values())
         rows = {number: row for number, row in rows.items() if row[0] != "-DOCSTART-"}
+        if rows and not width and _is_header(rows[min(rows)]):
+            del rows[min(rows)]
         if rows and not width:
             firsts, width = [row[0] for row in rows.values()], len(next(iter(rows.values())))
             counts = [list(map(str, range(start, start + len(rows)))) for start in (0, 1)]
             numbered = width > 2 and firsts in counts
-            columns = ["last", *map(str, range(2 + numbered, width + 1))]
+            columns = ["tag", *map(str, range(2 + numbered, width + 1))]
             if width > 1 and label not in columns:
                 raise unknown(f"label column of {path}", label, columns)
         for number, row in rows.items():
             if len(row) != max(width, 2) or not all(row):
                 raise InputError(
-                    f"{path}, line {number}: {sum(map(bool, row))} fields, where {max(width, 2)} "
-                    "are needed. Write a word and its tag on each line, with a blank line after "
-                    "each sentence."
+                    f"{path}, line {number}: {counted(sum(map(bool, row)), 'field')}, where "
+                    f"{max(width, 2)} are needed. Write a word and its tag on each line, with a "
+                    "blank line after each sentence."
                 )
-        at = -1 if label == "last" else int(label) - 1 if rows else 0
+        at = -1 if label == "tag" else int(label) - 1 if rows else 0
         targets = [Target(row[at], (n, n + 1)) for n, row in enumerate(rows.values())]
         yield Labelled(
             [one_word(row[numbered]) for row in rows.values()],
@@ -204,7 +214,7 @@ def _edge(target: dict[str, Any], label: str, words: int) -> Target:
 # Each kind's reader, and its usual label.
 _READERS: dict[str, tuple[Callable[[Path, list[str], str, list[str]], Iterator[Labelled]], str]] = {
     "conllu": (_conllu, "upos"),
-    "tagged": (_tagged, "last"),
+    "tagged": (_tagged, "tag"),
     "trees": (_trees, "constituent"),
     "edges": (_edges, "label"),
 }

@@ -94,3 +94,11 @@ def test_a_pair_and_its_mirror_image_stay_on_one_side_of_the_split():
     rows += [(source, text, "are", "is") for text, source, *_ in rows]
     split = of_frame("a", pd.DataFrame(rows, columns=PROMPTS), []).rows["split"]
     assert split[:15].tolist() == split[15:].tolist() and split.nunique() == 2
+
+
+def test_a_blank_may_be_spelt_in_other_ways_and_a_finished_sentence_is_noted():
+    def read(blank):
+        return of_frame("a", _pairs([False] * 20).replace("here", f"{blank} here.", regex=True), [])
+
+    assert read("___").key == read("<mask>").key == read("[MASK]").key
+    assert "ends a sentence" in read("is").notes[0]

@@ -98,7 +98,7 @@ def test_a_word_a_line(tmp_path_factory, sentences, gap, end, numbered):
 
 
 def test_a_line_without_its_tag_is_refused(tmp_path):
-    with pytest.raises(InputError, match="line 4: 1 fields"):
+    with pytest.raises(InputError, match="line 4: 1 field,"):
         read(_file(tmp_path, "a.conll", "a O\nb O\n\nc\n"))
 
 
@@ -272,3 +272,8 @@ def test_documents_of_two_files_are_not_one(tmp_path):
     for split in ("train", "test"):
         _file(tmp_path, f"{split}.conll", f"-DOCSTART- O\n\n{split} O\n")
     assert read(tmp_path)["doc"].is_unique
+
+
+def test_a_header_is_no_word(tmp_path):
+    file = _file(tmp_path, "a.tsv", "Word\tTag\nan\tD\nword\tN\nfell\tV\n\nit\tP\n")
+    assert read(file)["label"].tolist() == list("DNVP")

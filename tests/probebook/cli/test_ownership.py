@@ -70,12 +70,14 @@ def probe(tiny_bert, monkeypatch):
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_foreign_files_outlive_a_build_a_rebuild_and_a_failed_build(probe, tmp_path_factory, added):
     out, theirs = tmp_path_factory.mktemp("out"), {}
-    added[0] = {(folder, name) for folder, name in added[0] if folder[:2] not in ("ht", "no", "re")}
     for files, epochs, status in zip(added, [1, 2, 3, 2], [0, 0, 1, 0], strict=True):
         for name in map("".join, files):
             if not (out / name).exists():
                 write_whole(out / name, theirs.setdefault(name, f"my {name}".encode()))
         in_the_way = {
+            "html/index.html",
+            "html/results/own_data/errors.csv",
+            "html/results/own_data/accuracy.csv",
             "results/accuracy.csv",
             "results/own_data/errors.csv",
             "results/own_data/accuracy.csv",
