@@ -46,7 +46,7 @@ sync: .venv/ready
 	touch notebooks/*.py
 
 bench: .venv/ready
-	$(PIP) -c requirements.txt minicons==0.3.39
+	$(PIP) -c requirements.txt minicons==0.3.39 nnsight==0.8.1
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 spacy: .venv/spacy

@@ -1,6 +1,7 @@
 """A whole layer-by-token map on GPT-2, against a loop that makes one batched pass for each site."""
 
 from argparse import Namespace
+from copy import deepcopy
 from statistics import median
 from typing import Any
 
@@ -53,6 +54,25 @@ def hook_loop(
     return effects
 
 
+@torch.no_grad()
+def nnsight_loop(model: Any, text: Tensor, source: Tensor, answers: Tensor) -> Tensor:
+    """The same for GPT-2, with a trace for each site."""
+    from nnsight import NNsight
+
+    traced, options = NNsight(model), {"logits_to_keep": 1, "use_cache": False}
+    places = [traced.transformer.drop, *traced.transformer.h[:-1], traced.transformer.ln_f]
+    donors = model(source, output_hidden_states=True).hidden_states
+    before = model(text, **options).logits[:, -1].gather(1, answers).diff()[:, 0]
+    effects = torch.zeros(len(text), len(donors), text.shape[1])
+    for layer, place in enumerate(places):
+        for at in range(text.shape[1]):
+            with traced.trace(text, **options):
+                place.output[:, at] = donors[layer][:, at]
+                logits = traced.lm_head.output[:, -1].save()
+            effects[:, layer, at] = logits.gather(1, answers).diff()[:, 0] - before
+    return effects
+
+
 def measure(_: Task, arguments: Namespace) -> list[Result]:
     model = transformers.AutoModelForCausalLM.from_pretrained("gpt2")
     tokenizer = transformers.AutoTokenizer.from_pretrained("gpt2")
@@ -68,18 +88,14 @@ def measure(_: Task, arguments: Namespace) -> list[Result]:
         found = patch(pairs, model=model, tokenizer=tokenizer)
         return torch.tensor(found["effect"].to_numpy()).view(len(pairs), -1, 5).float()
 
-    def loop() -> Tensor:
-        return hook_loop(model, text, source, 4, torch.tensor(words.to_numpy()))
-
-    torch.testing.assert_close(ours(), loop(), atol=1e-3, rtol=0)
-    seconds = side_by_side({"ours": ours, "theirs": loop}, arguments.rounds)
+    answers, other = torch.tensor(words.to_numpy()), deepcopy(model)  # nnsight changes its model
+    theirs = {
+        "a hook loop, one batched pass a site": lambda: hook_loop(model, text, source, 4, answers),
+        "nnsight, one batched trace a site": lambda: nnsight_loop(other, text, source, answers),
+    }
+    for side in theirs.values():
+        torch.testing.assert_close(ours(), side(), atol=1e-3, rtol=0)
+    seconds = side_by_side({"ours": ours, **theirs}, arguments.rounds)
     rate = f"{len(pairs) / median(seconds['ours']):.1f} pairs/s"
-    against = "a hook loop, one batched pass a site"
-    return [
-        Result(
-            "patching GPT-2, 13 layers × 5 tokens",
-            against,
-            ratios(seconds["theirs"], seconds["ours"]),
-            rate,
-        )
-    ]
+    work = "patching GPT-2, 13 layers × 5 tokens"
+    return [Result(work, name, ratios(seconds[name], seconds["ours"]), rate) for name in theirs]
