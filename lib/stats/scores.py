@@ -42,7 +42,7 @@ class Scorer:
 
     def scores(self, predicted: ArrayLike) -> np.ndarray:
         """(systems,)."""
-        return self._base + self._shares @ self._terms(predicted)
+        return self._exact(self._base + self._shares @ self._terms(predicted))
 
     def intervals(self, predicted: ArrayLike, minus: ArrayLike | None = None) -> pd.DataFrame:
         """A row per system: `value`, and the 95% percentile interval from `low` to `high`.
@@ -55,7 +55,7 @@ class Scorer:
 
         tallies = bootstrap.tallies("groups", self._members.shape[1], width=len(terms))
         draws = [base + self._row_weights(own @ self._members.T) @ terms for own in tallies]
-        return bootstrap.intervals(pd.DataFrame(np.vstack(draws)))
+        return bootstrap.intervals(pd.DataFrame(self._exact(np.vstack(draws))))
 
     def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
         """(systems,) two-sided, from exchanging the two sides' predictions group by group."""
@@ -63,6 +63,10 @@ class Scorer:
             self._shares[:, None] * (self._terms(predicted) - self._terms(other))
         )
         return _exchange_test(lambda signs: signs @ gaps, len(gaps))
+
+    def _exact(self, scores: np.ndarray) -> np.ndarray:
+        """So that many small shares add up to 1, and not just below it. An error has any scale."""
+        return scores if self.metric == "mean_absolute_error" else scores.round(12)
 
     def _terms(self, predicted: ArrayLike) -> np.ndarray:
         """(rows, systems): what each row adds to the metric."""

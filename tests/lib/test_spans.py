@@ -88,7 +88,7 @@ def test_rows_of_one_text_share_a_fold(tiny_bert):
 def test_a_label_of_the_word_alone_is_not_selective_and_one_of_its_place_is(tiny_bert):
     by_word = Study(_table(_by_word), model=tiny_bert, probe="linear")
     baselines = by_word.baselines().set_index("baseline")
-    assert baselines["accuracy"]["word baseline"] == pytest.approx(1)
+    assert baselines["accuracy"]["word baseline"] == 1
     assert not baselines["beaten"]["word baseline"]
     assert baselines["beaten"][["majority class", "span length", "shuffled labels"]].all()
     assert by_word.selectivity().loc[
