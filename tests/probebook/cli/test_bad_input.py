@@ -82,9 +82,11 @@ def test_a_corpus_with_no_usable_sentence(refused, tmp_path):
     assert "no usable sentence" in refused("--data", tmp_path)
 
 
-def test_a_folder_of_the_users_own_is_not_overwritten(refused, tmp_path):
-    (tmp_path / "out" / "results").mkdir(parents=True)
-    assert "Choose another --out" in refused()
+@pytest.mark.parametrize("name", ["html/index.html", "notebooks/01_data.ipynb", "results"])
+def test_a_file_of_the_users_own_is_not_overwritten(refused, tmp_path, name):
+    (file := tmp_path / "out" / name).parent.mkdir(parents=True)
+    file.write_text("mine")
+    assert f"{file} is in the way" in refused()
 
 
 def test_a_folder_in_use(refused, tmp_path):
