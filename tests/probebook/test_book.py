@@ -164,7 +164,16 @@ def test_the_published_arithmetic_is_on_the_page(book):
         == [0.596, 0.269, 0.455, 0.049]
     )
     correlations = pd.read_csv(book / "results/scalar_mix/published_correlations.csv")
-    assert correlations["r"].round(3).tolist() == [0.319, 0.938, -0.869, -0.792]
+    assert correlations["r"].round(3).tolist() == [
+        0.321,
+        0.938,
+        -0.870,
+        -0.792,
+        -0.820,
+        0.935,
+        -0.907,
+        -0.098,
+    ]
 
 
 def test_a_repeat_runs_nothing_and_a_parameter_reruns_only_its_chapters(
