@@ -250,7 +250,7 @@ class Chapter(Page):
             )
         if reasons:
             self.note(" ".join(reasons))
-        for doubt in dict.fromkeys(note for task in found.values() for note in task.notes):
+        for doubt in (note for task in found.values() for note in task.notes):
             self._doubt(doubt)
         self.claims.tasks |= set(found)
         return found

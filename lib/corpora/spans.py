@@ -26,6 +26,16 @@ class Labelled(NamedTuple):
     split: str = ""
 
 
+def each_word(labels: Iterable[str]) -> list[Target]:
+    """From a label for every word, in order."""
+    return [Target(label, (at, at + 1)) for at, label in enumerate(labels)]
+
+
+def slots_of(rows: pd.DataFrame) -> list[str]:
+    """Its columns of spans; none where whole sentences are labelled."""
+    return [slot for slot in SLOTS if slot in rows]
+
+
 def one_word(form: str) -> str:
     """A word is an item between spaces, so a form such as "10 000" must not split."""
     return "_".join(form.split()) or "_"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lib.corpora.folds import FOLDS, Fold, make_fold, quartiles
-from lib.corpora.spans import SLOTS, Span, marked
+from lib.corpora.spans import SLOTS, Span, marked, slots_of
 from lib.corpora.tasks import Example, Task, as_frame
 from lib.errors import InputError
 from lib.models.tokens import PAIR
@@ -89,8 +89,7 @@ class Table:
 
     @property
     def slots(self) -> list[str]:
-        """The columns of spans; none where whole sentences are labelled."""
-        return [slot for slot in SLOTS if slot in self.rows]
+        return slots_of(self.rows)
 
     @property
     def several(self) -> bool:

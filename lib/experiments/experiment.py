@@ -22,7 +22,7 @@ from lib.store.vectors import Vectors
 from lib.support.scripts import as_seen
 
 PROBES = ("mlp", "linear", "senteval")
-_TOKENISING_BATCH = 5000
+TOKENISING_BATCH = 5000
 _EPOCH_ROWS = 25_000  # a treebank has a row for every word, and needs few passes
 _MUCH_UNREAD = 0.02  # of the tokens, or of the rows
 
@@ -155,8 +155,8 @@ def model_size(encoder: Encoder) -> dict[str, int]:
 
 @recipe("lengths")
 def _lengths(encoder: Encoder, sentences: list[str]) -> pd.DataFrame:
-    starts = range(0, len(sentences), _TOKENISING_BATCH)
-    parts = (encoder.tokenize(sentences[at : at + _TOKENISING_BATCH]) for at in starts)
+    starts = range(0, len(sentences), TOKENISING_BATCH)
+    parts = (encoder.tokenize(sentences[at : at + TOKENISING_BATCH]) for at in starts)
     return pd.DataFrame(
         [(len(t), t.cut) for part in parts for t in part], columns=["tokens", "cut"]
     )
@@ -177,8 +177,8 @@ def _coverage(encoder: Encoder, sentences: list[str]) -> dict[str, Any]:
     """The shares of the tokens that are `unknown`, and of the rows `merged` with others."""
     inputs: dict[str, int] = {}
     unknown = total = 0
-    for at in range(0, len(sentences), _TOKENISING_BATCH):
-        batch = sentences[at : at + _TOKENISING_BATCH]
+    for at in range(0, len(sentences), TOKENISING_BATCH):
+        batch = sentences[at : at + TOKENISING_BATCH]
         for text, own in zip(batch, encoder.tokenize(batch), strict=True):
             inputs[as_seen(text).casefold()] = hash(own.ids)
             unknown += encoder._unknown(own)

@@ -199,7 +199,7 @@ class PairStudy:
 
     def pointed(self) -> Job:
         """row, layer, place, and the `saliency` and GridLoc's `weight`, from whole prompts."""
-        table = self._prompts.drop(columns="changed")
+        table = self._prompts
         study = self._of(table, probe="mlp", pooling="mean")
 
         def frame(saliency: pd.DataFrame, weights: pd.DataFrame) -> pd.DataFrame:
@@ -237,18 +237,18 @@ class PairStudy:
 
     @cached_property
     def _prompts(self) -> pd.DataFrame:
-        """row, text, label, split and changed, for both prompts of every pair."""
+        """row, text, label and split, for both prompts of every pair."""
         rows = self._rows.rename_axis("row").reset_index()
         sides = [
             rows.assign(text=rows[side].map(self._seen), label=rows["second"] ^ (side == "source"))
             for side in ("text", "source")
         ]
-        return pd.concat(sides, ignore_index=True)[["row", "text", "label", "split", "changed"]]
+        return pd.concat(sides, ignore_index=True)[["row", "text", "label", "split"]]
 
     def _at(self, place: str) -> pd.DataFrame:
         words = self._words[self._words["place"] == place]
         spans = words[["row"]].assign(span=[(at, at + 1) for at in words["word"]])
-        return self._prompts.drop(columns="changed").merge(spans)
+        return self._prompts.merge(spans)
 
     def _of(self, table: pd.DataFrame, group: str = "row", **options: Any) -> Any:
         layout = Layout("text", None, "label", group_column=group, regression=False)

@@ -15,7 +15,7 @@ from lib.corpora.table import Table
 from lib.edge_probing import Sentence, train_edge_probes
 from lib.errors import InputError
 from lib.experiments import fits
-from lib.experiments.experiment import Experiment, row_frame, tidy
+from lib.experiments.experiment import TOKENISING_BATCH, Experiment, row_frame, tidy
 from lib.extraction import Encoder, Encoding
 from lib.fitting.training import Journal
 from lib.jobs import Job, recipe, step
@@ -31,8 +31,8 @@ _CUT, _UNSEEN = "a span that is cut off at the model's limit", "a span that has 
 def _lost_words(encoder: Encoder, sentences: list[str]) -> list[list[Any]]:
     """For each sentence that loses any: its number, its first cut word, and those with no piece."""
     found = []
-    for at in range(0, len(sentences), 5000):
-        batch = sentences[at : at + 5000]
+    for at in range(0, len(sentences), TOKENISING_BATCH):
+        batch = sentences[at : at + TOKENISING_BATCH]
         for number, (text, own) in enumerate(zip(batch, encoder.tokenize(batch), strict=True), at):
             whole, words = encoder._uncut(text) if own.cut else own, len(text.split())
             owners = [[word for word in tokens.words if word >= 0] for tokens in (own, whole)]

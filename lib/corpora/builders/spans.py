@@ -12,7 +12,7 @@ from lib.corpora.readers import conllu, span_downloads, span_sets
 from lib.corpora.readers.brackets import Tree, read_trees
 from lib.corpora.readers.reading import opening_lines, plain_name, read_text
 from lib.corpora.readers.word_labels import kind_of, split_of
-from lib.corpora.spans import Labelled, Target
+from lib.corpora.spans import Labelled, Target, each_word
 from lib.corpora.tasks import SPLITS, Sizes
 from lib.errors import Unavailable
 
@@ -142,8 +142,8 @@ def _entities(block: conllu.Block) -> list[Target]:
 
 
 def _of_tree(task: str, tree: Tree, split: str) -> Labelled:
-    tags = [Target(tag, (at, at + 1)) for at, tag in enumerate(tree.tags)]
-    return Labelled(tree.words, tags if task == "POS" else tree.targets(), split=split)
+    targets = each_word(tree.tags) if task == "POS" else tree.targets()
+    return Labelled(tree.words, targets, split=split)
 
 
 def of_parses(task: str, parses: Iterable[Parse]) -> list[Labelled]:

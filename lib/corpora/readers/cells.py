@@ -21,6 +21,11 @@ def too_many_rows(path: Path) -> InputError:
     )
 
 
+def check_lines(path: Path, data: bytes) -> None:
+    if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
+        raise too_many_rows(path)
+
+
 def as_text(value: Any) -> str:
     """Of a single value."""
     if isinstance(value, float):  # workbooks and data frames hold the class 1 as 1.0

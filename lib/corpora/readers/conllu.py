@@ -10,7 +10,7 @@ from pathlib import Path
 from lib.corpora.inversions import is_punctuation
 from lib.corpora.parses import ROOT, Parse
 from lib.corpora.readers.delimited import all_wrapped, unwrap
-from lib.corpora.spans import Target, one_word
+from lib.corpora.spans import Target, each_word, one_word
 from lib.errors import InputError
 
 COLUMNS = {"upos": 3, "xpos": 4, "deprel": 7}
@@ -57,7 +57,7 @@ class Block:
             values = [found[1] if (found := feature.search(row[5])) else "_" for row in self.rows]
         else:
             values = list(self._column(column))
-        targets = [Target(value, (at, at + 1)) for at, value in enumerate(values)]
+        targets = each_word(values)
         if label.lower() == "deprel" and set(values) != {"_"}:
             heads = (at if head == ROOT else head for at, head in enumerate(self._heads()))
             targets = [t._replace(span2=(h, h + 1)) for t, h in zip(targets, heads, strict=True)]

@@ -12,7 +12,7 @@ from lib.corpora.readers import labels
 from lib.corpora.readers.columns import folded
 from lib.corpora.readers.sheets import Sheet
 from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_spans
-from lib.corpora.spans import SLOTS
+from lib.corpora.spans import slots_of
 from lib.errors import InputError
 from lib.models.tokens import PAIR
 
@@ -42,7 +42,7 @@ def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
         reasons[rows.index[rows["span"].isna()]] = "naming a word that occurs more than once"
         if (rows := rows.dropna(subset="span")).empty:
             raise InputError(f"{path}: every named word occurs twice. Give positions, from 0.")
-    slots = [slot for slot in SLOTS if slot in rows]
+    slots = slots_of(rows)
     rows = rows.reindex(columns=["text", "label", "split", "group", *slots], fill_value="")
     rows[["label", "group"]] = rows[["label", "group"]].apply(labels.spelt_alike)
     return rows, reasons[reasons != ""].rename("reason").reset_index()
@@ -65,7 +65,7 @@ def with_numbers(
 
 def linked(rows: pd.DataFrame) -> pd.DataFrame:
     """With numbers for the rows that have the `same_text`, `repeat` one, or form a `cluster`."""
-    slots = [slot for slot in SLOTS if slot in rows]
+    slots = slots_of(rows)
     number, distinct = pd.factorize(rows["text"])
     # Naming a word can put spaces around it.
     plain = (text.replace(" ", "") if slots else text for text in distinct)

@@ -55,8 +55,7 @@ def read_file(path: Path, layout: Layout) -> Sheet:
         return _of_rows(path, rows, layout, [f"The table is the sheet {title!r}."], delimited=False)
     if name.endswith(".parquet"):
         return of_records(path, records.of_parquet(path, data), layout)
-    if max(data.count(b"\n"), data.count(b"\r")) > cells.MOST_LINES:
-        raise cells.too_many_rows(path)
+    cells.check_lines(path, data)
     text = decode(path, data, layout.encoding)
     del data
     try:

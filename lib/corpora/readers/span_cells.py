@@ -10,7 +10,7 @@ import pandas as pd
 import regex
 
 from lib.corpora.readers.cells import as_text
-from lib.corpora.spans import SLOTS, Span
+from lib.corpora.spans import Span, slots_of
 from lib.errors import InputError
 from lib.support.scripts import UNSPACED
 
@@ -40,7 +40,7 @@ def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     if "word" in rows:
         return _of_words(path, rows)
     length, parsed = cache(lambda text: text.count(" ") + 1), cache(as_span)
-    for slot in (slot for slot in SLOTS if slot in rows):
+    for slot in slots_of(rows):
         for row, text, cell in zip(rows.index, rows["text"], rows[slot], strict=True):
             if not (span := parsed(cell)) or not 0 <= span[0] < span[1] <= length(text):
                 raise InputError(

@@ -14,7 +14,7 @@ from lib.corpora.readers.judged import read_either
 from lib.corpora.readers.rows import linked, usable_rows, with_numbers
 from lib.corpora.readers.sheets import Sheet
 from lib.corpora.readers.span_cells import are_positions
-from lib.corpora.spans import SLOTS
+from lib.corpora.spans import slots_of
 from lib.corpora.table import Table, losses, row_list
 from lib.corpora.tasks import table_name
 from lib.errors import InputError
@@ -62,7 +62,7 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
     named |= {"split_column": "none", "group_column": table.columns.get("group")}
     path, sheet = _open(data, Layout(**named, encoding=table.encoding, needs_group=False))
     rows, dropped = usable_rows(path, sheet)
-    if [slot for slot in SLOTS if slot in rows] != table.slots:
+    if slots_of(rows) != table.slots:
         wanted = ("no span", "one span", "two spans")[len(table.slots)]
         raise InputError(f"{path}: the probes read {wanted} a row. Give a table like their own.")
     changes: dict[str, Any] = {}

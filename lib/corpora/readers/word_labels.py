@@ -11,12 +11,12 @@ import pandas as pd
 from lib.corpora.parses import respelling_notes
 from lib.corpora.readers import conllu, records
 from lib.corpora.readers.brackets import read_trees
-from lib.corpora.readers.cells import MOST_BYTES, MOST_LINES, MOST_ROWS, as_text, too_many_rows
+from lib.corpora.readers.cells import MOST_BYTES, MOST_ROWS, as_text, check_lines, too_many_rows
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, roles
 from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_bytes
 from lib.corpora.readers.span_cells import as_span
-from lib.corpora.spans import Labelled, Span, Target, one_word, span_frame
+from lib.corpora.spans import Labelled, Span, Target, each_word, one_word, span_frame
 from lib.errors import InputError, unknown
 from lib.support.phrases import counted
 
@@ -68,8 +68,7 @@ def read_word_labels(path: Path, label: str | None, encoding: str | None) -> Wor
     files = _files(path)
     for file, (kind, split) in files.items():
         data = read_bytes(file, MOST_BYTES)
-        if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
-            raise too_many_rows(file)
+        check_lines(file, data)
         lines, own = decode(file, data, encoding)
         notes += own
         reader, usual = _READERS[kind]
@@ -161,7 +160,7 @@ def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[
                     "blank line after each sentence."
                 )
         at = -1 if label == "tag" else int(label) - 1 if rows else 0
-        targets = [Target(row[at], (n, n + 1)) for n, row in enumerate(rows.values())]
+        targets = each_word(row[at] for row in rows.values())
         yield Labelled(
             [one_word(row[numbered]) for row in rows.values()],
             targets,
@@ -173,8 +172,8 @@ def _trees(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[L
     if label.lower() not in ("constituent", "xpos"):
         raise unknown(f"label of {path}", label, ["constituent", "xpos"])
     for tree in read_trees(path, lines):
-        tags = [Target(tag, (at, at + 1)) for at, tag in enumerate(tree.tags)]
-        yield Labelled(tree.words, tags if label.lower() == "xpos" else tree.targets())
+        targets = each_word(tree.tags) if label.lower() == "xpos" else tree.targets()
+        yield Labelled(tree.words, targets)
 
 
 def _edges(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
