@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,6 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
-from lib.corpora.readers.columns import Layout
-from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
 from lib.edge_probing import BATCH
@@ -31,9 +28,9 @@ from lib.support.devices import choose_device
 from lib.support.digests import digest
 from lib.support.versions import VERSIONS
 from probebook.other_models import is_published
-from probebook.paths import EXAMPLE_TABLE
+from probebook.own_table import open_table
 from probebook.saved import About
-from probebook.settings import WORKERS_VARIABLE, Settings
+from probebook.settings import CHAPTER_VARIABLE, WORKERS_VARIABLE, Settings
 
 _planner: ContextVar[Runner | None] = ContextVar("planner", default=None)
 
@@ -103,18 +100,6 @@ def find_models(settings: Settings) -> list[Checkpoint]:
     return [model.at(settings.precision) for model in find_checkpoints(names, settings.tokenizer)]
 
 
-def open_table(settings: Settings) -> tuple[Table, bool]:
-    """The table that `table` or else `data` names, or the example; and whether it is that."""
-    given = asdict(settings)
-    layout = Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given})
-    if settings.table is not None:
-        return read_table(Path(settings.table).expanduser(), layout), False
-    if (source := find_source(settings.data, settings.encoding)).kind == "table":
-        return read_table(source.files[0], layout), False
-    grouped = replace(layout, group_column=layout.group_column or "scene", encoding=None)
-    return read_table(EXAMPLE_TABLE, grouped), True
-
-
 class Live:
     """Finds the models and the data, which also checks them. `reads` is tasks, table or pairs."""
 
@@ -152,7 +137,7 @@ class Live:
         shared = "seeds epochs gridloc_seeds gridloc_epochs gridloc_learning_rate device".split()
         options = {name: getattr(settings, name) for name in shared}
         internal: dict[str, Any] = {"mix_learning_rate": settings.mix_learning_rate}
-        internal["device"] = self.device
+        internal |= {"device": self.device, "ahead": CHAPTER_VARIABLE not in os.environ}
         if isinstance(data, Task):
             options["probe"] = "senteval"
             internal |= {

@@ -38,6 +38,7 @@ class Experiment:
         gridloc_train_size: The most training rows that GridLoc takes; None is all.
         shuffled: Deal the training labels at random, and the validation labels too.
         keep: False stores no token vectors and no probes, where the scores alone are wanted.
+        ahead: Store token vectors that a later call may read. A build knows all its calls.
         from_layer: The first layer in a frame of saliency or distances.
     """
 
@@ -57,6 +58,7 @@ class Experiment:
     gridloc_train_size: int | None = None
     shuffled: bool = False
     keep: bool = True
+    ahead: bool = True
     from_layer: int = 0
 
     @property
@@ -105,6 +107,11 @@ class Experiment:
         texts, spans = rows["text"].tolist(), self.table.spans(rows)
         return Vectors(self.checkpoint.on(self.device), texts, len(rows), spans=spans)
 
+    def pooled_vectors(self, rows: pd.DataFrame) -> Vectors:
+        """For a job that reads no token vectors."""
+        wanted = self.table.slots or (self.keep and self.ahead)
+        return replace(self.vectors(rows), with_tokens=len(rows) if wanted else 0)
+
     def training_vectors(self, rows: pd.DataFrame, with_tokens: int | None) -> Vectors:
         """With the token vectors of the first few; None is all, which spans always need."""
         count = len(rows) if with_tokens is None or self.table.slots else with_tokens
@@ -116,12 +123,12 @@ class Experiment:
         Token vectors are kept from the first pass wherever GridLoc may read them later, so that
         it need not run the model again.
         """
-        shared = by_token or (self.keep and self.table.variant in ("main", "regression"))
+        likely = self.keep and self.ahead and self.table.variant in ("main", "regression")
         inputs: dict[str, Any] = {}
         for split, count in [("train", self.gridloc_train_size), ("validation", None)]:
             rows = getattr(fold, split)
             inputs[split] = self.training_vectors(
-                self.table.rows.iloc[rows], count if shared else 0
+                self.table.rows.iloc[rows], count if by_token or likely else 0
             )
             inputs[f"{split}_targets"] = targets[rows].tolist()
         return inputs
@@ -223,7 +230,7 @@ def _tokens(encoding: Encoding) -> pd.DataFrame:
 
 def tokens_of(experiment: Experiment, rows: pd.DataFrame) -> Job:
     """A row per token, with `target` for those of the `marked` words."""
-    return _tokens(encoding=experiment.vectors(rows)).pipe(in_rows, rows)
+    return _tokens(encoding=experiment.pooled_vectors(rows)).pipe(in_rows, rows)
 
 
 def tokens(experiment: Experiment, on: Table | None) -> Job:

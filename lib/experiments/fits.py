@@ -94,7 +94,7 @@ def hidden_units(table: Table) -> int:
 
 @lru_cache(maxsize=4)  # many jobs share it, and a treebank's key takes a second
 def all_vectors(experiment: Experiment) -> Vectors:
-    explained = experiment.keep and experiment.pooling == "mean"
+    explained = experiment.keep and experiment.ahead and experiment.pooling == "mean"
     return experiment.training_vectors(experiment.table.rows, None if explained else 0)
 
 
@@ -177,9 +177,9 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
     fitted, pooling = probes(experiment, fold, seed), experiment.pooling
     rows = experiment.table.rows.iloc[fold.test] if on is None else on.rows
     if experiment.probe == "senteval":
-        return _predict_test(probes=fitted, test=experiment.vectors(rows), pooling=pooling)
+        return _predict_test(probes=fitted, test=experiment.pooled_vectors(rows), pooling=pooling)
     if on is not None:
-        return _predicted_by(experiment, fitted, experiment.vectors(rows))
+        return _predicted_by(experiment, fitted, experiment.pooled_vectors(rows))
     score = tuning_scorer(experiment.metric, _learnt(experiment, fold, seed)[fold.validation])
 
     def split(final: dict[str, Tensor], tuned: dict[str, Tensor]) -> dict[str, Any]:
@@ -269,7 +269,7 @@ def predictions(experiment: Experiment, on: Table | None) -> Job:
 
     scores = [
         [
-            score(probes(experiment, fold, seed), experiment.vectors(tested))
+            score(probes(experiment, fold, seed), experiment.pooled_vectors(tested))
             for seed in experiment.runs
         ]
         for fold, tested in (experiment.tests(on) if table.classes else ())

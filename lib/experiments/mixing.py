@@ -47,7 +47,7 @@ def scalar_mix(experiment: Experiment, _: None, *, by_row: bool) -> Job:
         [
             _mix(
                 **experiment.splits(fold, strata),
-                test=experiment.vectors(rows),
+                test=experiment.pooled_vectors(rows),
                 test_targets=strata[fold.test].tolist(),
                 options=options | {"seed": seed},
             )

@@ -52,7 +52,7 @@ def page_seconds(pages: int) -> float:
     return pages * _PAGE_SECONDS + _RENDER_SECONDS
 
 
-def matmul_rate(device: torch.device, *, seconds: float = 0.3) -> float:
+def matmul_rate(device: torch.device, *, seconds: float = 0.15) -> float:
     """The best float32 operations a second seen in that time."""
     left, right = torch.randn(2, 1536, 1536, device=device)
     best, started = math.inf, time.perf_counter()

@@ -1,7 +1,7 @@
 """What `--data` names, and the tasks that it yields."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,7 +21,6 @@ from lib.corpora.spans import Labelled, Target, span_frame
 from lib.corpora.table import Table
 from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
 from lib.errors import InputError, Unavailable
-from lib.store import Store
 from lib.support import scripts
 from lib.support.digests import digest, file_digest, files_digest
 from lib.support.paths import PACKAGE
@@ -69,7 +68,7 @@ class Source:
 
         files = [[file.name, file_digest(file)] for file in self.files]  # which the notes speak of
         key = digest(_builder_key(), self.key(name), files, self.encoding, name, sizes, target_cap)
-        stored = Store().recall("tasks", key, make)
+        stored = _recall("tasks", key, make)
         if "reason" in stored:
             raise Unavailable(f"{name} is skipped: {stored['reason']}.")
         return Task.from_json(stored)
@@ -93,7 +92,7 @@ class Source:
                 return {"reason": str(reason)}
 
         key = digest(_builder_key(), self._corpus_key, [f.name for f in self.files], name, sizes)
-        if "reason" in (stored := Store().recall("tasks", key, make)):
+        if "reason" in (stored := _recall("tasks", key, make)):
             raise Unavailable(stored["reason"])
         frame = span_frame(
             Labelled(words, [Target(*target) for target in targets], doc, split)
@@ -184,7 +183,7 @@ def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
                 for parse in tagging.parse_words(sentences)
             ]
 
-        for columns in Store().recall("parses", digest(plain_text.VERSION, parser, key), parse):
+        for columns in _recall("parses", digest(plain_text.VERSION, parser, key), parse):
             yield Parse(*map(tuple, columns))
 
 
@@ -270,3 +269,9 @@ def _require_running_text(path: Path) -> None:
 
 def _hidden(file: Path, root: Path) -> bool:
     return any(part.startswith(".") for part in file.relative_to(root).parts)
+
+
+def _recall(kind: str, key: str, make: Callable[[], Any]) -> Any:
+    from lib.store import Store  # which loads torch, and reading a table needs neither
+
+    return Store().recall(kind, key, make)

@@ -134,6 +134,8 @@ class Store:
 
     def recall(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
         """The entry, computed first if need be, by one process at a time."""
+        with suppress(Missing):
+            return self.read(kind, key)
         with self.lock(key):
             with suppress(Missing):
                 return self.read(kind, key)

@@ -22,9 +22,10 @@ from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import PAIRS, Notebook
 from probebook.cli.show_tasks import load_tasks, remarks
-from probebook.live import find_models, open_table
+from probebook.live import find_models
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
+from probebook.own_table import open_table
 from probebook.pair_report import open_pairs
 from probebook.paths import BOOK_PACKAGE, PROJECT
 from probebook.settings import LOCATIONS, Settings

@@ -1,0 +1,23 @@
+"""The table that a run's settings name."""
+
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.tables import read_table
+from lib.corpora.table import Table
+from lib.experiments.sources import find_source
+from probebook.paths import EXAMPLE_TABLE
+from probebook.settings import Settings
+
+
+def open_table(settings: Settings) -> tuple[Table, bool]:
+    """The table that `table` or else `data` names, or the example; and whether it is that."""
+    given = asdict(settings)
+    layout = Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given})
+    if settings.table is not None:
+        return read_table(Path(settings.table).expanduser(), layout), False
+    if (source := find_source(settings.data, settings.encoding)).kind == "table":
+        return read_table(source.files[0], layout), False
+    grouped = replace(layout, group_column=layout.group_column or "scene", encoding=None)
+    return read_table(EXAMPLE_TABLE, grouped), True
