@@ -15,7 +15,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from lib import plots
 from probebook import markup
-from probebook.cli.execute import _OwnKernel
+from probebook.cli.kernels import Kernels
 from probebook.page import Page
 
 AWKWARD = ["<script>", "$x^$", "`", "``", "{doc}", "|", "*", "_", "[a](b)", "\\", "&amp;", " ", "a"]
@@ -63,7 +63,8 @@ def test_a_figure_of_scores_leaves_a_kernels_own_plots_showing():
         "plt.plot([1, 2])",
     ]
     notebook = new_notebook(cells=list(map(new_code_cell, cells)))
-    NotebookClient(notebook, kernel_manager_class=_OwnKernel).execute()
+    with Kernels(live=False) as kernels:
+        NotebookClient(notebook, kernel_manager_class=kernels.manager("any")).execute()
     shown = [[out.get("data", {}) for out in cell.outputs] for cell in notebook.cells]
     assert [sum("image/png" in data for data in outputs) for outputs in shown] == [0, 1, 1]
 

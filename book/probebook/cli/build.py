@@ -9,6 +9,7 @@ from lib.errors import InputError
 from lib.store.budget import running
 from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
+from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
 from probebook.cli.planning import collect
 from probebook.cli.record import describe_run, inputs_key
@@ -24,6 +25,7 @@ _STATED = "model tokenizer other_models precision data encoding table pairs prof
 def build(
     flags: Mapping[str, Any],
     pairs: Sequence[Sequence[str]],
+    kernels: Kernels,
     *,
     only: str | None,
     out: Path,
@@ -83,7 +85,7 @@ def build(
 
         with workers(local, client, models, device) as runner, running(local.store):
             make_folder(out)
-            with folder.reserved(), Compiler() as compiler:
+            with folder.reserved():
                 do_work(quoted, runner, folder.written)
                 record["work_seconds"] = {
                     kind: round(spent, 1) for kind, spent in runner.seconds.items()
@@ -93,5 +95,7 @@ def build(
                 gc.collect()
                 kept = current()
                 folder.start(record, notebooks, chosen, kept)
-                run_chapters([n for n in chosen if n.name not in kept], parameters, inputs, folder)
-                return render(folder, compiler)
+                due = [notebook for notebook in chosen if notebook.name not in kept]
+                with Compiler() as compiler:
+                    run_chapters(due, parameters, inputs, folder, kernels)
+                    return render(folder, compiler)

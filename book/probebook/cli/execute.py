@@ -1,52 +1,27 @@
-"""Running one notebook with papermill, in a kernel that is sure to be this installation's."""
+"""Running notebooks with papermill, several at a time."""
 
 import logging
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpec
 from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
 
 from lib.errors import BuildError, InputError
-from lib.support.paths import PACKAGE
+from lib.support.cores import lanes
 from lib.support.phrases import duration
-from probebook.cli import QUICK_START
 from probebook.cli.compiler import uncoloured
+from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import Notebook
 from probebook.cli.pages import notes
 from probebook.cli.run_folder import RunFolder
-from probebook.paths import BOOK_PACKAGE
-from probebook.settings import CHAPTER_VARIABLE
-
-# Importing both packages before the kernel starts means that no other `lib` can take their place.
-_LAUNCH = (
-    f"{QUICK_START}; sys.path[:0] = {[str(PACKAGE.parent), str(BOOK_PACKAGE.parent)]!r}; "
-    "import lib, probebook; del sys.path[:2]; "
-    "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
-)
-
-
-class _OwnKernel(AsyncKernelManager):
-    """Ignores the installed kernelspecs, any of which may point at another Python."""
-
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        options = [
-            "-f",
-            "{connection_file}",
-            "--log-level=CRITICAL",
-            "--HistoryManager.enabled=False",
-        ]
-        return KernelSpec(argv=[sys.executable, "-P", "-c", _LAUNCH, *options], language="python")
 
 
 def run_chapters(
@@ -54,44 +29,60 @@ def run_chapters(
     parameters: Mapping[str, Any],
     marks: Mapping[str, dict[str, str]],
     folder: RunFolder,
+    kernels: Kernels,
 ) -> None:
     """`marks` has, for each chapter's record, the key of its `inputs` and anything else."""
-    spent = 0.0
-    for done, notebook in enumerate(due):
-        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
-        print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
-        chapter: dict[str, Any] = {"file": notebook.path.stem, "title": notebook.title}
-        folder.record["chapters"][notebook.name] = chapter
+
+    def run(notebook: Notebook) -> float:
         started = time.monotonic()
-        execute(notebook, parameters, folder)
-        seconds = time.monotonic() - started
-        spent += seconds
-        chapter |= marks[notebook.name] | notes(folder.executed(chapter))
-        chapter |= {
-            # A replay's page is as good as a build's, unless its results are out of date.
-            "key": notebook.page_key(chapter["inputs"] + chapter.get("outdated", "")),
-            "source": notebook.key,
-            "outputs": folder.outputs_digest(notebook.name, chapter),
-            "seconds": round(seconds, 1),
-        }
-        folder.save()
-        if "outdated" in chapter:
-            print(f"    its saved results predate a change in {chapter['outdated']}")
-        if "stopped" in chapter:
-            part = "an optional section" if "answer" in chapter else "the rest"
-            print(f"    skipped {part}: {chapter['stopped']}")
-    if absent := [name for name, c in folder.record["chapters"].items() if "key" not in c]:
+        execute(notebook, parameters, folder, kernels)
+        return time.monotonic() - started
+
+    chapters = folder.record["chapters"]
+    chapters |= {n.name: {"file": n.path.stem, "title": n.title} for n in due}
+    pool, started = ThreadPoolExecutor(lanes()), time.monotonic()
+    try:
+        for done, (notebook, page) in enumerate([(n, pool.submit(run, n)) for n in due]):
+            spent = time.monotonic() - started
+            left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
+            print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
+            _record(notebook, page.result(), marks[notebook.name], folder)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        kernels.end()
+        pool.shutdown()
+    if absent := [name for name, chapter in chapters.items() if "key" not in chapter]:
         print(f"Not run with these settings: {', '.join(absent)}.")
 
 
-def execute(notebook: Notebook, parameters: Mapping[str, Any], folder: RunFolder) -> None:
+def _record(notebook: Notebook, seconds: float, marks: dict[str, str], folder: RunFolder) -> None:
+    chapter = folder.record["chapters"][notebook.name]
+    chapter |= marks | notes(folder.executed(chapter))
+    chapter |= {
+        # A replay's page is as good as a build's, unless its results are out of date.
+        "key": notebook.page_key(chapter["inputs"] + chapter.get("outdated", "")),
+        "source": notebook.key,
+        "outputs": folder.outputs_digest(notebook.name, chapter),
+        "seconds": round(seconds, 1),
+    }
+    folder.save()
+    if "outdated" in chapter:
+        print(f"    its saved results predate a change in {chapter['outdated']}")
+    if "stopped" in chapter:
+        part = "an optional section" if "answer" in chapter else "the rest"
+        print(f"    skipped {part}: {chapter['stopped']}")
+
+
+def execute(
+    notebook: Notebook, parameters: Mapping[str, Any], folder: RunFolder, kernels: Kernels
+) -> None:
     """Keep the executed notebook in the folder, whether or not it succeeds."""
     target = folder.notebooks / notebook.path.name
     try:
         with tempfile.TemporaryDirectory(prefix="probebook-") as scratch:
             draft = Path(scratch) / target.name
             try:
-                _papermill(notebook, parameters, draft)
+                _papermill(notebook, parameters, draft, kernels)
             finally:
                 folder.written.write({f"notebooks/{draft.name}": draft} if draft.exists() else {})
     except PapermillExecutionError as error:
@@ -107,13 +98,14 @@ def execute(notebook: Notebook, parameters: Mapping[str, Any], folder: RunFolder
         ) from error
 
 
-def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) -> None:
+def _papermill(
+    notebook: Notebook, parameters: Mapping[str, Any], target: Path, kernels: Kernels
+) -> None:
     logging.getLogger("papermill").setLevel(logging.ERROR)
     source = nbformat.read(notebook.path, as_version=4)
     for cell in source.cells:  # outputs from an editing session must not outlive an early stop
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
-    os.environ[CHAPTER_VARIABLE] = notebook.name
     try:
         papermill.execute_notebook(
             source,
@@ -121,7 +113,7 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) 
             notebook.takes(parameters),
             kernel_name="python3",
             language="python",
-            kernel_manager_class=_OwnKernel,
+            kernel_manager_class=kernels.manager(notebook.name),
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,
@@ -130,5 +122,3 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], target: Path) 
         if error.ename == InputError.__name__:
             raise InputError(f"In the chapter {notebook.name}: {error.evalue}") from error
         raise
-    finally:
-        del os.environ[CHAPTER_VARIABLE]

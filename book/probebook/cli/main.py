@@ -6,9 +6,12 @@ import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lib.errors import BuildError, InputError
+
+if TYPE_CHECKING:
+    from probebook.cli.kernels import Kernels
 
 DEFAULT_OUT = Path("_build/book")
 REPORTS = Path("_build/reports")
@@ -203,22 +206,29 @@ def _run(arguments: argparse.Namespace) -> None:
         )
         print(f"The book is ready. Open {page.resolve()}")
     else:
-        from lib.corpora.tasks import table_name
-        from probebook.cli.build import build
-        from probebook.cli.notebooks import PAIRS, REPORT
+        from probebook.cli.kernels import Kernels
 
-        if "models" in given and "model" in given:
-            raise InputError("--model and --models disagree. Put that model first in --models.")
-        alone = {"probe": REPORT, "pairs": PAIRS}.get(arguments.command)
-        if alone == PAIRS and (
-            "compare" in given or given.get("precision", "float32") != "float32"
-        ):
-            raise InputError("pairs patches one model, in float32. Drop --compare and --precision.")
-        stem = table_name(Path(given.get("table") or given.get("pairs", ".")))
-        out = out or (REPORTS / (stem + "-pairs" * (alone == PAIRS)) if alone else DEFAULT_OUT)
-        options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
-        if front := build(flags, arguments.parameters, out=out, alone=alone, **options):
-            print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")
+        with Kernels(live=True) as kernels:  # first, so that both processes import torch at once
+            _build(arguments, flags, out, kernels)
+
+
+def _build(
+    arguments: argparse.Namespace, flags: dict[str, Any], out: Path | None, kernels: "Kernels"
+) -> None:
+    from lib.corpora.tasks import table_name
+    from probebook.cli.build import build
+    from probebook.cli.notebooks import PAIRS, REPORT
+
+    if "models" in flags and "model" in flags:
+        raise InputError("--model and --models disagree. Put that model first in --models.")
+    alone = {"probe": REPORT, "pairs": PAIRS}.get(arguments.command)
+    if alone == PAIRS and ("compare" in flags or flags.get("precision", "float32") != "float32"):
+        raise InputError("pairs patches one model, in float32. Drop --compare and --precision.")
+    stem = table_name(Path(flags.get("table") or flags.get("pairs", ".")))
+    out = out or (REPORTS / (stem + "-pairs" * (alone == PAIRS)) if alone else DEFAULT_OUT)
+    options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
+    if front := build(flags, arguments.parameters, kernels, out=out, alone=alone, **options):
+        print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

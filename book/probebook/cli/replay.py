@@ -8,6 +8,7 @@ from lib.errors import InputError
 from lib.support.digests import digest, source_digest
 from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
+from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
 from probebook.cli.render import render
 from probebook.cli.run_folder import RunFolder, check_not_edition
@@ -61,12 +62,12 @@ def replay(
     model, data = (source.record[part]["name"] for part in ("model", "data"))
     print(f"Replaying {model} on {data} ({source.record['settings']['profile']}).")
 
-    with folder.reserved(), Compiler() as compiler:
+    with folder.reserved(), Compiler() as compiler, Kernels(live=False) as kernels:
         finished = folder.finished().items()
         kept = {n: c for n, c in finished if n in marks and marks[n].items() <= c.items()}
         if not out.samefile(source.path):
             record = {n: part for n, part in source.record.items() if n != "edition"}
             folder.start(record, notebooks, chosen, kept)
         due = [n for n in chosen if n.name in saved and n.name not in kept]
-        run_chapters(due, {"replay": str(source.path), "out": str(out)}, marks, folder)
+        run_chapters(due, {"replay": str(source.path), "out": str(out)}, marks, folder, kernels)
         return render(folder, compiler)

@@ -36,7 +36,7 @@ def _contents(folder):
 def probe(tiny_bert, monkeypatch):
     """The real command, with quick stand-ins for the training, the kernel and jupyter-book."""
 
-    def kernel(notebook, parameters, target):
+    def kernel(notebook, parameters, target, _):
         page = Page(notebook.name, Path(parameters["out"]), "model")
         for name in ("errors", "accuracy", f"only_{parameters['epochs']}"):
             page.save(name, pd.DataFrame({"epochs": [parameters["epochs"]]}))
