@@ -24,7 +24,10 @@ sphinx:
       - sphinx_copybutton
       - sphinx_external_toc
       - sphinx_multitoc_numbering
-      - sphinx-mathjax-offline
+    mathjax_path: mathjax/tex-chtml.js # the build puts it in _static
+    mathjax3_config:
+      options:
+        enableMenu: false # its other renderers are not there
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: [] # the sidebar already has the search box

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from functools import partial
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,21 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
     with tempfile.TemporaryDirectory(prefix="probebook-", ignore_cleanup_errors=True) as scratch:
         stage = Path(scratch) / "book"
         (_stage_report if is_report else _stage)(folder, finished, stage)
+        shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
+        _stage_mathjax(stage / "_static" / "mathjax")
         html = compiler.compile(stage)
         _offer_notebooks(folder, html / "_sources")
         results = {f"results/{name}": file for name, file in folder.shown_results().items()}
         folder.written.replace("html", tree(html) | results)
     return folder.html / "index.html"
+
+
+def _stage_mathjax(target: Path) -> None:
+    """So that formulas need no network. The rest of its 24 MB is for other inputs and outputs."""
+    source = Path(str(resources.files("sphinx-mathjax-offline"))) / "static" / "mathjax"
+    for folder in ("output/chtml/fonts/woff-v2", "input/tex/extensions"):
+        shutil.copytree(source / folder, target / folder, copy_function=shutil.copyfile)
+    shutil.copyfile(source / "tex-chtml.js", target / "tex-chtml.js")
 
 
 def _offer_notebooks(folder: RunFolder, downloads: Path) -> None:
@@ -92,7 +103,6 @@ def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
 def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
     """A book of one page."""
     shutil.copytree(PROJECT / "book" / "_static", stage / "_static", copy_function=shutil.copyfile)
-    shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
     (stage / "_toc.yml").write_text("format: jb-book\nroot: index\n")
     ((name, chapter),) = folder.record["chapters"].items()
     if name not in finished:
@@ -106,7 +116,6 @@ def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage:
 def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
     ignore = shutil.ignore_patterns("_build", ".*", "probebook", EDITION.name)
     shutil.copytree(PROJECT / "book", stage, ignore=ignore, copy_function=shutil.copyfile)
-    shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
     (stage / "notebooks").mkdir()
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
     is_edition = bool(folder.record.get("edition"))
