@@ -1,15 +1,18 @@
 """Linear probes: L2 logistic or ridge regression on standardised vectors, solved to convergence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from lib.fitting.lbfgs import minimise
 from lib.fitting.training import EVALUATION_BATCH, moments, row_losses, row_weights
 
 PENALTIES = (1e4, 1e3, 1e2, 10.0, 1.0, 0.1)
+_TOLERANCE = 1e-6  # of the gradient of the mean loss, as scikit-learn measures it
+_ROWS = 1024
 _NEVER = -1e4  # the logit of a class that the training rows lack
 
 
@@ -61,16 +64,16 @@ def train_linear(
     fits = []
     for layer in range(vectors.shape[1]):
         train, held = (_layer(own, layer) for own in (vectors, validation_vectors))
-        best, least = None, np.inf
-        for penalty in penalties:
-            probe = _solve(train, targets, penalty, classes, balanced)
+        best, least = None, torch.inf
+        for probe in penalty_path(train, targets, penalties, classes=classes, balanced=balanced):
             loss = (row_losses(probe(held).permute(1, 2, 0), validation_targets) * emphasis).mean()
             if loss >= least:
                 break
             best, least = probe, float(loss)
         if refit:
             both = torch.cat([train, held]), torch.cat([targets, validation_targets])
-            best = _solve(*both, float((best or probe).penalty), classes, balanced)
+            chosen = [float((best or probe).penalty)]
+            (best,) = penalty_path(*both, chosen, classes=classes, balanced=balanced)
         fits.append(vars(best or probe).values())
     return LinearProbes(*map(torch.cat, zip(*fits, strict=True)))
 
@@ -80,32 +83,91 @@ def _layer(vectors: Tensor, layer: int) -> Tensor:
     return torch.cat([part[:, [layer]].double() for part in vectors.split(EVALUATION_BATCH)])
 
 
-def _solve(
-    vectors: Tensor, targets: Tensor, penalty: float, classes: int | None, balanced: bool
-) -> LinearProbes:
-    from sklearn.linear_model import LogisticRegression, Ridge
-
-    shift, scale = (moment[0].double().numpy() for moment in moments(vectors))
-    features, gold = (vectors[:, 0].numpy() - shift) / scale, targets.numpy()
-    weight, bias = np.zeros((classes or 1, len(shift))), np.full(classes or 1, _NEVER)
+def penalty_path(
+    vectors: Tensor,
+    targets: Tensor,
+    penalties: Sequence[float],
+    *,
+    classes: int | None,
+    balanced: bool = False,
+) -> Iterator[LinearProbes]:
+    """One layer's probe at each penalty, from (sentences, 1, width) vectors."""
+    shift, scale = (moment[0].double() for moment in moments(vectors))
+    features = functional.pad(vectors[:, 0].double(), (0, 1), value=1.0)  # the last is the bias's
+    features[:, :-1].sub_(shift).div_(scale)
+    # `blank` is the probe before it learns, and `spread` shares out each fitted output.
+    blank = features.new_zeros(features.shape[1], classes or 1)
+    spread = torch.eye(classes or 1, dtype=torch.float64)
     if classes is None:
-        ridge = Ridge(penalty).fit(features, gold)
-        weight[0], bias[0] = ridge.coef_, ridge.intercept_
-    elif gold.ndim == 2:
-        bias[gold.all(axis=0)] = -_NEVER
-        for label in np.flatnonzero(gold.any(axis=0) & ~gold.all(axis=0)):
-            fit = LogisticRegression(C=1 / penalty, tol=1e-6, max_iter=10_000)
-            fit.fit(features, gold[:, label])
-            weight[label], bias[label] = fit.coef_[0], fit.intercept_[0]
-    elif len(present := np.unique(gold)) == 1:
-        bias[present] = 0
+        fits = _ridge(features, targets.double()[:, None], penalties)
+    elif targets.ndim == 2:
+        always, varied = targets.all(dim=0), targets.any(dim=0) & ~targets.all(dim=0)
+        blank[-1], spread = torch.where(always, -_NEVER, _NEVER) * ~varied, spread[varied]
+        fits = _logistic(features, targets[:, varied], torch.ones(len(targets)), penalties)
     else:
-        weighing = "balanced" if balanced else None
-        fit = LogisticRegression(C=1 / penalty, class_weight=weighing, tol=1e-6, max_iter=10_000)
-        fit.fit(features, gold)
-        # Two classes get one row of weights, which is the difference between their logits.
-        halves = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
-        weight[present], bias[present] = halves[:, None] * fit.coef_, halves * fit.intercept_
-    weight /= scale
-    parts = (weight, bias - weight @ shift, np.array(float(penalty)))
-    return LinearProbes(*(torch.from_numpy(part)[None] for part in parts))
+        present, numbers = targets.unique(return_inverse=True)
+        gold, spread = functional.one_hot(numbers), spread[present]
+        blank[-1] = _NEVER * (1 - spread.sum(dim=0))
+        if len(present) <= 2:  # one output, which is the difference between the two logits
+            gold, spread = gold[:, 1:], (spread[1:] - spread[:1]) / 2
+        emphasis = row_weights(targets, balanced=balanced)
+        fits = _logistic(features, gold, emphasis, penalties, exclusive=len(present) > 2)
+    for penalty, fit in zip(penalties, fits, strict=True):
+        whole = (blank + fit @ spread).T
+        weight = whole[:, :-1] / scale
+        parts = weight, whole[:, -1] - weight @ shift, weight.new_tensor(penalty)
+        yield LinearProbes(*(part[None] for part in parts))
+
+
+def _penalised(features: Tensor, penalty: float) -> Tensor:
+    """(width + 1,): the penalty on each weight, and none on the bias."""
+    return functional.pad(features.new_full([features.shape[1] - 1], penalty), (0, 1))
+
+
+def _ridge(features: Tensor, gold: Tensor, penalties: Sequence[float]) -> Iterator[Tensor]:
+    gram, overlap = features.T @ features, features.T @ gold
+    return (torch.linalg.solve(gram + _penalised(features, p).diag(), overlap) for p in penalties)
+
+
+def _logistic(
+    features: Tensor,
+    gold: Tensor,
+    emphasis: Tensor,
+    penalties: Sequence[float],
+    *,
+    exclusive: bool = False,
+) -> Iterator[Tensor]:
+    """The (width + 1, outputs) weights at each penalty, which start from those at the last.
+
+    Args:
+        gold: (sentences, outputs) of 0 and 1.
+        exclusive: The outputs share a softmax, in place of a sigmoid each.
+    """
+    gold, emphasis = gold.double(), emphasis.double()[:, None]
+
+    def chances(logits: Tensor) -> Tensor:
+        return logits.softmax(dim=1) if exclusive else logits.sigmoid()
+
+    def objective(weights: Tensor) -> tuple[float, Tensor]:
+        logits, pull = features @ weights, decay[:, None] * weights
+        total = logits.logsumexp(1, keepdim=True) if exclusive else -functional.logsigmoid(-logits)
+        loss = (emphasis * total).sum() - (emphasis * gold * logits).sum()
+        errors = emphasis * (chances(logits) - gold)
+        return float(loss + (pull * weights).sum() / 2), (errors.T @ features).T + pull
+
+    def curvature(weights: Tensor) -> Tensor:
+        own = chances(features @ weights)
+        doubt = (emphasis * own * (1 - own)).mean(dim=1, keepdim=True).sqrt()
+        hessian = torch.zeros(len(weights), len(weights))
+        for rows, share in zip(features.split(_ROWS), doubt.split(_ROWS), strict=True):
+            part = (rows * share).float()
+            hessian.addmm_(part.T, part)
+        # The last term outweighs the rounding of single precision.
+        return hessian.double() + (decay + 1e-4 * hessian.diag() + 1e-9).diag()
+
+    weights = features.new_zeros(features.shape[1], gold.shape[1])
+    for penalty in penalties:
+        decay = _penalised(features, penalty)
+        if weights.numel():
+            weights = minimise(objective, curvature, weights, tolerance=_TOLERANCE * len(gold))
+        yield weights
