@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from lib.errors import unknown
+from lib.fitting.gradients import backpropagate, gradient_of
+from lib.fitting.streaming import take
 from lib.fitting.training import (
     EVALUATION_BATCH,
     PATIENCE,
@@ -139,27 +141,23 @@ def train_probes(
     decay = torch.tensor(list(weight_decays), dtype=torch.float32).repeat(layers)
     penalty = decay.to(device)
     start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, outputs)
-    weights = [torch.stack([weight] * len(decay)).to(device).requires_grad_() for weight in start]
+    weights = [torch.stack([weight] * len(decay)).to(device) for weight in start]
 
-    def forward(batch: Tensor, left: Tensor) -> Tensor:
-        batch = batch.to(device)
+    def inputs(source: Tensor, rows: Tensor, left: Tensor) -> Tensor:
+        """(rows, layers left, width)."""
+        batch = take(source, rows).to(device)
         batch = (batch if len(left) == layers else batch.index_select(1, left.to(device))).float()
-        if standardise:
-            batch = (batch - shift_here[left]) / scale_here[left]
-        return apply_mlps(batch, weights)
+        return batch.sub_(shift_here[left]).div_(scale_here[left]) if standardise else batch
 
-    def loss(rows: Tensor, left: Tensor) -> Tensor:
-        losses = row_losses(forward(vectors[rows], left), fitted[rows])
-        return (losses * emphasis[rows]).mean(dim=-1).sum()
-
-    def penalise(*_: object) -> None:
+    def gradients(rows: Tensor, left: Tensor) -> None:
+        batch = inputs(vectors, rows, left).transpose(0, 1)
+        backpropagate(batch, weights, fitted[rows], emphasis[rows])
         for weight in weights:
-            assert weight.grad is not None
-            flat = weight.detach().flatten(1)
-            weight.grad.view_as(flat).addcmul_(flat, penalty[: len(flat), None])
+            flat = weight.flatten(1)
+            gradient_of(weight).view_as(flat).addcmul_(flat, penalty[: len(flat), None])
 
     def merits(rows: Tensor, left: Tensor) -> Tensor:
-        found = forward(checked_vectors[rows], left)
+        found = apply_mlps(inputs(checked_vectors, rows, left), weights)
         if select_by == "loss":
             return -row_losses(found, checked[rows]) * checked_emphasis[rows]
         guess = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
@@ -172,12 +170,10 @@ def train_probes(
         return torch.cat([part for own in parts for part in own], dim=-1).mean(dim=-1)
 
     in_parts = Halving()
-    optimizer = torch.optim.Adam(weights, lr=learning_rate, fused=True)
-    optimizer.register_step_pre_hook(penalise)
     best, merit = train_stack(
         weights,
-        optimizer,
-        loss,
+        torch.optim.Adam(weights, lr=learning_rate, fused=True),
+        gradients,
         validate,
         groups=layers,
         sentences=len(vectors),

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lib.fitting.gradients import backpropagate
+from lib.fitting.streaming import take
 from lib.fitting.training import (
     EVALUATION_BATCH,
     Journal,
@@ -13,7 +15,6 @@ from lib.fitting.training import (
     check_vectors,
     count_outputs,
     mlp_weights,
-    summed_loss,
     train_stack,
 )
 from lib.support.devices import Halving, resident
@@ -70,7 +71,7 @@ def train_scalar_mixes(
     classes = count_outputs((len(vectors), targets), (len(validation_vectors), validation_targets))
     start = mlp_weights(torch.Generator().manual_seed(seed), width, hidden, classes)
     start = [torch.zeros(layers), torch.ones(1), *start]
-    parameters = [torch.stack([value] * layers).to(device).requires_grad_() for value in start]
+    parameters = [torch.stack([value] * layers).to(device) for value in start]
     groups: list[dict[str, Any]] = [
         {"params": parameters[:1], "lr": mix_learning_rate},
         {"params": parameters[1:]},
@@ -78,10 +79,21 @@ def train_scalar_mixes(
     targets = targets.to(device)
     vectors, validation_vectors = resident([vectors, validation_vectors], device)
     held_out = (validation_vectors, validation_targets)
+
+    def gradients(rows: Tensor, left: Tensor) -> None:
+        mixing, scale, *mlps = parameters
+        batch = _by_layer(take(vectors, rows).to(device))
+        shares = mixing_weights(mixing, left)
+        mixed = ((scale * shares) @ batch.flatten(1)).view(len(left), *batch.shape[1:])
+        d_mixed = backpropagate(mixed, mlps, targets[rows]).mT @ mlps[0]
+        d_layers = d_mixed.flatten(1) @ batch.flatten(1).T  # of scale times shares
+        scale.grad = (d_layers * shares).sum(dim=1, keepdim=True)
+        mixing.grad = scale * shares * (d_layers - scale.grad)
+
     best, _ = train_stack(
         parameters,
         torch.optim.Adam(groups, lr=learning_rate, fused=True),
-        lambda rows, left: summed_loss(_logits(vectors[rows], parameters, left), targets[rows]),
+        gradients,
         lambda left: _right(*held_out, parameters, left).float().mean(dim=1),
         groups=layers,
         sentences=len(vectors),
@@ -97,6 +109,15 @@ def mixing_weights(logits: Tensor, tops: Tensor) -> Tensor:
     """(probes, layers). `tops` has the highest layer that each probe may read."""
     above = (torch.arange(logits.shape[1]) > tops[:, None]).to(logits.device)
     return logits.masked_fill(above, -torch.inf).softmax(dim=-1)
+
+
+def _by_layer(vectors: Tensor) -> Tensor:
+    """(layers, sentences, width), in float32."""
+    return (
+        vectors.transpose(0, 1)
+        .to(torch.float32, memory_format=torch.contiguous_format)
+        .contiguous()
+    )
 
 
 def _logits(vectors: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:

@@ -22,15 +22,13 @@ def forward_all(
         states: For each sentence, (tokens, layers, width).
     """
     input_weight = parameters["rnn.weight_ih_l0"]
-    device, dtype, layers = input_weight.device, input_weight.dtype, states[0].shape[1]
+    device, layers = input_weight.device, states[0].shape[1]
     # With the longest first, the sentences that reach any position are a prefix of the batch.
     lengths, order = torch.tensor([len(s) for s in states]).sort(descending=True, stable=True)
-    packed = torch.cat([states[row] for row in order.tolist()]).to(device)
-    starts = (lengths.cumsum(0) - lengths).to(device)
-    columns = [
-        packed.index_select(0, starts[: int((lengths > at).sum())] + at).flatten(0, 1).to(dtype)
-        for at in range(int(lengths[0]))
-    ]
+    padded = input_weight.new_empty(int(lengths[0]), len(states), *states[0].shape[1:])
+    for place, row in enumerate(order.tolist()):
+        padded[: len(states[row]), place] = states[row]
+    columns = [own[: int((lengths > at).sum())].flatten(0, 1) for at, own in enumerate(padded)]
     token_scores, layer_scores = _Scan.apply(
         columns,
         torch.cat([input_weight.flatten(0, 1), parameters["layer_scorer.weight"][:, 0]]),
@@ -42,10 +40,8 @@ def forward_all(
     layer_weights = (token_weights * layer_scores).sum(dim=0).unflatten(1, (-1, layers)).softmax(-1)
     token_weights = token_weights.unflatten(2, (-1, layers))
 
-    grids = (token_weights * layer_weights).permute(2, 1, 0, 3).flatten(2).unbind()
-    sentences = packed.flatten(0, 1).split((lengths * layers).tolist())
-    pooled = [grid[:, : len(s)] @ s.to(dtype) for grid, s in zip(grids, sentences, strict=True)]
-    hidden = _linear(parameters, "classifier.0", torch.stack(pooled, dim=1)).sigmoid()
+    pooled = _Pool.apply(columns, (token_weights * layer_weights).transpose(1, 2).contiguous())
+    hidden = _linear(parameters, "classifier.0", pooled.transpose(0, 1)).sigmoid()
     logits = _linear(parameters, "classifier.2", hidden)
 
     back = order.argsort().to(device)
@@ -55,6 +51,30 @@ def forward_all(
 def _linear(parameters: dict[str, Tensor], name: str, inputs: Tensor) -> Tensor:
     weight, bias = parameters[f"{name}.weight"], parameters[f"{name}.bias"]
     return torch.baddbmm(bias[:, None], inputs, weight.mT)
+
+
+class _Pool(torch.autograd.Function):
+    """(sentences, seeds, width): `_Scan`'s columns, summed with a weight for each token and layer.
+
+    The weights are (positions, sentences, seeds, layers).
+    """
+
+    @staticmethod
+    def forward(ctx: Any, columns: list[Tensor], grid: Tensor) -> Tensor:
+        _, sentences, seeds, layers = ctx.shape = grid.shape
+        columns = [column.unflatten(0, (-1, layers)) for column in columns]
+        ctx.save_for_backward(*columns)
+        pooled = grid.new_zeros(sentences, seeds, columns[0].shape[-1])
+        for weights, column in zip(grid, columns, strict=True):
+            pooled[: len(column)].baddbmm_(weights[: len(column)], column)
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, d_pooled: Tensor) -> Any:
+        d_pooled, d_grid = d_pooled.contiguous(), d_pooled.new_zeros(ctx.shape)
+        for d_weights, column in zip(d_grid, ctx.saved_tensors, strict=True):
+            torch.bmm(d_pooled[: len(column)], column.mT, out=d_weights[: len(column)])
+        return None, d_grid
 
 
 class _Scan(torch.autograd.Function):

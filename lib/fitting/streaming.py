@@ -37,3 +37,10 @@ class Rows:
 def stack_lazily(rows: Sequence[Tensor]) -> Tensor:
     small = len(rows) * rows[0].nbytes <= _COPIED_UP_TO
     return torch.stack([*rows]) if small else cast(Tensor, Rows(rows))
+
+
+def take(vectors: Tensor, rows: Tensor) -> Tensor:
+    """A copy of `vectors[rows]`. Indexing a tensor would copy one number at a time."""
+    if isinstance(vectors, Rows):
+        return vectors[rows]
+    return vectors.index_select(0, rows.to(vectors.device))

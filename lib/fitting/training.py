@@ -17,6 +17,7 @@ _CHECK_EVERY = 4  # passes between validation checks
 PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
 SAVE_EVERY = 5.0  # seconds; on a small task an epoch takes less time than saving it
 EVALUATION_BATCH = 1024
+_SUMMED_AT_ONCE = 256
 
 
 def uniform(generator: torch.Generator, fan_in: int, *shape: int) -> Tensor:
@@ -59,7 +60,7 @@ def check_vectors(vectors: Tensor, validation_vectors: Tensor) -> tuple[int, int
             "Give both as (sentences, layers, width)."
         )
     parts = chain(vectors.split(EVALUATION_BATCH), validation_vectors.split(EVALUATION_BATCH))
-    if not all(part.isfinite().all() for part in parts):
+    if not all(end.isfinite() for part in parts if part.numel() for end in part.aminmax()):
         raise InputError("The vectors hold NaN or infinity. Remove those sentences.")
     return vectors.shape[1], vectors.shape[2]
 
@@ -87,10 +88,10 @@ def count_outputs(*splits: tuple[int, Tensor], classes: int | None = None) -> in
 def moments(vectors: Tensor) -> tuple[Tensor, Tensor]:
     """Each coordinate's mean and standard deviation, (layers, width); 1 where constant."""
     mean, squares = torch.zeros(2, *vectors.shape[1:], dtype=torch.float64)
-    for part in vectors.split(EVALUATION_BATCH):
+    for part in vectors.split(_SUMMED_AT_ONCE):
         mean += part.cpu().double().sum(dim=0) / len(vectors)
-    for part in vectors.split(EVALUATION_BATCH):
-        squares += (part.cpu() - mean).square().sum(dim=0)
+    for part in vectors.split(_SUMMED_AT_ONCE):
+        squares += part.to("cpu", copy=True).double().sub_(mean).square_().sum(dim=0)
     deviation = (squares / len(vectors)).sqrt()
     # Anything smaller is the rounding of half precision, which scaling would turn into noise.
     return mean.float(), deviation.where(deviation > 1e-3 * mean.abs() + 1e-7, 1.0).float()
@@ -119,11 +120,6 @@ def row_losses(outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[:, 0] - targets).square()
     expanded = targets.long().expand(len(outputs), -1)
     return functional.cross_entropy(outputs, expanded, reduction="none")
-
-
-def summed_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """The sum of the probes' mean losses, so that each gets the gradient it would get alone."""
-    return row_losses(outputs, targets).mean(dim=-1).sum()
 
 
 class Journal(Protocol):
@@ -226,7 +222,7 @@ class OwnRates:
 def train_stack(
     parameters: Sequence[Tensor],
     optimizer: torch.optim.Optimizer,
-    loss: Callable[[Tensor, Tensor], Tensor],
+    gradients: Callable[[Tensor, Tensor], None],
     validate: Callable[[Tensor], Tensor],
     *,
     groups: int,
@@ -242,8 +238,10 @@ def train_stack(
     Args:
         parameters: Tensors whose first axis runs over the probes, group by group. Once all of a
             group have stopped, it is cut out of them.
-        loss: From training rows and the numbers of the groups left, the sum of the mean losses.
-        validate: From those numbers, a validation score for each probe left; higher is better.
+        gradients: Sets every `grad`, from training rows and the numbers of the groups left.
+        validate: From those numbers, a validation score for each probe left. Higher is better, and
+            none exceeds 1. Ties go to the earlier check and to the earlier probe of a group, so a
+            probe that scores 1 stops, and so do those after it.
 
     Returns:
         Each probe's parameters at its best check, and its score there, on the CPU.
@@ -260,13 +258,13 @@ def train_stack(
     def going_on() -> Tensor:
         return (misses < patience).view(groups, -1).any(dim=1).cpu()
 
-    update = updater(optimizer, lambda rows: loss(rows, left))
     changing = [*parameters, *best, best_score, misses]
     for epoch in epochs_left(epochs, journal, changing, optimizer, order, pause=SAVE_EVERY):
         if len(parameters[0]) < probes[left].numel():  # resumed from the journal
             left = left[going_on()]
         for rows in torch.randperm(sentences, generator=order).split(batch_size):
-            update(rows)
+            gradients(rows, left)
+            optimizer.step()
         if (epoch + 1) % _CHECK_EVERY and epoch + 1 < epochs:
             continue
         with torch.no_grad():
@@ -275,7 +273,10 @@ def train_stack(
             misses[own] += ~improved
             best_score[own[improved]] = score[improved]
             for kept, parameter in zip(best, parameters, strict=True):
-                kept[own[improved]] = parameter[improved]
+                kept.index_copy_(
+                    0, own[improved], parameter.index_select(0, improved.nonzero()[:, 0])
+                )
+            misses[(best_score >= 1).view(groups, -1).cumsum(dim=1).flatten() > 0] = patience
         staying = going_on()[left]
         if not staying.any():
             break

@@ -6,7 +6,7 @@ from torch.nn.utils.rnn import pad_sequence
 from lib import gridloc
 from lib.errors import InputError
 from lib.fitting.gridloc_stack import forward_all
-from lib.fitting.training import summed_loss
+from lib.fitting.training import row_losses
 from lib.gridloc import GridLoc, train_gridloc
 from tests.planted import LAYER, LAYERS, WIDTH, planted_sentences
 
@@ -27,7 +27,7 @@ def test_the_fast_probe_equals_the_plain_one_in_outputs_and_gradients():
     probes = [_plain(seed).double() for seed in range(3)]
     stacked, _ = torch.func.stack_module_state(probes)
     fast = forward_all(stacked, states)
-    summed_loss(fast[0].mT, targets).backward()
+    row_losses(fast[0].mT, targets).mean(dim=-1).sum().backward()
     for seed, probe in enumerate(probes):
         plain = probe(*_padded(states))
         nn.functional.cross_entropy(plain[0], targets).backward()
