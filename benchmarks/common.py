@@ -72,9 +72,7 @@ def parse_arguments(description: str | None, *, train_size: int) -> argparse.Nam
     parser.add_argument("--train-size", type=int, default=train_size)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--only", help="of `make bench`: extraction, probes, gridloc, norms, edges, patching"
-    )
+    parser.add_argument("--only", help="of `make bench`: names in benchmarks/speed.py, with commas")
     return parser.parse_args()
 
 

@@ -10,14 +10,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 
-def watch(command: Sequence[str]) -> tuple[int, float, int]:
-    """Exit status, seconds and bytes."""
+def watch(command: Sequence[str], **options: Any) -> tuple[int, float, int]:
+    """Exit status, seconds and bytes. The options are those of `Popen`."""
     started, peak = time.monotonic(), 0
-    with psutil.Popen(command) as process:
+    with psutil.Popen(command, **options) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(map(_anonymous, [process, *process.children(recursive=True)])))

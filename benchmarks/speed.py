@@ -8,10 +8,12 @@ from statistics import median
 
 import torch
 
-from benchmarks import edge_probes, extraction, gridloc, norms, patching, probes
+from benchmarks import commands, edge_probes, extraction, gridloc, linear, norms, patching, probes
 from benchmarks.common import load_task, parse_arguments
 
 BENCHMARKS = {
+    "commands": commands,
+    "linear": linear,
     "extraction": extraction,
     "probes": probes,
     "gridloc": gridloc,
