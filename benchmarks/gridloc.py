@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.common import Result, ratios, side_by_side, stored_states
+from benchmarks.common import Result, profile, ratios, side_by_side, stored_states
 from lib.corpora.tasks import Task
 from lib.extraction import Encoder
 from lib.gridloc import GridLoc, train_gridloc
@@ -18,6 +18,7 @@ from lib.gridloc import GridLoc, train_gridloc
 BATCH = 64
 RECIPE_SENTENCES = 6 * BATCH
 PAPERS_EPOCHS = 30
+PARTS = {"matrix products": ("mm", "linear"), "Adam": ("adam",)}
 
 
 class ReleasedRecipe:
@@ -66,7 +67,8 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     work = f"GridLoc, {len(seeds)} seeds"
     share = len(states) / len(few) / PAPERS_EPOCHS
     whole = [a + share * b for a, b in zip(seconds["ours"], seconds["encoding"], strict=True)]
+    note = f"GridLoc: {profile(sides['ours'], PARTS)}."
     return [
-        Result(work, "the released recipe", ratios(scaled, seconds["ours"]), rate),
+        Result(work, "the released recipe", ratios(scaled, seconds["ours"]), rate, note),
         Result("the same, with one encoding in 30 epochs", "the same", ratios(scaled, whole), ""),
     ]

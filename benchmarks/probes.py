@@ -6,12 +6,13 @@ from statistics import median
 import torch
 from torch import Tensor, nn
 
-from benchmarks.common import Result, label_numbers, ratios, side_by_side, stored
+from benchmarks.common import Result, label_numbers, profile, ratios, side_by_side, stored
 from lib.corpora.tasks import Task
 from lib.fitting.training import mlp_weights
 from lib.probing import WEIGHT_DECAYS, train_probes
 
 EPOCHS = 4  # one validation check, so that neither side stops early
+PARTS = {"matrix products": ("mm",), "Adam": ("adam",)}
 
 
 def _one_probe(data: list[Tensor], decay: float) -> tuple[float, Tensor]:
@@ -59,6 +60,5 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     seconds = side_by_side({"ours": ours, "theirs": one_by_one}, arguments.rounds)
     rate = f"{EPOCHS * len(vectors) / median(seconds['ours']):,.0f} sentences/s"
     work = f"probe sweep, {layers} layers × {len(WEIGHT_DECAYS)} decays"
-    return [
-        Result(work, "one torch probe at a time", ratios(seconds["theirs"], seconds["ours"]), rate)
-    ]
+    gains, note = ratios(seconds["theirs"], seconds["ours"]), f"The sweep: {profile(ours, PARTS)}."
+    return [Result(work, "one torch probe at a time", gains, rate, note)]
