@@ -102,7 +102,8 @@ def train_probes(
 
     The probes share starting weights and batches, both set by the seed, and nothing else: each
     ends as it would alone. Validation runs every fourth epoch, and a probe stops once
-    `patience` checks in all have brought no gain. Ties go to the earlier check and weight decay.
+    `patience` checks in all have brought no gain, or once nothing could be chosen over a perfect
+    score. Ties go to the earlier check and weight decay.
 
     Args:
         vectors: (sentences, layers, width), in any precision; batches become float32.

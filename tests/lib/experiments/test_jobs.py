@@ -17,6 +17,7 @@ from lib.extraction import Encoder
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
 from lib.store import Store
+from lib.store.shards import Shelf
 from lib.store.vectors import Vectors
 from probebook.live import Gathered
 from probebook.settings import Settings
@@ -70,6 +71,16 @@ def test_no_sentence_is_encoded_twice(tiny_bert, task, encoded):
     run([study.gridloc(), study.scalar_mix()])
     assert set(encoded.values()) == {1}
     assert len(encoded) == len(task.examples) + len(pairs) / 2
+
+
+def test_a_build_keeps_only_the_token_vectors_that_it_reads(tiny_bert, task, encoded):
+    study = study_of(tiny_bert, task).but(ahead=False)
+    run([study.runs(), study.saliency()])
+    shelf = Shelf(Store(), find_checkpoint(tiny_bert))
+    for examples, kept in [(task.train, False), (task.validation, False), (task.test, True)]:
+        names = vectors_of(tiny_bert, examples).fingerprints
+        assert {shelf.has(name, with_tokens=True) for name in names} == {kept}
+    assert set(encoded.values()) == {1}
 
 
 def test_stored_vectors_equal_fresh_ones_in_any_order(any_model, task, empty_store):
