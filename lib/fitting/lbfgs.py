@@ -1,13 +1,13 @@
 """L-BFGS for a smooth convex loss, starting from a good guess at its curvature."""
 
+import warnings
 from collections.abc import Callable
-from itertools import count
 
 import torch
 from torch import Tensor
 
 _STEPS_A_GUESS = 12
-_MOST_STEPS = 10_000
+_MOST_STEPS, _MOST_HALVINGS = 10_000, 40
 
 
 def minimise(
@@ -17,7 +17,7 @@ def minimise(
     *,
     tolerance: float,
 ) -> Tensor:
-    """The point at which no coordinate of the gradient exceeds the tolerance.
+    """The point at which no coordinate of the gradient exceeds the tolerance, or else a warning.
 
     Args:
         objective: From a point, (size, outputs), the loss and its gradient.
@@ -28,20 +28,21 @@ def minimise(
     history: list[tuple[Tensor, Tensor]] = []
     for step in range(_MOST_STEPS):
         if gradient.abs().max() <= tolerance:
-            break
+            return point
         if step % _STEPS_A_GUESS == 0:
             factor, history = torch.linalg.cholesky(curvature(point)), []
         move = -_newton_step(gradient, factor, history)
-        for halvings in count():
+        for _ in range(_MOST_HALVINGS):
             new_loss, new_gradient = objective(point + move)
             if new_loss < loss + 1e-4 * _dot(gradient, move):
                 break
-            if halvings == 40:  # the rest is rounding
-                return point
             move /= 2
+        else:
+            break
         if _dot(move, new_gradient - gradient) > 0:
             history.append((move, new_gradient - gradient))
         point, loss, gradient = point + move, new_loss, new_gradient
+    warnings.warn("A linear probe stopped short of its optimum.", stacklevel=2)
     return point
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lib.fitting.lbfgs import minimise
-from lib.fitting.training import EVALUATION_BATCH, moments, row_losses, row_weights
+from lib.fitting.training import EVALUATION_BATCH, check_vectors, moments, row_losses, row_weights
 
 PENALTIES = (1e4, 1e3, 1e2, 10.0, 1.0, 0.1)
 _TOLERANCE = 1e-6  # of the gradient of the mean loss, as scikit-learn measures it
@@ -57,9 +57,10 @@ def train_linear(
         vectors: (sentences, layers, width).
         targets: As `row_losses` takes them. With several labels a row, each has its own fit.
         classes: How many there are; None for a regression.
-        penalties: Strongest first.
+        penalties: Positive, and strongest first.
         refit: Learn from the validation rows too, once they have chosen the penalty.
     """
+    check_vectors(vectors, validation_vectors)
     emphasis = row_weights(validation_targets, balanced=balanced)
     fits = []
     for layer in range(vectors.shape[1]):
@@ -103,7 +104,11 @@ def penalty_path(
     elif targets.ndim == 2:
         always, varied = targets.all(dim=0), targets.any(dim=0) & ~targets.all(dim=0)
         blank[-1], spread = torch.where(always, -_NEVER, _NEVER) * ~varied, spread[varied]
-        fits = _logistic(features, targets[:, varied], torch.ones(len(targets)), penalties)
+        emphasis = torch.ones(len(targets))
+        labels = targets[:, varied].split(1, dim=1)
+        # A rare label and a common one curve too differently to share a solver.
+        paths = [_logistic(features, g, emphasis, penalties) for g in labels]
+        fits = (torch.cat(each, dim=1) for each in zip(*paths, strict=True))
     else:
         present, numbers = targets.unique(return_inverse=True)
         gold, spread = functional.one_hot(numbers), spread[present]
@@ -111,7 +116,7 @@ def penalty_path(
         if len(present) <= 2:  # one output, which is the difference between the two logits
             gold, spread = gold[:, 1:], (spread[1:] - spread[:1]) / 2
         emphasis = row_weights(targets, balanced=balanced)
-        fits = _logistic(features, gold, emphasis, penalties, exclusive=len(present) > 2)
+        fits = _logistic(features, gold, emphasis, penalties)
     for penalty, fit in zip(penalties, fits, strict=True):
         whole = (blank + fit @ spread).T
         weight = whole[:, :-1] / scale
@@ -130,20 +135,13 @@ def _ridge(features: Tensor, gold: Tensor, penalties: Sequence[float]) -> Iterat
 
 
 def _logistic(
-    features: Tensor,
-    gold: Tensor,
-    emphasis: Tensor,
-    penalties: Sequence[float],
-    *,
-    exclusive: bool = False,
+    features: Tensor, gold: Tensor, emphasis: Tensor, penalties: Sequence[float]
 ) -> Iterator[Tensor]:
     """The (width + 1, outputs) weights at each penalty, which start from those at the last.
 
-    Args:
-        gold: (sentences, outputs) of 0 and 1.
-        exclusive: The outputs share a softmax, in place of a sigmoid each.
+    `gold` is (sentences, outputs), of 0 and 1. One output has a sigmoid, and more share a softmax.
     """
-    gold, emphasis = gold.double(), emphasis.double()[:, None]
+    gold, emphasis, exclusive = gold.double(), emphasis.double()[:, None], gold.shape[1] > 1
 
     def chances(logits: Tensor) -> Tensor:
         return logits.softmax(dim=1) if exclusive else logits.sigmoid()

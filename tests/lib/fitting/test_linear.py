@@ -4,7 +4,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from lib.fitting.linear import PENALTIES, penalty_path
+from lib.errors import InputError
+from lib.fitting import lbfgs
+from lib.fitting.linear import PENALTIES, penalty_path, train_linear
 
 
 def _data(rows, width, classes):
@@ -56,3 +58,22 @@ def test_several_labels_are_fitted_each_on_its_own():
         expected = _reference(vectors, labels[:, label], PENALTIES[-1])[:, 1]
         np.testing.assert_allclose(chances[:, label], expected, atol=1e-3)
     assert (chances[:, [1, 3]].numpy() == [1, 0]).all()
+
+
+def test_labels_that_never_vary_need_no_fit():
+    labels = np.tile([True, False], (50, 1))
+    chances = _logits(_data(50, 6, 2)[0], labels, classes=2)[-1].sigmoid()
+    assert (chances.numpy() == labels).all()
+
+
+@pytest.mark.parametrize(("limit", "value"), [("_MOST_STEPS", 1), ("_MOST_HALVINGS", 0)])
+def test_a_fit_that_stops_short_says_so(monkeypatch, limit, value):
+    monkeypatch.setattr(lbfgs, limit, value)
+    with pytest.warns(UserWarning, match="short of its optimum"):
+        _logits(*_data(100, 6, 2), classes=2)
+
+
+def test_a_regression_refuses_nan():
+    vectors, targets = torch.full((8, 1, 3), torch.nan), torch.arange(8.0)
+    with pytest.raises(InputError, match="NaN"):
+        train_linear(vectors, targets, vectors, targets, classes=None)
