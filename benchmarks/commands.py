@@ -24,7 +24,7 @@ from probebook.paths import EXAMPLE_TABLE, PROJECT
 RELEASE = "e91d918"
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Rounding can change which epoch validation prefers, and so a few of one probe's predictions.
-_MEAN_DIFFERENCE = 0.005
+_MEAN_DIFFERENCE, _LARGEST_DIFFERENCE = 0.005, 0.1
 
 
 class Side:
@@ -73,6 +73,7 @@ def _compare(work: str, sides: list[Side], rounds: int, *arguments: str) -> Resu
     else:
         apart = (sides[0].accuracies() - sides[1].accuracies()).abs()
         assert apart.mean(skipna=False) < _MEAN_DIFFERENCE, apart.describe()
+        assert apart.max() < _LARGEST_DIFFERENCE, apart.describe()
         note += (
             f" {sides[0].used()}, for {sides[1].used()}. Of {len(apart):,} accuracies, "
             f"{(apart < 1e-6).sum():,} are equal; they differ by {apart.mean():.5f} on average and "

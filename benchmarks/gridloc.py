@@ -52,8 +52,8 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     recipe.train(sentences[:BATCH], targets[:BATCH])
     ours = train_gridloc(*one_batch, *one_batch, seeds=seeds, epochs=1).locate(states[:BATCH])
     logits, _, layer_weights = recipe.forward(sentences[:BATCH])
-    torch.testing.assert_close(ours.logits[0], logits, atol=1e-3, rtol=0)
-    torch.testing.assert_close(ours.layer_weights[0], layer_weights, atol=1e-3, rtol=0)
+    torch.testing.assert_close(ours.logits[0], logits, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.layer_weights[0], layer_weights, atol=1e-4, rtol=0)
 
     few, ours_in_all = sentences[:RECIPE_SENTENCES], len(states) * len(seeds)
     sides = {

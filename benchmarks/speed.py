@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 from statistics import median
 
@@ -35,14 +36,14 @@ def main() -> None:
     print(f"{_processor()}, {torch.get_num_threads()} threads of {os.cpu_count()},", end=" ")
     print(f"torch {torch.__version__}, {arguments.model}, {Path(arguments.data).name}\n")
     print("| Work | Our rate | Against | Ratio | Range of the rounds |\n|---|---|---|---|---|")
-    notes = []
     for name in arguments.only.split(",") if arguments.only else BENCHMARKS:
         for result in BENCHMARKS[name].measure(task, arguments):
             usual, low, high = (f"{f(result.ratios):.3g}" for f in (median, min, max))
-            cells = [result.work, result.ours, result.against, usual, f"{low} to {high}"]
+            spread = f"{low} to {high}" if result.ratios[1:] else "one round"
+            cells = [result.work, result.ours, result.against, usual, spread]
             print("|", " | ".join(cells), "|", flush=True)
-            notes += [result.note] if result.note else []
-    print("", *notes, sep="\n")
+            if result.note:
+                print(result.note, file=sys.stderr)
 
 
 if __name__ == "__main__":
