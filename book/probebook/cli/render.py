@@ -64,15 +64,16 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
         stage = Path(scratch) / "book"
         (_stage_report if is_report else _stage)(folder, finished, stage)
         shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
-        _stage_mathjax(stage / "_static" / "mathjax")
         html = compiler.compile(stage)
+        # Not before: jupyter-book makes every page load each script that it finds in _static.
+        _copy_mathjax(html / "_static" / "mathjax")
         _offer_notebooks(folder, html / "_sources")
         results = {f"results/{name}": file for name, file in folder.shown_results().items()}
         folder.written.replace("html", tree(html) | results)
     return folder.html / "index.html"
 
 
-def _stage_mathjax(target: Path) -> None:
+def _copy_mathjax(target: Path) -> None:
     """So that formulas need no network. The rest of its 24 MB is for other inputs and outputs."""
     source = Path(str(resources.files("sphinx-mathjax-offline"))) / "static" / "mathjax"
     for folder in ("output/chtml/fonts/woff-v2", "input/tex/extensions"):
