@@ -147,7 +147,7 @@ class PairStudy:
         places["word"] = words["text"].agg(lambda own: own.mode()[0].replace(MASK, "[MASK]"))
         places = places[places["count"] >= len(self._rows) / 2]
         # In a long prompt, those nearest to the changed word and to the prediction.
-        distance = places.index.str.extract(r"(\d+)", expand=False).fillna(0).astype(int)
+        distance = places.index.str.extract(r"(\d+)", expand=False).fillna("0").astype(int)
         kept = places.iloc[np.argsort(distance, kind="stable")[:_MOST_PLACES]]
         return kept.sort_values("order")[["word"]].reset_index()
 
