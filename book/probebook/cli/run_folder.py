@@ -5,16 +5,18 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from lib.errors import InputError
 from lib.support.digests import checksum, files_digest
-from probebook.cli.notebooks import Notebook
 from probebook.paths import EDITION
 from probebook.saved import FOLDER
 from probebook.written import REPLACE, SET_ASIDE, Written, tree, write_whole
+
+if TYPE_CHECKING:  # `probebook tasks` would otherwise wait for Jupyter to load
+    from probebook.cli.notebooks import Notebook
 
 FORMAT = 1
 JOINED_TABLES = {
@@ -139,8 +141,8 @@ class RunFolder:
     def start(
         self,
         record: dict[str, Any],
-        notebooks: Sequence[Notebook],
-        chosen: Sequence[Notebook],
+        notebooks: Sequence["Notebook"],
+        chosen: Sequence["Notebook"],
         kept: Mapping[str, dict[str, Any]],
     ) -> None:
         """Make `record` the run, and remove what an earlier one left, but for what is `kept`."""

@@ -10,6 +10,7 @@ from lib.corpora.tasks import TASK_FILES, Task
 from lib.errors import InputError, Unavailable
 from lib.experiments.sources import Source, find_source
 from lib.support.progress import progress
+from probebook.cli.run_folder import make_folder
 from probebook.own_table import open_table
 from probebook.settings import Settings
 from probebook.written import Written
@@ -41,8 +42,6 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
     table = open_table(settings)[0] if source.kind == "table" else None
     files = {table.name: f"{table.name}.txt"} if table else TASK_FILES
     if out:
-        from probebook.cli.run_folder import make_folder  # which loads Jupyter
-
         targets = {(out / file).resolve() for file in files.values()}
         if targets & {file.resolve() for file in source.files}:
             raise InputError(f"Writing to {out} would replace the data. Choose another --out.")

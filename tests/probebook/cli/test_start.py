@@ -21,10 +21,11 @@ def _printed(kernels, chapter, source):
     return notebook.cells[0].outputs[0].text.split()
 
 
-def test_showing_a_table_loads_no_torch():
+def test_showing_a_table_loads_neither_torch_nor_jupyter(tmp_path):
     script = (
         "import sys; from probebook.cli.main import main; "
-        f"main(['tasks', '--data', {str(EXAMPLE_TABLE)!r}]); print('torch' in sys.modules)"
+        f"main(['tasks', '--data', {str(EXAMPLE_TABLE)!r}, '--out', {str(tmp_path)!r}]); "
+        "print(any(name in sys.modules for name in ['torch', 'nbformat']))"
     )
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert "200 rows" in lines[0] and lines[-1] == "False"
