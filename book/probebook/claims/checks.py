@@ -52,10 +52,13 @@ class Check:
 
     @property
     def found(self) -> str:
-        """Such as `0.42 [0.38, 0.45]`."""
+        """Such as `0.42 [0.38, 0.45]`, with more digits if a number would pass for a threshold."""
         if math.isnan(self.value):
             return "undefined"
-        value, low, high = (f"{n:z.{self.digits}f}" for n in (self.value, self.low, self.high))
+        numbers, digits = (self.value, self.low, self.high), self.digits
+        while any(round(n, digits) == at != round(n, 9) for n in numbers for _, at in self.bounds):
+            digits += 1
+        value, low, high = (f"{n:z.{digits}f}" for n in numbers)
         text = value if self.exact else f"{value} [{low}, {high}]"
         return text.replace("-", "−").replace("inf", "∞")
 

@@ -64,6 +64,12 @@ def test_how_a_check_reads():
     assert require("x", 0.5, ">", 0).found == "0.50"
 
 
+def test_no_number_rounds_onto_its_threshold():
+    assert _check(0.2496, 0.3, ">=", 0.25).found == "0.2748 [0.2496, 0.3000]"
+    assert _check(0.25, 0.31, ">=", 0.25).found == "0.28 [0.25, 0.31]"
+    assert require("x", -0.004, ">", 0).found == "−0.004"
+
+
 def test_an_analogue_neither_confirms_nor_refutes():
     def words(evidence):
         return [verdict(own, evidence) for own in ("met", "open", "missed")]
