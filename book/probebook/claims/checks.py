@@ -24,6 +24,7 @@ class Check:
         bounds: (relation, threshold) pairs that must all be true.
         role: `required`; `alternative`, of which one is enough; or `beside`, which decides nothing.
         exact: Nothing was sampled, so there is no interval to show.
+        drawn: The interval is the bootstrap's, and so narrows as the square root of the data.
     """
 
     label: str
@@ -34,6 +35,7 @@ class Check:
     digits: int = 2
     role: str = "required"
     exact: bool = False
+    drawn: bool = False
 
     @property
     def outcome(self) -> str:
@@ -43,6 +45,19 @@ class Check:
         ends = [round(end, 9) for end in (self.low, self.high)]  # 0.3 - 0.2 must reach 0.1
         passed = [[_RELATIONS[r](end, limit) for end in ends] for r, limit in self.bounds]
         return MET if all(map(all, passed)) else OPEN if all(map(any, passed)) else MISSED
+
+    @property
+    def times_the_data(self) -> float:
+        """How much would bring the interval onto the value's side of every bound."""
+        if not self.drawn or not math.isfinite(self.high - self.low):
+            return math.inf
+        needs = []
+        for relation, limit in self.bounds:
+            if self.digits == 0:  # among whole numbers, the line runs between two
+                limit += -0.5 if relation in (">=", "<") else 0.5
+            reach = self.value - self.low if self.value > limit else self.high - self.value
+            needs.append((reach / (self.value - limit)) ** 2 if self.value != limit else math.inf)
+        return max(needs)
 
     @property
     def asked(self) -> str:
@@ -74,7 +89,8 @@ def require(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:
         draws: The sample's value and then each draw's, as from `bootstrap`; or one number.
     """
     pairs = tuple(zip(bounds[::2], bounds[1::2], strict=True))
-    return Check(label, *interval(draws), pairs, digits, exact=np.size(draws) == 1)
+    exact = np.size(draws) == 1
+    return Check(label, *interval(draws), pairs, digits, exact=exact, drawn=not exact)
 
 
 def beside(label: str, draws: Any, *bounds: Any, digits: int = 2) -> Check:
@@ -103,6 +119,19 @@ def outcome(checks: Sequence[Check]) -> str:
     if alternatives := [check.outcome for check in checks if check.role == "alternative"]:
         parts.append(max(alternatives, key=_ORDER.index))
     return min(parts, key=_ORDER.index)
+
+
+def data_wanted(checks: Sequence[Check]) -> str:
+    """A sentence on how much data would decide an open rule, if its values stayed as they are."""
+    for times in (2, 3, 5, 10, 20, 50, 100):
+        narrowed = [
+            replace(c, low=c.value, high=c.value) if c.bounds and c.times_the_data <= times else c
+            for c in checks
+        ]
+        if outcome(narrowed) != OPEN:
+            return f"About {times} times the test sentences and seeds would decide it."
+    drawn = any(check.drawn for check in checks)
+    return "Not even 100 times the test sentences and seeds need decide it." * drawn
 
 
 def summary(checks: Sequence[Check]) -> str:

@@ -9,7 +9,7 @@ from IPython.display import HTML, display
 from lib.errors import Unavailable
 from probebook import markup
 from probebook.claims import boxes
-from probebook.claims.checks import Check, Statistic, outcome, summary
+from probebook.claims.checks import OPEN, Check, Statistic, data_wanted, outcome, summary
 from probebook.claims.rules import NOT_TESTABLE, Rule, rules, verdict, why_no_verdicts
 from probebook.page import Page
 from probebook.settings import Settings
@@ -60,6 +60,8 @@ class Ledger:
             checks, reason = self._checks(rule, statistic, results), self._why_no_verdict(rule)
         except Unavailable as lack:
             checks, reason = [], str(lack)
+        if not reason and outcome(checks) == OPEN:
+            remark = f"{remark} {data_wanted(checks)}".strip()
         row = {
             "id": claim,
             "evidence": evidence,

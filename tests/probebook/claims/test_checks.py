@@ -6,7 +6,7 @@ import pytest
 
 from lib.support.digests import checksum
 from probebook.claims import Check, beside, either, require
-from probebook.claims.checks import outcome
+from probebook.claims.checks import data_wanted, outcome
 from probebook.claims.rules import RULES_FILE, rules, verdict, why_no_verdicts
 from probebook.cli.notebooks import Notebook
 from probebook.paths import PROJECT
@@ -56,6 +56,21 @@ def test_an_interval_meets_misses_or_straddles(low, high, bounds, expected):
 )
 def test_parts_combine(checks, expected):
     assert outcome(checks) == expected
+
+
+@pytest.mark.parametrize(
+    ("checks", "amount"),
+    [
+        ([GOOD, _check(4, 8, ">=", 5)], "About 5 times"),  # half the width takes four times
+        ([_check(4, 8, ">=", 5), _check(2, 10, ">=", 5)], "About 20 times"),
+        ([_check(2, 6, ">=", 5), _check(2, 10, ">=", 5)], "About 5 times"),  # one miss is enough
+        ([require("count", [3, *[2, 4] * 50], ">=", 3, digits=0)], "About 5 times"),
+        ([STRADDLING], "Not even 100 times"),
+        ([Check("bounds on a count", 3, 3, 5, ((">=", 4),))], ""),
+    ],
+)
+def test_an_open_rule_says_how_much_data_would_decide_it(checks, amount):
+    assert data_wanted(checks).partition(" the test")[0] == amount
 
 
 def test_how_a_check_reads():

@@ -69,6 +69,7 @@ def test_results_that_hold_straddle_and_fail(judged):
         "does not hold",
     ]
     assert claims.loc["M9", "value"] == "gain: 2.00 [1.00, 3.00]"
+    assert list(claims.index[claims["remark"].str.contains("decide it")]) == ["M10"]
     assert claims["null"][claims["null"] != ""].to_dict() == {"M9": "a"}
     assert claims["reason"][["M12", "M1", "M22", "N1"]].tolist() == [
         "No <such> tokens.",
