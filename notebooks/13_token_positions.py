@@ -39,6 +39,7 @@ third_sentence = "She mended the nets but they tore again ."
 swapped_words = "a ladder"  # exchanged in the first sentence for BShift
 
 # %%
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -309,23 +310,17 @@ chapter.answer(
 # **What the paper found.** Bright vertical lines in almost every sentence, for every task but
 # TreeDepth. They fall on `[CLS]` for length, on the target word or its ending for word content,
 # tense and number, on the swapped words for word order, and on the first words for the top
-# constituents.
+# constituents. With under half of the paper's updates, any claim about GridLoc counts only as an
+# [analogue](../verdicts.md), since attention that trains for longer may go elsewhere.
 
 # %% tags=["hide-input"]
-if not niu.fully_trained(results["history"]):
-    chapter.say(
-        "These probes had far fewer updates than the paper's, and any failure below may be due to",
-        "that. It does not change a verdict's kind of evidence: before the run, we chose to count",
-        "short training as an analogue only for N7 to N10, which are about layers.",
-    )
+judge = partial(chapter.claims.judge, full_training=niu.fully_trained(results["history"]))
 remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
-chapter.claims.judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
-chapter.claims.judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
-chapter.claims.judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
-chapter.claims.judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
-chapter.claims.judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
+judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
+judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
+judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
+judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
+judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
 stand_in = results["tasks"].query("task == 'TopConst'")["analogue"].any()
 remark = "Our label lists the root's dependents, which the first two words need not settle."
-chapter.claims.judge(
-    "N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in)
-)
+judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in))

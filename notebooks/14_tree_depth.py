@@ -62,6 +62,7 @@ def results():
         "task": study.describe(),
         "examples": study.gridloc(on=examples),
         "layers": study.gridloc_layers().pipe(reduce.top_layers),
+        "history": study.gridloc_history(),
         "words": study.gridloc().pipe(reduce.attended_layers, study.tagged(study.test)),
     }
 
@@ -199,5 +200,6 @@ chapter.answer(
 # out by identity alone, and each one tends to deepen the tree.
 
 # %% tags=["hide-input"]
-chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words)
-chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words)
+training = {"full_training": niu.fully_trained(results["history"])}
+chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words, **training)
+chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, **training)

@@ -50,7 +50,6 @@ _PLACES = {
     "spans": {"N4 N5": "", "N19": " ".join(SPAN_TASKS)},
 }
 _OF_BERT_LARGE = ("N4", "N5")
-_ABOUT_TRAINING = ("N7", "N8", "N9", "N10")
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Rule:
             return "arithmetic"
         used = TASK_FILES if self.id == "N9" else self.tasks  # BShift alone can settle N9
         stand_ins = kind not in ("senteval", "trees") and any(task in ANALOGUES for task in used)
-        short = self.id in _ABOUT_TRAINING and not full_training
+        short = "GridLoc" in self.needs and not full_training
         if stand_ins or short or self.id in _OF_BERT_LARGE or not papers_model:
             return "analogue"
         return "direct" if kind == "senteval" and self.id != "N19" else "rebuilt"

@@ -98,9 +98,10 @@ def test_kinds_of_evidence():
         return " ".join(c for c, rule in rules().items() if rule.evidence(**run) == "analogue")
 
     assert analogues(kind="senteval", papers_model=True, full_training=True) == "N4 N5"
-    assert analogues(kind="senteval", papers_model=True) == "N4 N5 N7 N8 N9 N10"
-    rebuilt = "N1 N2 N4 N5 N7 N8 N9 N10 N11 N12 N16 N17 N18"
-    assert analogues(kind="text", papers_model=True) == rebuilt
+    of_gridloc = " ".join(f"N{number}" for number in range(7, 19))
+    assert analogues(kind="senteval", papers_model=True) == f"N4 N5 {of_gridloc}"
+    rebuilt = "N1 N2 N4 N5 N7 N8 N9 N11 N12 N16 N17 N18"
+    assert analogues(kind="text", papers_model=True, full_training=True) == rebuilt
     assert set(rules()) - set(analogues(kind="senteval", papers_model=False).split()) == {"N3"}
     kinds = [rules()["M1"].evidence(kind=own, papers_model=True) for own in ("senteval", "text")]
     assert analogues(kind="trees", papers_model=True, full_training=True) == "N4 N5"
