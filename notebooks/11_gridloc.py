@@ -231,9 +231,5 @@ chapter.answer(
 
 # %% tags=["hide-input"]
 chapter.claims.judge(
-    "N7",
-    niu.n7_only_surface_tasks_stand_apart,
-    history,
-    remark="These intervals are over a few seeds alone, so they are too narrow.",
-    full_training=niu.fully_trained(history),
+    "N7", niu.n7_only_surface_tasks_stand_apart, history, full_training=niu.fully_trained(history)
 )

@@ -235,5 +235,4 @@ remark = (
     " intervals are for this run's seeds."
 )
 chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, located, remark=remark, **training)
-remark = "These intervals are over a few seeds alone, so they are too narrow."
-chapter.claims.judge("N10", niu.n10_weights_settle, main, remark=remark, **training)
+chapter.claims.judge("N10", niu.n10_weights_settle, main, **training)

@@ -111,20 +111,25 @@ def results():
 
 
 # %%
-def f1_draws(counts, **options):
+def f1_draws(counts):
     """Micro F1 in points: a row per task, bootstrap draw and run, and a column per layer."""
     scores = {}
     for name, own in counts.items():
         right, predicted, actual = (
-            bootstrap.per_seed(own, count, name, **options)
-            for count in ("right", "predicted", "actual")
+            bootstrap.per_seed(own, count, name) for count in ("right", "predicted", "actual")
         )
         scores[name] = 200 * right / (predicted + actual)
     return pd.concat(scores, names=["task"])
 
 
+def over_seeds(runs):
+    tasks = runs.groupby("task", sort=False)
+    means = {name: bootstrap.over_seeds(own.droplevel("task"), name) for name, own in tasks}
+    return pd.concat(means, names=["task"])
+
+
 found, runs = list(results["counts"]), f1_draws(results["counts"])
-f1 = runs.groupby(["task", "draw"], sort=False).mean()
+f1 = over_seeds(runs).clip(0, 100)
 curves = pd.concat({name: bootstrap.intervals(f1.loc[name]) for name in found}, names=["task"])
 
 published = chapter.published("tenney2019_cumulative_f1").set_index(["model", "task", "layer"])[
@@ -258,13 +263,12 @@ def as_one_run(scores):
 
 tenneys = {"Tenney, base": gains(as_one_run(base)), "Tenney, large": gains(as_one_run(large))}
 deltas = gains(runs)
-noise = gains(f1_draws(results["counts"], fixed_seeds=True))  # a seed drawn twice shows no noise
-noise -= noise.groupby(["task", "draw"]).transform("mean")
+noise = deltas - deltas.groupby(["task", "draw"]).transform("mean")
 noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
 
 
 def gains_peak_early(deltas):
-    peaks = deltas.groupby(["task", "draw"]).mean().idxmax(axis=1)
+    peaks = over_seeds(deltas).idxmax(axis=1)
     early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
     return [
         require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
@@ -275,8 +279,8 @@ def gains_peak_early(deltas):
 def layers_often_hurt(deltas):
     if seed_count < 2 and deltas is noise:
         raise Unavailable("One seed shows no noise.")
-    negative = (deltas < -1e-6).mean(axis=1).groupby("draw").mean()
-    with_drop = (deltas.min(axis=1) < -0.5).groupby("draw").mean()
+    negative = over_seeds((deltas < -1e-6).mean(axis=1)).groupby("draw").mean().clip(0, 1)
+    with_drop = over_seeds(deltas.min(axis=1) < -0.5).groupby("draw").mean().clip(0, 1)
     return [
         require("share of negative scores", negative, ">=", 0.15),
         require("share of tasks with one below −0.5", with_drop, ">=", 0.5),
@@ -284,7 +288,7 @@ def layers_often_hurt(deltas):
 
 
 def dispersion_follows_the_pipeline(deltas):
-    means = deltas.groupby(["task", "draw"]).mean()
+    means = over_seeds(deltas)
     both = pd.DataFrame({"depth": expected_layer(means), "K": divergence(means)})
     by_depth, by_spread = with_order(both)
     return [

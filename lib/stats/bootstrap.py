@@ -1,4 +1,4 @@
-"""The one bootstrap: drawing the test rows again, and the seeds.
+"""The one bootstrap: drawing the test rows again, and adding the luck of the seeds.
 
 Results have a row per draw, and row 0 is the sample itself. So a statistic is written once, in
 plain pandas, and gives its value and its spread together.
@@ -31,25 +31,36 @@ def means(
         by: The columns whose values make the groups.
     """
     sums, counts, columns = _totals(frame, value, sample, by)
-    return pd.DataFrame(_ratio(sums.sum(axis=1), counts.sum(axis=1)), columns=columns)
+    pooled = _ratio(sums.sum(axis=1), counts.sum(axis=1))
+    apart = _ratio(sums[0] - pooled[0] * counts[0], counts[0].mean(axis=0))
+    draws = pd.DataFrame(pooled + error_of_mean(apart, sample), columns=columns)
+    return draws.clip(0, 1) if frame[value].to_numpy().dtype == bool else draws
 
 
 def per_seed(
-    frame: pd.DataFrame,
-    value: Names,
-    sample: str,
-    *,
-    by: Names | None = "layer",
-    fixed_seeds: bool = False,
+    frame: pd.DataFrame, value: Names, sample: str, *, by: Names | None = "layer"
 ) -> pd.DataFrame:
-    """As `means`, with a row per `draw` and `run`. A seed that is drawn twice makes two runs.
-
-    Args:
-        fixed_seeds: Draw only the rows, for a statistic that is about these very seeds.
-    """
-    sums, counts, columns = _totals(frame, value, sample, by, fixed_seeds=fixed_seeds)
+    """As `means`, with a row per `draw` of the rows and per `run`, which is a seed."""
+    sums, counts, columns = _totals(frame, value, sample, by)
     index = pd.MultiIndex.from_product(map(range, sums.shape[:2]), names=["draw", "run"])
     return pd.DataFrame(_ratio(sums, counts).reshape(len(index), -1), index, columns)
+
+
+def over_seeds(runs: Any, sample: str) -> Any:
+    """The draws of the mean over the seeds, from a frame or series indexed as by `per_seed`."""
+    mean = runs.astype(float).groupby("draw").mean()
+    apart = (runs.astype(float).loc[0] - mean.loc[0]).fillna(0)
+    return mean + error_of_mean(apart.to_numpy(), sample)[: len(mean)]
+
+
+def error_of_mean(apart: np.ndarray, sample: str) -> np.ndarray:
+    """(draws, ...) Student's t times the standard error, from (runs, ...) deviations from a mean.
+
+    Drawing a few runs again would not do: their mean could never leave their range.
+    """
+    random, runs = np.random.default_rng(zlib.crc32(f"{sample} seeds".encode())), len(apart)
+    scale = np.sqrt(runs * random.chisquare(max(runs - 1, 1), (DRAWS, 1)))
+    return np.vstack([np.zeros(runs), random.normal(size=(DRAWS, runs)) / scale]) @ apart
 
 
 def row_weights(rows: Any, sample: str) -> np.ndarray:
@@ -108,7 +119,7 @@ def intervals(draws: pd.DataFrame) -> pd.DataFrame:
 
 
 def _totals(
-    frame: pd.DataFrame, value: Names, sample: str, by: Names | None, *, fixed_seeds: bool = False
+    frame: pd.DataFrame, value: Names, sample: str, by: Names | None
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Sums and counts, each (draws, runs, groups), and the names along that last axis."""
     (seed, seeds), (row, rows) = (
@@ -131,9 +142,6 @@ def _totals(
         for total, terms in zip(totals, (np.where(known, values[chosen], 0), known), strict=True):
             by_row = csr_array((terms.ravel().astype(float), places), (len(columns), len(rows)))
             total[:, run] = (by_row @ times).T
-    if not fixed_seeds:
-        drawn = np.vstack(list(_drawn(f"{sample} seeds", len(seeds))))
-        totals = totals[:, np.arange(DRAWS + 1)[:, None], drawn]
     return totals[0], totals[1], columns
 
 

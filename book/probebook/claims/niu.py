@@ -45,15 +45,13 @@ def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
     ]
 
 
-def _histograms(layers: ByTask, *, fixed_seeds: bool = False) -> dict[str, pd.DataFrame]:
+def _histograms(layers: ByTask) -> dict[str, pd.DataFrame]:
     """For each draw and run, the share of the sentences that weigh each layer most."""
     shares = {}
     for task, tops in layers.items():
         marks = {layer: tops["top"] == layer for layer in range(1, tops["depth"].max() + 1)}
         frame = tops[["seed", "row"]].join(pd.DataFrame(marks))
-        shares[task] = bootstrap.per_seed(
-            frame, list(marks), task, by=None, fixed_seeds=fixed_seeds
-        )
+        shares[task] = bootstrap.per_seed(frame, list(marks), task, by=None)
     return shares
 
 
@@ -62,15 +60,14 @@ def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
     for task, shares in _histograms(layers).items():
         place = shares.columns.to_numpy() * PAPERS_DEPTH / max(shares.columns)
         variance = shares @ place**2 - (shares @ place) ** 2
-        spread[task] = (variance.clip(lower=0) ** 0.5).groupby("draw").mean()
+        spread[task] = bootstrap.over_seeds(variance.clip(lower=0) ** 0.5, task)
     wide = (pd.DataFrame(spread) >= 1).sum(axis=1)
     return [require("tasks of ten with σ ≥ 1", wide, ">=", 5, digits=0)]
 
 
 def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
     largest = {}
-    # Resampling the seeds could only lose the pair that lies farthest apart.
-    for task, shares in _histograms(layers, fixed_seeds=True).items():
+    for task, shares in _histograms(layers).items():
         runs = [own.droplevel("run") for _, own in shares.groupby("run")]
         if len(runs) < 2:
             raise Unavailable("It needs more than one seed.")
@@ -89,6 +86,7 @@ def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
     if own.empty:
         raise Unavailable("It needs SOMO.")
     drift = bootstrap.means(layer_drift(own, "epoch"), "distance", "SOMO", by="epoch")
+    drift = drift.clip(0, 1)
     late = drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
     return [
         require("distance after one epoch", drift[0], ">=", 0.15),
@@ -185,9 +183,10 @@ def n17_prepositions_are_attended_low(words: pd.DataFrame) -> list[Check]:
     mean = _layers_by_tag(words, ["ADP", "VERB", "PRON", "PUNCT", "NOUN"])["mean"]
     gap = mean[["NOUN", "PUNCT"]].min(axis=1) - mean["ADP"]
     passing = (mean["ADP"] < mean[["VERB", "PRON"]].min(axis=1)) & (gap >= 1)
+    share, gap = (bootstrap.over_seeds(own, "TreeDepth") for own in (passing, gap))
     return [
-        require("share of seeds with the pattern", passing.groupby("draw").mean(), ">", 0.5),
-        beside("layers from ADP up to NOUN and PUNCT", gap.groupby("draw").mean(), ">=", 1),
+        require("share of seeds with the pattern", share.clip(0, 1), ">", 0.5),
+        beside("layers from ADP up to NOUN and PUNCT", gap, ">=", 1),
     ]
 
 
@@ -201,5 +200,5 @@ def n18_tags_go_with_layers(words: pd.DataFrame) -> list[Check]:
         variance = (share * square).sum(axis=1) - (share * mean).sum(axis=1) ** 2
         gap = (mean["ADP"] - mean[tag]).abs()
         sizes.append(gap * (share.prod(axis=1) / variance.clip(lower=1e-9)) ** 0.5)
-    r = pd.concat(sizes, axis=1).mean(axis=1).groupby("draw").mean()
+    r = bootstrap.over_seeds(pd.concat(sizes, axis=1).mean(axis=1), "TreeDepth").clip(0, 1)
     return [require("mean |r| of the five pairs", r, ">=", 0.25)]

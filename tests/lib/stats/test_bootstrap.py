@@ -28,19 +28,14 @@ def _draws(values, sample="s"):
 @pytest.mark.parametrize("draw", [0, 1, 500])
 def test_a_draw_is_the_mean_of_the_rows_copied_out(draw):
     frame, both = _tokens(), ["x", "y"]
-    rows, seeds = (
-        np.vstack([*bootstrap._drawn(*own)])[draw] for own in [("s", 12), ("s seeds", 3)]
-    )
     groups = frame.groupby(["seed", "row"])
-    runs = [pd.concat(groups.get_group((seed, row)) for row in rows) for seed in seeds]
-    copied = pd.concat(runs) if draw else frame
-    np.testing.assert_allclose(
-        bootstrap.means(frame, both, "s", by=None).loc[draw], copied[both].mean()
-    )
-    by_token = bootstrap.means(frame, "x", "s", by="token").loc[draw]
-    np.testing.assert_allclose(by_token, copied.groupby("token")["x"].mean())
+    rows = np.vstack([*bootstrap._drawn("s", 12)])[draw]
+    runs = [pd.concat(groups.get_group((seed, row)) for row in rows) for seed in range(3)]
     each = bootstrap.per_seed(frame, both, "s", by=None).loc[draw]
     np.testing.assert_allclose(each, [run[both].mean() for run in runs])
+    by_token = bootstrap.means(frame.query("seed == 0"), "x", "s", by="token").loc[draw]
+    np.testing.assert_allclose(by_token, runs[0].groupby("token")["x"].mean())
+    np.testing.assert_allclose(bootstrap.means(frame, both, "s", by=None).loc[0], frame[both].mean())
 
 
 def test_row_weights_and_scores_have_the_same_draws_as_means(monkeypatch):
@@ -52,12 +47,38 @@ def test_row_weights_and_scores_have_the_same_draws_as_means(monkeypatch):
     np.testing.assert_allclose(scores.iloc[0], bootstrap.interval(draws))
 
 
-def test_the_spread_is_that_of_sentences_and_of_seeds():
+def test_the_spread_of_sentences_is_their_standard_error():
+    values = np.random.default_rng(0).normal(size=(1, 400)).repeat(5, axis=0)
+    assert _draws(values).std() == pytest.approx(values.std() / 400**0.5, rel=0.08)
+
+
+@pytest.mark.parametrize("seeds", [3, 20])
+def test_over_seeds_alone_the_interval_is_students(seeds, monkeypatch):
+    monkeypatch.setattr(bootstrap, "DRAWS", 50_000)
+    frame = pd.DataFrame({"seed": range(seeds), "x": np.random.default_rng(0).normal(size=seeds)})
+    draws = bootstrap.means(frame, "x", "many draws", by=None)
+    expected = stats.ttest_1samp(frame["x"], 0).confidence_interval()
+    np.testing.assert_allclose(bootstrap.interval(draws)[1:], expected, rtol=0.05)
+    runs = bootstrap.per_seed(frame, "x", "many draws", by=None)
+    np.testing.assert_allclose(bootstrap.over_seeds(runs, "many draws"), draws)
+
+
+def _coverage(simulate, trials=300):
+    """How often an interval holds the true mean, which is zero."""
     rng = np.random.default_rng(0)
-    by_sentence = rng.normal(size=(1, 400)).repeat(5, axis=0)
-    by_seed = rng.normal(size=(5, 1)).repeat(400, axis=1)
-    for values, count in [(by_sentence, 400), (by_seed, 5)]:
-        assert _draws(values).std() == pytest.approx(values.std() / count**0.5, rel=0.08)
+    frames = (simulate(rng) for _ in range(trials))
+    found = (bootstrap.interval(bootstrap.means(own, "x", "s", by=None)) for own in frames)
+    return np.mean([low <= 0 <= high for _, low, high in found])
+
+
+@pytest.mark.parametrize(("by_seed", "by_row"), [(1, 0), (0, 1), (0.1, 1)])
+def test_intervals_cover_the_luck_of_three_seeds_and_of_the_rows(by_seed, by_row):
+    def simulate(rng):
+        seed, row = np.indices((3, 100)).reshape(2, -1)
+        x = by_seed * rng.normal(size=3)[seed] + by_row * rng.normal(size=100)[row]
+        return pd.DataFrame({"seed": seed, "row": row, "x": x + 0.3 * rng.normal(size=300)})
+
+    assert 0.92 <= _coverage(simulate) <= 0.99
 
 
 def test_draws_are_paired_by_name():
