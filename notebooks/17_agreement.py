@@ -85,7 +85,7 @@ def top_tokens(rankings):
     sentences = rankings.groupby(places)["target"].agg(tokens="size", chance="mean")
     tops = {method: top_rows(rankings, method, places) for method in methods}
     return {
-        m: own[[*places, "position", "target"]].join(sentences, on=places)
+        m: own.filter([*places, "document", "position", "target"]).join(sentences, on=places)
         for m, own in tops.items()
     }
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from lib.stats.bootstrap import with_documents
 from lib.stats.tokens import correlations, frequent, pooled, top_rows
 
 OFFSETS = range(-9, 11)
@@ -18,13 +19,14 @@ _LEAST_OCCURRENCES = 10
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
     """The occurrences of the types that the paper would rank, sorted out of their order."""
     kept = frequent(pooled(saliency), as_in_paper=True).sort_values(["token", "layer", *_RUN])
-    return kept[["token", "text", "role", "layer", *_RUN, "saliency"]].reset_index(drop=True)
+    columns = ["token", "text", "role", "layer", *_RUN, "document", "saliency"]
+    return kept.filter(columns).reset_index(drop=True)
 
 
 def targets_only(distances: pd.DataFrame) -> pd.DataFrame:
     """Without the text of any token but the targets."""
     text = distances["text"].where(distances["target"], "")
-    return distances[["row", "target", "layer", "distance"]].assign(text=text)
+    return distances.filter(["row", "document", "target", "layer", "distance"]).assign(text=text)
 
 
 def mask_correlation(saliency: pd.DataFrame) -> pd.DataFrame:
@@ -68,7 +70,7 @@ def centred_changes(norms: pd.DataFrame) -> pd.DataFrame:
     cells = cells[~cells["row"].isin(cells["row"][cells["reordered"].isna()])]
     offsets = {axis: (cells[axis] - cells["start"]).astype(int) for axis in "ij"}
     change = (cells["reordered"] - cells["original"]).abs().astype(float)
-    centred = cells[["row", "layer"]].assign(**offsets, change=change)
+    centred = cells.filter(["row", "document", "layer"]).assign(**offsets, change=change)
     return centred[centred["i"].isin(OFFSETS) & centred["j"].isin(OFFSETS)]
 
 
@@ -79,13 +81,13 @@ def change_by_offset(changes: pd.DataFrame) -> pd.DataFrame:
     sums = cells.groupby(["row", "offset", "layer"])[["change", "central"]].sum()
     # Beyond the sentence nothing changes, and those zeros count in a mean.
     every = pd.MultiIndex.from_product(sums.index.levels, names=sums.index.names)
-    return sums.reindex(every, fill_value=0).astype("float32").reset_index()
+    return with_documents(sums.reindex(every, fill_value=0).astype("float32").reset_index(), cells)
 
 
 def top_layers(weights: pd.DataFrame) -> pd.DataFrame:
     """By seed and row: the `top` layer, the model's `depth`, and whether GridLoc is `correct`."""
     tops = top_rows(weights, "weight", _RUN).rename(columns={"layer": "top"})
-    return tops[[*_RUN, "top", "correct"]].assign(depth=weights["layer"].max())
+    return tops.filter([*_RUN, "document", "top", "correct"]).assign(depth=weights["layer"].max())
 
 
 def token_choices(weights: pd.DataFrame) -> pd.DataFrame:
@@ -113,7 +115,7 @@ def token_choices(weights: pd.DataFrame) -> pd.DataFrame:
             top.index, fill_value=False
         ),
     )
-    return choices.reset_index()
+    return with_documents(choices.reset_index(), weights)
 
 
 def attended_layers(weights: pd.DataFrame, tagged: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +126,7 @@ def attended_layers(weights: pd.DataFrame, tagged: pd.DataFrame) -> pd.DataFrame
     words = weights[(weights["word"] >= 0) & any(tagged["tags"])]
     words = top_rows(words, "weight", [*_RUN, "position"]).drop_duplicates([*_RUN, "word"])
     tags = tagged["tags"].to_dict()
-    return words[[*_RUN, "layer"]].assign(
+    return words.filter([*_RUN, "document", "layer"]).assign(
         tag=[tags[row][word] for row, word in zip(words["row"], words["word"], strict=True)],
         peak=words["weight"],
         depth=words["layer"] / weights["layer"].max(),

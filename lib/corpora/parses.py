@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from zlib import crc32
 
 from lib.corpora.tasks import Example
 
@@ -23,6 +24,7 @@ class Parse:
         relations: Universal Dependencies labels, or spaCy's.
         respelt: Any one stretch of the words that the language writes otherwise, and how it does.
         tree: Of a constituency tree, if it has one: its depth, then its top constituents.
+        document: The name of the one that it comes from, if known.
     """
 
     words: tuple[str, ...]
@@ -33,6 +35,7 @@ class Parse:
     relations: tuple[str, ...]
     respelt: tuple[str, ...] = ()
     tree: tuple[int | str, ...] = ()
+    document: str = ""
 
     @classmethod
     def of_tree(cls, words: list[str], tags: list[str], tree: tuple[int | str, ...]) -> "Parse":
@@ -69,7 +72,7 @@ class Parse:
 
     def example(self, label: str, *targets: int) -> Example:
         tags = () if set(self.tags) == {"_"} else self.tags
-        return Example(" ".join(self.words), label, tags, targets)
+        return Example(" ".join(self.words), label, tags, targets, crc32(self.document.encode()))
 
 
 class Corpus:

@@ -69,6 +69,8 @@ class Table:
             target=pd.Index(classes).get_indexer(labels) if classes else labels.astype(float),
             cluster=rows.index,
         )
+        if "document" in rows:
+            rows["cluster"] = rows.groupby(["split", "document"]).ngroup()
         columns, dropped = (
             {"text": "text", "label": "label"},
             pd.DataFrame(columns=["row", "reason"]),
@@ -190,7 +192,7 @@ class Table:
         rows["label"] = self.labels(self.gold(rows))
         if "text2" in self.columns:
             rows[["text", "text2"]] = rows["text"].str.split(PAIR, n=1, expand=True)
-        known = ["text", "text2", *SLOTS, "label", "split", "tags", "marked"]
+        known = ["text", "text2", *SLOTS, "label", "split", "tags", "marked", "document"]
         return rows[[name for name in known if name in rows]]
 
     @cached_property

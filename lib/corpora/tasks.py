@@ -65,12 +65,14 @@ class Example:
     Attributes:
         tags: Each word's universal part of speech; empty where the source has none.
         targets: Indices of the words that decide the label, where known.
+        document: Shared by the sentences of one document; 0 where that is unknown.
     """
 
     text: str
     label: str
     tags: tuple[str, ...] = ()
     targets: tuple[int, ...] = ()
+    document: int = 0
 
     @property
     def words(self) -> list[str]:
@@ -78,15 +80,17 @@ class Example:
 
 
 def as_frame(examples: Sequence[Example]) -> pd.DataFrame:
-    """text, label, `tags`, and the targets as `marked`."""
-    rows = [(e.text, e.label, e.tags, e.targets) for e in examples]
-    return pd.DataFrame(rows, columns=["text", "label", "tags", "marked"])
+    """text, label, `tags`, the targets as `marked`, and the `document` if all have one."""
+    rows = [(e.text, e.label, e.tags, e.targets, e.document) for e in examples]
+    frame = pd.DataFrame(rows, columns=["text", "label", "tags", "marked", "document"])
+    return frame if rows and frame["document"].all() else frame.drop(columns="document")
 
 
 def as_examples(rows: pd.DataFrame) -> list[Example]:
     """The reverse of `as_frame`, which needs only the text and the label."""
     optional = (rows.get(name, [()] * len(rows)) for name in ("tags", "marked"))
-    return list(map(Example, rows["text"], rows["label"], *optional))
+    documents = rows.get("document", [0] * len(rows))
+    return list(map(Example, rows["text"], rows["label"], *optional, documents))
 
 
 def own_sentences(*sentences: str, label: str = "", allowed: Sequence[str] = ("",)) -> pd.DataFrame:
@@ -168,7 +172,7 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         rows = {
-            split: [(e.text, e.label, " ".join(e.tags), e.targets) for e in examples]
+            split: [(e.text, e.label, " ".join(e.tags), e.targets, e.document) for e in examples]
             for split, examples in self.splits.items()
         }
         return {n: getattr(self, n) for n in ("name", "built", "notes", "analogue")} | {
@@ -179,8 +183,8 @@ class Task:
     def from_json(cls, stored: dict[str, Any]) -> "Task":
         train, validation, test = (
             tuple(
-                Example(text, label, tuple(tags.split()), tuple(targets))
-                for text, label, tags, targets in stored["splits"][split]
+                Example(text, label, tuple(tags.split()), tuple(targets), *document)
+                for text, label, tags, targets, *document in stored["splits"][split]
             )
             for split in SPLITS.values()
         )

@@ -42,7 +42,7 @@ class Asking:
     def _plan(self, question: Callable[..., Job], on: Table | None, **options: Any) -> Job:
         self._check_pooling()
         frames = {e.checkpoint.label: question(e, on, **options) for e in self._experiments}
-        return step(_labelled, frames, (on or self._table).rows["row"])
+        return step(_labelled, frames, (on or self._table).rows.filter(["row", "document"]))
 
     @as_arguments()
     def _give(self, job: Job) -> Any:
@@ -96,11 +96,13 @@ def warned(table: Table, name: str = "") -> Table:
     return table
 
 
-def _labelled(frames: dict[str, pd.DataFrame], labels: pd.Series) -> pd.DataFrame:
+def _labelled(frames: dict[str, pd.DataFrame], labels: pd.DataFrame) -> pd.DataFrame:
     """The models' frames as one, with rows in the table's order and under its labels."""
     for model, frame in frames.items():
         if "row" in frame:
             frame = frames[model] = frame.sort_values("row", kind="stable")
-            frame["row"] = labels.array.take(frame["row"].to_numpy(int))
+            places = frame["row"].to_numpy(int)
+            for name, column in labels.items():
+                frame[name] = column.array.take(places)
         frame.insert(0, "model", model)
     return stacked(list(frames.values()))

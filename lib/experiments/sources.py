@@ -184,7 +184,8 @@ def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
             ]
 
         for columns in _recall("parses", digest(plain_text.VERSION, parser, key), parse):
-            yield Parse(*map(tuple, columns))
+            fields: dict[str, Any] = dict(zip(_STORED, map(tuple, columns), strict=True))
+            yield Parse(**fields, document=key)
 
 
 @cache

@@ -24,7 +24,8 @@ def means(
     """(draws, groups) the mean of `value` where it is not NaN.
 
     Args:
-        frame: Tidy, with `seed`, `row` or both. All that belongs to one `row` is drawn together.
+        frame: Tidy, with `seed`, `row` or both. All that belongs to one `row` is drawn together,
+            or to one `document` if it has that column.
         value: A column; or a list of them, with `by=None`, to get a column for each.
         sample: Names the rows. Frames of the same name and rows get the same draws, which pairs
             them.
@@ -61,6 +62,17 @@ def error_of_mean(apart: np.ndarray, sample: str) -> np.ndarray:
     random, runs = np.random.default_rng(zlib.crc32(f"{sample} seeds".encode())), len(apart)
     scale = np.sqrt(runs * random.chisquare(max(runs - 1, 1), (DRAWS, 1)))
     return np.vstack([np.zeros(runs), random.normal(size=(DRAWS, runs)) / scale]) @ apart
+
+
+def units(frame: pd.DataFrame) -> Any:
+    """What is drawn, for each line of the frame."""
+    return frame.get("document", frame.get("row", np.zeros(len(frame))))
+
+
+def with_documents(reduced: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
+    """A frame by `row`, with any `document` column of the one that it was made from."""
+    documents = source.filter(["row", "document"]).drop_duplicates("row").set_index("row")
+    return reduced.join(documents, on="row")
 
 
 def row_weights(rows: Any, sample: str) -> np.ndarray:
@@ -123,8 +135,8 @@ def _totals(
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Sums and counts, each (draws, runs, groups), and the names along that last axis."""
     (seed, seeds), (row, rows) = (
-        pd.factorize(frame[name] if name in frame else np.zeros(len(frame)), sort=True)
-        for name in ("seed", "row")
+        pd.factorize(own, sort=True)
+        for own in (frame.get("seed", np.zeros(len(frame))), units(frame))
     )
     values = frame[value].to_numpy(dtype=float).reshape(len(frame), -1)
     if by is None:

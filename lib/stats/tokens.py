@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from lib.stats.bootstrap import with_documents
+
 # Mohebbi et al. keep the types that occur more than 128 times in 10,000 test sentences.
 _FREQUENT_SHARE = 0.0128
 _RUN = ["seed", "row"]
@@ -67,4 +69,5 @@ def correlations(
     varies = groups.transform("max") > groups.transform("min")
     x, y = (values - groups.transform("mean")).where(varies, 0.0).to_numpy().T
     xy, xx, yy = (pd.Series(np.bincount(group, product)) for product in (x * y, x * x, y * y))
-    return by_sentence.size().index.to_frame(index=False).assign(r=xy / np.sqrt(xx * yy))
+    sentences = by_sentence.size().index.to_frame(index=False)
+    return with_documents(sentences.assign(r=xy / np.sqrt(xx * yy)), scores)

@@ -18,6 +18,7 @@ from lib.stats.tokens import top_rows
 from probebook.claims.checks import Check, beside, either, require
 
 PAPERS_EPOCH = 1563  # updates
+_DRAWN = ["seed", "row", "document"]
 ByTask = Mapping[str, pd.DataFrame]
 
 
@@ -50,7 +51,7 @@ def _histograms(layers: ByTask) -> dict[str, pd.DataFrame]:
     shares = {}
     for task, tops in layers.items():
         marks = {layer: tops["top"] == layer for layer in range(1, tops["depth"].max() + 1)}
-        frame = tops[["seed", "row"]].join(pd.DataFrame(marks))
+        frame = tops.filter(_DRAWN).join(pd.DataFrame(marks))
         shares[task] = bootstrap.per_seed(frame, list(marks), task, by=None)
     return shares
 
@@ -173,7 +174,7 @@ def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
     marks = pd.DataFrame({tag: words["tag"] == tag for tag in tags})
     layers = marks.mul(words["depth"] * PAPERS_DEPTH, axis=0).where(marks)
     draws = {
-        name: bootstrap.per_seed(words[["seed", "row"]].join(own), tags, "TreeDepth", by=None)
+        name: bootstrap.per_seed(words.filter(_DRAWN).join(own), tags, "TreeDepth", by=None)
         for name, own in {"share": marks, "mean": layers, "square": layers**2}.items()
     }
     return pd.concat(draws, axis=1)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 
 from lib.corpora.builders import inflection, odd_word, surface, trees, word_order
 from lib.corpora.builders.sampling import Request, Splits, shortfall
@@ -22,6 +23,7 @@ _BUILDERS: dict[str, Callable[[Corpus, Request], Splits]] = {
     "CoordInv": word_order.coordination_inversion,
 }
 _WITHOUT_DEPENDENCIES = ("SentLen", "WC", "TreeDepth", "TopConst", "BShift")
+_LEAST_DOCUMENTS = 20  # a bootstrap of fewer is too unsteady
 
 
 def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = True) -> Task:
@@ -36,8 +38,10 @@ def build_task(name: str, corpus: Corpus, sizes: Sizes, *, target_cap: bool = Tr
     splits = _BUILDERS[name](corpus, request)
     if reason := shortfall(splits, request):
         raise Unavailable(reason)
+    grouped = len({e.document for examples in splits[-1] for e in examples}) >= _LEAST_DOCUMENTS
     train, validation, test = (
-        tuple(example for examples in split for example in examples) for split in splits
+        tuple(e if grouped else replace(e, document=0) for examples in split for e in examples)
+        for split in splits
     )
     analogue = name in ANALOGUES and not any(parse.tree for parse in corpus.parses)
     return Task(name, train, validation, test, built=True, analogue=analogue)

@@ -44,8 +44,8 @@ class Block:
 
     def parse(self, tree: tuple[int | str, ...] = ()) -> Parse:
         tags, fine_tags, features, relations = map(self._column, (3, 4, 5, 7))
-        heads = self._heads()
-        return Parse(self.words, tags, fine_tags, features, heads, relations, self.respelt, tree)
+        columns = self.words, tags, fine_tags, features, self._heads(), relations
+        return Parse(*columns, self.respelt, tree, self.doc)
 
     def targets(self, label: str) -> list[Target]:
         """The words that have one of `COLUMNS`, or a feature. A relation joins a word to its head.

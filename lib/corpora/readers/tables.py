@@ -88,6 +88,8 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
         rows = _relabelled(rows, data)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
+        if table.source and "document" in data:
+            rows["document"] = data["document"].to_numpy()[rows["place"]]
     notes = _seen(rows, table) + sheet.notes
     changes |= {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
     return replace(table, name=table_name(path), file=path.name, **changes)

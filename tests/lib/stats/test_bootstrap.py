@@ -81,6 +81,16 @@ def test_intervals_cover_the_luck_of_three_seeds_and_of_the_rows(by_seed, by_row
     assert 0.92 <= _coverage(simulate) <= 0.99
 
 
+def test_intervals_cover_sentences_that_cluster_only_if_their_documents_are_drawn():
+    def simulate(rng):
+        document = rng.integers(46, size=400)
+        x = 0.7 * rng.normal(size=46)[document] + rng.normal(size=400)
+        return pd.DataFrame({"row": range(400), "document": document, "x": x})
+
+    assert 0.92 <= _coverage(simulate) <= 0.99
+    assert _coverage(lambda rng: simulate(rng).drop(columns="document")) < 0.8
+
+
 def test_draws_are_paired_by_name():
     values = np.random.default_rng(0).normal(size=(2, 50))
     assert (_draws(values + 1) - _draws(values)).std() < 1e-12
