@@ -34,14 +34,13 @@ epochs = None
 tsne_points = None
 
 # %%
-import pandas as pd
-
 from lib import plots
 from lib.stats.tokens import top_types
 from lib.support.scripts import ends_sentence
 from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi
 from probebook.markup import code, listing
+from probebook.positions import position_fits
 
 chapter = Chapter("sentence_length", globals())
 layers = chapter.model.layers
@@ -70,7 +69,7 @@ def results():
         "saliency": frequent_saliency(study),
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
         "saliency with fewer": chapter.with_fewer(frequent_saliency, study),
-        "positions": study.token_vectors(*sample).pipe(reduce.position_estimates),
+        "positions": study.token_vectors(*sample).pipe(position_fits),
         "tsne": study.tsne(*sample, layers),
         "compared": comparison.measure(chapter, {"SentLen": study}),
     }
@@ -191,16 +190,14 @@ chapter.figure(draw(layers, height=1.8), "tsne", embedding, "Figure A.1. The sam
 
 # %% [markdown]
 # A picture can mislead, so we add a number that the paper does not have. A ridge regression
-# predicts a token's position from its vector, and we report the cross-validated $R^2$: 1 is
-# perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
+# predicts a token's position from its standardised vector, and we report the cross-validated $R^2$:
+# 1 is perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
 
 # %%
-estimates = results["positions"]
-if estimates.empty:
+fits = results["positions"].query("left_out == -1")[["token", "occurrences", "layer", "r2"]]
+if fits.empty:
     chapter.stop("None of the four tokens occurs ten times in the sample.")
-by_token = estimates.groupby("token", sort=False)
-r2 = pd.DataFrame({token: mohebbi.position_r2(rows).iloc[0] for token, rows in by_token})
-fits = r2.rename_axis(columns="token").unstack().rename("r2").reset_index()
+r2 = fits.set_index(["layer", "token"])["r2"].unstack()
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels([""], height=2.6)
@@ -209,7 +206,7 @@ plots.curve(ax, named, "r2", hue="token", style="token", markers=True, dashes=Fa
 ax.set(ylabel="R² for position")
 plots.legend(figure)
 caption = (
-    f"Position by layer. Five-fold ridge regression on {by_token.size().min() // len(layers)}"
+    f"Position by layer. Five-fold ridge regression on {fits['occurrences'].min()}"
     " occurrences of each token."
 )
 chapter.figure(figure, "position_r2", fits, caption)
@@ -223,12 +220,13 @@ chapter.say(
 
 # %% [markdown]
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
-# *the* and *and* lose theirs. The rule looks at the first and the last layer alone.
+# *the* and *and* lose theirs. The rule looks at the first and the last layer alone. Its intervals
+# come from fitting everything again without each tenth of the sentences.
 
 # %%
-remark = "The regressions are not fitted again in each draw, so these intervals are too narrow."
+remark = ""
 is_final = r2.columns.isin(final_tokens)
 reverse = r2.loc[:, is_final].max(axis=1) < r2.loc[:, ~is_final].min(axis=1)
 if behind := [str(layer) for layer in upper if reverse[layer]]:
-    remark += f" Upper layers where both final tokens trail the other two: {listing(behind)}."
-chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, estimates, remark=remark)
+    remark = f"Upper layers where both final tokens trail the other two: {listing(behind)}."
+chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, results["positions"], remark=remark)

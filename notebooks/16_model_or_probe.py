@@ -57,6 +57,7 @@ from probebook import Chapter, reduce
 from probebook.claims import mohebbi, niu, part_of
 from probebook.claims.rules import MOHEBBI_TASKS
 from probebook.markup import listing
+from probebook.positions import position_fits
 
 chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size
@@ -113,7 +114,7 @@ def geometry(study_of, found):
     if study := studies.get("SentLen"):
         kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
         sample = study.token_vectors(study.sampling_pool, kinds, settings.tsne_points)
-        wanted["positions"] = sample.pipe(reduce.position_estimates)
+        wanted["positions"] = sample.pipe(position_fits)
     return wanted
 
 

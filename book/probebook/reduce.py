@@ -5,7 +5,6 @@ What comes out has a row per test sentence and word types, but no sentence can b
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from lib.stats.bootstrap import with_documents
@@ -13,7 +12,6 @@ from lib.stats.tokens import correlations, frequent, pooled, top_rows
 
 OFFSETS = range(-9, 11)
 _RUN = ["seed", "row"]
-_LEAST_OCCURRENCES = 10
 
 
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
@@ -39,26 +37,6 @@ def agreement(full: pd.DataFrame, weak: Sequence[pd.DataFrame], method: str) -> 
     order = ["seed", "row", "position", "layer"]
     ours, theirs = (pooled(own).sort_values(order) for own in (full, pd.concat(weak)))
     return correlations(ours.assign(weak=theirs["saliency"].to_numpy()), "saliency", "weak", method)
-
-
-def position_estimates(sample: pd.DataFrame) -> pd.DataFrame:
-    """Each occurrence's position, estimated from its vector by a ridge regression on the others.
-
-    Every type that has ten occurrences or more gets equally many.
-    """
-    from sklearn.linear_model import RidgeCV
-    from sklearn.model_selection import KFold, cross_val_predict
-
-    counts = sample["token"].value_counts().loc[lambda count: count >= _LEAST_OCCURRENCES]
-    ridge, folds = RidgeCV([1, 10, 100, 1000]), KFold(5, shuffle=True, random_state=0)
-    frames = []
-    for _, own in sample[sample["token"].isin(counts.index)].groupby("token", sort=False):
-        rows = own.head(counts.min())[["token", "text", "role", "row", "position"]]
-        vectors = np.stack(own["vectors"].head(counts.min())).astype(float)
-        for layer in range(1, vectors.shape[1]):
-            estimate = cross_val_predict(ridge, vectors[:, layer], rows["position"], cv=folds)
-            frames.append(rows.assign(layer=layer, estimate=estimate))
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def centred_changes(norms: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from lib.stats import bootstrap
 from lib.support.scripts import is_full_stop
 from probebook.claims.checks import Check, beside, require
 from probebook.claims.layers import twelve
+from probebook.positions import r2_draws
 
 _DRAWN_LAYERS = [1, 4, 7, 10, 12]
 
@@ -74,27 +75,17 @@ def m2_final_tokens_lead(scores: pd.DataFrame) -> list[Check]:
     return [_layers_in_top("layers of 8–12 with a final token in the top 2", ranks, 2, 3)]
 
 
-def position_r2(estimates: pd.DataFrame) -> pd.DataFrame:
-    """(draws, layers) R² of some `reduce.position_estimates`."""
-    position = estimates["position"]
-    terms = estimates.assign(error=(estimates["estimate"] - position) ** 2, square=position**2)
-    error, mean, square = (
-        bootstrap.means(terms, name, "positions") for name in ("error", "position", "square")
-    )
-    variance = square - mean**2
-    return 1 - error / variance.where(variance > 1e-9)
-
-
-def m3_position_survives_at_the_end(estimates: pd.DataFrame) -> list[Check]:
+def m3_position_survives_at_the_end(fits: pd.DataFrame) -> list[Check]:
+    """`fits` is from `position_fits`."""
     kinds = {"closing": "role == 'closing'"} | {w: f"text == {w!r}" for w in (".", "the", "and")}
-    rows = {kind: estimates.query(which) for kind, which in kinds.items() if len(estimates)}
-    if not rows or any(own.empty for own in rows.values()):
+    rows = {kind: fits.query(which) for kind, which in kinds.items()}
+    if any(own.empty for own in rows.values()):
         raise Unavailable("It needs ten each of a closing token, the full stop, “the” and “and”.")
-    r2 = {kind: twelve(position_r2(own)) for kind, own in rows.items()}
-    lead = np.minimum(r2["closing"][12], r2["."][12]) - np.maximum(r2["the"][12], r2["and"][12])
+    first, last = ({k: r2_draws(own).iloc[:, at] for k, own in rows.items()} for at in (0, -1))
+    lead = np.minimum(last["closing"], last["."]) - np.maximum(last["the"], last["and"])
     return [
         *(
-            require(f"fall in R² of “{w}”, layer 1 to 12", r2[w][1] - r2[w][12], ">", 0)
+            require(f"fall in R² of “{w}”, layer 1 to 12", first[w] - last[w], ">", 0)
             for w in ("the", "and")
         ),
         require("final tokens' lead in R² at layer 12", lead, ">", 0),
