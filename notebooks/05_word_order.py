@@ -43,7 +43,7 @@ from lib.corpora.inversions import example_swap, shifted_pairs
 from lib.stats import bootstrap
 from lib.stats.tokens import correlations, pooled
 from probebook import Chapter, comparison, reduce
-from probebook.claims import mohebbi, require
+from probebook.claims import beside, mohebbi, require
 from probebook.markup import number
 
 chapter = Chapter("word_order", globals())
@@ -199,14 +199,18 @@ chapter.answer(
 #
 # Two cautions. A swapped word gets another position embedding in any model, trained or not. And two
 # curves that both rise with depth will correlate, whatever their causes. The last box below
-# therefore tries the bare layer number in place of the distance.
+# therefore tries the bare layer number in place of the distance. It also gives the correlation
+# *detrended*, once each curve has lost its own straight line.
 
 
 # %%
 def follows_accuracy(curves):
     curve, correct = curves
-    r = bootstrap.correlate(curve, mohebbi.accuracy_draws(correct, "BShift"))
-    return [require("r with accuracy", r, ">=", 0.7)]
+    both = curve, mohebbi.accuracy_draws(correct, "BShift")
+    return [
+        require("r with accuracy", bootstrap.correlate(*both), ">=", 0.7),
+        beside("r, detrended", bootstrap.correlate(*map(bootstrap.detrended, both))),
+    ]
 
 
 swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]

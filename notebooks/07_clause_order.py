@@ -219,23 +219,30 @@ chapter.answer(
 # authors' plot they move more than *but* does in the first two layers.
 #
 # As with word order, curves that all rise with depth will correlate whatever their causes, so the
-# ratio of the distances is better evidence than the correlations.
+# ratio of the distances is better evidence than the correlations. The last box gives those again
+# *detrended*, once each curve has lost its own straight line.
 
 
 # %%
 def curves_follow_accuracy(frames):
     correct, scores, distances = frames
-    accuracy, r = mohebbi.accuracy_draws(correct, "CoordInv"), {}
+    accuracy, curves = mohebbi.accuracy_draws(correct, "CoordInv"), {}
     ranking = None if scores is None else mohebbi.Ranking(scores, "CoordInv")
     for word in ("but", "and"):
         own = {"saliency": accuracy.columns, "distance": accuracy.columns}  # the null
         if ranking:
             own["saliency"] = ranking.relative(word)
             own["distance"] = mohebbi.coordinator_draws(distances, word)[0]
-        r |= {f"r, {kind} of “{word}”": bootstrap.correlate(own[kind], accuracy) for kind in own}
+        curves |= {f"{kind} of “{word}”": curve for kind, curve in own.items()}
+    r = {name: bootstrap.correlate(curve, accuracy) for name, curve in curves.items()}
+    bends = {
+        name: bootstrap.correlate(bootstrap.detrended(curve), bootstrap.detrended(accuracy))
+        for name, curve in curves.items()
+    }
     return [
         require("values of four ≥ 0.6", (pd.DataFrame(r) >= 0.6).sum(axis=1), ">=", 3, digits=0),
-        *(beside(label, draws, ">=", 0.6) for label, draws in r.items()),
+        *(beside(f"r, {name}", draws, ">=", 0.6) for name, draws in r.items()),
+        *(beside(f"r, {name}, detrended", draws) for name, draws in bends.items()),
     ]
 
 

@@ -109,6 +109,13 @@ def correlate(first: Any, second: Any, *, ranks: bool = False) -> pd.Series:
     )
 
 
+def detrended(curves: Any) -> np.ndarray:
+    """(draws, points), each row less its own least-squares line."""
+    values = np.atleast_2d(np.asarray(curves, dtype=float))
+    line = np.vander(np.arange(values.shape[1]), 2)
+    return values - values @ line @ np.linalg.pinv(line)
+
+
 def interval(draws: Any) -> tuple[float, float, float]:
     """The sample's value, and the 95% percentile interval of the draws, widened to hold it.
 

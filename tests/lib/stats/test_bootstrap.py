@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from lib.stats import bootstrap
 from lib.stats.scores import Scorer
@@ -103,6 +103,12 @@ def test_correlations_equal_scipy(ranks, reference):
     found = bootstrap.correlate(rows, range(5), ranks=ranks)
     assert found[0] == pytest.approx(reference(rows[0], range(5)).statistic)
     assert np.isnan(found[1])
+
+
+def test_detrending_equals_scipy_and_leaves_nothing_of_a_line():
+    curves = np.random.default_rng(0).normal(size=(3, 12)) + np.arange(12)
+    np.testing.assert_allclose(bootstrap.detrended(curves), signal.detrend(curves))
+    assert bootstrap.correlate(bootstrap.detrended(range(12)), curves).isna().all()
 
 
 def test_an_interval_holds_its_value_and_owns_up_to_undefined_draws():
