@@ -189,7 +189,10 @@ comparison.show_accuracy(chapter, results["compared"])
 #
 # $$S_t^\ell = \frac{1}{|O_t|} \sum_{i \in O_t} s_i^\ell$$ (signed-type-saliency)
 #
-# A word that is merely present in both classes helps as often as it hurts, and cancels out.
+# The gradient is that of the *right* class, so it points one way in the sentences of one class and
+# the other way in the rest. A type whose vector is much the same in both therefore tends to cancel
+# out, however large its scores. But in the upper layers a token's vector depends on its sentence,
+# so even a word that occurs equally in both classes can carry the label and rank high.
 
 # %%
 top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["variant", "task"])
