@@ -41,6 +41,7 @@ METRICS = {
     "accuracy": "accuracy",
 }
 BASELINE_LINES: dict[str, dict[str, Any]] = {
+    "layer 0": {"color": SKY, "linestyle": (0, (3, 1, 1, 1))},
     "random weights": {"color": ORANGE, "linestyle": (0, (5, 1))},
     "shuffled labels": {"color": PINK, "linestyle": (0, (1, 1))},
     "bag of words": {"color": GREEN, "linestyle": "--"},

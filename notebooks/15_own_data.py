@@ -177,7 +177,7 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 
 # %% [markdown] tags=["of-sentences"]
 # A *probe* is a small classifier that reads the mean of a sentence's token vectors at one layer.
-# Layer 0 is the embedding output. A high score alone proves little, so five baselines get the same
+# Layer 0 is the embedding output. A high score alone proves little, so six baselines get the same
 # rows and are tuned on the same validation data.
 #
 # | Baseline | If it does as well, then |
@@ -187,11 +187,12 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # | sentence length | the label may just be length |
 # | bag of words | knowing which words occur is enough |
 # | random weights | the architecture is enough, and the model's training adds nothing |
+# | layer 0 | the words' embeddings are enough, and context adds nothing |
 
 # %% [markdown] tags=["of-spans"]
 # A *probe* is a small classifier that reads the mean of a span's token vectors at one layer, or
 # those of two spans side by side. Layer 0 is the embedding output, which knows the words but not
-# their context. A high score alone proves little, so five baselines get the same rows.
+# their context. A high score alone proves little, so six baselines get the same rows.
 #
 # | Baseline | If it does as well, then |
 # |---|---|
@@ -200,6 +201,7 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # | span length | the spans' sizes, or the distance between two, give the label away |
 # | word baseline | it is enough to remember each word's commonest label |
 # | random weights | the architecture is enough, and the model's training adds nothing |
+# | layer 0 | the words' embeddings are enough, and context adds nothing |
 #
 # The spans of one sentence always form a group.
 
@@ -213,7 +215,8 @@ beside = {"r2": "mean_absolute_error", "balanced_accuracy": "accuracy"}
 metrics = [metric, beside[metric]] if metric in beside else [metric]
 baselines = results["baselines"].set_index("baseline")
 systems = {name: scores.set_index("layer") for name, scores in results["accuracy"].items()}
-simple = {n: baselines.loc[[n]].set_axis([pd.NA]) for n in baselines.index if n not in systems}
+flat = [name for name in baselines.index if name not in (*systems, "layer 0")]
+simple = {name: baselines.loc[[name]].set_axis([pd.NA]) for name in flat}
 curves = pd.concat(
     {(m, name): with_interval(own, m) for m in metrics for name, own in (systems | simple).items()},
     names=["metric", "system", "layer"],
@@ -287,7 +290,7 @@ if (elsewhere := results["other tables"]) is not None:
 # Picking the best of many layers by its test score would flatter the model. So each fold picks its
 # layer on its own validation rows, and so do the two baselines that have layers. To test a lead, we
 # let the two sides exchange their predictions at random, group by group, and count how often the
-# gap is as wide. Holm's correction allows for making five such tests.
+# gap is as wide. Holm's correction allows for making six such tests.
 
 # %%
 versus = with_interval(baselines).join(baselines[["lead", "lead_low", "lead_high", "p", "beaten"]])
@@ -620,9 +623,9 @@ report.say(
     f"{measure} chose the layer{', separately in each fold' * cross_validated}.",
     f"We probed {listing(map(code, compared))} in the same way." if compared else "",
     f"The baselines were the {majority}, {simple_ones}, and the same",
-    "probes with shuffled labels and with one randomly initialised copy of the model. Intervals",
-    f"are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are from two-sided",
-    f"paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
+    "probes at layer 0, with shuffled labels and with one randomly initialised copy of the model.",
+    f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are",
+    f"from two-sided paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
     f"Both treated {grouped} as units." if rows["cluster"].duplicated().any() else "",
     "Description length is the online code of Voita and Titov (2020).",
     "Token saliency is gradient times centred input (after Mohebbi et al. 2021), normalised within"
@@ -669,7 +672,7 @@ elif shortfalls:
     verdict = f"The label can be read, with {result}. But that does not beat every baseline:"
     verdict += f" it is {shortfalls}."
 else:
-    verdict = f"The label can be read, with {result}. That beats all five baselines;"
+    verdict = f"The label can be read, with {result}. That beats all six baselines;"
     verdict += f" the strongest is {named[versus['value'].idxmax()]}."
 
 units, small = rows["cluster"][tested].nunique(), []

@@ -182,14 +182,14 @@ def results():
 
 
 # %% [markdown]
-# ## Every task against five baselines
+# ## Every task against six baselines
 #
 # These are the probes, baselines and tests of the [report on a table](15_own_data.ipynb), with one
 # seed. Each probe reads the mean of the tokens, at the layer that the validation split chooses.
 # SentLen has its six classes here. The model *beats* a baseline if a paired test says so after
-# Holm's correction for the five. Two baselines are handed an answer: sentence length on SentLen,
-# and the bag of words on WC, whose label is one of the words.
-#
+# Holm's correction for the six. Two baselines are handed an answer: sentence length on SentLen,
+# and the bag of words on WC, whose label is one of the words. Layer 0 is the same probe on the
+# model's embeddings, so what it scores needs no context.
 
 
 # %%
@@ -208,6 +208,7 @@ scores = pd.concat(
 # %% tags=["hide-input"]
 looks = {
     "pretrained": (plots.BLUE, "o"),
+    "layer 0": (plots.SKY, "v"),
     "random weights": (plots.ORANGE, "s"),
     "bag of words": (plots.GREEN, "D"),
     "sentence length": (plots.YELLOW, "^"),
@@ -217,7 +218,7 @@ looks = {
 figure, (ax,) = plots.panels([""], height=3)
 for at, (system, (colour, marker)) in enumerate(looks.items()):
     own = scores.xs(system, level="system")
-    places = pd.RangeIndex(len(own)) + 0.12 * (at - 2.5)
+    places = pd.RangeIndex(len(own)) + 0.11 * (at - 3)
     ax.vlines(places, own["low"], own["high"], color=colour, linewidth=1)
     ax.plot(places, own["value"], marker, color=colour, ms=4.5, label=system)
 ax.set_xticks(range(len(found)), found.index)
@@ -408,7 +409,7 @@ clear = [name for name in fair if name not in unbeaten]
 if fair:
     sentences.insert(
         0,
-        f"In accuracy, the model beats all five baselines on {len(clear)} of {len(fair)} tasks"
+        f"In accuracy, the model beats all six baselines on {len(clear)} of {len(fair)} tasks"
         + f" ({listing(clear)})" * bool(clear)
         + ", leaving aside those whose label a baseline is handed" * (len(fair) < len(found))
         + ".",

@@ -107,7 +107,7 @@ def untrained(experiment: Experiment) -> Experiment:
 
 
 def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
-    """`nulls` are the two baselines that need a model."""
+    """`nulls` are the three baselines that need a model."""
     table, metric = experiment.table, experiment.metric
     texts, targets = (table.rows[column].tolist() for column in ("text", "target"))
     refit = {"refit": True} if experiment.refits(table.folds[0]) else {}
@@ -123,6 +123,7 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
     if nulls:
         rivals["shuffled labels"] = fits.at_best_layers(replace(experiment, shuffled=True))
         rivals["random weights"] = fits.at_best_layers(replace(untrained(experiment), keep=False))
+        rivals["layer 0"] = fits.predicted(experiment).pipe(lambda own: own[:, :, :1])
 
     def frame(ours: np.ndarray, rivals: dict[str, Any]) -> pd.DataFrame:
         scorers, theirs = _scorers(experiment), list(map(np.asarray, rivals.values()))

@@ -290,7 +290,8 @@ def test_an_adapter_that_is_switched_on_is_another_model(study, tiny_bert):
         AutoTokenizer.from_pretrained(tiny_bert),
     )
     plain = study(model=model, tokenizer=tokenizer)
-    assert len(plain.baselines()) == 5
+    baselines = plain.baselines().set_index("baseline")["accuracy"]
+    assert len(baselines) == 6 and baselines["layer 0"] == plain.accuracy()["accuracy"][0]
     unadapted = plain.vectors(1)
     model.encoder.layer[0].output.dense.register_forward_hook(lambda _, __, output: -output)
     assert not np.allclose(study(model=model, tokenizer=tokenizer).vectors(1), unadapted, **HALF)

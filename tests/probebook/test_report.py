@@ -208,7 +208,7 @@ def test_the_readmes_five_lines_give_the_commands_numbers(tmp_path, tiny_bert, m
     pd.testing.assert_frame_equal(top[columns], theirs, check_dtype=False, atol=1e-5)
     drawn = [line.get_ydata()[0] for line in figure.axes[0].lines[1:]]
     assert drawn == pytest.approx(
-        _result(tmp_path / "o", "baselines")["value"][:5].tolist(), abs=1e-5
+        _result(tmp_path / "o", "baselines")["value"][:6].tolist(), abs=1e-5
     )
 
 
