@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lib.corpora.tasks import Example, Sizes, Task
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from lib.extraction import Encoding
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint

@@ -37,7 +37,7 @@
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
-data = "builtin"  # builtin, senteval, fiction or a path
+data = "builtin"  # builtin, senteval, public, fiction or a path
 encoding = None  # of the files of data, if not UTF-8; None guesses it
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all
@@ -204,7 +204,8 @@ checks["words only"] = pd.Series(results["words only"])
 # We count repeated sentences, ignoring letter case, and those that lie in more than one split. In
 # Tense, SubjNum and ObjNum, a probe could also memorise that *lanterns* is plural, and in SOMO that
 # some word is always the intruder. So no *target form*, the word that decides the label, may serve
-# in two splits. SentEval's files do not mark their targets, which leaves that column empty.
+# in two splits. SentEval's files do not mark their targets, which leaves that column empty. For the
+# source `public`, a parser finds those of Tense, SubjNum and ObjNum.
 
 
 # %%
@@ -289,7 +290,8 @@ if len(screens) == 1:
 
 # %% [markdown]
 # For the [verdict](../verdicts.md), we narrow the second screen to the test split, and to names
-# with no determiner before them.
+# with no determiner before them. The source `public` has none of SentEval's test rows, so there we
+# take all that it has.
 
 
 # %%
@@ -300,5 +302,6 @@ def names_labelled_plural(plurals):
     return [require("share with a name in s as subject", share, ">=", 0.01, digits=3)]
 
 
-remark = "A parser found these names. Some may be of places or groups, and not of one person."
-chapter.claims.judge("M22", names_labelled_plural, suspects.query("split == 'test'"), remark=remark)
+remark = "These names are model-labelled, by a parser. Some may be of places or groups."
+plurals = suspects if chapter.data_kind == "public" else suspects.query("split == 'test'")
+chapter.claims.judge("M22", names_labelled_plural, plurals, remark=remark)

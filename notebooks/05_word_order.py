@@ -18,7 +18,7 @@
 model = "bert-base-uncased"  # a hub name or a folder
 tokenizer = None  # the same, if it is not with the model
 compare = None  # a second model to overlay, or a list of them
-data = "builtin"  # builtin, senteval, fiction or a path
+data = "builtin"  # builtin, senteval, public, fiction or a path
 encoding = None  # of the files of data, if not UTF-8; None guesses it
 profile = "quick"  # smoke, quick, reference or paper
 tasks = None  # such as "Tense,BShift"; None allows all

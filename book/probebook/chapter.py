@@ -15,7 +15,7 @@ from lib.support.code import code_digest
 from lib.support.digests import digest
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
-from probebook.notices import outdated_notice, run_notice
+from probebook.notices import origins, outdated_notice, run_notice
 from probebook.page import Page
 from probebook.settings import CHAPTER_VARIABLE, Settings
 
@@ -34,6 +34,7 @@ class Chapter(Page):
 
     Attributes:
         model, rivals: `ModelFacts` of the model, and of any to compare.
+        data_kind: As `Source.kind`.
         claims: Judges the papers' claims: see `Ledger`.
     """
 
@@ -62,7 +63,7 @@ class Chapter(Page):
             self.settings, self._about = asked, self._sources.about
         about = self._about
         super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
-        self.model, self.rivals = about.model, about.rivals
+        self.model, self.rivals, self.data_kind = about.model, about.rivals, about.kind
         self.claims = Ledger(self, self.settings, about.kind, papers_model=about.papers_model)
         self._notes: list[str] = []
         self._doubts: list[str] = []
@@ -100,6 +101,7 @@ class Chapter(Page):
                 **provenance(jobs, self._live.models),
                 defaults={name: defaults[name] for name in sorted(own)},
                 tasks=sorted(self.claims.tasks),
+                sizes=self.claims.sizes,
                 notes=self._notes,
                 doubts=self._doubts,
                 stopped=self._stopped,
@@ -110,6 +112,7 @@ class Chapter(Page):
         except SystemExit:
             keep(None)
             raise
+        self._name_the_data()
         # Reading back makes a run and its replay see exactly the same frames.
         return saved.Saved(self._written.root, self.name).results()
 
@@ -123,8 +126,13 @@ class Chapter(Page):
         self._doubts = []
         for doubt in record["doubts"]:
             self._doubt(doubt)
-        self.claims.tasks = set(record["tasks"])
+        self.claims.tasks, self.claims.sizes = set(record["tasks"]), record.get("sizes", {})
+        self._name_the_data()
         return self.stop(record["stopped"]) if record["stopped"] else results
+
+    def _name_the_data(self) -> None:
+        if self.claims.sizes:
+            self.say(markup.callout("Data.", markup.plain(origins(self.claims.sizes))))
 
     def note(self, reason: str) -> None:
         self._notes.append(reason)
@@ -253,6 +261,8 @@ class Chapter(Page):
         for doubt in (note for task in found.values() for note in task.notes):
             self._doubt(doubt)
         self.claims.tasks |= set(found)
+        if self.data_kind == "public":
+            self.claims.sizes |= {name: len(task.examples) for name, task in found.items()}
         return found
 
     def whole_file(self, name: str) -> Task | None:

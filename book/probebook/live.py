@@ -17,7 +17,7 @@ from lib.corpora.tasks import Task
 from lib.edge_probing import BATCH
 from lib.experiments.annotation import annotate, with_expected_targets
 from lib.experiments.experiment import describe_model
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from lib.experiments.spans import fitted, why_no_control
 from lib.jobs.recipes import Job, parts, step
 from lib.jobs.runner import Runner

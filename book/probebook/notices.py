@@ -1,7 +1,10 @@
 """What every computed page says about the run that it comes from."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
+from lib.corpora.tasks import PUBLIC
 from probebook import markup
 
 _REBUILT = "The tasks are rebuilt from this corpus; the papers used SentEval's own files."
@@ -9,6 +12,7 @@ _LIMITS = {
     "builtin": "The built-in corpus is written by a small grammar, so this page demonstrates the "
     "method and is no evidence about the papers.",
     "senteval": "The tasks are read from files in SentEval's format, and taken to be its own.",
+    "public": "Six tasks are some of SentEval's own rows, and the others are built from open data.",
     "table": "The table is used whole; the profile sets only the seeds and epochs.",
     "pairs": "The pairs are used whole; the profile sets only the seeds and epochs.",
     "templates": "The pairs come from two templates, so they show how the model treats those.",
@@ -34,6 +38,15 @@ def run_notice(model: str, data: str, kind: str, profile: str, *, replayed: bool
 def outdated_notice(causes: str) -> str:
     text = f"Since these results were saved, there has been a change in {causes}."
     return markup.callout("Out of date.", f"{text} To measure again, drop `replay`.", "warning")
+
+
+def origins(sizes: Mapping[str, int]) -> str:
+    """Plain text on where some tasks of the source `public` come from, with their sentences."""
+    parts = []
+    for origin in dict.fromkeys(PUBLIC[name] for name in sizes):
+        own = (f"{size:,} for {name}" for name, size in sizes.items() if PUBLIC[name] == origin)
+        parts.append(f"From {origin}: {markup.listing(own)}.")
+    return " ".join(["Sentences in all splits.", *parts]) if parts else ""
 
 
 def analogue_note(tasks: pd.DataFrame) -> str:

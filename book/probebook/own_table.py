@@ -6,7 +6,7 @@ from pathlib import Path
 from lib.corpora.readers.columns import Layout
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from probebook.paths import EXAMPLE_TABLE
 from probebook.settings import Settings
 

@@ -27,6 +27,15 @@ SPLITS = {"tr": "train", "va": "validation", "te": "test"}
 SPAN_TASKS = ("POS", "Consts", "Deps", "Entities", "SRL", "Coref", "SPR", "Relations")
 # Built from dependency trees, where the data has no constituency trees.
 ANALOGUES = ("TreeDepth", "TopConst")
+# One word's form decides the label.
+INFLECTED = ("Tense", "SubjNum", "ObjNum")
+# Where the source `public` finds each task.
+OFFICIAL = "SentEval's own rows, in our splits"
+PUBLIC = (
+    dict.fromkeys(["SentLen", "WC"], "the novels")
+    | dict.fromkeys(ANALOGUES, "PropBank's trees of EWT")
+    | dict.fromkeys(["BShift", *INFLECTED, "SOMO", "CoordInv"], OFFICIAL)
+)
 _TABLE_SUFFIXES = ".csv .tsv .tab .jsonl .ndjson .json .parquet .xlsx .xlsm .xls .ods".split()
 
 

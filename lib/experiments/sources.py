@@ -1,4 +1,4 @@
-"""What `--data` names, and the tasks that it yields."""
+"""A source of sentences, and the tasks that it yields."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +12,13 @@ from lib.corpora.builders import spans
 from lib.corpora.builders.builder import build_task
 from lib.corpora.builtin import grammar
 from lib.corpora.parses import LONGEST, SHORTEST, Corpus, Parse
-from lib.corpora.readers import fiction, plain_text, senteval, span_downloads
-from lib.corpora.readers.columns import USUAL_NAMES, Layout, folded
-from lib.corpora.readers.reading import opening_lines, plain_name, read_text
+from lib.corpora.readers import plain_text, senteval
+from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.reading import plain_name, read_text
 from lib.corpora.readers.tables import read_table
-from lib.corpora.readers.word_labels import TREE_SUFFIXES, kind_of
 from lib.corpora.spans import Labelled, Target, span_frame
 from lib.corpora.table import Table
-from lib.corpora.tasks import TASK_FILES, Sizes, Task, is_table
+from lib.corpora.tasks import INFLECTED, TASK_FILES, Sizes, Task
 from lib.errors import InputError, Unavailable
 from lib.support import scripts
 from lib.support.digests import digest, file_digest, files_digest
@@ -27,10 +26,6 @@ from lib.support.paths import PACKAGE
 from lib.support.progress import progress
 
 _STORED = ("words", "tags", "fine_tags", "features", "heads", "relations")  # of a `Parse`
-_CAPPED = ("Tense", "SubjNum", "ObjNum")
-_FORMS = (
-    "builtin, senteval, fiction, spans, or a path to SentEval files, a treebank, text or a table"
-)
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,8 @@ class Source:
 
     Attributes:
         label: What pages call it: the keyword, or the file's or folder's name.
-        kind: `builtin`, `senteval`, `treebank`, `text` or `table`; or `trees`, for a treebank
-            with constituency trees.
+        kind: `builtin`, `senteval`, `public`, `treebank`, `text` or `table`; or `trees`, for a
+            treebank with constituency trees.
         files: Empty where nothing is read, or where files are downloaded as they are needed.
         encoding: Of all those files; None leaves it to be guessed.
     """
@@ -58,7 +53,7 @@ class Source:
         """
         if self.kind == "table":
             raise Unavailable(f"{self.label} is a table, which only the chapter own_data reads.")
-        target_cap = target_cap or name not in _CAPPED or self.kind == "senteval"
+        target_cap = target_cap or name not in INFLECTED or self.kind == "senteval"
 
         def make() -> dict[str, Any]:
             try:
@@ -192,84 +187,6 @@ def parse_texts(texts: Iterable[list[str]]) -> Iterator[Parse]:
 def _builder_key() -> str:
     """Tasks are cheap to rebuild, and later keys rest on their text, so any edit may drop them."""
     return files_digest(PACKAGE, [*(PACKAGE / "corpora").rglob("*.py"), Path(scripts.__file__)])
-
-
-def find_source(data: str, encoding: str | None = None) -> Source:
-    """Resolve a keyword or a path. Keywords win, but for `spans`."""
-    if data in ("builtin", "senteval"):
-        return Source(data, data)
-    if data == "fiction":
-        _require_parser(data)
-        return Source(data, "text", fiction.download())
-    path = Path(data).expanduser()
-    if data == "spans" and not path.exists():
-        return Source(data, "trees", span_downloads.download())
-    if not path.exists():
-        raise InputError(f"There is no file or folder {data!r}. Give --data {_FORMS}.")
-    label = path.resolve().name
-    everything = sorted(path.rglob("*")) if path.is_dir() else [path]
-    files = [file for file in everything if file.is_file() and not _hidden(file, path)]
-    nearest = [file for file in files if path in (file, file.parent)]
-    public = {file: own for file in files if (own := spans.data_set(file))}
-    if {"propbank", "spr2", "semeval"} & set(public.values()):
-        joined = {"propbank", "ewt"} <= set(public.values())
-        return Source(label, "trees" if joined else "treebank", tuple(public), encoding)
-    # A folder's own files win over those in its subfolders.
-    for found in (nearest, files):
-        if tasks := [file for file in found if plain_name(file) in TASK_FILES.values()]:
-            if len({plain_name(file) for file in tasks}) < len(tasks):
-                raise InputError(f"{data} holds two files for one task. Give a folder with one.")
-            return Source(label, "senteval", tuple(tasks), encoding)
-        banks = [f for f in found if plain_name(f).endswith((".conllu", ".conll"))]
-        if banks := [file for file in banks if kind_of(file) == "conllu"]:
-            return Source(label, "treebank", tuple(banks), encoding)
-        if trees := [file for file in found if plain_name(file).endswith(TREE_SUFFIXES)]:
-            return Source(label, "trees", tuple(trees), encoding)
-    if kinds := {file: own for file in nearest if (own := kind_of(file))}:
-        if set(kinds.values()) == {"trees"}:
-            return Source(label, "trees", tuple(kinds), encoding)
-        if "conllu" not in kinds.values() and (path.is_file() or len(kinds) > 1):
-            return Source(label, "table", (path,))
-    if path.is_file() and plain_name(path).endswith(".txt") and _has_header(path):
-        return Source(label, "table", (path,))
-    if texts := [file for file in files if plain_name(file).endswith(".txt")]:
-        for file in texts:
-            _require_running_text(file)
-        _require_parser(data)
-        return Source(label, "text", tuple(texts), encoding)
-    if len(tables := [file for file in nearest if is_table(file)]) == 1:
-        return Source(tables[0].name, "table", tuple(tables))
-    raise InputError(
-        f"{data} is not a known kind of data. Give --data {_FORMS}. SentEval files keep their "
-        "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is one "
-        ".csv, .tsv, .jsonl, .parquet or .xlsx file."
-    )
-
-
-def _has_header(path: Path) -> bool:
-    """Spreadsheets save tab-separated tables as .txt."""
-    names = {folded(name) for name in opening_lines(path)[0].split("\t")}
-    return all(names & set(USUAL_NAMES[role].split()) for role in ("text", "label"))
-
-
-def _require_parser(data: str) -> None:
-    if tagging.parser_version() is None:
-        raise InputError(f"{data} is plain text, which needs a parser. {tagging.HOW_TO_INSTALL}")
-
-
-def _require_running_text(path: Path) -> None:
-    """A misnamed task or treebank would otherwise be parsed as if it were prose."""
-    lines = [line.strip() for line in opening_lines(path) if line.strip()]
-    if sum(line.count("\t") >= 2 for line in lines) > len(lines) / 2:
-        raise InputError(
-            f"{path} holds tab-separated columns, not running text. Give a SentEval file its "
-            f"official name ({', '.join(TASK_FILES.values())}), end CoNLL-U in .conllu, "
-            "and a table in .tsv."
-        )
-
-
-def _hidden(file: Path, root: Path) -> bool:
-    return any(part.startswith(".") for part in file.relative_to(root).parts)
 
 
 def _recall(kind: str, key: str, make: Callable[[], Any]) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from lib import Study
 from lib.corpora.inversions import shifted_pairs
 from lib.corpora.tasks import Sizes
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from probebook import reduce
 
 SIZES = Sizes(100, 20, 60)

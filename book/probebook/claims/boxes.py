@@ -24,17 +24,19 @@ def typeset(text: str) -> str:
     return escape(text.replace(">=", "≥").replace("<=", "≤"))
 
 
-def box(rule: Rule, row: Mapping[str, str], values: str, link: str) -> str:
+def box(rule: Rule, row: Mapping[str, str], values: str, link: str, data: str) -> str:
     """The claim with its rule and its verdict.
 
     Args:
         row: The claim's row of claims.csv.
         values: HTML from `table`, or nothing.
+        data: Plain text on what it rests on, or nothing.
     """
     facts = {
         "Measured": rule.statistic,
         "Holds if": rule.holds_if,
         "Published": rule.published_value,
+        "Data": data,
     }
     stated = " ".join(
         f"<i>{name}:</i> {typeset(text.rstrip('.'))}." for name, text in facts.items() if text

@@ -11,6 +11,7 @@ from probebook import markup
 from probebook.claims import boxes
 from probebook.claims.checks import OPEN, Check, Statistic, data_wanted, outcome, summary
 from probebook.claims.rules import NOT_TESTABLE, Rule, rules, verdict, why_no_verdicts
+from probebook.notices import origins
 from probebook.page import Page
 from probebook.settings import Settings
 
@@ -23,10 +24,12 @@ class Ledger:
 
     Attributes:
         tasks: The names of those that the chapter has.
+        sizes: Their numbers of sentences, where they come from different data.
     """
 
     def __init__(self, page: Page, settings: Settings, kind: str, *, papers_model: bool) -> None:
         self.tasks: set[str] = set()
+        self.sizes: dict[str, int] = {}
         self._page, self._settings, self._kind = page, settings, kind
         self._papers_model = papers_model
         self._rows: dict[str, dict[Any, dict[str, Any]]] = {}
@@ -77,7 +80,9 @@ class Ledger:
             columns = {boxes.OURS: checks} | others
             link = self._note(claim, columns, nulls or ())
             values = boxes.table({"": columns}, judged=not reason)
-        display(HTML(boxes.box(rule, row, values, link)), metadata={"probebook": {"claim": claim}})
+        data = origins({name: size for name, size in self.sizes.items() if name in rule.tasks})
+        box = boxes.box(rule, row, values, link, data)
+        display(HTML(box), metadata={"probebook": {"claim": claim}})
 
     def compare(
         self,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from lib.corpora.tasks import ANALOGUES, SPAN_TASKS, TASK_FILES
+from lib.corpora.tasks import ANALOGUES, OFFICIAL, PUBLIC, SPAN_TASKS, TASK_FILES
 from probebook.claims.checks import MET, MISSED, OPEN
 from probebook.paths import PROJECT
 
@@ -82,10 +82,13 @@ class Rule:
         if self.id == "N3":
             return "arithmetic"
         used = TASK_FILES if self.id == "N9" else self.tasks  # BShift alone can settle N9
-        stand_ins = kind not in ("senteval", "trees") and any(task in ANALOGUES for task in used)
+        with_trees = kind in ("senteval", "public", "trees")
+        stand_ins = not with_trees and any(task in ANALOGUES for task in used)
         short = "GridLoc" in self.needs and not full_training
         if stand_ins or short or self.id in _OF_BERT_LARGE or not papers_model:
             return "analogue"
+        if kind == "public" and all(PUBLIC.get(task) == OFFICIAL for task in used):
+            return "direct"
         return "direct" if kind == "senteval" and self.id != "N19" else "rebuilt"
 
 

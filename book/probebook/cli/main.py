@@ -48,8 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     data.add_argument(
         "--data",
         metavar="SOURCE",
-        help="builtin (the default), senteval, fiction, spans, or a path to SentEval files, "
-        "CoNLL-U, Penn brackets, plain text, a table or labels on words",
+        help="builtin (the default), senteval, public, fiction, spans, or a path to SentEval "
+        "files, CoNLL-U, Penn brackets, plain text, a table or labels on words",
     )
     choice = _Parser(add_help=False)
     choice.add_argument("--profile", help="smoke, quick (the default), reference or paper")

@@ -13,7 +13,7 @@ from lib.corpora.tagging import parser_version
 from lib.corpora.tasks import TASK_FILES
 from lib.errors import InputError, unknown
 from lib.experiments.experiment import describe_model, unread_text
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from lib.experiments.spans import fitted
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_rivals

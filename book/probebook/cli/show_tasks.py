@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from lib.corpora.readers.senteval import task_file
-from lib.corpora.tasks import TASK_FILES, Task
+from lib.corpora.tasks import PUBLIC, TASK_FILES, Task
 from lib.errors import InputError, Unavailable
-from lib.experiments.sources import Source, find_source
+from lib.experiments.finding import find_source
+from lib.experiments.sources import Source
 from lib.support.progress import progress
 from probebook.cli.run_folder import make_folder
 from probebook.own_table import open_table
@@ -63,6 +64,7 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
             continue
         train, validation, test = map(len, task.splits.values())
         note = "  (an analogue, on the dependency tree)" if task.analogue else ""
+        note += f"  from {PUBLIC[task.name]}" if source.kind == "public" else ""
         classes = "–" if task.regression else len(task.classes)
         print(f"{task.name:<10}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
     for remark in remarks(tasks):

@@ -18,7 +18,7 @@ def mirror(tmp_path, monkeypatch, empty_store):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        for name in ("SENTEVAL", "FICTION", "EWT", "PROPBANK", "SPR2", "SEMEVAL", "GUM"):
+        for name in "SENTEVAL INSTRUCTIONS FICTION EWT PROPBANK SPR2 SEMEVAL GUM".split():
             monkeypatch.setenv(f"PROBEBOOK_{name}_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -14,7 +14,7 @@ from lib.corpora.builders.sampling import cut_down
 from lib.corpora.parses import Corpus
 from lib.corpora.tasks import TASK_FILES, Sizes
 from lib.errors import Unavailable
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 
 QUICK = Sizes(400, 80, 240)
 

@@ -7,7 +7,7 @@ from lib.corpora.readers import senteval
 from lib.corpora.readers.download import blob_id
 from lib.corpora.tasks import TASK_FILES, Sizes
 from lib.errors import InputError
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 
 ROWS = "".join(
     f"{split}\t{label}\tSentence {number} .\n"

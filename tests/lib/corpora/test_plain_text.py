@@ -8,7 +8,8 @@ from lib.corpora.readers.reading import read_text
 from lib.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 from lib.errors import InputError
 from lib.experiments.annotation import annotate
-from lib.experiments.sources import find_source, parse_texts
+from lib.experiments.finding import find_source
+from lib.experiments.sources import parse_texts
 
 STORY = """\
 This licence is no part of the book.

@@ -9,7 +9,7 @@ from lib.corpora.builders import trees
 from lib.corpora.readers import conllu, reading, senteval
 from lib.corpora.tasks import Example, Sizes, Task
 from lib.errors import InputError, Unavailable
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from probebook.cli.main import main
 
 ROWS = 'tr\tPAST\t"Stop , he said\nva\tPRES\tThe café opens .\nte\tPAST\tNA\n'

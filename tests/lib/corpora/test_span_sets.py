@@ -11,7 +11,7 @@ from lib.corpora.builders.spans import SpanData
 from lib.corpora.readers import conllu, span_downloads, span_sets
 from lib.corpora.tasks import SPAN_TASKS, Sizes
 from lib.errors import InputError, Unavailable
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 
 SPLITS = ("train", "validation", "test")
 

@@ -12,7 +12,7 @@ from lib.corpora.tasks import Example
 from lib.errors import InputError
 from lib.experiments import fits
 from lib.experiments.experiment import describe_model
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from lib.extraction import Encoder
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint

@@ -12,7 +12,7 @@ import torch
 from lib import Study
 from lib.errors import BuildError
 from lib.experiments import locating
-from lib.experiments.sources import find_source
+from lib.experiments.finding import find_source
 from lib.extraction import Encoder
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint

@@ -108,6 +108,13 @@ def test_kinds_of_evidence():
     assert kinds == ["direct", "rebuilt"]
 
 
+def test_public_data_is_direct_only_where_every_task_is_official():
+    found = {c: r.evidence(kind="public", papers_model=True) for c, r in rules().items()}
+    direct = [claim for claim, evidence in found.items() if evidence == "direct"]
+    assert direct == [*(f"M{number}" for number in range(4, 18)), "M22", "N6"]
+    assert {found[claim] for claim in ("M1", "M18", "N1", "N19")} == {"rebuilt"}
+
+
 def test_trials_give_no_verdict():
     runs = [(k, p) for k in ("builtin", "text") for p in ("smoke", "quick", "reference", "paper")]
     judging = [run for run in runs if not why_no_verdicts(*run)]

@@ -1,0 +1,73 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lib.corpora.builders.separation import bond, separate
+from lib.corpora.readers import senteval, senteval_head
+from lib.corpora.readers.download import blob_id
+from lib.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
+from lib.experiments.annotation import annotate
+from lib.experiments.finding import find_source
+
+ALL = Sizes(None, None, None)
+
+
+@pytest.fixture(scope="module")
+def local(real_data, parser):
+    return find_source(str(real_data))
+
+
+def _forms(name, examples):
+    return {bond(name, example) for example in examples if example.targets}
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdefgABC"), st.sampled_from(["PAST", "PRES"]))))
+def test_separating_loses_no_sentence_and_shares_no_form(rows):
+    examples = [Example(f"{n} {form}", label, targets=(1,)) for n, (form, label) in enumerate(rows)]
+    task = separate("Tense", examples)
+    assert len(task.examples) == len(examples) and set(task.examples) == set(examples)
+    forms = [_forms("Tense", split) for split in task.splits.values()]
+    assert sum(map(len, forms)) == len(set().union(*forms))
+
+
+def test_the_parser_finds_the_targets_that_senteval_kept_apart(local, real_data):
+    """Our rows are all of its training split, so its held-out rows must have other targets."""
+    ours = local.task("Tense", ALL)
+    assert [len(split) for split in ours.splits.values()] == pytest.approx([4000, 500, 1500], abs=12)
+    assert not _forms("Tense", ours.train) & _forms("Tense", ours.test)
+    sample = senteval.read_task("Tense", real_data / "senteval-sample" / TASK_FILES["Tense"])
+    known = _forms("Tense", ours.examples)
+
+    def share_known(examples):
+        tagged = as_examples(annotate("Tense", as_frame(examples)))
+        return sum(bond("Tense", example) in known for example in tagged) / len(tagged)
+
+    assert share_known(sample.validation + sample.test) < 0.15 < 0.7 < share_known(sample.train)
+
+
+def test_a_download_gives_the_same_task_as_the_local_copy(local, real_data, mirror, monkeypatch):
+    rows = senteval.read_task("BShift", real_data / "senteval-head/bigram_shift.txt").examples
+    names = {"O": "Original", "I": "Inversion"}
+    instances = [{"input": e.text, "output": [names[e.label]]} for e in rows + rows[:500]]
+    content, file = json.dumps({"Instances": instances}).encode(), senteval_head.FILES["BShift"][0]
+    (mirror.folder / file).write_bytes(content)
+    monkeypatch.setitem(senteval_head.FILES, "BShift", (file, blob_id(content)))
+    assert find_source("public").task("BShift", ALL) == local.task("BShift", ALL)
+    assert mirror.requests == [f"/{file}"]
+
+
+def test_the_blob_ids_are_those_of_the_data_notes(real_data):
+    notes = (real_data / "SOURCES.md").read_text(encoding="utf-8")
+    listed = re.findall(r"`(\w+\.txt)` \| `(task\w+\.json)` \| `(\w{40})`", notes)
+    assert set(listed) == {(TASK_FILES[n], *own) for n, own in senteval_head.FILES.items()}
+    assert senteval_head.REPOSITORY.url.split("/")[5] in notes
+
+
+def test_a_folder_named_public_wins_over_the_keyword(tmp_path, monkeypatch):
+    (tmp_path / "public").mkdir()
+    (tmp_path / "public/past_present.txt").write_text("tr\tPAST\tIt rained .\n")
+    monkeypatch.chdir(tmp_path)
+    assert find_source("public").kind == "senteval"
