@@ -34,6 +34,7 @@ target_cap = None
 seeds = None
 epochs = None
 tsne_points = None
+cross_fit = None  # True ranks the tokens of every sentence, each by probes that never saw it
 comparison_words = "does works men children"  # whole words to draw beside the ending -s
 
 # %%
@@ -121,6 +122,10 @@ def frequent_saliency(study):
     return study.saliency().pipe(reduce.frequent_tokens)
 
 
+def ranked_saliency(study):
+    return frequent_saliency(study.cross_fitted() if chapter.settings.cross_fit else study)
+
+
 def endings(study):
     pool, most = study.sampling_pool, chapter.settings.tsne_points
     kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
@@ -146,8 +151,8 @@ def results():
         "accuracy": [study.runs() for study in [*studies.values(), *others.values()]],
         "correct": {name: study.correct() for name, study in studies.items()},
         "saliency": {
-            "main": {name: frequent_saliency(study) for name, study in studies.items()},
-            "uncapped" if cap else "capped": {n: frequent_saliency(s) for n, s in others.items()},
+            "main": {name: ranked_saliency(study) for name, study in studies.items()},
+            "uncapped" if cap else "capped": {n: ranked_saliency(s) for n, s in others.items()},
         },
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), studies),
         "saliency with fewer": chapter.with_fewer(frequent_saliency, studies),
@@ -193,6 +198,9 @@ comparison.show_accuracy(chapter, results["compared"])
 # the other way in the rest. A type whose vector is much the same in both therefore tends to cancel
 # out, however large its scores. But in the upper layers a token's vector depends on its sentence,
 # so even a word that occurs equally in both classes can carry the label and rank high.
+#
+# An ending is rare, so its rank is unsteady in a small test split. With `cross_fit`, five folds
+# take turns as the test split, and every sentence counts.
 
 # %%
 top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["variant", "task"])

@@ -33,6 +33,7 @@ test_size = None
 target_cap = None
 seeds = None
 epochs = None
+cross_fit = None  # True ranks the tokens of every sentence, each by probes that never saw it
 coordinators = "but and"  # the words to follow
 
 # %%
@@ -66,6 +67,7 @@ def of_coordinators(saliency):
 def results():
     study = chapter.study("CoordInv")
     pairs = restored_pairs(study.test, study.rows["text"])
+    ranked = study.cross_fitted() if chapter.settings.cross_fit else study
 
     def frequent_saliency(study):
         return study.saliency().pipe(reduce.frequent_tokens)
@@ -74,8 +76,8 @@ def results():
         "task": study.describe(),
         "accuracy": study.runs(),
         "correct": study.correct(),
-        "saliency": frequent_saliency(study),
-        "coordinators": study.saliency().pipe(of_coordinators),
+        "saliency": frequent_saliency(ranked),
+        "coordinators": ranked.saliency().pipe(of_coordinators),
         "distances": study.distances(pairs).pipe(reduce.targets_only) if len(pairs) else None,
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
         "saliency with fewer": chapter.with_fewer(frequent_saliency, study),

@@ -71,6 +71,7 @@ class Settings:
     test: tuple[str, ...] = ()
     tasks: tuple[str, ...] = tuple(TASK_FILES)
     target_cap: bool = True
+    cross_fit: bool = False
     device: str | None = None
     precision: str = "float32"
     out: str | None = None
@@ -189,7 +190,7 @@ def _checked(name: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if name == "models" and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
-    if name in ("target_cap", "regression"):
+    if name in ("target_cap", "cross_fit", "regression"):
         valid, expected = isinstance(value, bool), "True or False"
     elif name.endswith("learning_rate"):
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"

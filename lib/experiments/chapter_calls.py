@@ -5,6 +5,8 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
+from lib.corpora.builders.separation import bond
+from lib.corpora.folds import link, make_folds
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
 from lib.experiments import agreement, fits, geometry, locating, scoring
@@ -30,6 +32,13 @@ class ChapterCalls(Asking):
 
     def first_fold(self) -> Self:
         return self.but(table=replace(self._table, folds=self._table.folds[:1]))
+
+    def cross_fitted(self) -> Self:
+        """The same study of a task, in five folds that test every sentence once."""
+        table, task = self._table, self._table.source
+        assert task
+        groups = link([bond(task.name, example) for example in task.examples])
+        return self.but(table=replace(table, folds=make_folds(None, table.strata, groups)))
 
     def describe(self) -> Frame:
         """task, its splits' sizes, classes, the `majority` share, chance_ceiling and analogue."""

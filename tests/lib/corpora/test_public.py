@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lib import Study
 from lib.corpora.builders.separation import bond, separate
 from lib.corpora.readers import senteval, senteval_head
 from lib.corpora.readers.download import blob_id
@@ -31,6 +32,16 @@ def test_separating_loses_no_sentence_and_shares_no_form(rows):
     assert len(task.examples) == len(examples) and set(task.examples) == set(examples)
     forms = [_forms("Tense", split) for split in task.splits.values()]
     assert sum(map(len, forms)) == len(set().union(*forms))
+
+
+def test_cross_fitting_tests_every_sentence_once_and_on_a_word_that_was_not_learnt(tiny_bert):
+    task = find_source("builtin").task("Tense", Sizes(100, 20, 40))
+    study = Study(task, model=tiny_bert, probe="senteval", seeds=1, epochs=1).cross_fitted()
+    for fold in study._table.folds:
+        train, _, test = (_forms("Tense", [task.examples[row] for row in own]) for own in fold)
+        assert test and not train & test
+    first_tokens = study.saliency().query("position == 1 and layer == 1")
+    assert sorted(first_tokens["row"]) == list(range(len(task.examples)))
 
 
 def test_the_parser_finds_the_targets_that_senteval_kept_apart(local, real_data):
