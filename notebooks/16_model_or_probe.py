@@ -42,6 +42,7 @@ gridloc_epochs = None
 gridloc_learning_rate = None
 tsne_points = None
 null_train_size = None  # the most training sentences a task
+null_draws = None  # how many times the random weights are drawn
 most_tasks = None
 
 # %%
@@ -72,10 +73,14 @@ terms = {
     "gridloc_epochs": max(settings.gridloc_epochs // 2, 2),
     "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
 }
+draws = ["random weights" + f" {seed + 1}" * bool(seed) for seed in range(settings.null_draws)]
 # Each makes a study of a task.
 versions = {
     "pretrained": lambda task: chapter.study(task, **terms),
-    "random weights": lambda task: chapter.study(task, **terms).untrained(),
+    **{
+        name: lambda task, seed=seed: chapter.study(task, **terms).untrained(seed)
+        for seed, name in enumerate(draws)
+    },
     "shuffled labels": lambda task: chapter.study(task.with_shuffled_labels(), **terms),
 }
 
@@ -171,7 +176,7 @@ def results():
     return {
         "most sentences": max(len(task.train) for task in found.values()),
         "baselines": {name: against_baselines(task) for name, task in halved.items()},
-        "geometry": {v: geometry(versions[v], found) for v in ("pretrained", "random weights")},
+        "geometry": {v: geometry(versions[v], found) for v in ("pretrained", *draws)},
         "saliency": {v: saliency(study_of, explained) for v, study_of in versions.items()},
         "control": {
             v: {name: control(study_of, task) for name, task in explained.items()}
@@ -299,7 +304,7 @@ chapter.say(
 
 
 # %%
-nulls = ["random weights", "shuffled labels"]
+nulls = [*draws, "shuffled labels"]
 statistics = {
     "M3": part_of("positions", mohebbi.m3_position_survives_at_the_end),
     "M11": part_of("BShift", mohebbi.m11_swapped_tokens_move),
@@ -388,6 +393,26 @@ caption = (
 )
 by_gridloc = chapter.claims.compare(statistics, results["gridloc"], caption, nulls=nulls)
 
+# %% [markdown]
+# N11's rule counts tasks, which hides how close the runs are. Here is the share behind it: that of
+# the layers which choose a sentence's most chosen token.
+
+# %%
+vertical = {
+    version: {name: choices["agreement"].mean() for name, choices in measured["tokens"].items()}
+    for version, measured in results["gridloc"].items()
+}
+vertical = pd.DataFrame(vertical).rename_axis("task")
+
+# %% tags=["hide-input"]
+caption = "Vertical lines. Means over the test sentences and the seeds."
+chapter.table(vertical.rename_axis(None), "vertical_lines", vertical, caption)
+trained, untrained = vertical["pretrained"].mean(), vertical[draws].mean(axis=None)
+chapter.say(
+    f"The mean is {trained:.2f} for the pretrained model, and {untrained:.2f} with random weights.",
+    "So vertical lines need no pretraining." * bool(untrained >= trained),
+)
+
 # %% tags=["hide-input"]
 outcomes = pd.concat([by_geometry, by_saliency, by_control, by_gridloc])
 met = outcomes == "met"
@@ -418,6 +443,6 @@ chapter.answer(*sentences or ["These tasks allow no fair comparison with a null.
 
 # %% [markdown]
 # The [table of verdicts](../verdicts.md) flags every claim whose rule a null clearly meets. A rule
-# that is left open may yet be met with more data. There is one draw of the random weights and one
-# shuffle of each set of labels, and the intervals do not cover other draws.
-#
+# that is left open may yet be met with more data. Each draw of the random weights has a column
+# of its own, and one that meets a rule is enough to flag it. The baselines have one draw, each set
+# of labels has one shuffle, and no interval covers other draws.

@@ -45,6 +45,7 @@ class Settings:
     span_epochs: int = 40
     test_pairs: int = 100
     null_train_size: int = 2_000
+    null_draws: int = 1
     other_train_size: int = 3_000
     other_models: str | None = "roberta-base,gpt2"  # None is the model itself, untrained
     most_tasks: int = len(TASK_FILES)

@@ -24,10 +24,10 @@ class ChapterCalls(Asking):
         other._experiments = [replace(e, table=other._table, **changes) for e in self._experiments]
         return other
 
-    def untrained(self) -> Self:
+    def untrained(self, seed: int = 0) -> Self:
         """The same study of models with random weights."""
         other = copy(self)
-        other._experiments = list(map(scoring.untrained, self._experiments))
+        other._experiments = [scoring.untrained(own, seed) for own in self._experiments]
         return other
 
     def first_fold(self) -> Self:

@@ -102,8 +102,8 @@ def _lookup(
     return torch.from_numpy(np.concatenate(parts))[None, :, None]
 
 
-def untrained(experiment: Experiment) -> Experiment:
-    return replace(experiment, checkpoint=experiment.checkpoint.untrained())
+def untrained(experiment: Experiment, seed: int = 0) -> Experiment:
+    return replace(experiment, checkpoint=experiment.checkpoint.untrained(seed))
 
 
 def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
