@@ -33,6 +33,7 @@ gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
 gridloc_group = None  # seeds trained side by side; None is all of them
+length_train_size = None  # the most sentences on which SentLen trains by the paper's recipe
 example_sentence = "Then the beekeepers carried a ladder , and their neighbour grumbled ."
 second_sentence = "A badger burrows under the hedges ."
 third_sentence = "She mended the nets but they tore again ."
@@ -49,7 +50,7 @@ from lib import plots
 from lib.corpora import tagging
 from lib.corpora.inversions import example_swap
 from lib.corpora.tasks import own_sentences
-from lib.stats import levels
+from lib.stats import bootstrap, levels
 from probebook import Chapter, reduce
 from probebook.claims import niu
 from probebook.markup import listing, number
@@ -60,15 +61,26 @@ chapter = Chapter("token_positions", globals())
 # The paper draws test sentences. We draw three of our own, the same for every task, so that the
 # differences between panels come from the probes alone. BShift gets the first with two words
 # swapped.
+#
+# Where a probe looks may depend on how long it trains. With `length_train_size`, SentLen is also
+# trained by the paper's own recipe, on that many sentences and on fewer.
 
 
 # %% tags=["measure"]
+def by_the_papers_recipe(most):
+    task = chapter.task("SentLen", train_size=most)
+    study = chapter.study(task, gridloc_epochs=30, gridloc_learning_rate=1e-4)
+    sizes = (len(task.train) // divisor for divisor in (8, 3, 1))
+    return {n: study.but(gridloc_train_size=n).gridloc().pipe(reduce.token_choices) for n in sizes}
+
+
 @chapter.measure
 def results():
     plain = own_sentences(example_sentence, second_sentence, third_sentence)
     shifted = pd.concat([example_swap(example_sentence, swapped_words).tail(1), plain[1:]])
     studies = chapter.studies(*levels.LEVELS)
     targeted = {name: study.with_targets() for name, study in studies.items()}
+    most = "SentLen" in studies and chapter.settings.length_train_size
     return {
         "tasks": [study.describe() for study in studies.values()],
         "examples": {
@@ -81,6 +93,7 @@ def results():
             for name, rows in targeted.items()
             if len(rows)
         },
+        "by recipe": by_the_papers_recipe(most) if most else {},
         "history": [study.gridloc_history() for study in studies.values()],
     }
 
@@ -206,6 +219,23 @@ if "SentLen" in hits.index:
 if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and n not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
 
+# %% tags=["hide-input"]
+by_recipe = {f"{size:,} sentences": own for size, own in results["by recipe"].items()}
+if by_recipe and chapter.model.opening:
+    trainings = {"as above": tokens["SentLen"]} | by_recipe
+    shares = {
+        name: bootstrap.interval(
+            bootstrap.means(own.assign(hit=own["role"] == "opening"), "hit", "SentLen", by=None)
+        )
+        for name, own in trainings.items()
+    }
+    shares = pd.DataFrame(shares, ["share", "low", "high"]).T.rename_axis("training")
+    caption = (
+        "Length by training size. How often the top token is the opening one. Below the first row"
+        " is the paper's recipe, 30 epochs at 0.0001; the paper has 100,000 sentences."
+    )
+    chapter.table(shares.rename_axis(None), "opening_by_size", shares, caption)
+
 # %% [markdown]
 # When the tokenizer splits a target verb or noun, the paper sees the weight on the piece that
 # carries the inflection. So within each split target we ask how often the last piece has the most
@@ -318,7 +348,14 @@ judge = partial(chapter.claims.judge, full_training=niu.fully_trained(results["h
 remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
 judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
 judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
-judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
+runs = {name: {"SentLen": own} for name, own in by_recipe.items()}
+if runs:
+    most, largest = runs.popitem()
+    remark = f"This run is by the paper's recipe, on {most}."
+    runs = {"as the other tasks": tokens} | runs
+    judge("N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark)
+else:
+    judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
 judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
 judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
 stand_in = results["tasks"].query("task == 'TopConst'")["analogue"].any()

@@ -225,24 +225,29 @@ class Chapter(Page):
 
         return step(function, *arguments)
 
-    def task(self, name: str, *, target_cap: bool | None = None) -> Task:
+    def task(self, name: str, **options: Any) -> Task:
         """The task, or a clean end to the chapter if the data lacks it."""
-        return self.tasks(name, target_cap=target_cap)[name]
+        return self.tasks(name, **options)[name]
 
     def tasks(
-        self, *names: str, target_cap: bool | None = None, most: int | None = None
+        self,
+        *names: str,
+        target_cap: bool | None = None,
+        train_size: int | None = None,
+        most: int | None = None,
     ) -> dict[str, Task]:
         """Those that the data has, or the first `most`. The page says why any is missing."""
         usual = self.settings.target_cap
         cap = usual if target_cap is None else target_cap
         variant = "main" if cap == usual else "capped" if cap else "uncapped"
+        sizes = self.settings.sizes._replace(train=train_size or self.settings.train_size)
         found, reasons = {}, []
         for name in names:
             if name not in TASK_FILES:
                 raise unknown("task", name, TASK_FILES)
             if name in self.settings.tasks:
                 try:
-                    task = self._live.source.task(name, self.settings.sizes, target_cap=cap)
+                    task = self._live.source.task(name, sizes, target_cap=cap)
                     found[name] = replace(task, variant=variant)
                 except Unavailable as reason:
                     reasons.append(str(reason))

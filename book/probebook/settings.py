@@ -39,6 +39,7 @@ class Settings:
     gridloc_learning_rate: float
     gridloc_train_size: int | None = None
     gridloc_group: int | None = None
+    length_train_size: int | None = None
     mix_learning_rate: float = 1e-2
     span_train_size: int | None = None
     span_seeds: int = 3
@@ -177,6 +178,7 @@ PROFILES = {
 _LEAST = {
     "train_size": 100,
     "gridloc_train_size": 100,
+    "length_train_size": 100,
     "null_train_size": 100,
     "other_train_size": 100,
     "span_train_size": 100,
@@ -199,7 +201,7 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    elif name in ("gridloc_group", "span_train_size") or isinstance(
+    elif name in ("gridloc_group", "span_train_size", "length_train_size") or isinstance(
         getattr(PROFILES["reference"], name), int
     ):
         least = _LEAST.get(name, 1)
