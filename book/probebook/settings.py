@@ -82,7 +82,7 @@ class Settings:
     @property
     def sizes(self) -> Sizes:
         # The verdicts' intervals and the token rankings rest on the test split.
-        firm_test = self.profile == "reference"
+        firm_test = self.profile in ("reference", "edition")
         return Sizes(self.train_size, self.validation_size, self.test_size, firm_test)
 
     @property
@@ -173,6 +173,14 @@ PROFILES = {
         other_train_size=10_000,
     ),
 }
+PROFILES["edition"] = replace(
+    PROFILES["reference"],
+    gridloc_seeds=20,
+    length_train_size=20_000,
+    null_train_size=4_000,
+    null_draws=3,
+    cross_fit=True,
+)
 
 # Below these, a task cannot give every class ten training sentences and a held-out one.
 _LEAST = {

@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         "files, CoNLL-U, Penn brackets, plain text, a table or labels on words",
     )
     choice = _Parser(add_help=False)
-    choice.add_argument("--profile", help="smoke, quick (the default), reference or paper")
+    choice.add_argument("--profile", help="smoke, quick (the default), reference, edition or paper")
     choice.add_argument(
         "--tasks", metavar="A,B", action=_Joined, help="only these tasks, such as Tense,BShift"
     )
