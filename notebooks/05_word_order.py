@@ -51,7 +51,8 @@ chapter = Chapter("word_order", globals())
 # %% [markdown]
 # SentEval does not record which words it swapped. Like the authors, we take the intact test
 # sentences and make a swap of our own in each, away from the first word and from punctuation. That
-# gives *pairs* that differ in nothing else.
+# gives *pairs* that differ in nothing else. As a control, we also make swaps that leave a sentence
+# grammatical.
 
 
 # %%
@@ -61,6 +62,15 @@ def mask_correlation(saliency):
 
 
 # %% tags=["measure"]
+def effects(study, pairs):
+    sides = {side: study.predictions(on=rows) for side, rows in pairs.groupby("side")}
+    columns = ["row", "document", "seed", "layer", "score"]
+    return {
+        "distances": study.distances(pairs).pipe(reduce.targets_only),
+        "intact": {side: own.pipe(pd.DataFrame.filter, columns) for side, own in sides.items()},
+    }
+
+
 @chapter.measure
 def results():
     example = example_swap(example_sentence, swapped_words)
@@ -68,6 +78,9 @@ def results():
     pairs = shifted_pairs(study.test)
     if pairs.empty:
         chapter.stop("No intact test sentence has two words that can be swapped.")
+
+    swaps = {"at random": pairs, "grammatical": study.grammatical_pairs()}
+    enough = all(own.index.nunique() >= 10 for own in swaps.values())
 
     def rho_by_side(study):
         sides = pairs.groupby("side")
@@ -80,6 +93,7 @@ def results():
         "example": study.saliency(on=example.reset_index(drop=True)),
         "rho": rho_by_side(study),
         "distances": study.distances(pairs).pipe(reduce.targets_only),
+        "swaps": {kind: effects(study, own) for kind, own in swaps.items() if enough},
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
         "rho with fewer": chapter.with_fewer(rho_by_side, study),
         "compared": comparison.measure(chapter, {"BShift": study}),
@@ -177,6 +191,51 @@ chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), ca
 
 # %% tags=["hide-input"]
 comparison.show_accuracy(chapter, results["compared"])
+
+# %% [markdown]
+# ## Moved, or broken?
+#
+# A random swap does two things: it moves two words, and it usually breaks the sentence. To part
+# them, we exchange two adjectives (*a cold grey dawn*), or a verb and the adverb in *-ly* after it
+# (*she spoke softly*). If the model and the probe notice only the moving, these swaps will do as
+# much as random ones. The control is not perfect: it moves other kinds of words, a parser may have
+# chosen them, and English prefers some orders of adjectives.
+
+
+# %%
+def effect_draws(measured, kind):
+    moved = bootstrap.means(measured["distances"].query("target"), "distance", kind)
+    before, after = (
+        bootstrap.means(measured["intact"][side].query("layer > 0"), "score", kind)
+        for side in ("original", "shifted")
+    )
+    return {"distance of the two words": moved, "rise in P(shifted)": before - after}
+
+
+swaps = {
+    (measure, kind): bootstrap.intervals(draws)
+    for kind, measured in results["swaps"].items()
+    for measure, draws in effect_draws(measured, kind).items()
+}
+
+# %% tags=["hide-input"]
+if swaps:
+    swaps = pd.concat(swaps, names=["measure", "swap"]).reset_index()
+    counts = {kind: own["distances"]["row"].nunique() for kind, own in results["swaps"].items()}
+    figure, axes = plots.panels(["The model", "The probe"], height=2.6)
+    for ax, (measure, rows) in zip(axes, swaps.groupby("measure"), strict=True):
+        for kind, colour, marker in [("at random", plots.BLUE, "o"), ("grammatical", plots.ORANGE, "s")]:
+            own = rows[rows["swap"] == kind]
+            plots.interval_curve(ax, own, color=colour, marker=marker, ms=4, label=kind)
+        ax.set(ylabel=measure)
+    plots.legend(figure)
+    caption = (
+        f"Two kinds of swap. {counts['at random']:,} at random and {counts['grammatical']:,}"
+        " grammatical ones, with 95% intervals."
+    )
+    chapter.figure(figure, "swaps", swaps, caption)
+else:
+    chapter.note("The control needs ten held-out sentences with such words, and parts of speech.")
 
 # %% tags=["hide-input"]
 best = by_layer.idxmax()

@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
+from lib.corpora.inversions import grammatical_pairs
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
 from lib.edge_probing import BATCH
@@ -84,6 +85,11 @@ class Gathered(Study):
     def tagged(self, rows: pd.DataFrame) -> Job:
         """The rows with their words' `tags`, which are empty if the data and spaCy give none."""
         return step(annotate, self.task.name, rows)
+
+    def grammatical_pairs(self) -> pd.DataFrame:
+        """Of the sentences that no probe has learnt from."""
+        _, validation, test = self._table.folds[0]
+        return grammatical_pairs(annotate(self.task.name, self._table.frame(test + validation)))
 
     def with_targets(self) -> pd.DataFrame:
         """The test rows in which we know where a probe ought to look, with those words `marked`."""

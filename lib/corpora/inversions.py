@@ -78,6 +78,26 @@ def shifted_pairs(rows: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     return _pair_frame(pairs)
 
 
+def grammatical_pairs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Swaps that mostly leave English sound: two adjectives, or a verb and then an -ly adverb.
+
+    Each intact sentence with `tags` gives its first, if it has one.
+    """
+
+    def harmless(example: Example, at: int) -> bool:
+        tags = example.tags[at : at + 2]
+        manner = tags == ("VERB", "ADV") and example.words[at + 1].endswith("ly")
+        return tags == ("ADJ", "ADJ") or manner
+
+    pairs = [
+        swap_words(example, places[0])
+        for example in as_examples(rows)
+        if example.label == "O"
+        and (places := [at for at in swap_places(example.words) if harmless(example, at)])
+    ]
+    return _pair_frame(pairs)
+
+
 class Casing:
     """How words are written when they do not open a sentence, as learnt from a corpus."""
 

@@ -37,6 +37,19 @@ def test_clauses_realign_token_for_token_or_not_at_all(any_model):
     assert lost <= {0, 7}  # only the words that gain or lose the opening position
 
 
+def test_grammatical_swaps_exchange_adjectives_or_put_an_adverb_first():
+    tagged = [
+        ("A cold grey dawn came .", "O", "DET ADJ ADJ NOUN VERB PUNCT"),
+        ("She spoke softly to him .", "O", "PRON VERB ADV ADP PRON PUNCT"),
+        ("She went away then .", "O", "PRON VERB ADV ADV PUNCT"),
+        ("A cold grey came dawn .", "I", "DET ADJ ADJ VERB NOUN PUNCT"),
+        ("A cold grey dawn came .", "O", ""),
+    ]
+    rows = as_frame([Example(text, label, tuple(tags.split())) for text, label, tags in tagged])
+    shifted = inversions.grammatical_pairs(rows).query("side == 'shifted'")["text"]
+    assert list(shifted) == ["A grey cold dawn came .", "She softly spoke to him ."]
+
+
 def test_names_keep_their_capitals():
     casing = inversions.Casing([["With", "Mole"]])
     for text, expected in [
