@@ -260,7 +260,8 @@ class Study(ChapterCalls):
     def attention_norms(self, pairs: pd.DataFrame) -> Frame:
         """row, layer, and what token `i` takes from token `j` in the `original` and `shifted`.
 
-        `reordered` is the shifted map in the original's order, and `start` the first moved token.
+        `reordered` is the shifted map in the original's order, and `start` the first of the
+        tokens that are `moved`.
         """
         return self._ask_of_pairs(geometry.attention_norms, pairs)
 

@@ -37,6 +37,7 @@ from matplotlib.patches import Rectangle
 
 from lib import plots
 from lib.corpora.inversions import example_swap, shifted_pairs
+from lib.stats import bootstrap
 from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 
@@ -66,6 +67,21 @@ def mean_change(changes):
     return changes.groupby(["layer", "i", "j"])[["change"]].sum() / changes["row"].nunique()
 
 
+def against_position(norms):
+    """Sums of products of the real change with that of a map which stayed where it was."""
+    cells = norms.query("moved == 2").groupby("row").filter(lambda own: own.notna().all(axis=None))
+    i, j = (
+        cells[axis] + (cells[axis] == cells["start"]) - (cells[axis] == cells["start"] + 1)
+        for axis in "ij"
+    )
+    maps = cells.set_index(["row", "layer", "i", "j"])["original"]
+    stayed = maps.reindex(pd.MultiIndex.from_arrays([cells["row"], cells["layer"], i, j]))
+    real, positional = cells["reordered"] - maps.to_numpy(), stayed.to_numpy() - maps.to_numpy()
+    products = cells.assign(real=real**2, positional=positional**2, both=real * positional)
+    sums = products.groupby(["row", "layer"])[["real", "positional", "both"]].sum()
+    return bootstrap.with_documents(sums.reset_index(), cells)
+
+
 # %% tags=["measure"]
 @chapter.measure
 def results():
@@ -76,12 +92,14 @@ def results():
     pairs = shifted_pairs(study.test)
     if pairs.empty:
         chapter.stop("No intact test sentence has two words that can be swapped.")
-    changes = study.attention_norms(pairs).pipe(reduce.centred_changes)
+    norms = study.attention_norms(pairs)
+    changes = norms.pipe(reduce.centred_changes)
     return {
         "example": study.attention_norms(example),
         "example tokens": study.tokens(on=example.reset_index(drop=True)),
         "mean change": changes.pipe(mean_change),
         "by pair": changes.pipe(reduce.change_by_offset),
+        "position": norms.pipe(against_position),
     }
 
 
@@ -202,6 +220,38 @@ caption = (
     " plots, and include their reordering error."
 )
 chapter.figure(figure, "shares", shares, caption)
+
+# %% [markdown]
+# ## Did attention change, or did the words move under it?
+#
+# Some heads always look at the next token, whichever it is. Their map $\tilde\beta$ is just $\beta$,
+# and yet $\Delta$ is large at the pair, since we follow the words. Such a map would change by
+#
+# $$P_{ij}^\ell = \beta_{\pi(i)\pi(j)}^\ell - \beta_{ij}^\ell$$ (positional-change)
+#
+# We fit the real signed change as a multiple of $P$, on the pairs whose words have one token each.
+# The share of the squared change that this fit explains is owed to position alone. The rest is
+# attention that does something new.
+
+
+# %%
+def owed_to_position(sums):
+    real, positional, both = (
+        bootstrap.means(sums, name, "BShift pairs") for name in ("real", "positional", "both")
+    )
+    return bootstrap.intervals(both**2 / (real * positional))
+
+
+# %% tags=["hide-input"]
+if len(sums := results["position"]):
+    owed = owed_to_position(sums).reset_index()
+    figure, (ax,) = plots.panels([""], height=2.4)
+    plots.interval_curve(ax, owed)
+    ax.set(ylabel="share owed to position", ylim=(0, 1))
+    caption = f"Position. Each layer's own change, in {sums['row'].nunique()} pairs; 95% intervals."
+    chapter.figure(figure, "position", owed, caption)
+else:
+    chapter.note("In no pair are both of the swapped words single tokens.")
 
 # %% tags=["hide-input"]
 row_sums = changes["change"].groupby(["layer", "row"]).sum().unstack()

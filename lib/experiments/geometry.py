@@ -149,7 +149,7 @@ def attention_norms(
         layer, i, j = np.indices(padded.shape[1:], np.int32).reshape(3, -1)
         frame = pd.DataFrame({"row": row, "layer": layer + 1, "i": i, "j": j})
         frame[["original", "shifted", "reordered"]] = padded.flatten(1).T.numpy()
-        return frame.assign(start=min(pair["swapped"], default=np.nan))
+        return frame.assign(start=min(pair["swapped"], default=np.nan), moved=len(pair["swapped"]))
 
     pairs = _attention_maps(
         encoder=experiment.checkpoint.on(experiment.device),

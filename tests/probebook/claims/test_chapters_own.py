@@ -76,6 +76,20 @@ def test_m12_distance_follows_accuracy():
     assert outcomes(statistic, (LAYERS, RISING), (LAYERS, FALLING)) == HOLD_FAIL
 
 
+def test_a_map_that_stays_in_place_owes_all_its_change_to_position_and_a_new_one_none():
+    own, rng, pi = definitions("06_attention_norms"), np.random.default_rng(0), [0, 2, 1, 3, 4]
+    row, i, j = np.indices((200, 5, 5)).reshape(3, -1)
+    before = rng.normal(size=(200, 5, 5))
+    cells = pd.DataFrame({"row": row, "layer": 1, "i": i, "j": j, "original": before.ravel()})
+    shares = [
+        own["owed_to_position"](
+            own["against_position"](cells.assign(reordered=after.ravel(), start=1, moved=2))
+        )["value"].item()
+        for after in (before[:, pi][:, :, pi], before + rng.normal(size=before.shape))
+    ]
+    assert shares == pytest.approx([1, 0], abs=0.01)
+
+
 def test_m14_and_m17_clause_order():
     own = definitions("07_clause_order")
     curves = peaking_at(9), peaking_at(12), correct(0.7 + 0.02 * (LAYERS == 9))
