@@ -200,7 +200,8 @@ comparison.show_accuracy(chapter, results["compared"])
 # so even a word that occurs equally in both classes can carry the label and rank high.
 #
 # An ending is rare, so its rank is unsteady in a small test split. With `cross_fit`, five folds
-# take turns as the test split, and every sentence counts.
+# take turns as the test split, and every sentence counts. The runs on fewer training sentences, in
+# the claims' boxes, keep the one test split.
 
 # %%
 top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["variant", "task"])

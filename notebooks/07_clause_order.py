@@ -110,7 +110,8 @@ comparison.show_accuracy(chapter, results["compared"])
 # ## The most salient tokens
 #
 # We rank the frequent token types by their mean signed saliency, as for [tense and
-# number](04_tense_and_number.ipynb). Where the probe is near chance, this ranking is noise.
+# number](04_tense_and_number.ipynb). Where the probe is near chance, this ranking is noise. With
+# `cross_fit`, it counts every sentence here too, and the runs on fewer keep the one test split.
 
 # %%
 top = top_types(scores).assign(task="CoordInv", variant="main")

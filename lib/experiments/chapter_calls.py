@@ -8,9 +8,12 @@ from typing import Any, Self
 from lib.corpora.builders.separation import bond
 from lib.corpora.folds import link, make_folds
 from lib.corpora.table import Table
-from lib.corpora.tasks import Task
+from lib.corpora.tagging import HOW_TO_INSTALL
+from lib.corpora.tasks import INFLECTED, Task, as_examples, as_frame
+from lib.errors import InputError
 from lib.experiments import agreement, fits, geometry, locating, scoring
 from lib.experiments import experiment as basics
+from lib.experiments.annotation import annotate
 from lib.experiments.asking import Asking, Data, Frame
 
 
@@ -37,7 +40,10 @@ class ChapterCalls(Asking):
         """The same study of a task, in five folds that test every sentence once."""
         table, task = self._table, self._table.source
         assert task
-        groups = link([bond(task.name, example) for example in task.examples])
+        rows = as_frame(task.examples)
+        if task.name in INFLECTED and not any((rows := annotate(task.name, rows))["marked"]):
+            raise InputError(f"cross_fit needs the target words of {task.name}. {HOW_TO_INSTALL}")
+        groups = link([bond(task.name, example) for example in as_examples(rows)])
         return self.but(table=replace(table, folds=make_folds(None, table.strata, groups)))
 
     def describe(self) -> Frame:

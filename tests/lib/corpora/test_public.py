@@ -44,6 +44,16 @@ def test_cross_fitting_tests_every_sentence_once_and_on_a_word_that_was_not_lear
     assert sorted(first_tokens["row"]) == list(range(len(task.examples)))
 
 
+def test_cross_fitting_finds_the_words_that_a_senteval_file_does_not_mark(
+    real_data, parser, tiny_bert
+):
+    task = find_source(str(real_data / "senteval-sample")).task("Tense", Sizes(200, 20, 40))
+    tagged = as_examples(annotate("Tense", as_frame(task.examples)))
+    for fold in Study(task, model=tiny_bert).cross_fitted()._table.folds:
+        train, _, test = (_forms("Tense", [tagged[row] for row in own]) for own in fold)
+        assert test and not train & test
+
+
 def test_the_parser_finds_the_targets_that_senteval_kept_apart(local, real_data):
     """Our rows are all of its training split, so its held-out rows must have other targets."""
     ours = local.task("Tense", ALL)
