@@ -68,17 +68,19 @@ def mean_change(changes):
 
 
 def against_position(norms):
-    """Sums of products of the real change with that of a map which stayed where it was."""
+    """By pair and layer, sums over the cells of the two words, for the regression further down."""
     cells = norms.query("moved == 2").groupby("row").filter(lambda own: own.notna().all(axis=None))
     i, j = (
         cells[axis] + (cells[axis] == cells["start"]) - (cells[axis] == cells["start"] + 1)
         for axis in "ij"
     )
     maps = cells.set_index(["row", "layer", "i", "j"])["original"]
-    stayed = maps.reindex(pd.MultiIndex.from_arrays([cells["row"], cells["layer"], i, j]))
-    real, positional = cells["reordered"] - maps.to_numpy(), stayed.to_numpy() - maps.to_numpy()
-    products = cells.assign(real=real**2, positional=positional**2, both=real * positional)
-    sums = products.groupby(["row", "layer"])[["real", "positional", "both"]].sum()
+    place = maps.reindex(pd.MultiIndex.from_arrays([cells["row"], cells["layer"], i, j])).to_numpy()
+    word, new = cells["original"], cells["reordered"]
+    terms = {"count": 1, "word": word, "word word": word**2, "word place": word * place}
+    terms |= {"new": new, "new word": new * word, "new place": new * place}
+    affected = cells.assign(**terms)[(i != cells["i"]) | (j != cells["j"])]
+    sums = affected.groupby(["row", "layer"])[list(terms)].sum().astype(float)
     return bootstrap.with_documents(sums.reset_index(), cells)
 
 
@@ -224,32 +226,44 @@ chapter.figure(figure, "shares", shares, caption)
 # %% [markdown]
 # ## Did attention change, or did the words move under it?
 #
-# Some heads always look at the next token, whichever it is. Their map $\tilde\beta$ is just $\beta$,
-# and yet $\Delta$ is large at the pair, since we follow the words. Such a map would change by
+# Some heads always look at the next token, whichever it is. Their map does not change at all, and
+# yet $\Delta$ is large at the pair, since we follow the words. So we fit each new norm from two old
+# ones: that between the same two *words*, and that between the same two *places*.
 #
-# $$P_{ij}^\ell = \beta_{\pi(i)\pi(j)}^\ell - \beta_{ij}^\ell$$ (positional-change)
+# $$\tilde\beta_{\pi(i)\pi(j)}^\ell \approx
+# a + b\, \beta_{ij}^\ell + c\, \beta_{\pi(i)\pi(j)}^\ell$$ (words-or-places)
 #
-# We fit the real signed change as a multiple of $P$, on the pairs whose words have one token each.
-# The share of the squared change that this fit explains is owed to position alone. The rest is
-# attention that does something new.
+# Attention that follows the words has $b = 1$, and attention that merely follows position has
+# $c = 1$. Where the two add up to less than 1, some of the old pattern is gone. We take the rows
+# and columns of the pair, where both of its words are single tokens.
 
 
 # %%
-def owed_to_position(sums):
-    real, positional, both = (
-        bootstrap.means(sums, name, "BShift pairs") for name in ("real", "positional", "both")
-    )
-    return bootstrap.intervals(both**2 / (real * positional))
+def words_or_places(sums):
+    def mean(term):
+        total, count = (bootstrap.means(sums, own, "BShift pairs") for own in (term, "count"))
+        return total / count
+
+    # The two predictors are the same numbers in another order, so they share a mean and a variance.
+    variance, shared = (mean(term) - mean("word") ** 2 for term in ("word word", "word place"))
+    word, place = (mean(term) - mean("new") * mean("word") for term in ("new word", "new place"))
+    slopes = {
+        "b, the words": (variance * word - shared * place) / (variance**2 - shared**2),
+        "c, the places": (variance * place - shared * word) / (variance**2 - shared**2),
+    }
+    return pd.concat({n: bootstrap.intervals(own) for n, own in slopes.items()}, names=["slope"])
 
 
 # %% tags=["hide-input"]
 if len(sums := results["position"]):
-    owed = owed_to_position(sums).reset_index()
-    figure, (ax,) = plots.panels([""], height=2.4)
-    plots.interval_curve(ax, owed)
-    ax.set(ylabel="share owed to position", ylim=(0, 1))
-    caption = f"Position. Each layer's own change, in {sums['row'].nunique()} pairs; 95% intervals."
-    chapter.figure(figure, "position", owed, caption)
+    slopes = words_or_places(sums).reset_index()
+    figure, (ax,) = plots.panels([""], height=2.6)
+    for marker, (name, rows) in zip("os", slopes.groupby("slope"), strict=True):
+        plots.interval_curve(ax, rows, marker=marker, ms=4, label=name)
+    ax.set(ylabel="slope")
+    plots.legend(figure)
+    caption = f"Words or places. Each layer alone, in {sums['row'].nunique()} pairs; 95% intervals."
+    chapter.figure(figure, "position", slopes, caption)
 else:
     chapter.note("In no pair are both of the swapped words single tokens.")
 

@@ -76,18 +76,15 @@ def test_m12_distance_follows_accuracy():
     assert outcomes(statistic, (LAYERS, RISING), (LAYERS, FALLING)) == HOLD_FAIL
 
 
-def test_a_map_that_stays_in_place_owes_all_its_change_to_position_and_a_new_one_none():
+@pytest.mark.parametrize("slopes", [(1, 0), (0, 1), (0, 0), (0.3, 0.5)])
+def test_attention_follows_the_words_or_the_places_or_is_new(slopes):
     own, rng, pi = definitions("06_attention_norms"), np.random.default_rng(0), [0, 2, 1, 3, 4]
-    row, i, j = np.indices((200, 5, 5)).reshape(3, -1)
-    before = rng.normal(size=(200, 5, 5))
+    row, i, j = np.indices((400, 5, 5)).reshape(3, -1)
+    before, new = rng.exponential(size=(2, 400, 5, 5))
+    after = slopes[0] * before + slopes[1] * before[:, pi][:, :, pi] + (1 - sum(slopes)) * new
     cells = pd.DataFrame({"row": row, "layer": 1, "i": i, "j": j, "original": before.ravel()})
-    shares = [
-        own["owed_to_position"](
-            own["against_position"](cells.assign(reordered=after.ravel(), start=1, moved=2))
-        )["value"].item()
-        for after in (before[:, pi][:, :, pi], before + rng.normal(size=before.shape))
-    ]
-    assert shares == pytest.approx([1, 0], abs=0.01)
+    sums = own["against_position"](cells.assign(reordered=after.ravel(), start=1, moved=2))
+    assert own["words_or_places"](sums)["value"].tolist() == pytest.approx(slopes, abs=0.03)
 
 
 def test_m14_and_m17_clause_order():
