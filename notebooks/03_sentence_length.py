@@ -221,7 +221,7 @@ chapter.say(
 # %% [markdown]
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
 # *the* and *and* lose theirs. The rule looks at the first and the last layer alone. Its intervals
-# come from fitting everything again without each tenth of the sentences.
+# come from fitting everything again without each tenth of the documents, or of the sentences.
 
 # %%
 remark = ""

@@ -6,6 +6,8 @@ plain pandas, and gives its value and its spread together.
 
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +18,17 @@ from scipy.sparse import csr_array
 DRAWS = 1000
 CELLS_AT_ONCE = 4_000_000
 Names = str | Sequence[Any]
+_spread = ContextVar("spread", default=1.0)
+
+
+@contextmanager
+def as_if(times: float) -> Iterator[None]:
+    """Meanwhile, means vary as they would with so many times the rows and the seeds."""
+    token = _spread.set(times**-0.5)
+    try:
+        yield
+    finally:
+        _spread.reset(token)
 
 
 def means(
@@ -60,7 +73,7 @@ def error_of_mean(apart: np.ndarray, sample: str) -> np.ndarray:
     Drawing a few runs again would not do: their mean could never leave their range.
     """
     random, runs = np.random.default_rng(zlib.crc32(f"{sample} seeds".encode())), len(apart)
-    scale = np.sqrt(runs * random.chisquare(max(runs - 1, 1), (DRAWS, 1)))
+    scale = np.sqrt(runs * random.chisquare(max(runs - 1, 1), (DRAWS, 1))) / _spread.get()
     return np.vstack([np.zeros(runs), random.normal(size=(DRAWS, runs)) / scale]) @ apart
 
 
@@ -161,6 +174,8 @@ def _totals(
         for total, terms in zip(totals, (np.where(known, values[chosen], 0), known), strict=True):
             by_row = csr_array((terms.ravel().astype(float), places), (len(columns), len(rows)))
             total[:, run] = (by_row @ times).T
+    if _spread.get() != 1:
+        totals = totals[:, :1] + _spread.get() * (totals - totals[:, :1])
     return totals[0], totals[1], columns
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lib.errors import Unavailable
-from lib.stats.bootstrap import interval
+from lib.stats.bootstrap import as_if, interval
 
 MET, OPEN, MISSED = "met", "open", "missed"
 _ORDER = (MISSED, OPEN, MET)
@@ -24,7 +24,7 @@ class Check:
         bounds: (relation, threshold) pairs that must all be true.
         role: `required`; `alternative`, of which one is enough; or `beside`, which decides nothing.
         exact: Nothing was sampled, so there is no interval to show.
-        drawn: The interval is the bootstrap's, and so narrows as the square root of the data.
+        drawn: The interval is the bootstrap's, and so narrows with more data.
     """
 
     label: str
@@ -45,19 +45,6 @@ class Check:
         ends = [round(end, 9) for end in (self.low, self.high)]  # 0.3 - 0.2 must reach 0.1
         passed = [[_RELATIONS[r](end, limit) for end in ends] for r, limit in self.bounds]
         return MET if all(map(all, passed)) else OPEN if all(map(any, passed)) else MISSED
-
-    @property
-    def times_the_data(self) -> float:
-        """How much would bring the interval onto the value's side of every bound."""
-        if not self.drawn or not math.isfinite(self.high - self.low):
-            return math.inf
-        needs = []
-        for relation, limit in self.bounds:
-            if self.digits == 0:  # among whole numbers, the line runs between two
-                limit += -0.5 if relation in (">=", "<") else 0.5
-            reach = self.value - self.low if self.value > limit else self.high - self.value
-            needs.append((reach / (self.value - limit)) ** 2 if self.value != limit else math.inf)
-        return max(needs)
 
     @property
     def asked(self) -> str:
@@ -121,17 +108,24 @@ def outcome(checks: Sequence[Check]) -> str:
     return min(parts, key=_ORDER.index)
 
 
-def data_wanted(checks: Sequence[Check]) -> str:
+def data_wanted(recompute: Callable[[], list[Check]]) -> str:
     """A sentence on how much data would decide an open rule, if its values stayed as they are."""
-    for times in (2, 3, 5, 10, 20, 50, 100):
-        narrowed = [
-            replace(c, low=c.value, high=c.value) if c.bounds and c.times_the_data <= times else c
-            for c in checks
-        ]
-        if outcome(narrowed) != OPEN:
-            return f"About {times} times the test sentences and seeds would decide it."
-    drawn = any(check.drawn for check in checks)
-    return "Not even 100 times the test sentences and seeds need decide it." * drawn
+    checks = recompute()
+    if not any(check.drawn for check in checks):
+        return ""
+    for times in (2, 3, 5, 10, 30, 100):
+        with as_if(times):
+            narrower = recompute()
+        if summary(narrower) == summary(checks) and all(check.digits for check in checks):
+            narrower = [_narrowed(check, times**-0.5) for check in checks]  # its draws were saved
+        if outcome(narrower) != OPEN:
+            return f"About {times} times the test data and seeds would decide it."
+    return "Even 100 times the test data and seeds might not decide it."
+
+
+def _narrowed(check: Check, share: float) -> Check:
+    low, high = (check.value + share * (end - check.value) for end in (check.low, check.high))
+    return replace(check, low=low, high=high)
 
 
 def summary(checks: Sequence[Check]) -> str:

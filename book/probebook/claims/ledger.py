@@ -1,6 +1,7 @@
 """`chapter.claims`: judging a chapter's claims, showing them and writing them down."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -64,7 +65,7 @@ class Ledger:
         except Unavailable as lack:
             checks, reason = [], str(lack)
         if not reason and outcome(checks) == OPEN:
-            remark = f"{remark} {data_wanted(checks)}".strip()
+            remark = f"{remark} {data_wanted(partial(statistic, results))}".strip()
         row = {
             "id": claim,
             "evidence": evidence,

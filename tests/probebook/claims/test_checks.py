@@ -2,8 +2,10 @@
 
 import math
 
+import pandas as pd
 import pytest
 
+from lib.stats import bootstrap
 from lib.support.digests import checksum
 from probebook.claims import Check, beside, either, require
 from probebook.claims.checks import data_wanted, outcome
@@ -62,15 +64,25 @@ def test_parts_combine(checks, expected):
     ("checks", "amount"),
     [
         ([GOOD, _check(4, 8, ">=", 5)], "About 5 times"),  # half the width takes four times
-        ([_check(4, 8, ">=", 5), _check(2, 10, ">=", 5)], "About 20 times"),
+        ([_check(4, 8, ">=", 5), _check(2, 10, ">=", 5)], "About 30 times"),
         ([_check(2, 6, ">=", 5), _check(2, 10, ">=", 5)], "About 5 times"),  # one miss is enough
-        ([require("count", [3, *[2, 4] * 50], ">=", 3, digits=0)], "About 5 times"),
-        ([STRADDLING], "Not even 100 times"),
+        ([STRADDLING], "Even 100 times"),
         ([Check("bounds on a count", 3, 3, 5, ((">=", 4),))], ""),
     ],
 )
 def test_an_open_rule_says_how_much_data_would_decide_it(checks, amount):
-    assert data_wanted(checks).partition(" the test")[0] == amount
+    assert data_wanted(lambda: checks).partition(" the test")[0] == amount
+
+
+@pytest.mark.parametrize(("margin", "times"), [(1, 5), (0.3, 100)])
+def test_the_data_that_a_count_wants_depends_on_the_means_that_are_counted(margin, times):
+    rows = pd.DataFrame({"row": range(400), "x": [-20.0, 20.0] * 200})  # a standard error of 1
+
+    def count():
+        means = bootstrap.means(rows, "x", "s", by=None) + margin
+        return [require("tasks above zero", (means > 0).sum(axis=1), ">=", 1, digits=0)]
+
+    assert data_wanted(count).startswith(f"About {times} times")
 
 
 def test_how_a_check_reads():
