@@ -266,7 +266,7 @@ class Chapter(Page):
         for doubt in (note for task in found.values() for note in task.notes):
             self._doubt(doubt)
         self.claims.tasks |= set(found)
-        if self.data_kind == "public":
+        if self.data_kind == "public" and not train_size:
             self.claims.sizes |= {name: len(task.examples) for name, task in found.items()}
         return found
 

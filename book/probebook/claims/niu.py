@@ -18,13 +18,14 @@ from lib.stats.tokens import top_rows
 from probebook.claims.checks import Check, beside, either, require
 
 PAPERS_EPOCH = 1563  # updates
+ENOUGH_UPDATES = 15 * PAPERS_EPOCH  # half of the paper's
 _DRAWN = ["seed", "row", "document"]
 ByTask = Mapping[str, pd.DataFrame]
 
 
 def fully_trained(history: pd.DataFrame) -> bool:
-    """Whether every task had at least half of the paper's updates."""
-    return bool(history.groupby("task")["updates"].max().min() >= 15 * PAPERS_EPOCH)
+    """Whether every task had enough updates."""
+    return bool(history.groupby("task")["updates"].max().min() >= ENOUGH_UPDATES)
 
 
 def layer_drift(history: pd.DataFrame, step: str) -> pd.DataFrame:
