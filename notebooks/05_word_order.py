@@ -199,7 +199,8 @@ comparison.show_accuracy(chapter, results["compared"])
 # them, we exchange two adjectives (*a cold grey dawn*), or a verb and the adverb in *-ly* after it
 # (*she spoke softly*). If the model and the probe notice only the moving, these swaps will do as
 # much as random ones. The control is not perfect: it moves other kinds of words, a parser may have
-# chosen them, and English prefers some orders of adjectives.
+# chosen them, and English prefers some orders of adjectives. Such words are rare, so we take them
+# from the validation sentences too.
 
 
 # %%

@@ -18,6 +18,9 @@ from lib.errors import InputError
 from lib.support.scripts import is_comma
 
 Pair = tuple[Example, Example, Sequence[int]]
+_FIXED_IN_PLACE = set(
+    "early only same other own few many several more most such first second third last next".split()
+)
 
 
 def _pair_frame(pairs: Sequence[Pair]) -> pd.DataFrame:
@@ -84,18 +87,25 @@ def grammatical_pairs(rows: pd.DataFrame) -> pd.DataFrame:
     Each intact sentence with `tags` gives its first, if it has one.
     """
 
-    def harmless(example: Example, at: int) -> bool:
-        tags = example.tags[at : at + 2]
-        manner = tags == ("VERB", "ADV") and example.words[at + 1].endswith("ly")
-        return tags == ("ADJ", "ADJ") or manner
-
     pairs = [
         swap_words(example, places[0])
         for example in as_examples(rows)
         if example.label == "O"
-        and (places := [at for at in swap_places(example.words) if harmless(example, at)])
+        and (places := [at for at in swap_places(example.words) if _harmless(example, at)])
     ]
     return _pair_frame(pairs)
+
+
+def _harmless(example: Example, at: int) -> bool:
+    before, first, second, after = [*example.text.lower().split(" "), ""][at - 1 : at + 3]
+    if {first, second} & _FIXED_IN_PLACE or "-" in (before, after):
+        return False
+    if example.tags[at : at + 2] == ("ADJ", "ADJ"):
+        suits_the_article = (first[0] in "aeiou") == (second[0] in "aeiou")
+        return example.tags[at - 1] != "ADV" and (suits_the_article or before not in ("a", "an"))
+    modifies_the_next = example.tags[at + 2 : at + 3] in [("ADJ",), ("ADV",), ("VERB",)]
+    manner = example.tags[at : at + 2] == ("VERB", "ADV") and second.endswith("ly")
+    return manner and not modifies_the_next
 
 
 class Casing:

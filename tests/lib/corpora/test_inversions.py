@@ -41,6 +41,9 @@ def test_grammatical_swaps_exchange_adjectives_or_put_an_adverb_first():
     tagged = [
         ("A cold grey dawn came .", "O", "DET ADJ ADJ NOUN VERB PUNCT"),
         ("She spoke softly to him .", "O", "PRON VERB ADV ADP PRON PUNCT"),
+        ("An old grey horse came .", "O", "DET ADJ ADJ NOUN VERB PUNCT"),
+        ("The same old horse came .", "O", "DET ADJ ADJ NOUN VERB PUNCT"),
+        ("She looked extremely tired .", "O", "PRON VERB ADV ADJ PUNCT"),
         ("She went away then .", "O", "PRON VERB ADV ADV PUNCT"),
         ("A cold grey came dawn .", "I", "DET ADJ ADJ VERB NOUN PUNCT"),
         ("A cold grey dawn came .", "O", ""),
