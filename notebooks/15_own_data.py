@@ -187,7 +187,7 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # | sentence length | the label may just be length |
 # | bag of words | knowing which words occur is enough |
 # | random weights | the architecture is enough, and the model's training adds nothing |
-# | layer 0 | the words' embeddings are enough, and context adds nothing |
+# | layer 0 | the embeddings of the pooled tokens are enough, and context adds nothing |
 
 # %% [markdown] tags=["of-spans"]
 # A *probe* is a small classifier that reads the mean of a span's token vectors at one layer, or
@@ -201,7 +201,7 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # | span length | the spans' sizes, or the distance between two, give the label away |
 # | word baseline | it is enough to remember each word's commonest label |
 # | random weights | the architecture is enough, and the model's training adds nothing |
-# | layer 0 | the words' embeddings are enough, and context adds nothing |
+# | layer 0 | the embeddings of the pooled tokens are enough, and context adds nothing |
 #
 # The spans of one sentence always form a group.
 
