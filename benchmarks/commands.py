@@ -23,6 +23,7 @@ from probebook.paths import EXAMPLE_TABLE, PROJECT
 
 RELEASE = "e91d918"
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_KEYS = ("model", "task", "variant", "train_size", "pooling", "probe", "layer", "seed")
 # Rounding can change which epoch validation prefers, and so a few of one probe's predictions.
 _MEAN_DIFFERENCE, _LARGEST_DIFFERENCE = 0.005, 0.1
 
@@ -54,8 +55,8 @@ class Side:
         return seconds
 
     def accuracies(self) -> pd.Series:
-        table = pd.read_csv(self.last / "out/results/accuracy.csv")
-        return table.set_index(list(table.columns.drop("accuracy")))["accuracy"]
+        table = pd.read_csv(self.last / "out/results/accuracy.csv", keep_default_na=False)
+        return table.groupby([name for name in _KEYS if name in table])["accuracy"].mean()
 
     def sentences(self) -> list[str]:
         return sorted((self.last / "out/voice.txt").read_text().splitlines())
@@ -72,8 +73,9 @@ def _compare(work: str, sides: list[Side], rounds: int, *arguments: str) -> Resu
         assert sides[0].sentences() == sides[1].sentences()
     else:
         apart = (sides[0].accuracies() - sides[1].accuracies()).abs()
-        assert apart.mean(skipna=False) < _MEAN_DIFFERENCE, apart.describe()
-        assert apart.max() < _LARGEST_DIFFERENCE, apart.describe()
+        assert apart.notna().all(), (note, "Only one side has", apart.index[apart.isna()])
+        assert apart.mean() < _MEAN_DIFFERENCE, (note, apart.describe())
+        assert apart.max() < _LARGEST_DIFFERENCE, (note, apart.describe())
         note += (
             f" {sides[0].used()}, for {sides[1].used()}. Of {len(apart):,} accuracies, "
             f"{(apart < 1e-6).sum():,} are equal; they differ by {apart.mean():.5f} on average and "
