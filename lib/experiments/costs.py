@@ -12,7 +12,7 @@ from lib.store.vectors import Vectors
 
 _HIDDEN, _BATCH, _DECAYS = 50, 64, 4
 _EPOCHS_PER_MISS = 10  # how long a sweep usually lasts, for each failed check that it allows
-_USUAL_PENALTIES, _SOLVER_PASSES = 4, 60  # tried by a linear probe, and needed for each
+_USUAL_PENALTIES, _SOLVER_PASSES = 4, 20  # tried by a linear probe, and needed for each
 _READING = 300  # operations' worth of time to fetch one stored number and widen it
 _UPDATING = 900  # the same to train one weight of a probe on one batch
 

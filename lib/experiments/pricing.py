@@ -20,7 +20,7 @@ from lib.store.vectors import Needs, combine
 _SAMPLE = 200  # sentences tokenised to estimate a request's tokens
 _SHARD_TOKENS = 8000
 _FITTED_AT = 300e9  # operations a second on the machine where the overheads were measured
-_JOB_SECONDS, _PAGE_SECONDS, _RENDER_SECONDS = 0.02, 10.0, 10.0
+_JOB_SECONDS, _PAGE_SECONDS, _RENDER_SECONDS = 0.02, 4.0, 10.0
 _PROCESS_BYTES, _SENTENCE_BYTES, _PLANNED_BYTES = 0.6 * GB, 3000, 1000
 
 
