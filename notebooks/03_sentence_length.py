@@ -229,4 +229,6 @@ is_final = r2.columns.isin(final_tokens)
 reverse = r2.loc[:, is_final].max(axis=1) < r2.loc[:, ~is_final].min(axis=1)
 if behind := [str(layer) for layer in upper if reverse[layer]]:
     remark = f"Upper layers where both final tokens trail the other two: {listing(behind)}."
-chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, results["positions"], remark=remark)
+chapter.claims.judge(
+    "M3", mohebbi.m3_position_survives_at_the_end, results["positions"], remark=remark
+)

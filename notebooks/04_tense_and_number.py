@@ -67,7 +67,7 @@ shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 
 # %%
 def nouns_and_verbs(sample, role, tagged):
-    """Their sentences or documents, whether each is a noun, and their (rows, layers, width) vectors."""
+    """Their documents or rows, whether each is a noun, and their (rows, layers, width) vectors."""
     rows = sample[(sample["role"] == role) & any(tagged["tags"])]
     tags = pd.Series([tagged["tags"][r.row][r.word] for r in rows.itertuples()], rows.index, str)
     rows = rows[tags.isin(["NOUN", "VERB"])]

@@ -225,7 +225,10 @@ if swaps:
     counts = {kind: own["distances"]["row"].nunique() for kind, own in results["swaps"].items()}
     figure, axes = plots.panels(["The model", "The probe"], height=2.6)
     for ax, (measure, rows) in zip(axes, swaps.groupby("measure"), strict=True):
-        for kind, colour, marker in [("at random", plots.BLUE, "o"), ("grammatical", plots.ORANGE, "s")]:
+        for kind, colour, marker in [
+            ("at random", plots.BLUE, "o"),
+            ("grammatical", plots.ORANGE, "s"),
+        ]:
             own = rows[rows["swap"] == kind]
             plots.interval_curve(ax, own, color=colour, marker=marker, ms=4, label=kind)
         ax.set(ylabel=measure)

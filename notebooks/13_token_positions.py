@@ -354,7 +354,9 @@ if runs:
     remark = f"This run is by the paper's recipe, on {most}."
     runs = {"as the other tasks": tokens} | runs
     full = 30 * max(results["by recipe"]) / 64 >= niu.ENOUGH_UPDATES
-    judge("N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full)
+    judge(
+        "N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full
+    )
 else:
     judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
 judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)

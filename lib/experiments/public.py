@@ -34,7 +34,9 @@ class Public(Source):
     copy: tuple[Source, ...] = ()
 
     def task(self, name: str, sizes: Sizes, *, target_cap: bool = True) -> Task:
-        return (super() if PUBLIC[name] == OFFICIAL else self._built_from(name)).task(name, sizes)
+        if PUBLIC[name] == OFFICIAL:
+            return super().task(name, sizes)
+        return self._built_from(name).task(name, sizes)
 
     def span_task(self, name: str, sizes: Sizes) -> Table:
         return self._spans.span_task(name, sizes)

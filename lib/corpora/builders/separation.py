@@ -24,7 +24,9 @@ def separate(task: str, examples: Sequence[Example]) -> Task:
         for split, share in _HELD_OUT.items()
     }
     splits: dict[str, list[Example]] = {"train": [], "validation": [], "test": []}
-    for together in shuffled(group(examples, lambda e: bond(task, e)).values(), random.Random(task)):
+    for together in shuffled(
+        group(examples, lambda e: bond(task, e)).values(), random.Random(task)
+    ):
         needs = Counter(example.label for example in together)
         split = next((split for split in room if needs <= room[split]), "train")
         splits[split] += together

@@ -57,7 +57,9 @@ def test_cross_fitting_finds_the_words_that_a_senteval_file_does_not_mark(
 def test_the_parser_finds_the_targets_that_senteval_kept_apart(local, real_data):
     """Our rows are all of its training split, so its held-out rows must have other targets."""
     ours = local.task("Tense", ALL)
-    assert [len(split) for split in ours.splits.values()] == pytest.approx([4000, 500, 1500], abs=12)
+    assert [len(split) for split in ours.splits.values()] == pytest.approx(
+        [4000, 500, 1500], abs=12
+    )
     assert not _forms("Tense", ours.train) & _forms("Tense", ours.test)
     sample = senteval.read_task("Tense", real_data / "senteval-sample" / TASK_FILES["Tense"])
     known = _forms("Tense", ours.examples)

@@ -35,7 +35,9 @@ def test_a_draw_is_the_mean_of_the_rows_copied_out(draw):
     np.testing.assert_allclose(each, [run[both].mean() for run in runs])
     by_token = bootstrap.means(frame.query("seed == 0"), "x", "s", by="token").loc[draw]
     np.testing.assert_allclose(by_token, runs[0].groupby("token")["x"].mean())
-    np.testing.assert_allclose(bootstrap.means(frame, both, "s", by=None).loc[0], frame[both].mean())
+    np.testing.assert_allclose(
+        bootstrap.means(frame, both, "s", by=None).loc[0], frame[both].mean()
+    )
 
 
 def test_row_weights_and_scores_have_the_same_draws_as_means(monkeypatch):
