@@ -18,7 +18,7 @@ SPLITS = ("train", "validation", "test")
 
 @pytest.fixture(scope="module")
 def source(real_data):
-    return find_source(str(real_data))
+    return find_source(str(real_data))._spans
 
 
 @pytest.fixture(scope="module")
