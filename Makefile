@@ -15,9 +15,7 @@ read: .venv/ready
 
 # Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
 edition: .venv/spacy
-	$(BIN)/python -m probebook.cli.edition thaw _build/reference
-	$(BIN)/probebook build --profile reference --data fiction $(ARGS) --out _build/reference
-	$(BIN)/python -m probebook.cli.edition freeze _build/reference
+	$(BIN)/python -m probebook.cli.edition $(ARGS)
 
 test: .venv/ready
 	$(PYTEST) -m "not slow" $(ARGS)

@@ -118,7 +118,7 @@ class Chapter(Page):
 
     def _replay(self, replayed: saved.Saved, code: str) -> Any:
         results, record = replayed.results(), replayed.record
-        replayed.copy_to(self._written, self.name)
+        self._written.replace(f"results/{self.name}/{saved.FOLDER}", replayed.files)
         if causes := replayed.why_outdated(code):
             display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
         for reason in record["notes"]:

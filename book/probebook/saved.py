@@ -53,7 +53,7 @@ def has_saved(run: Path, chapter: str) -> bool:
 
 def nothing_saved(replay: str, what: str) -> InputError:
     cure = (
-        "It was made before results were saved, so read it with `make read`."
+        "Drop replay to measure it, or add it with `make edition`."
         if replay == "edition"
         else "Give the --out of a build that ran it; repeat a build that an earlier release made."
     )
@@ -127,9 +127,10 @@ class Saved:
 
         return load(self.record["results"])
 
-    def copy_to(self, written: Written, chapter: str) -> None:
+    @property
+    def files(self) -> dict[str, Path]:
         names = [_RECORD, *re.findall(r'"frame": "(\w+\.parquet)"', json.dumps(self.record))]
-        written.replace(f"results/{chapter}/{FOLDER}", {n: self.folder / n for n in names})
+        return {name: self.folder / name for name in names}
 
 
 def write(

@@ -1,82 +1,100 @@
-"""The two ends of `make edition`: a build starts from book/edition, and is frozen as it."""
+"""`make edition`: measure the chapters that book/edition lacks or has out of date, and keep them.
 
+The edition is each chapter's saved results, a record of the run, and two files that a replay
+derives for those who do not run one: the verdicts and the overview.
+"""
+
+import argparse
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import nbformat
-
-from lib.errors import InputError
+from lib.errors import BuildError, InputError
+from lib.support.phrases import listing
 from probebook import saved
-from probebook.cli import pages
-from probebook.cli.notebooks import changed_chapters
+from probebook.cli.main import main as probebook
+from probebook.cli.notebooks import find_notebooks
+from probebook.cli.replay import read_edition
 from probebook.cli.run_folder import RunFolder
 from probebook.paths import EDITION
 from probebook.written import write_whole
 
+BUILD = Path("_build/reference")
 LIMIT = 60_000_000  # bytes
+_DERIVED = ("claims.csv", "overview.png")
+_SHARED = ("model", "data")  # and the settings, by all the chapters
 
 
-def thaw(build: Path, source: Path = EDITION) -> None:
-    """Start a new build from the edition, so that it runs only the chapters missing or outdated."""
-    folder, edition = RunFolder(build), RunFolder(source)
-    with folder.reserved():
-        if edition.record and not folder.record:
-            folder.copy_from(edition, edition=False)
+def outstanding() -> list[str]:
+    """Only a replay can tell whether a chapter's measuring code has changed."""
+    replayed = read_edition().finished() if RunFolder(EDITION).record else {}
+    current = {name for name, chapter in replayed.items() if "outdated" not in chapter}
+    return [notebook.name for notebook in find_notebooks() if notebook.name not in current]
 
 
-def freeze(build: Path, target: Path = EDITION) -> int:
-    """Replace the edition, unless the build is unfit. Returns its size in bytes."""
-    folder = RunFolder(build)
-    if folder.record.get("book") != "whole" or folder.record["settings"]["profile"] != "reference":
-        raise InputError(f"{build} holds no book at the reference profile. Run `make edition`.")
-    with folder.reserved(), tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-        finished = folder.finished()
-        # An edition may grow by the chapter, but it never loses one that the book still has.
-        owed = {n for n, c in folder.record["chapters"].items() if "key" in c} | (
-            RunFolder(target).finished().keys() & folder.record["chapters"].keys()
+def keep(build: Path) -> int:
+    """Put the build's chapters in the edition, unless they do not fit it. Returns its bytes."""
+    folder, edition = RunFolder(build), RunFolder(EDITION)
+    measured = folder.finished()
+    chapters = folder.record["chapters"]
+    earlier = {name for name in chapters if saved.has_saved(EDITION, name)} - measured.keys()
+    if earlier and (unlike := _differences(folder.record, edition.record)):
+        raise InputError(
+            f"{build} differs from the edition in {listing(unlike)}, so it would have to renew "
+            f"{listing(sorted(earlier))} as well. Name those in --only too, or drop what differs."
         )
-        if stale := (owed - finished.keys()) | changed_chapters(finished):
-            raise InputError(
-                f"{build} lacks {', '.join(sorted(stale))} as now written. Build again."
-            )
-        frozen = RunFolder(Path(scratch) / "edition")
-        for file in folder.written.files("results"):
-            write_whole(frozen.path / file.relative_to(build), file.read_bytes())
-        frozen.notebooks.mkdir()
-        frozen.record = folder.record | {"edition": True}
-        for chapter in finished.values():
-            # Parameter cells, logs and papermill's notes hold paths on the build's machine.
-            nbformat.write(pages.without_logs(folder.executed(chapter)), frozen.executed(chapter))
-        if _size(frozen.path) >= LIMIT:
-            print("The saved results do not fit, so this edition can be read but not replayed.")
-            for results in frozen.results.glob(f"*/{saved.FOLDER}"):
-                shutil.rmtree(results)
-        for name, chapter in finished.items():
-            chapter["outputs"] = frozen.outputs_digest(name, chapter)
-        frozen.save()
-        if (size := _size(frozen.path)) >= LIMIT:
+    with folder.reserved(), tempfile.TemporaryDirectory(dir=EDITION.parent, prefix=".") as scratch:
+        renewed = RunFolder(Path(scratch) / "edition")
+        renewed.record = folder.record | {"chapters": {}}
+        for name, chapter in chapters.items():
+            source = edition if name in earlier else folder
+            known = source.record["chapters"][name]
+            kept = {part: known[part] for part in ("inputs", "source") if part in known}
+            renewed.record["chapters"][name] = {n: chapter[n] for n in ("file", "title")} | kept
+            if name in earlier or name in measured:
+                for file, path in saved.Saved(source.path, name).files.items():
+                    write_whole(renewed.results / name / saved.FOLDER / file, path.read_bytes())
+        renewed.record.pop("work_seconds", None)  # of the last chapters alone
+        renewed.save()
+        size = sum(file.stat().st_size for file in renewed.path.rglob("*") if file.is_file())
+        if size >= LIMIT:
             raise InputError(f"The edition would take {size / 1e6:.1f} MB; the limit is 60.")
-        if target.exists():
-            target.rename(Path(scratch) / "previous")
-        frozen.path.rename(target)
+        if EDITION.exists():
+            EDITION.rename(Path(scratch) / "previous")
+        renewed.path.rename(EDITION)
     return size
 
 
-def _size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    settings = ours["settings"]
+    changed = [name for name, own in theirs["settings"].items() if settings.get(name, own) != own]
+    return [part for part in _SHARED if ours[part]["digest"] != theirs[part]["digest"]] + changed
+
+
+def main(argv: Sequence[str]) -> int:
+    """Takes the flags of `probebook build`."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--only", action="append")
+    parser.add_argument("--data", default="public")
+    parser.add_argument("--profile", default="edition")
+    own, flags = parser.parse_known_args(argv)
+    if due := own.only or outstanding():
+        flags += ["--data", own.data, "--profile", own.profile, "--only", ",".join(due)]
+        if (status := probebook(["build", *flags, "--out", str(BUILD)])) or "--dry-run" in flags:
+            return status
+        print(f"Wrote {EDITION}, {keep(BUILD) / 1e6:.1f} MB.")
+    for file in (read_edition().results / name for name in _DERIVED):
+        if file.exists():
+            shutil.copyfile(file, EDITION / "results" / file.name)
+    return 0
 
 
 if __name__ == "__main__":
     try:
-        match sys.argv[1:]:
-            case ["thaw", build]:
-                thaw(Path(build))
-            case ["freeze", build]:
-                print(f"Wrote {EDITION}, {freeze(Path(build)) / 1e6:.1f} MB.")
-            case _:
-                raise InputError("Give thaw or freeze, and a build's folder.")
-    except InputError as error:
+        sys.exit(main(sys.argv[1:]))
+    except (InputError, BuildError) as error:
         print(f"probebook: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)

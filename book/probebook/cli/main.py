@@ -159,9 +159,7 @@ def _parser() -> argparse.ArgumentParser:
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )
     tasks.add_argument("--out", metavar="DIR", type=Path, help="also write them as SentEval files")
-    render = command(
-        "render", "compile the reference edition, or an earlier build; runs no notebook"
-    )
+    render = command("render", "compile an earlier build, or replay and compile the edition")
     render.add_argument(
         "--out", metavar="DIR", type=Path, help="that build's folder; default: the edition"
     )
@@ -190,8 +188,10 @@ def _run(arguments: argparse.Namespace) -> None:
         show_tasks(flags, out)
     elif arguments.command == "render":
         from probebook.cli.render import render_again
+        from probebook.cli.replay import read_edition
 
-        print(f"The book is ready. Open {render_again(out).resolve()}")
+        page = render_again(out) if out else read_edition().html / "index.html"
+        print(f"The book is ready. Open {page.resolve()}")
     elif "replay" in given:
         from probebook.cli.replay import replay
 

@@ -22,16 +22,12 @@ _NOT_IN_EDITION = (
     "runs the chapter on the built-in corpus, and writes it to `_build/book`."
 )
 _EDITION = (
-    "This is the *reference edition*, a saved run. Its corpus is 46 public-domain works of "
-    "fiction, [as collected in LitBank](manual/data.md)."
+    "This is the *reference edition*, replayed from the results of a saved run on "
+    "[the best open data for each task](manual/data.md)."
 )
 _CHANGED = (
     "This chapter's notebook has been edited since this run. The page shows the code and the "
     "results as they were then."
-)
-_EARLIER_COMMIT = (
-    "The reference edition was made from an earlier commit. Its pages show the code and the "
-    "results as they were then, and today's notebooks differ."
 )
 _RECORDED = ("answer", "stopped", "outdated")
 
@@ -72,7 +68,7 @@ def without_logs(executed: Path) -> NotebookNode:
     return notebook
 
 
-def chapter_page(executed: Path, *, changed: bool = False, edition: bool = False) -> NotebookNode:
+def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
     """`without_logs`, with no parameter cell either, nor any that the chapter says to omit.
 
     Args:
@@ -86,7 +82,7 @@ def chapter_page(executed: Path, *, changed: bool = False, edition: bool = False
         if "alt" in (found := _cell_notes(cell)):
             cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
     if changed:
-        mark = markup.callout("Changed since.", _EARLIER_COMMIT if edition else _CHANGED, "warning")
+        mark = markup.callout("Changed since.", _CHANGED, "warning")
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
     return notebook
 
@@ -143,13 +139,11 @@ def absent_page(name: str, chapter: dict[str, Any], *, edition: bool) -> Noteboo
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
 
 
-def notice(record: dict[str, Any], *, changed: bool) -> str:
+def notice(record: dict[str, Any]) -> str:
     model, data = record["model"], record["data"]
     text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
-    if record.get("edition") and data["name"] == "fiction":
+    if record.get("edition") and data["name"] == "public":
         text += f"\n\n{_EDITION}"
-    if record.get("edition") and changed:
-        text += f" {_EARLIER_COMMIT}"
     return text
 
 

@@ -18,38 +18,21 @@ from probebook import markup
 from probebook.cli import pages, verdict_pages
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
-from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder
+from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder, check_not_edition
 from probebook.cli.scorecard import join_claims, read_text
 from probebook.cli.verdict_pages import Run
 from probebook.paths import EDITION, PROJECT
 from probebook.written import tree
 
-_EDITION_OUT = Path("_build/edition")
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
 
 
-def render_again(out: Path | None) -> Path:
-    if out is None:
-        return _render_edition()
+def render_again(out: Path) -> Path:
+    check_not_edition(out)
     folder = RunFolder(out)
     if not folder.record:
         raise InputError(f"{out} holds no build. Run `probebook build --out {out}` first.")
     with folder.reserved(), Compiler() as compiler:
-        return render(folder, compiler)
-
-
-def _render_edition() -> Path:
-    """From a copy, so that nothing is ever written beside the edition's own files."""
-    edition, folder = RunFolder(EDITION), RunFolder(_EDITION_OUT)
-    if not edition.record:
-        raise InputError(
-            "There is no reference edition in book/edition. Compute it with `make edition`, or "
-            "name another build with --out DIR."
-        )
-    with folder.reserved(), Compiler() as compiler:
-        if folder.record and not folder.record.get("edition"):
-            raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
-        folder.copy_from(edition, edition=True)
         return render(folder, compiler)
 
 
@@ -120,29 +103,26 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     (stage / "notebooks").mkdir()
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
     is_edition = bool(folder.record.get("edition"))
-    flagged = set() if is_edition else changed  # the edition's front page says so once, for all
-    run = Run(folder.record, join_claims(folder, finished), finished, flagged)
+    run = Run(folder.record, join_claims(folder, finished), finished, changed)
     edition = _edition_beside(folder)
     folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
-    if flagged:
+    if changed:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     for name, chapter in chapters.items():
         if name in finished:
-            page = pages.chapter_page(
-                folder.executed(chapter), changed=name in changed, edition=is_edition
-            )
+            page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
             pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
         else:
             page = pages.absent_page(name, chapter, edition=is_edition)
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
 
     computed = {
-        "this run": pages.notice(folder.record, changed=bool(changed)),
+        "this run": pages.notice(folder.record),
         "overview": _overview(folder, run, "probes" in finished, stage),
         "findings": verdict_pages.findings(run, edition),
         "verdicts": verdict_pages.table(run, edition),
         "differences": verdict_pages.differences(run, edition),
-        "answers": pages.answers(folder.record, finished, flagged),
+        "answers": pages.answers(folder.record, finished, changed),
     }
     for file in (stage / "index.md", stage / "verdicts.md"):
         text = _MARK.sub(lambda mark: computed.get(mark[1], mark[0]), file.read_text("utf-8"))
@@ -156,11 +136,10 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
 
 def _edition_beside(folder: RunFolder) -> Run | None:
     """The reference edition, unless there is none or this is it."""
-    edition = RunFolder(EDITION)
-    if folder.record.get("edition") or not edition.record:
+    claims = EDITION / "results" / "claims.csv"
+    if folder.record.get("edition") or not claims.is_file():
         return None
-    finished = edition.finished()
-    return Run(edition.record, join_claims(edition, finished), finished)
+    return Run(RunFolder(EDITION).record, read_text(claims).set_index("id"), finished=())
 
 
 def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:

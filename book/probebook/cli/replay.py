@@ -12,8 +12,24 @@ from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
 from probebook.cli.render import render
 from probebook.cli.run_folder import RunFolder, check_not_edition
-from probebook.paths import BOOK_PACKAGE
+from probebook.paths import BOOK_PACKAGE, EDITION
 from probebook.saved import Saved, has_saved, nothing_saved, run_path
+
+_READING = Path("_build/edition")
+
+
+def read_edition() -> RunFolder:
+    """Replay and compile the edition. Only the pages that have changed are run again."""
+    folder = RunFolder(_READING)
+    if folder.record and not folder.record.get("edition"):
+        raise InputError(f"{folder.path} holds a build of your own. Move it, and try again.")
+    if not RunFolder(EDITION).record:
+        raise InputError(
+            "There is no reference edition in book/edition. Compute it with `make edition`, or "
+            "name another build with --out DIR."
+        )
+    replay({"replay": "edition"}, [], only=None, out=_READING, out_given=True, as_edition=True)
+    return RunFolder(_READING)
 
 
 def replay(
@@ -23,6 +39,7 @@ def replay(
     only: str | None,
     out: Path,
     out_given: bool,
+    as_edition: bool = False,
 ) -> Path:
     """Returns the front page. `out` may be the replayed build itself."""
     notebooks = find_notebooks()
@@ -66,8 +83,7 @@ def replay(
         finished = folder.finished().items()
         kept = {n: c for n, c in finished if n in marks and marks[n].items() <= c.items()}
         if not out.samefile(source.path):
-            record = {n: part for n, part in source.record.items() if n != "edition"}
-            folder.start(record, notebooks, chosen, kept)
+            folder.start(source.record | {"edition": as_edition}, notebooks, chosen, kept)
         due = [n for n in chosen if n.name in saved and n.name not in kept]
         run_chapters(due, {"replay": str(source.path), "out": str(out)}, marks, folder, kernels)
         return render(folder, compiler)

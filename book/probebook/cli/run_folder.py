@@ -163,14 +163,6 @@ class RunFolder:
         for name in _JOINED_FILES:
             self.written.remove(f"results/{name}")
 
-    def copy_from(self, other: "RunFolder", *, edition: bool) -> None:
-        """Replace this run with the other's, and mark it as the edition or not."""
-        self.record = {name: part for name, part in other.record.items() if name != "edition"}
-        self.record |= {"edition": True} if edition else {}
-        self.save()
-        for name in ("notebooks", "results"):
-            self.written.replace(name, tree(other.path / name))
-
     def save(self) -> None:
         text = json.dumps({"format": FORMAT} | self.record, indent=2) + "\n"
         write_whole(self.path / "run.json", text.encode())
