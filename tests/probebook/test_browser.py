@@ -62,8 +62,8 @@ def test_no_link_image_or_equation_is_broken(tab, any_book):
     html = any_book / "html"
     pages = [*html.glob("*.html"), *html.glob("notebooks/*.html"), *html.glob("manual/*.html")]
     assert len(pages) > 28
-    if any_book.name == "edition":  # its manual is the other book's, and its chapters never change
-        pages = [*html.glob("*.html"), html / "notebooks/05_word_order.html"]
+    if any_book.name == "edition":  # its manual is the other book's
+        pages = [page for page in pages if page.parent.name != "manual"]
     assert _faults(tab, pages) == []
 
 

@@ -47,36 +47,21 @@ def notes(executed: Path) -> dict[str, str]:
     return {k: v for cell in cells for k, v in _cell_notes(cell).items() if k in _RECORDED}
 
 
-def without_logs(executed: Path) -> NotebookNode:
-    """The notebook without the injected parameters, its logs, or anything after an early stop."""
-    notebook = nbformat.read(executed, as_version=4)
-    notebook.metadata.pop("papermill", None)
-    kept = []
-    for cell in notebook.cells:
-        if "injected-parameters" in cell.metadata.get("tags", []):
-            continue
-        kept.append(cell)
-        for times in ("papermill", "execution"):
-            cell.metadata.pop(times, None)
-        if cell.cell_type == "code":
-            cell.outputs = [
-                o for o in cell.outputs if o.output_type != "error" and o.get("name") != "stderr"
-            ]
-        if "stopped" in _cell_notes(cell):
-            break
-    notebook.cells = kept
-    return notebook
-
-
 def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
-    """`without_logs`, with no parameter cell either, nor any that the chapter says to omit.
+    """The notebook without its parameters, its logs, what it says to omit, or what follows a stop.
 
     Args:
         changed: Say under the title that the notebook has been edited since.
     """
-    notebook = without_logs(executed)
-    omitted = {"parameters", *(_cell_notes(cell).get("omit") for cell in notebook.cells)}
-    notebook.cells = [c for c in notebook.cells if omitted.isdisjoint(c.metadata.get("tags", []))]
+    notebook = nbformat.read(executed, as_version=4)
+    stops = [at for at, cell in enumerate(notebook.cells) if "stopped" in _cell_notes(cell)]
+    cells = notebook.cells[: stops[0] + 1] if stops else notebook.cells
+    omitted = {"parameters", "injected-parameters", *(_cell_notes(c).get("omit") for c in cells)}
+    notebook.cells = [c for c in cells if omitted.isdisjoint(c.metadata.get("tags", []))]
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = [
+            o for o in cell.outputs if o.output_type != "error" and o.get("name") != "stderr"
+        ]
     notebook.cells = [part for c in _with_one_toggle(notebook.cells) for part in _by_figure(c)]
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):

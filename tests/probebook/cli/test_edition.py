@@ -1,17 +1,20 @@
-"""Freezing a build, reading it, and setting a rerun beside it, in a copy of the checkout."""
+"""Keeping a build as the edition, reading it, and setting a rerun beside it, in a copy of the checkout."""
 
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
 from lib.support.digests import files_digest
+from probebook.cli.edition import LIMIT
+from probebook.cli.notebooks import find_notebooks
 from probebook.cli.run_folder import RunFolder
-from probebook.cli.scorecard import join_claims, tally_lines
+from probebook.cli.scorecard import read_text, tally_lines
 from probebook.paths import EDITION, PROJECT
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
@@ -31,85 +34,74 @@ def _text(page):
 
 def test_the_readme_agrees_with_the_edition():
     readme = " ".join((PROJECT / "README.md").read_text("utf-8").split())
-    edition = RunFolder(EDITION)
-    finished, chapters = edition.finished(), edition.record["chapters"]
-    assert " ".join(f"- {line}" for line in tally_lines(join_claims(edition, finished))) in readme
-    admitted = f"it has {len(finished)} of the {len(chapters)} chapters" in readme
-    assert admitted == (len(finished) < len(chapters))
+    claims = read_text(EDITION / "results/claims.csv")
+    assert " ".join(f"- {line}" for line in tally_lines(claims)) in readme
+
+
+def test_the_edition_is_data():
+    files = [file for file in EDITION.rglob("*") if file.is_file()]
+    assert {file.suffix for file in files} == {".json", ".parquet", ".csv", ".png"}
+    assert sum(file.stat().st_size for file in files) < LIMIT
+
+
+def test_every_chapter_replays_and_gives_the_kept_verdicts(edition):
+    assert list(RunFolder(edition).finished()) == [notebook.name for notebook in find_notebooks()]
+    replayed, kept = (read_text(at / "results/claims.csv") for at in (edition, EDITION))
+    columns = ["id", "evidence", "verdict", "null"]  # a value's last digit depends on the machine
+    pd.testing.assert_frame_equal(replayed[columns], kept[columns])
+    assert (replayed["value"] != "").all()
 
 
 @pytest.mark.slow
-def test_an_edition_from_freezing_to_reading(project, tiny_bert, tmp_path):
+def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     for file in project.glob("notebooks/01*"):
         file.unlink()
     shutil.rmtree(edition := project / "book/edition", ignore_errors=True)
-    assert _run(project, "probebook.cli", "render").returncode == 2
-    assert not _run(
-        project, "probebook.cli", "tasks", "--tasks", "BShift", "--out", "files"
-    ).returncode
+    probebook = partial(_run, project, "probebook.cli")
+    assert probebook("render").returncode == 2
+    assert probebook("tasks", "--tasks", "BShift", "--out", "files").returncode == 0
+    flags = ["--profile", "reference", "--model", tiny_bert, "--data", "files"]
+    flags += [part for pair in SMALL.items() for part in ("-p", *pair)]
+    make = partial(_run, project, "probebook.cli.edition", *flags)
 
-    def build(*arguments):
-        sizes = [part for pair in SMALL.items() for part in ("-p", *pair)]
-        options = ["--profile", "reference", "--model", tiny_bert, "--data", "files", *sizes]
-        return _run(project, "probebook.cli", "build", *options, "--out", "first", *arguments)
+    def state(part=""):
+        return files_digest(edition, filter(os.path.isfile, (edition / part).rglob("*")))
 
-    def state():
-        return files_digest(edition, filter(os.path.isfile, edition.rglob("*")))
+    done, html = make("--only", "word_order"), project / "_build/edition/html"
+    assert done.returncode == 0, done.stderr
+    assert "lacks 1 of the 2 chapters, and so 2 claims" in _text(html / "index.html")
+    first_chapter = state("results/word_order")
 
-    def step(name):
-        return _run(project, "probebook.cli.edition", name, "first")
-
-    assert step("thaw").returncode == 0
-    assert build("--only", "word_order").returncode == step("freeze").returncode == 0
-    assert "lacks 1 of the 2 chapters, and so 2 claims" in _text(project / "first/html/index.html")
-    assert [file.name for file in edition.glob("notebooks/*")] == ["05_word_order.ipynb"]
-    first_chapter = (edition / "notebooks/05_word_order.ipynb").read_bytes()
-
-    # The edition grows from its own files alone, even if the compiling has changed since.
-    shutil.rmtree(project / "first")
-    with (project / "book/probebook/cli/overview.py").open("a") as file:
-        file.write("# edited\n")
-    assert step("thaw").returncode == 0
-    assert "1 of 2 chapters are up to date" in build().stdout
-    assert step("freeze").returncode == 0
-    assert (edition / "notebooks/05_word_order.ipynb").read_bytes() == first_chapter
-    frozen = state()
-    texts = [file.read_text("utf-8") for file in edition.rglob("*.[ijc]*")]
-    assert len(texts) > 10 and not any(str(tmp_path.parent) in text for text in texts)
+    # The edition grows from its own files alone.
+    shutil.rmtree(project / "_build")
+    assert make().returncode == 0
+    assert state("results/word_order") == first_chapter and not list(edition.rglob("*.ipynb"))
+    texts = [file.read_text("utf-8") for file in edition.rglob("*.json")]
+    assert len(texts) == 3 and not any(str(tmp_path.parent) in text for text in texts)
     claims = pd.read_csv(edition / "results/claims.csv", index_col="id")
     assert claims.loc["M9", ["evidence", "verdict"]].tolist() == ["analogue", "different pattern"]
+    whole = state()
 
     script = project / "notebooks/05_word_order.py"
-    script.write_text(script.read_text().replace("## One sentence", "## Edited"))
-    done = _run(project, "probebook.cli", "render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
+    edited = script.read_text().replace("## One sentence", "## Edited")
+    script.write_text(edited.replace("def results():\n", "def results():\n    assert True\n"))
+    done = probebook("render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "no store").exists()
-    html = project / "_build/edition/html"
     page = _text(html / "notebooks/05_word_order.html")
-    assert "made from an earlier commit" in page and "One sentence" in page
-    assert "Changed since." not in _text(html / "notebooks/02_probes.html")
+    assert "Edited" in page and "Out of date." in page
+    assert "Out of date." not in _text(html / "notebooks/02_probes.html")
     assert "Incomplete:" not in _text(html / "index.html")
     assert "Reference edition" not in _text(html / "verdicts.html")
 
-    assert (
-        _run(
-            project, "probebook.cli", "build", "--replay", "edition", "--only", "word_order"
-        ).returncode
-        == 0
-    )
-    page = _text(project / "_build/book/html/notebooks/05_word_order.html")
-    assert "Edited" in page and "replayed from" in page
-
-    assert build("-p", "seeds", 2, "--only", "word_order").returncode == 0
-    verdicts = _text(project / "first/html/verdicts.html")
+    refused = make("-p", "seeds", 2)  # only the edited chapter is due
+    assert refused.returncode == 2 and "in seeds" in refused.stderr and "probes" in refused.stderr
+    verdicts = _text(project / "_build/reference/html/verdicts.html")
     assert "This run Reference edition" in verdicts
     differences = verdicts.partition("How this run differs")[2]
     assert "seeds 2 3" in differences and "notebook word_order" in differences
     assert "epochs" not in differences and "model" not in differences
 
-    assert step("thaw").returncode == 0
-    refused = step("freeze")
-    assert refused.returncode == 2 and "lacks probes" in refused.stderr
-    assert build("--out", edition).returncode == 2
-    assert _run(project, "probebook.cli", "render", "--out", edition).returncode == 2
-    assert state() == frozen
+    assert probebook("build", *flags, "--out", edition).returncode == 2
+    assert probebook("render", "--out", edition).returncode == 2
+    assert state() == whole
