@@ -140,6 +140,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: M3 -->
+#
 # **What the paper found.** Accuracy falls from 0.91 to 0.44, and in the upper layers `[SEP]` and
 # the full stop are the main contributors. One of them leads in layers 8, 9, 10 and 12, though in
 # layer 11 neither is among the top four.
@@ -153,6 +155,8 @@ fewer = results["saliency with fewer"]
 chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, fewer, remark=remark)
 
 # %% [markdown]
+# <!-- nulls: M2 -->
+#
 # ## Where position survives
 #
 # If final tokens keep their position, their vectors should be arranged by it. t-SNE draws vectors

@@ -303,6 +303,8 @@ for claim, name, statistic in [
     chapter.claims.judge(claim, statistic, ours, own | fewer, remark=remark)
 
 # %% [markdown]
+# <!-- nulls: M5 M6 -->
+#
 # ## One ending, two meanings
 #
 # The tokenizer writes the same `##s` after nouns and verbs, so at layer 0 the two differ only by

@@ -158,6 +158,8 @@ caption = (
 chapter.figure(figure, "mask_correlation", rho, caption)
 
 # %% [markdown]
+# <!-- nulls: M10 -->
+#
 # ## Without a probe
 #
 # Saliency describes a trained classifier. To see the model alone, we compare each token with itself
@@ -193,6 +195,8 @@ chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), ca
 comparison.show_accuracy(chapter, results["compared"])
 
 # %% [markdown]
+# <!-- nulls: M11 -->
+#
 # ## Moved, or broken?
 #
 # A random swap does two things: it moves two words, and it usually breaks the sentence. To part

@@ -224,6 +224,8 @@ caption = (
 chapter.figure(figure, "shares", shares, caption)
 
 # %% [markdown]
+# <!-- nulls: M13 -->
+#
 # ## Did attention change, or did the words move under it?
 #
 # Some heads always look at the next token, whichever it is. Their map does not change at all, and

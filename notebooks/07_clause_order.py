@@ -134,6 +134,8 @@ chapter.claims.judge("M14", climbs_and_dips, correct, results["correct with fewe
 chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, results["saliency with fewer"])
 
 # %% [markdown]
+# <!-- nulls: M15 -->
+#
 # ## Following the coordinator
 #
 # For each coordinator we draw three panels. On the right is the accuracy above. In the middle is
@@ -216,6 +218,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: M16 -->
+#
 # **What the paper found.** Accuracy climbs from 0.55 to 0.76 at layer 9 and then dips. The
 # coordinators become the most salient tokens as it climbs, and in the upper half they move about
 # three times as far as the other tokens. The text says that those hardly change, although in the

@@ -141,6 +141,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: M18 -->
+#
 # **What the paper found.** Mean Pearson correlations of 0.60 to 0.84, from which the authors
 # conclude that the classifier plays no major part. Their table is described as an average over
 # sentences. The released code, however, overwrites its result for each sentence, and its saved

@@ -224,6 +224,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: N7 -->
+#
 # **What the paper found.** $\tau = 0.503$ over all ten tasks and $0.134$ over eight: surface tasks
 # attend to low layers, and the rest spread over the middle and top. The authors call syntax and
 # semantics inseparable by layer. A small $\tau$ over eight tasks does not establish that; it shows

@@ -131,6 +131,8 @@ caption = f"Figure 5b. Top layers of the {example} test sentences, for up to fou
 chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption)
 
 # %% [markdown]
+# <!-- nulls: N8 -->
+#
 # ## From seed to seed
 #
 # Two seeds' histograms $q$ and $q'$ can be compared by their *total variation distance*: the share
@@ -182,6 +184,8 @@ chapter.say(
 )
 
 # %% [markdown]
+# <!-- nulls: N9 -->
+#
 # ## Over training
 #
 # Last, we follow the mean weights from epoch to epoch. On the right is their distance from where
@@ -221,6 +225,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: N10 -->
+#
 # **What the paper found.** The top layer varies from sentence to sentence, with $\sigma$ from 0.58
 # to 2.36. The text says that all but two tasks reach 1, though its table has four below. Two BShift
 # seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. The

@@ -177,6 +177,8 @@ if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
     )
 
 # %% [markdown]
+# <!-- nulls: N11 N12 -->
+#
 # ## Is it the right token?
 #
 # A sentence's *top token* has the highest weight averaged over the layers. The paper expects it on
@@ -263,6 +265,8 @@ else:
     chapter.note("This run has no Tense, SubjNum or ObjNum sentences with known targets.")
 
 # %% [markdown]
+# <!-- nulls: N13 N14 N15 N16 -->
+#
 # ## Are tokens steadier than layers?
 #
 # The paper concludes that token positions are more stable than layers, but never measures the two

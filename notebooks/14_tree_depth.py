@@ -192,6 +192,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# <!-- nulls: N17 N18 -->
+#
 # **What the paper found.** For seed 0, prepositions are attended lowest, about four layers below
 # nouns and punctuation, with correlations of 0.40 to 0.48. The authors take this to show that BERT
 # holds parts of speech, since the depth labels never mention them.

@@ -15,7 +15,7 @@ import yaml
 
 from lib.errors import InputError
 from probebook import markup
-from probebook.cli import pages, verdict_pages
+from probebook.cli import null_plots, pages, verdict_pages
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder, check_not_edition
@@ -112,6 +112,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
         if name in finished:
             page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
             pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
+            null_plots.draw_into(page, folder.shown_results().get(null_plots.VALUES))
         else:
             page = pages.absent_page(name, chapter, edition=is_edition)
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")

@@ -10,13 +10,13 @@ import pandas as pd
 from probebook import markup
 from probebook.claims.boxes import anchor, badge, typeset
 from probebook.claims.rules import NOT_TESTABLE, rules, why_no_verdicts
+from probebook.cli.null_plots import NULLS
 from probebook.cli.scorecard import tally_lines
 
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
 _EXAMPLES = ("M1", "M10", "N15")  # they say where a property lives, in words for a newcomer
-_NULLS = "model_or_probe"  # the chapter that tries these two; the others are in a claim's own box
-_ITS_NULLS = ("random weights", "shuffled labels")
+_ITS_NULLS = ("random weights", "shuffled labels")  # any other is in its claim's own box
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _gaps(run: Run) -> list[str]:
     for paper, title in _PAPERS.items():
         if all(rule in lost for rule in rules().values() if rule.paper == paper):
             text += f", among them all those of {title}"
-    nulls = " Whether an untrained model meets the rules too is untested." * (_NULLS in absent)
+    nulls = " Whether an untrained model meets the rules too is untested." * (NULLS in absent)
     return [f"{text}.{nulls}"]
 
 
@@ -149,8 +149,8 @@ def _finding(run: Run, claim: str, *, own: bool) -> str:
 def _flag(run: Run, claim: str, folder: str | None) -> str:
     """`folder` leads from the page to the run's chapters; None if they are not in this book."""
     nulls = escape(run.claims.loc[claim, "null"])
-    if folder is not None and _NULLS in run.finished and any(n in nulls for n in _ITS_NULLS):
-        nulls = f'<a href="{folder}{run.record["chapters"][_NULLS]["file"]}.html">{nulls}</a>'
+    if folder is not None and NULLS in run.finished and any(n in nulls for n in _ITS_NULLS):
+        nulls = f'<a href="{folder}{run.record["chapters"][NULLS]["file"]}.html">{nulls}</a>'
     return f"{_FLAG} A null meets the rule: {nulls}."
 
 

@@ -1,4 +1,4 @@
-"""Keeping a build as the edition, reading it, and setting a rerun beside it, in a copy of the checkout."""
+"""The edition as it is kept; and making one, reading it, and setting a rerun beside it."""
 
 import os
 import shutil
