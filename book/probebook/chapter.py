@@ -6,7 +6,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from IPython.display import Markdown, display
+from matplotlib.figure import Figure
 
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
 from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Task
@@ -15,7 +17,7 @@ from lib.support.code import code_digest
 from lib.support.digests import digest
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
-from probebook.notices import origins, outdated_notice, run_notice
+from probebook.notices import drawn_from, origins, outdated_notice, run_notice
 from probebook.page import Page
 from probebook.settings import CHAPTER_VARIABLE, Settings
 
@@ -133,6 +135,14 @@ class Chapter(Page):
     def _name_the_data(self) -> None:
         if self.claims.sizes:
             self.say(markup.callout("Data.", markup.plain(origins(self.claims.sizes))))
+
+    def figure(self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str) -> None:
+        """Where the tasks come from different data, the caption names that of this figure."""
+        sizes = {} if data is None else self.claims.sizes
+        if sizes and data is not None and "task" in [*data.columns, *data.index.names]:
+            shown = set(data.reset_index(allow_duplicates=True)["task"])
+            sizes = {task: size for task, size in sizes.items() if task in shown}
+        super().figure(figure, name, data, f"{caption.strip()} {drawn_from(sizes)}".strip())
 
     def note(self, reason: str) -> None:
         self._notes.append(reason)

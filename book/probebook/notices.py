@@ -49,6 +49,16 @@ def origins(sizes: Mapping[str, int]) -> str:
     return " ".join(["Sentences in all splits.", *parts]) if parts else ""
 
 
+def drawn_from(sizes: Mapping[str, int]) -> str:
+    """The same as `origins`, short enough for a caption."""
+    parts = []
+    for origin in dict.fromkeys(PUBLIC[name] for name in sizes):
+        own = [size for name, size in sizes.items() if PUBLIC[name] == origin]
+        counts = " to ".join(dict.fromkeys(f"{end(own):,}" for end in (min, max)))
+        parts.append(f"{origin} ({counts} sentences{' a task' * (len(own) > 1)})")
+    return f"Drawn from {markup.listing(parts)}." if parts else ""
+
+
 def analogue_note(tasks: pd.DataFrame) -> str:
     """A sentence that names the dependency analogues among some rows of `Study.describe`."""
     names = list(tasks.reset_index().query("analogue")["task"])
