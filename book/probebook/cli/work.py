@@ -64,7 +64,7 @@ class Quote:
             f"Left:    {counted(price.new_sentences, 'sentence')} to encode, "
             f"{counted(left, 'result')} to compute, {counted(self.pages, 'page')} to run",
             f"Time:    about {duration(self.seconds)} on this machine alone",
-            f"Memory:  about {size_text(price.memory)}",
+            f"Memory:  at least {size_text(price.memory)}",
             f"Disk:    {size_text(growth)} to write; the store goes from {size_text(now)} to "
             f"{size_text(min(now + growth, max(self.room, self.least_disk)))}, and needs at least "
             f"{size_text(self.least_disk)}",
