@@ -240,13 +240,12 @@ chapter.figure(figure, "shares", shares, caption)
 
 # %%
 def words_or_places(sums):
-    def mean(term):
-        total, count = (bootstrap.means(sums, own, "BShift pairs") for own in (term, "count"))
-        return total / count
-
+    terms = ["count", "word", "word word", "word place", "new", "new word", "new place"]
+    totals = {term: bootstrap.means(sums, term, "BShift pairs") for term in terms}
+    mean = {term: total / totals["count"] for term, total in totals.items()}
     # The two predictors are the same numbers in another order, so they share a mean and a variance.
-    variance, shared = (mean(term) - mean("word") ** 2 for term in ("word word", "word place"))
-    word, place = (mean(term) - mean("new") * mean("word") for term in ("new word", "new place"))
+    variance, shared = (mean[term] - mean["word"] ** 2 for term in ("word word", "word place"))
+    word, place = (mean[term] - mean["new"] * mean["word"] for term in ("new word", "new place"))
     slopes = {
         "b, the words": (variance * word - shared * place) / (variance**2 - shared**2),
         "c, the places": (variance * place - shared * word) / (variance**2 - shared**2),

@@ -41,8 +41,11 @@ class ChapterCalls(Asking):
         table, task = self._table, self._table.source
         assert task
         rows = as_frame(task.examples)
-        if task.name in INFLECTED and not any((rows := annotate(task.name, rows))["marked"]):
-            raise InputError(f"cross_fit needs the target words of {task.name}. {HOW_TO_INSTALL}")
+        if task.name in INFLECTED:
+            rows = annotate(task.name, rows)
+            if not any(rows["marked"]):
+                lack = f"cross_fit needs the target words of {task.name}."
+                raise InputError(f"{lack} {HOW_TO_INSTALL}")
         groups = link([bond(task.name, example) for example in as_examples(rows)])
         return self.but(table=replace(table, folds=make_folds(None, table.strata, groups)))
 

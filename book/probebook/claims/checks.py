@@ -108,9 +108,8 @@ def outcome(checks: Sequence[Check]) -> str:
     return min(parts, key=_ORDER.index)
 
 
-def data_wanted(recompute: Callable[[], list[Check]]) -> str:
+def data_wanted(checks: Sequence[Check], recompute: Callable[[], list[Check]]) -> str:
     """A sentence on how much data would decide an open rule, if its values stayed as they are."""
-    checks = recompute()
     if not any(check.drawn for check in checks):
         return ""
     for times in (2, 3, 5, 10, 30, 100):

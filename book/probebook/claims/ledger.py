@@ -65,7 +65,7 @@ class Ledger:
         except Unavailable as lack:
             checks, reason = [], str(lack)
         if not reason and outcome(checks) == OPEN:
-            remark = f"{remark} {data_wanted(partial(statistic, results))}".strip()
+            remark = f"{remark} {data_wanted(checks, partial(statistic, results))}".strip()
         row = {
             "id": claim,
             "evidence": evidence,

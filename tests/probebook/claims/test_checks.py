@@ -71,7 +71,7 @@ def test_parts_combine(checks, expected):
     ],
 )
 def test_an_open_rule_says_how_much_data_would_decide_it(checks, amount):
-    assert data_wanted(lambda: checks).partition(" the test")[0] == amount
+    assert data_wanted(checks, lambda: checks).partition(" the test")[0] == amount
 
 
 @pytest.mark.parametrize(("margin", "times"), [(1, 5), (0.3, 100)])
@@ -82,7 +82,7 @@ def test_the_data_that_a_count_wants_depends_on_the_means_that_are_counted(margi
         means = bootstrap.means(rows, "x", "s", by=None) + margin
         return [require("tasks above zero", (means > 0).sum(axis=1), ">=", 1, digits=0)]
 
-    assert data_wanted(count).startswith(f"About {times} times")
+    assert data_wanted(count(), count).startswith(f"About {times} times")
 
 
 def test_how_a_check_reads():
