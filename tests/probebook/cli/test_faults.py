@@ -125,8 +125,8 @@ def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
     assert "stopped" in finish(process, status=130)
     assert min(seen) >= reached - 1  # no early epoch was run again
 
-    until(lambda: list(build.folder.glob("probebook-*/*.ipynb")), process := build.start())
-    time.sleep(2)
+    measured = build.folder / "out/results/gridloc/saved"  # the kernel has the page yet to draw
+    until(measured.exists, process := build.start())
     os.killpg(process.pid, signal.SIGINT)
     assert "stopped" in finish(process, status=130)
 
