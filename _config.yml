@@ -1,9 +1,12 @@
 # `probebook build` copies this file, book/ and the executed notebooks into one folder, and
 # compiles that. Paths here are relative to book/.
 title: Probebook
-author: the Probebook developers
+author: the Probebook authors
 copyright: "2026"
 only_build_toc_files: true
+
+repository:
+  url: "" # with an address here, every page links to it and says how to install from it
 
 execute:
   execute_notebooks: "off" # papermill has already run them

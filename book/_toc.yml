@@ -1,6 +1,9 @@
 format: jb-book
 root: index
 parts:
+  - caption: Start here
+    chapters:
+      - file: notebooks/00_first_probe
   - caption: "Token saliency: Mohebbi et al. 2021"
     numbered: 1
     chapters:
@@ -39,6 +42,7 @@ parts:
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:
+      - file: answers
       - file: verdicts
       - file: disagreements
   - caption: Manual
@@ -53,5 +57,7 @@ parts:
       - file: manual/scale
       - file: manual/editing
       - file: manual/library
+      - file: manual/calls
       - file: manual/performance
+      - file: glossary
       - file: references

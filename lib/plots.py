@@ -21,6 +21,7 @@ from matplotlib.ticker import MaxNLocator
 from lib.support.scripts import printable
 
 WIDTH = 8.0  # inches; one width for all figures gives all their text one size on the page
+PHONE_WIDTH = 3.6
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = (
     "#0072B2",
@@ -132,6 +133,14 @@ def panels(
     for ax, title in zip(axes, titles, strict=False):
         ax.set_title(str(title))
     return figure, axes[: len(titles)]
+
+
+def sketch(y: str, x: str = "layer") -> tuple[Figure, Axes]:
+    """One small panel, for the front page."""
+    figure, ax = plt.subplots(figsize=(2.9, 1.7), layout="constrained")
+    ax.set(xlabel=x, ylabel=y)
+    ax.xaxis.set_major_locator(_whole_numbers())
+    return figure, ax
 
 
 def layer_panels(layers: Iterable[int], **options: Any) -> tuple[Figure, list[Axes]]:

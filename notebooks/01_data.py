@@ -9,11 +9,11 @@
 # %% [markdown]
 # # Can the tasks be trusted?
 #
-# A *probing task* is a set of sentences, each labelled with one linguistic property. If a small
-# classifier can read the label from a model's vectors, we say that the vectors carry the property.
-# That inference fails when the label can be had by a short cut: a lopsided class, a telltale
-# length, or a test sentence that was also in training. So before any model runs, we look for short
-# cuts.
+# A *probing task* is a set of sentences, each labelled with one linguistic property. If a
+# [probe](00_first_probe.ipynb) can read the label from a model's vectors, we say that the vectors
+# carry the property. That inference fails when the label can be had by a short cut: a lopsided
+# class, a telltale length, or a test sentence that was also in training. So before any model runs,
+# we look for short cuts.
 #
 # Niu et al. use all ten SentEval tasks of Conneau et al. (2018), and Mohebbi et al. study five.
 #
@@ -30,9 +30,9 @@
 # | semantic | SOMO | Was a noun or verb replaced? | *She lit the **opinion** .* |
 # | semantic | CoordInv | Were two clauses exchanged? | *It went out and she lit it .* |
 #
-# The tasks are read from SentEval's files or built from a corpus, by the rules in
-# [Data sources](../manual/data.md). If a corpus has no constituency trees, its TreeDepth and
-# TopConst are only *analogues*, which use the dependency tree.
+# The tasks are read from SentEval's files or built from a corpus, by the rules in [Data
+# sources](../manual/data.md). If a corpus has no constituency trees, its TreeDepth and TopConst are
+# only *analogues*, which use the dependency tree.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -65,8 +65,12 @@ from probebook.markup import code, listing
 
 chapter = Chapter("data", globals())
 
+# %% [markdown]
+# We gather each task's sentences, and keep only what can be counted. The folded code scores a
+# classifier that sees only words, and finds the names of the last section.
 
-# %%
+
+# %% tags=["hide-input"]
 def words_only_accuracy(rows):
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.naive_bayes import MultinomialNB
@@ -185,6 +189,19 @@ def length_only_accuracy(rows):
     return (test["words"].map(guess) == test["label"]).mean()
 
 
+# %% [markdown]
+# In this toy task the past sentences happen to be the long ones. It should score 1, and it would
+# flatter any probe.
+
+# %%
+toy = pd.DataFrame({"words": [4, 9, 4, 9], "label": ["PRES", "PAST"] * 2})
+toy["split"] = ["train", "train", "test", "test"]
+toy.assign(accuracy=length_only_accuracy(toy))
+
+# %% [markdown]
+# We put the real tasks to the same test, and keep the scores for the table below.
+
+# %%
 checks = pd.DataFrame({"commonest label": found["majority"]})
 checks["length only"] = by_task.apply(length_only_accuracy)
 
@@ -193,7 +210,6 @@ checks["length only"] = by_task.apply(length_only_accuracy)
 # and it helps with tense and number. In BShift it should be at chance, and in CoordInv nearly so:
 # a capital tells it which word came first. In SOMO it can fall *below* chance, because a word that
 # intrudes in the training split is always innocent in the test split.
-
 
 # %%
 checks["words only"] = pd.Series(results["words only"])
@@ -255,18 +271,38 @@ chapter.answer(
     * bool(by_words),
 )
 
-# %% [markdown]
-# ## Names labelled plural (Appendix A.3)
+# %% [markdown] tags=["exercise"]
+# ## Exercises
 #
-# Mohebbi et al. leave SubjNum out of their study. They report that the official file often labels a
-# sentence plural when its subject is a name that ends in *s*, and they give five examples but no
-# rate. Built tasks take common nouns only, so the fault can be measured only on SentEval's own
-# file.
+# **1.** Is any label longer than the others? For each task, find the gap in mean length between its
+# longest class and its shortest.
+
+# %% tags=["solution"]
+mean_words = sentences.groupby(["task", "label"], sort=False)["words"].mean().groupby("task")
+# With many small classes, as in WC, a wide gap is mostly luck.
+(mean_words.max() - mean_words.min()).to_frame("gap in words").T.round(1)
+
+# %% [markdown] tags=["exercise"]
+# **2.** How far can pure guessing stray? Give each task's commonest-label score plus two standard
+# errors, for its test split and for one a tenth as large.
+
+# %% tags=["solution"]
+p, n = found["majority"], found["test"]
+ceilings = {f"1/{k} of the test split": p + 2 * (p * (1 - p) * k / n) ** 0.5 for k in (1, 10)}
+pd.DataFrame(ceilings).T.round(2)
+
+# %% [markdown]
+# ## A postscript: names labelled plural
+#
+# Mohebbi et al. leave SubjNum out of their study (Appendix A.3). They report that the official file
+# often labels a sentence plural when its subject is a name that ends in *s*, and they give five
+# examples but no rate. Built tasks take common nouns only, so the fault can be measured only on
+# SentEval's own file.
 
 # %%
 suspects = results["suspects"]
 if suspects is None:
-    chapter.stop("Names labelled plural can be counted only in SentEval's own SubjNum file.")
+    chapter.stop("This count needs SentEval's own SubjNum file, as the data named public has.")
 
 # %% [markdown]
 # A first screen needs no parser. It takes the plural-labelled sentences that open with a
@@ -288,13 +324,13 @@ for screen in screens:
 if len(screens) == 1:
     chapter.note(f"The second screen needs a parser. {tagging.HOW_TO_INSTALL}")
 
-# %% [markdown]
+# %% [markdown] tags=["claims"]
 # For the [verdict](../verdicts.md), we narrow the second screen to the test split, and to names
 # with no determiner before them. The source `public` has none of SentEval's test rows, so there we
 # take all that it has.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def names_labelled_plural(plurals):
     if not plurals["parsed"].any():
         raise Unavailable("It needs a parser, and test sentences labelled plural.")

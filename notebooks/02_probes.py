@@ -9,6 +9,10 @@
 # %% [markdown]
 # # How well can each layer be read?
 #
+# Is a model's knowledge spread evenly through it, or does each property have its own depth? The
+# answer decides which layer you should take vectors from, and it is the first clue to how the model
+# works.
+#
 # Mohebbi et al. (2021) start where most probing studies end: with one accuracy per task and layer.
 # Their aim is to explain those numbers by the tokens behind them. This chapter sets up the three
 # tools that the next six use (a sentence vector, a probe and a saliency score) and measures the
@@ -93,17 +97,36 @@ chapter = Chapter("probes", globals())
 # score means that the token pushes the probe towards the right class, or raises the estimate.
 # `[CLS]` is outside the mean, and scores 0.
 #
+# Try it on three tokens with two coordinates each, and a gradient of $(1, 0)$. Only the first
+# coordinate counts, so the saliencies should be 2, 0 and −1, although every token has the same
+# gradient.
+
+# %%
+toy = pd.DataFrame([[2, 5], [0, 9], [-1, 4]], index=["walked", "the", "now"], columns=["h1", "h2"])
+toy.assign(saliency=toy @ [1, 0])
+
+# %% [markdown]
 # ## Accuracy
 #
 # We ask for the probes of every task, pooling and seed, and for the saliency of one sentence.
 # Smaller training sets serve the claims below. Whatever the store already holds is not computed
 # again.
 
-
 # %% tags=["measure"]
+more_examples = [
+    own_sentences(text, label=tense, allowed=[tense])
+    for text, tense in [
+        ("A badger burrows under the hedges .", "PRES"),
+        ("The beekeepers took a ladder to the orchard .", "PAST"),
+        ("She says that the ferry left at dawn .", "PRES"),
+    ]
+]
+
+
 @chapter.measure
 def results():
     example = own_sentences(example_sentence, label=example_tense, allowed=["PAST", "PRES"])
+    example = pd.concat([example, *more_examples], ignore_index=True)
     studies = chapter.studies("SentLen", "BShift", "Tense", "ObjNum", "CoordInv", word_counts=True)
     single = {n: study.but(pooling=chapter.model.summary_pooling) for n, study in studies.items()}
     return {
@@ -159,11 +182,13 @@ def beside_published(ours, table, column, name, caption):
     chapter.table(both.rename_axis(index=None, columns=[None, "layer"]), name, tidy, caption)
 
 
-caption = "Table A.1. Test accuracy with mean pooling, averaged over seeds."
+caption = "The same in numbers. Mean pooling, averaged over seeds; the paper's Table A.1."
 beside_published(mean_pooled, "mohebbi2021_tableA1", "accuracy", "table_a1", caption)
 
 # %% tags=["hide-input"]
-caption = f"Table A.2. Mean-pooled minus {chapter.model.summary_token} accuracy."
+caption = (
+    f"What the mean gains. Its accuracy less that of {chapter.model.summary_token}; Table A.2."
+)
 beside_published(gain, "mohebbi2021_tableA2", "mean_minus_cls_accuracy", "table_a2", caption)
 
 # %% tags=["hide-input"]
@@ -180,15 +205,9 @@ chapter.answer(
 # layer 12). Word order and clause order are read best in the upper half, and tense and number can
 # be read at every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions
 # are the top layers of CoordInv and, by 0.01, Tense at layer 6.
-#
-# ## The claims
-#
-# Each claim has a rule that was fixed before our run. A box like those below gives our value, its
-# 95% interval in brackets, and the [verdict](../verdicts.md). Further columns may repeat the value
-# with fewer training sentences, to show whether more data would be likely to change it.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def mean_pooling_is_as_good(results):
     checks = []
     for name in results["mean"]:
@@ -210,28 +229,47 @@ def trends_resemble_jawahar(correct):
     return checks
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge("M19", mean_pooling_is_as_good, results)
 chapter.claims.judge("M20", trends_resemble_jawahar, results["mean"], results["fewer"])
 
 # %% [markdown]
-# ## Saliency in one sentence
+# ## Explore the saliency
 #
-# Here is {eq}`saliency` for the Tense probes and a sentence of our own. The parameters
-# `example_sentence` and `example_tense` set another.
+# Here is {eq}`saliency` for the Tense probes and four sentences of our own. Red tokens support the
+# right tense, and blue ones speak against it. One colour scale serves all the layers, so a pale row
+# is a layer whose probe would hardly change its mind. The parameters `example_sentence` and
+# `example_tense` set the first sentence.
 
 # %%
 if results["example"] is None:
     chapter.stop("The example needs the Tense task.")
-scores = results["example"].groupby(["position", "token", "layer"])["saliency"].mean()
-relative = (scores / scores.abs().groupby("layer").max()).reset_index()
+examples = [example_sentence, *(own["text"].item() for own in more_examples)]
+saliency = results["example"].assign(value=results["example"]["saliency"])
+chapter.explore(examples, {"Saliency for the right tense": saliency})
 
 # %% tags=["hide-input"]
-figure, (ax,) = plots.panels([""], height=3)
-image = plots.token_map(ax, relative, "saliency", **plots.SIGNED)
-figure.colorbar(image, label="relative saliency")
-caption = (
-    f"Saliency for the label {example_tense}. Mean over seeds, with each layer scaled by its"
-    " largest size. Red supports the label."
+first = saliency.query("row == 0").groupby(["position", "token", "layer"])["saliency"].mean()
+relative = (first / first.abs().max()).reset_index()
+chapter.link(
+    "The first sentence. Scaled by its largest size.", chapter.save("example_saliency", relative)
 )
-chapter.figure(figure, "example_saliency", relative, caption)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Layer 0 knows the words but not their context. How much does the best layer add to it in
+# each task?
+
+# %% tags=["solution"]
+by_layer = accuracy.query("pooling == 'mean'").pivot_table("accuracy", "layer", "task")
+# A small gain means that most of what the probe reads was in the words already.
+pd.DataFrame({"layer 0": by_layer.loc[0], "gain": by_layer.max() - by_layer.loc[0]}).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Do the seeds agree on which layer is best?
+
+# %% tags=["solution"]
+runs = accuracy.query("pooling == 'mean'").pivot_table("accuracy", ["task", "seed"], "layer")
+# Where they do not, the curve is flat near its top, and no one layer deserves the title.
+runs.idxmax(axis=1).unstack()

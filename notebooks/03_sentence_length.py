@@ -9,9 +9,15 @@
 # %% [markdown]
 # # Which tokens know the sentence's length?
 #
+# Length is the simplest property of a sentence, and it belongs to no one word. That makes it a good
+# first test of where a model keeps a fact about the whole.
+#
 # BERT adds a position embedding to every token at its input. The mean of those embeddings depends
 # on how many there are, so at the bottom of the model length is easy to read. Higher up, position
 # fades. Section 4 of Mohebbi et al. (2021) asks which tokens hold on to it.
+#
+# To see why the bottom is easy, let a token's position be one of its coordinates. The mean over $n$
+# tokens is then $(n + 1)/2$, which gives $n$ away. So does the last token alone.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -34,6 +40,8 @@ epochs = None
 tsne_points = None
 
 # %%
+import pandas as pd
+
 from lib import plots
 from lib.stats.tokens import top_types
 from lib.support.scripts import ends_sentence
@@ -44,6 +52,10 @@ from probebook.positions import position_fits
 
 chapter = Chapter("sentence_length", globals())
 layers = chapter.model.layers
+
+# %%
+toy = {n: pd.Series(range(1, n + 1)) for n in (3, 5, 9)}
+pd.DataFrame({f"{n} tokens": {"mean": own.mean(), "last": own.max()} for n, own in toy.items()})
 
 # %% [markdown]
 # The probe is the regression of the [previous chapter](02_probes.ipynb). Besides its accuracy and
@@ -119,10 +131,13 @@ comparison.show_accuracy(chapter, results["compared"])
 top = top_types(scores.assign(saliency=scores["saliency"].abs()))
 top = top.assign(task="SentLen", variant="regression")
 figure = plots.top_tokens(top, chapter.model.like(1, 4, 7, 10, 12))
-chapter.figure(figure, "top_tokens", top, "Figure 1. The four most salient tokens for length.")
+caption = "The tokens that tell the length. The top four at five layers; the paper's Figure 1."
+chapter.figure(figure, "top_tokens", top, caption)
 
 # %% tags=["hide-input"]
-chapter.figure(plots.top_tokens(top), "top_tokens", top, "Figure A.2. The same for every layer.")
+chapter.figure(
+    plots.top_tokens(top), "top_tokens", top, "Tokens at every layer. The paper's Figure A.2."
+)
 
 # %% tags=["hide-input"]
 is_final = (scores["role"] == "closing") | scores["text"].map(ends_sentence)
@@ -140,13 +155,13 @@ chapter.answer(
 )
 
 # %% [markdown]
-# <!-- nulls: M3 -->
+# <!-- nulls: M2 -->
 #
 # **What the paper found.** Accuracy falls from 0.91 to 0.44, and in the upper layers `[SEP]` and
 # the full stop are the main contributors. One of them leads in layers 8, 9, 10 and 12, though in
 # layer 11 neither is among the top four.
 
-# %%
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge(
     "M1", mohebbi.m1_length_fades, results["correct"], results["correct with fewer"]
 )
@@ -155,14 +170,12 @@ fewer = results["saliency with fewer"]
 chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, fewer, remark=remark)
 
 # %% [markdown]
-# <!-- nulls: M2 -->
-#
 # ## Where position survives
 #
-# If final tokens keep their position, their vectors should be arranged by it. t-SNE draws vectors
-# in a plane so that close ones stay close. Each panel is a separate fit, and only neighbourhoods
-# mean anything in it. A smooth run of colour within one token's cluster shows that position is
-# encoded.
+# If final tokens keep their position, their vectors should be arranged by it. t-SNE (van der Maaten
+# and Hinton 2008) draws vectors in a plane so that close ones stay close. Each panel is a separate
+# fit, and only neighbourhoods mean anything in it. A smooth run of colour within one token's
+# cluster shows that position is encoded.
 
 # %% tags=["hide-input"]
 if embedding.empty:
@@ -184,13 +197,15 @@ def draw(shown, **options):
     return figure
 
 
-caption = "Figure 2. Four tokens' vectors, each cluster named at its centre."
+caption = "Four tokens' vectors. Each cluster is named at its centre; the paper's Figure 2."
 chapter.figure(
     draw(chapter.model.like(1, 4, 8, 12), columns=2, height=2.7), "tsne", embedding, caption
 )
 
 # %% tags=["hide-input"]
-chapter.figure(draw(layers, height=1.8), "tsne", embedding, "Figure A.1. The same for every layer.")
+chapter.figure(
+    draw(layers, height=1.8), "tsne", embedding, "Vectors at every layer. The paper's Figure A.1."
+)
 
 # %% [markdown]
 # A picture can mislead, so we add a number that the paper does not have. A ridge regression
@@ -223,11 +238,13 @@ chapter.say(
 )
 
 # %% [markdown]
+# <!-- nulls: M3 -->
+#
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
 # *the* and *and* lose theirs. The rule looks at the first and the last layer alone. Its intervals
 # come from fitting everything again without each tenth of the documents, or of the sentences.
 
-# %%
+# %% tags=["hide-input", "claims"]
 remark = ""
 is_final = r2.columns.isin(final_tokens)
 reverse = r2.loc[:, is_final].max(axis=1) < r2.loc[:, ~is_final].min(axis=1)
@@ -236,3 +253,22 @@ if behind := [str(layer) for layer in upper if reverse[layer]]:
 chapter.claims.judge(
     "M3", mohebbi.m3_position_survives_at_the_end, results["positions"], remark=remark
 )
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** We ranked the tokens by the size of their saliency. Which lead at the top layer if you keep
+# the sign?
+
+# %% tags=["solution"]
+# A final token raises the estimate in long sentences and lowers it in short ones, so it can cancel.
+signed = top_types(scores)
+signed[signed["layer"] == layers[-1]].set_index("rank")[["token", "mean"]]
+
+# %% [markdown] tags=["exercise"]
+# **2.** A probe can miss the exact length and still be close. At which layer is its mean error
+# largest, and how many words is that?
+
+# %% tags=["solution"]
+errors = accuracy.groupby("layer")[["accuracy", "mean_absolute_error"]].mean()
+errors.nlargest(1, "mean_absolute_error").round(2)

@@ -9,6 +9,9 @@
 # %% [markdown]
 # # Which tokens carry tense and number?
 #
+# A probe that reads tense might have found an abstract notion of time, or just the letters *-ed*.
+# Its accuracy cannot tell you which, but its salient tokens can.
+#
 # English marks tense and number mostly with endings. BERT's vocabulary holds common words whole and
 # splits rarer ones, so that the plural of a rare word often ends in a token of its own, `##s`.
 # Section 5 of Mohebbi et al. (2021) asks whether such endings are what the Tense and ObjNum probes
@@ -62,10 +65,11 @@ shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 # SentEval leaves out very frequent target words. A task that we build has a stand-in for that rule:
 # a cap on the sentences that any one target form may supply. We will compare the ranking with and
 # without it, so we ask for both versions. For the last section we sample the ending *-s* from up to
-# 10,000 Tense sentences, the test ones first, and also whole words that may end in it.
+# 10,000 Tense sentences, the test ones first, and also whole words that may end in it. The folded
+# code measures that sample.
 
 
-# %%
+# %% tags=["hide-input"]
 def nouns_and_verbs(sample, role, tagged):
     """Their documents or rows, whether each is a noun, and their (rows, layers, width) vectors."""
     rows = sample[(sample["role"] == role) & any(tagged["tags"])]
@@ -197,8 +201,14 @@ comparison.show_accuracy(chapter, results["compared"])
 # The gradient is that of the *right* class, so it points one way in the sentences of one class and
 # the other way in the rest. A type whose vector is much the same in both therefore tends to cancel
 # out, however large its scores. But in the upper layers a token's vector depends on its sentence,
-# so even a word that occurs equally in both classes can carry the label and rank high.
-#
+# so even a word that occurs equally in both classes can carry the label and rank high. In this toy,
+# *the* has the larger scores, but `##ed` has the higher mean.
+
+# %%
+toy = pd.DataFrame({"the": [3, -3, 3, -3], "##ed": [1, None, 1, None]}, ["PAST", "PRES"] * 2)
+toy.T.assign(mean=toy.mean()).fillna("absent")
+
+# %% [markdown]
 # An ending is rare, so its rank is unsteady in a small test split. With `cross_fit`, five folds
 # take turns as the test split, and every sentence counts. The runs on fewer training sentences, in
 # the claims' boxes, keep the one test split.
@@ -208,22 +218,25 @@ top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["va
 top = top.reset_index(["task", "variant"]).reset_index(drop=True)
 main = top.query("variant == 'main'")
 figure = plots.top_tokens(main, shown_layers)
-chapter.figure(figure, "top_tokens", top, "Figure 3. The four most salient tokens of each task.")
+caption = "The tokens that tell number and tense. The top four; the paper's Figure 3."
+chapter.figure(figure, "top_tokens", top, caption)
 
 # %% tags=["hide-input"]
 for name in found:
     number = {"ObjNum": "A.3", "Tense": "A.4"}[name]
     figure = plots.top_tokens(main[main["task"] == name])
-    chapter.figure(figure, "top_tokens", top, f"Figure {number}. {name} at every layer.")
+    chapter.figure(
+        figure, "top_tokens", top, f"{name} at every layer. The paper's Figure {number}."
+    )
 
 # %% [markdown]
-# ## With and without the cap
+# ## Beside the paper's rankings
 #
-# The cap allows a target form at most 40 training sentences, and 0.4% of the test split (but two at
-# least). It was **chosen after seeing results**: without it, a few common verbs led the Tense
-# ranking of a trial run. It is therefore a setting, `target_cap`, and the table shows the ranking
-# both ways. The two versions give each form the same split, and differ in which sentences are
-# drawn.
+# In a task that we build, the cap allows a target form at most 40 training sentences, and 0.4% of
+# the test split (but two at least). It was **chosen after seeing results**: without it, a few
+# common verbs led the Tense ranking of a trial run. It is therefore a setting, `target_cap`, and
+# the table shows the ranking both ways. The two versions give each form the same split, and differ
+# in which sentences are drawn.
 
 # %% tags=["hide-input"]
 both_ways = top["variant"].nunique() > 1
@@ -274,7 +287,7 @@ chapter.answer(*sentences)
 # although in the authors' plot it is `##d` that leads at all five layers.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def readable_everywhere(correct):
     checks = []
     for name, own in correct.items():
@@ -285,7 +298,7 @@ def readable_everywhere(correct):
     return checks
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 remark = "The bar is low: chapter 1 shows how far the words alone go, with no model."
 fewer = results["correct with fewer"]
 chapter.claims.judge("M4", readable_everywhere, results["correct"], fewer, remark=remark)
@@ -330,14 +343,14 @@ for ax, (_, rows) in zip(axes, embedding.groupby("layer"), strict=True):
     ax.set(xticks=[], yticks=[])
 plots.legend(figure)
 plots.axis_labels(figure, "t-SNE 1", "t-SNE 2")
-caption = "Figure 4. Unnamed points are the ending -s; whole words are named at their centres."
+caption = "The ending -s in a plane. Whole words are named at their centres; the paper's Figure 4."
 chapter.figure(figure, "tsne", embedding, caption)
 
 # %% [markdown]
 # The paper sees two clusters from the middle layers on, with *does* and *works* beside one and
 # *men* and *children* beside the other. Parts of speech let us measure the split. The *silhouette*
-# compares each vector's cosine distance to its own group, nouns or verbs, with that to the other.
-# It is 0 when the groups mingle, and nears 1 as they part.
+# (Rousseeuw 1987) compares each vector's cosine distance to its own group, nouns or verbs, with
+# that to the other. It is 0 when the groups mingle, and nears 1 as they part.
 
 # %%
 split = results["endings"]["silhouettes"]
@@ -360,13 +373,12 @@ chapter.say(
     f"The silhouette is {listing(ends)}. It peaks at {values.max():.2f} in layer {values.idxmax()}."
 )
 
-# %% [markdown]
+# %% [markdown] tags=["claims"]
 # Do words that are not split lie near the matching cluster? We take plurals and third-person verbs
 # of one token: *men*, *children*, and nouns and verbs in *-s* whose stem also occurs. Each goes to
 # the nearer of the two clusters' centres, and we average the accuracies for nouns and for verbs.
 
-
-# %%
+# %% tags=["hide-input", "claims"]
 too_few = "The sample has fewer than 20 of the nouns or of the verbs."
 
 
@@ -386,6 +398,27 @@ def whole_words_lie_near(draws):
     return [require(f"accuracy, layer {n}", twelve(draws)[n], ">=", 0.8) for n in (9, 12)]
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge("M7", endings_part, split)
 chapter.claims.judge("M8", whole_words_lie_near, results["endings"]["nearer centre"])
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Which tokens speak most *against* the right answer? Find the lowest mean saliency at the
+# top layer, in the first task.
+
+# %% tags=["solution"]
+own = scores["main", found[0]]
+at_top = own[own["layer"] == chapter.model.depth]
+at_top.groupby("token")["saliency"].agg(["mean", "size"]).nsmallest(4, "mean")
+
+# %% [markdown] tags=["exercise"]
+# **2.** Would each seed alone have named the same leading token?
+
+# %% tags=["solution"]
+by_seed = {
+    seed: top_types(rows, 1).set_index("layer")["token"] for seed, rows in own.groupby("seed")
+}
+# The seeds share their sentences, so their agreement says nothing of another sample.
+pd.DataFrame(by_seed).loc[shown_layers].rename_axis(columns="seed")

@@ -9,10 +9,13 @@
 # %% [markdown]
 # # Where does a swapped pair of words show?
 #
+# A model that ignored word order could not tell who did what to whom. So does it notice when the
+# order is wrong, and where?
+#
 # In the BShift task, half of the sentences have two neighbouring words exchanged. A probe on the
-# mean vector can tell which half. Is the whole sentence disturbed, or just the two words? Sections
-# 6.1 and 6.2 of Mohebbi et al. (2021) look from two sides: at what the probe uses, and at what
-# moves in the model.
+# mean vector can tell which half. Is the whole sentence disturbed, or are the swapped words the
+# salient ones? Sections 6.1 and 6.2 of Mohebbi et al. (2021) look from two sides: at what the probe
+# uses, and at what moves in the model.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -106,22 +109,24 @@ accuracy, distances = results["accuracy"], results["distances"]
 # %% [markdown]
 # ## One sentence
 #
-# We map the size of the [saliency](02_probes.ipynb), scaled so that each layer's largest is 1. Each
-# version is explained for its own correct label. The parameters `example_sentence` and
+# We map the size of the [saliency](02_probes.ipynb), on one scale for both versions and all the
+# layers. Each version is explained for its own correct label. The parameters `example_sentence` and
 # `swapped_words` set another example.
 
 # %%
 example = pooled(results["example"]).rename(columns={"row": "sentence"})
 places = [example[name] for name in ("sentence", "position", "token", "target", "layer")]
 sizes = example["saliency"].abs().groupby(places).mean()
-sizes = (sizes / sizes.groupby(["sentence", "layer"]).transform("max")).reset_index()
+sizes = (sizes / sizes.max()).reset_index()
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(["original", "shifted"], height=3.1, sharey=True)
 for ax, (_, rows) in zip(axes, sizes.groupby("sentence"), strict=True):
     image = plots.token_map(ax, rows, "saliency", bold=True, vmax=1)
 figure.colorbar(image, ax=axes, label="relative saliency")
-caption = "Figure 5. Saliency before and after the swap, averaged over seeds. The pair is in bold."
+caption = (
+    "Before and after the swap. Means over seeds, with the pair in bold; the paper's Figure 5."
+)
 chapter.figure(figure, "example_saliency", sizes, caption)
 
 # %% [markdown]
@@ -135,7 +140,11 @@ chapter.figure(figure, "example_saliency", sizes, caption)
 # Spearman's $\rho$ between the mask and the signed saliency is high when those tokens outrank the
 # rest. In the original sentence the same two words are nothing special, so there it should be near
 # zero. It cannot reach 1, because the mask is mostly ties: with two tokens in sixteen, the most is
-# 0.57.
+# 0.57. In this toy the two marked tokens lead, so $\rho$ is as high as five tokens allow.
+
+# %%
+toy = pd.DataFrame({"saliency": [0.1, 0.9, 0.7, -0.2, 0.0], "target": [0, 1, 1, 0, 0]})
+toy.assign(rho=toy["saliency"].corr(toy["target"], method="spearman")).T.round(2)
 
 # %%
 by_sentence = pd.concat(results["rho"], names=["side"])
@@ -151,9 +160,8 @@ for side, colour in [("shifted", plots.BLUE), ("original", plots.ORANGE)]:
 ax.set(ylabel="mean Spearman's ρ")
 plots.legend(figure)
 caption = (
-    f"Figure 6. Saliency against the swap mask, over {by_sentence['row'].nunique()} pairs; bands"
-    " span the seeds. Published correlations and distances were read off the authors' plots by a"
-    " model."
+    f"Saliency against the swap. Over {by_sentence['row'].nunique()} pairs; bands span the seeds."
+    " A model read the published curves off the authors' plots, their Figure 6."
 )
 chapter.figure(figure, "mask_correlation", rho, caption)
 
@@ -188,7 +196,7 @@ published = chapter.published("mohebbi2021_tableA1").query("task == 'BShift'")
 plots.accuracy(right, accuracy, published, results["task"]["majority"].item(), label="probe")
 plots.legend(figure, columns=5)
 chapter.save("accuracy", accuracy)
-caption = "Figure 7. How far a swap moves each token, beside the probe's accuracy."
+caption = "How far a swap moves each token. Beside it is the accuracy; the paper's Figure 7."
 chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), caption)
 
 # %% tags=["hide-input"]
@@ -265,12 +273,12 @@ chapter.answer(
 # oddity in the tokens that cause it.
 #
 # Two cautions. A swapped word gets another position embedding in any model, trained or not. And two
-# curves that both rise with depth will correlate, whatever their causes. The last box below
-# therefore tries the bare layer number in place of the distance. It also gives the correlation
-# *detrended*, once each curve has lost its own straight line.
+# curves that both rise with depth will correlate, whatever their causes. The claim M12 therefore
+# tries the bare layer number in place of the distance. It also gives the correlation *detrended*,
+# once each curve has lost its own straight line.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def follows_accuracy(curves):
     curve, correct = curves
     both = curve, mohebbi.accuracy_draws(correct, "BShift")
@@ -282,7 +290,7 @@ def follows_accuracy(curves):
 
 swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 correct, fewer = results["correct"], results["correct with fewer"]
 chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, correct, fewer)
 chapter.claims.judge(
@@ -292,3 +300,21 @@ chapter.claims.judge("M11", mohebbi.m11_swapped_tokens_move, distances)
 remark = "The rule is weak: where accuracy rises with depth, almost any rising curve meets it."
 nulls = {"layer number": (swapped.columns, correct)}
 chapter.claims.judge("M12", follows_accuracy, (swapped, correct), nulls=nulls, remark=remark)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** A mean can hide exceptions. At the best layer, in what share of the shifted sentences is
+# $\rho$ positive?
+
+# %% tags=["solution"]
+at_layer = by_sentence[by_sentence["layer"] == best]
+(at_layer["r"] > 0).groupby("side").mean().to_frame("share above zero").round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Does the damage stay in the two words? Follow the *ratio* of their distance to that of the
+# others, layer by layer.
+
+# %% tags=["solution"]
+# Where it falls, the other tokens have begun to notice the swap.
+ratio.to_frame("ratio").T.round(1)

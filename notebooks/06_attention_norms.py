@@ -59,9 +59,15 @@ chapter = Chapter("attention_norms", globals())
 # So row $i$ of the map $\beta$ shows how much token $i$ takes from each token. (A model that
 # normalises before attention, such as GPT-2, feeds $f$ the normalised vector.) We compute it for
 # both orders of each pair of the previous chapter.
-
+#
+# In this toy, with one head, *the* gets nine times the attention of *ferry*, and passes on less.
 
 # %%
+toy = pd.DataFrame({"weight": [0.9, 0.1], "length of f": [0.1, 5.0]}, ["the", "ferry"])
+toy.assign(norm=toy["weight"] * toy["length of f"])
+
+
+# %% tags=["hide-input"]
 def mean_change(changes):
     """Over the pairs, of which one that ends before some offset counts as zero there."""
     return changes.groupby(["layer", "i", "j"])[["change"]].sum() / changes["row"].nunique()
@@ -116,7 +122,6 @@ def results():
 # The authors' code reorders correctly only when the two words have equally many tokens. Our $\pi$
 # follows each word's own tokens.
 
-
 # %%
 (layer,) = chapter.model.like(3)
 maps = results["example"].query("layer == @layer").set_index(["i", "j"])
@@ -149,7 +154,9 @@ for ax, (step, values) in zip(axes, steps.items(), strict=True):
     ]
 plots.axis_labels(figure, "token j, attended to", "token i, attending")
 cells = pd.DataFrame(cells, columns=["map", "layer", "i", "j", "token_i", "token_j", "norm"])
-caption = f"Figure 8. Attention norms in layer {layer}. The box marks the swapped words."
+caption = (
+    f"Attention norms in layer {layer}. The box marks the swapped words; the paper's Figure 8."
+)
 chapter.figure(figure, "example_norms", cells, caption)
 
 # %% [markdown]
@@ -175,24 +182,26 @@ def draw(layers, **options):
     titles = [f"layers 1–{layer}" if layer > 1 else "layer 1" for layer in layers]
     figure, axes = plots.panels(titles, height=2.1, sharex=True, sharey=True, **options)
     low, high = offsets[0] - 0.5, offsets[-1] + 0.5
+    scale = {"cmap": plots.HEAT, "vmin": 0, "vmax": changes["change"].max()}
     for ax, layer in zip(axes, layers, strict=True):
         cumulative = changes["change"][layer].unstack()
-        ax.imshow(cumulative, cmap=plots.HEAT, vmin=0, extent=(low, high, high, low))
+        image = ax.imshow(cumulative, extent=(low, high, high, low), **scale)
         ax.set(xticks=[-5, 0, 5, 10], yticks=[-5, 0, 5, 10])
         outline(ax, 0, 2)
+    figure.colorbar(image, ax=axes, label="change in the norm", aspect=5 * len(layers))
     plots.axis_labels(figure, "offset of the token attended to", "offset of attending token")
     return figure
 
 
 caption = (
-    f"Figure 9. Cumulative change, averaged over {usable} pairs. Each panel runs from zero"
-    " (dark) to its own maximum (bright). The box is where two one-token words would be."
+    f"Where attention changes. The mean over {usable} pairs, added up over the layers; the"
+    " paper's Figure 9. The box is where two one-token words would be."
 )
 chapter.figure(draw(chapter.model.like(3, 6, 9, 12)), "changes", changes, caption)
 
 # %% tags=["hide-input"]
 chapter.figure(
-    draw(chapter.model.layers), "changes", changes, "Figure A.5. The same for every layer."
+    draw(chapter.model.layers), "changes", changes, "Change at every layer. The paper's Figure A.5."
 )
 
 # %% [markdown]
@@ -284,6 +293,24 @@ chapter.answer(
 # pair, and in its *rows*: the two words take in something different, while the other tokens go on
 # much as before. The authors offer this as the reason why those two vectors move the most.
 
-# %%
+# %% tags=["hide-input", "claims"]
 remark = "The rule asks for a quarter of the change, which is less than “mostly” suggests."
 chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, results["by pair"], remark=remark)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** The paper stresses the pair's *rows*: what the two words take in. What share of the change
+# is in their *columns*, which is what others take from them?
+
+# %% tags=["solution"]
+last = changes["change"][chapter.model.depth].unstack()
+parts = {"rows": last.loc[[0, 1]].sum(axis=None), "columns": last[[0, 1]].sum(axis=None)}
+(pd.DataFrame(parts, ["share"]) / last.sum(axis=None)).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** The maps are cumulative. Which single layers add the most change?
+
+# %% tags=["solution"]
+added = results["mean change"]["change"].groupby("layer").sum()
+(added / added.sum()).to_frame("share of all change").T.round(2)

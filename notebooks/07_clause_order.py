@@ -38,6 +38,7 @@ coordinators = "but and"  # the words to follow
 
 # %%
 import pandas as pd
+from scipy.spatial.distance import cosine
 
 from lib import plots
 from lib.corpora.inversions import restored_pairs
@@ -115,11 +116,11 @@ comparison.show_accuracy(chapter, results["compared"])
 
 # %%
 top = top_types(scores).assign(task="CoordInv", variant="main")
-caption = "Figure A.6. The four most salient tokens for clause order, at every layer."
+caption = "The tokens that tell clause order. The top four at every layer; the paper's Figure A.6."
 chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def climbs_and_dips(correct):
     accuracy = mohebbi.accuracy_draws(correct, "CoordInv")
     best, layer = accuracy.max(axis=1), peak(bootstrap.means(correct, "correct", "CoordInv"))
@@ -138,15 +139,22 @@ chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, results["sali
 #
 # ## Following the coordinator
 #
-# For each coordinator we draw three panels. On the right is the accuracy above. In the middle is
-# the coordinator's mean saliency over that of the layer's top type. The left one needs no probe: it
-# is the cosine distance of a token to itself when the clauses change places,
+# For each coordinator we draw two panels. On the right is its mean saliency over that of the
+# layer's top type. The left one needs no probe: it is the cosine distance of a token to itself when
+# the clauses change places,
 #
 # $$d_i^\ell = 1 - \cos\big(h_i^\ell,\ \tilde h_{\pi(i)}^\ell\big),$$ (clause-distance)
 #
 # where $\pi$ follows token $i$ to its new position. The other tokens of the same sentences are the
 # baseline. It is a hard one, since their positions change more than that of the coordinator, which
-# stays between the clauses.
+# stays between the clauses. Cosine distance ignores a vector's length: it is 0 for the same
+# direction, and 1 at a right angle.
+
+# %%
+toy = {"longer": [3, 0], "half turned": [1, 1], "at a right angle": [0, 1]}
+pd.DataFrame({name: cosine([1, 0], h) for name, h in toy.items()}, ["distance from (1, 0)"]).round(
+    2
+)
 
 # %%
 joined = {w: mohebbi.joined_by(distances, w) for w in coordinators.split() if distances is not None}
@@ -168,27 +176,26 @@ curves = pd.concat({word: follow(word) for word in followed}, names=["word"])
 
 # %% tags=["hide-input"]
 theirs = chapter.published("mohebbi2021_curves").query("task == 'CoordInv'")
-titles = [f"“{word}”: {what}" for word in followed for what in ("distance", "saliency", "accuracy")]
-figure, axes = plots.panels(titles, columns=3, height=2.3, sharex=True, sharey="col")
+titles = [f"“{word}”: {what}" for word in followed for what in ("distance", "saliency")]
+figure, axes = plots.panels(titles, columns=2, height=2.1, sharex=True, sharey="col")
 for row, word in enumerate(followed):
-    left, middle, right = axes[3 * row : 3 * row + 3]
+    left, right = axes[2 * row : 2 * row + 2]
     ours = curves.loc[word].reset_index()
     for ax, column, series, quantity, colour, label in [
         (left, "coordinator", word, "cosine_distance", plots.GREEN, "coordinator"),
         (left, "others", f"other_tokens_{word}", "cosine_distance", plots.PINK, "other tokens"),
-        (middle, "saliency", word, "normalised_saliency", plots.GREEN, None),
+        (right, "saliency", word, "normalised_saliency", plots.GREEN, None),
     ]:
         plots.curve(ax, ours, column, color=colour, label=label)
         rows = theirs[(theirs["series"] == series) & (theirs["quantity"] == quantity)]
         plots.published(ax, rows, "value", color=colour, label=None)
-    plots.accuracy(right, ours, published, task.majority, label="probe")
     left.set(ylabel="mean cosine distance")
-    middle.set(ylabel="relative saliency")
+    right.set(ylabel="relative saliency")
 plots.legend(figure, columns=5)
 counts = listing(f"{joined[word]['row'].nunique()} pairs with “{word}”" for word in followed)
 caption = (
-    f"Figure 10. Distances are from {counts}. Dashed curves are the paper's; its distances and"
-    " saliencies were read off the authors' plots by a model."
+    f"The coordinators. Distances are from {counts}. A model read the dashed curves off the"
+    " authors' plots, their Figure 10."
 )
 chapter.figure(figure, "coordinators", curves, caption)
 
@@ -226,11 +233,11 @@ chapter.answer(
 # authors' plot they move more than *but* does in the first two layers.
 #
 # As with word order, curves that all rise with depth will correlate whatever their causes, so the
-# ratio of the distances is better evidence than the correlations. The last box gives those again
+# ratio of the distances is better evidence than the correlations. The claim M17 gives those again
 # *detrended*, once each curve has lost its own straight line.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def curves_follow_accuracy(frames):
     correct, scores, distances = frames
     accuracy, curves = mohebbi.accuracy_draws(correct, "CoordInv"), {}
@@ -253,7 +260,7 @@ def curves_follow_accuracy(frames):
     ]
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge("M16", mohebbi.m16_coordinators_move, distances)
 chapter.claims.judge(
     "M17",
@@ -266,3 +273,22 @@ chapter.claims.judge(
     nulls={"layer number": (correct, None, None)},
     remark="The rule is weak: where accuracy rises with depth, almost any rising curve meets it.",
 )
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Two curves that both rise will correlate. How well does the bare layer number correlate
+# with accuracy, beside the first coordinator's curves?
+
+# %% tags=["solution"]
+own = curves.loc[followed[0]].reset_index()
+own[["layer", "saliency", "coordinator"]].corrwith(own["accuracy"]).to_frame("r").round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Does the first coordinator move farther than the other tokens in most sentences, or only on
+# average? Look at the top layer.
+
+# %% tags=["solution"]
+rows = joined[followed[0]].query("layer == layer.max()")
+by_pair = rows.pivot_table("distance", "row", "target")
+pd.DataFrame({"share of pairs": [(by_pair[True] > by_pair[False]).mean()]}, followed[:1]).round(2)

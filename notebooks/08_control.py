@@ -10,9 +10,9 @@
 # # Does saliency depend on how much the probe has learnt?
 #
 # Saliency is measured through a trained probe. It might show what the probe has picked up from many
-# examples, and not what the model has to offer. Section 7 of Mohebbi et al. (2021) has a control
-# for this: train again on a tenth of the data. If the property lies in plain view, the weaker probe
-# should lean on the same tokens.
+# examples, and not what the model has to offer: the worry that Hewitt and Liang (2019) raised about
+# accuracy. Section 7 of Mohebbi et al. (2021) has a control for this: train again on a tenth of the
+# data. If the property lies in plain view, the weaker probe should lean on the same tokens.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -104,7 +104,12 @@ chapter.figure(figure, "accuracy", accuracy, caption)
 # s_\text{tenth}^\ell(x)\big)$$ (control-correlation)
 #
 # The table gives the mean and the maximum of $r^\ell$ over the layers, each averaged over the runs.
+# A correlation ignores scale. In this toy, a probe that is half as sure agrees perfectly, and one
+# that leans on another token does not.
 
+# %%
+toy = pd.DataFrame({"full": [4, 0, 2], "half as sure": [2, 0, 1], "elsewhere": [0, 4, 2]})
+toy.T.assign(r=toy.corr()["full"])
 
 # %%
 by_sentence = {(name, m): results["r"][m][name] for name in found.index for m in methods}
@@ -120,7 +125,9 @@ shown = both.pivot_table(["ours", "paper"], "task", ["correlation", "over_layers
 order = [(s, m, o) for m in methods for o in ("mean", "max") for s in ("ours", "paper")]
 shown = shown.reindex(index=found.index, columns=order).reorder_levels([1, 2, 0], axis=1)
 shown = shown.rename(columns=str.capitalize, level=0).rename_axis(index=None, columns=[None] * 3)
-caption = "Table 1. Ours is over all test sentences; the paper's rests on one (see below)."
+caption = (
+    "Agreement. Ours is over all test sentences; the paper's Table 1 rests on one (see below)."
+)
 chapter.table(shown, "table_1", both, caption)
 
 # %% tags=["hide-input"]
@@ -152,5 +159,23 @@ chapter.answer(
 # Agreement between two probes is also weaker evidence than it seems. Both multiply their gradients
 # by the same token vectors, so a token with an unusual vector stands out for both.
 
-# %%
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, results["r"]["pearson"])
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** The paper's table describes one sentence. How much would ours vary if it did too? Take
+# Pearson's $r$, averaged over the layers, for each sentence alone.
+
+# %% tags=["solution"]
+alone = {name: own.groupby("row")["r"].mean() for name, own in results["r"]["pearson"].items()}
+pd.DataFrame({name: own.quantile([0.05, 0.5, 0.95]) for name, own in alone.items()}).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Do the two probes agree more at the layers where the weak one is more accurate?
+
+# %% tags=["solution"]
+weak = accuracy.query("variant == 'tenth'").pivot_table("accuracy", "layer", "task")
+agreed = pearson.pivot_table("value", "layer", "task")
+agreed.corrwith(weak).to_frame("r over the layers").round(2)

@@ -75,7 +75,7 @@ def draw_gaps(accuracy):
     return figure
 
 
-caption = "Figure 1, published. Each task's best accuracy in per cent, and the other layers' gaps."
+caption = "Published accuracy. Each task's best in per cent, and the gaps to it; their Figure 1."
 chapter.figure(
     draw_gaps(jawahar), "published_accuracy", published.assign(model="published"), caption
 )
@@ -91,6 +91,14 @@ chapter.figure(
 # orders, and $T$ are tied. An unrelated order scores near 0. A perfect pipeline scores 1 if the
 # tasks of a level share their layer, and 0.83 if all ten layers differ.
 #
+# Take four tasks with levels 1, 2, 3 and 4, and layers 1, 6, 9 and 8. Five of the six pairs are in
+# order and one is not, so $\tau_b = (5 - 1)/6$.
+
+# %%
+toy = pd.DataFrame({"level": [1, 2, 3, 4], "layer": [1, 6, 9, 8]})
+toy.corr(method="kendall").round(2)
+
+# %% [markdown]
 # With so few tasks, luck can give a large $\tau_b$. We add an exact test that the paper does not
 # have: deal the level labels to the tasks in every possible way (2,520 for ten tasks, 56 without
 # the surface ones) and take $p$, the share of deals that score at least as high.
@@ -118,13 +126,13 @@ def show_layers(layers, name, caption, **constants):
     chapter.table(layers.T.rename_axis(index=None, columns=None), name, tidy, caption)
 
 
-caption = "Table 1, layers. Computed from the published accuracies."
+caption = "Published layers. Computed from those accuracies; the paper's Table 1."
 show_layers(published_layers, "published_layers", caption, model="published")
 
 # %% tags=["hide-input"]
 printed = chapter.published("niu2022_table1_tau")["kendall_tau"].to_numpy()
 tests = published_tests.assign(**{"printed tau": printed})
-caption = "Table 1, correlations. Computed from those layers, beside the printed values."
+caption = "Published correlations. Computed from those layers, beside the printed values."
 chapter.table(tests, "published_tau", tests.assign(model="published"), caption, digits=3)
 
 # %% [markdown]
@@ -164,7 +172,7 @@ our_tests = test_levels(our_layers)
 
 # %% tags=["hide-input"]
 caption = (
-    f"Figure 1, this run. Accuracy of the {chapter.model.summary_token} probes, averaged over"
+    f"Our accuracy. That of the {chapter.model.summary_token} probes, averaged over"
     f" {chapter.settings.seeds} seeds. {analogue_note(found)}"
 )
 chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
@@ -173,14 +181,14 @@ chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
 comparison.show_accuracy(chapter, results["compared"])
 
 # %% tags=["hide-input"]
-show_layers(our_layers, "layers", "Table 1, layers of this run. Ties go to the lower layer.")
+show_layers(our_layers, "layers", "Our layers. Ties go to the lower layer.")
 if "distinct" not in our_layers:
     chapter.note("The model has fewer layers than there are tasks, so they cannot all differ.")
 if chapter.model.depth == len(jawahar.columns):
     same = (our_layers == published_layers.loc[our_layers.index, our_layers.columns]).sum()
     matches = listing(f"the {name} layer for {count}" for name, count in same.items())
     chapter.say(f"Of these {len(found)} tasks, our probes and the published ones share {matches}.")
-caption = "Table 1, correlations of this run. They are undefined with only one level or one layer."
+caption = "Our correlations. They are undefined with only one level or one layer."
 chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
 # %% [markdown]
@@ -205,14 +213,12 @@ chapter.answer(
     f"{(close > 1).sum()} tasks, another layer is within one standard error of the best.",
 )
 
-# %% [markdown]
-# ## The claims
-#
+# %% [markdown] tags=["claims"]
 # The best layer is taken anew in every draw of the bootstrap. Where a task's curve is flat, it
 # jumps about, and the intervals widen.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def accuracy_by_task(correct):
     return {name: bootstrap.means(own, "correct", name) for name, own in correct.items()}
 
@@ -249,13 +255,13 @@ def order_needs_the_surface_tasks(correct):
     return checks
 
 
-# %% [markdown]
+# %% [markdown] tags=["claims"]
 # The rule for Tense calls a curve flat if its range is within the noise, and so gets *easier* to
 # meet as the test split shrinks. An equivalence test asks for positive evidence: the 90% interval
 # of the difference between every two layers must lie within one point of zero.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def tense_is_flat(correct):
     points = 100 * mohebbi.accuracy_draws(correct["Tense"], "Tense").loc[:, 6:11]
     mean, sentences = points.iloc[0].mean(), correct["Tense"]["row"].nunique()
@@ -270,7 +276,7 @@ def tense_is_flat(correct):
     ]
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge("N1", peaks_share_the_middle, results["correct"], results["fewer"])
 chapter.claims.judge("N2", order_needs_the_surface_tasks, results["correct"], results["fewer"])
 remark = (
@@ -279,3 +285,22 @@ remark = (
     " neither fault."
 )
 chapter.claims.judge("N6", tense_is_flat, results["correct"], results["fewer"], remark=remark)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** With ten tasks, one can sway the result. Leave out each in turn, and find $\tau_b$ for the
+# published top layers.
+
+# %% tags=["solution"]
+top = published_layers["top"]
+without = {task: levels.level_test(top.drop(task))["tau"] for task in top.index}
+pd.DataFrame(without, ["τ without it"]).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** On a flat curve, the best layer is partly luck. Give each task the *lowest* layer that is
+# within one point of its best. Does the order change?
+
+# %% tags=["solution"]
+lowest = jawahar.ge(jawahar.max(axis=1) - 1, axis=0).idxmax(axis=1)
+levels.level_tests(lowest).round(2)

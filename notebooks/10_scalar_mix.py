@@ -72,6 +72,14 @@ chapter = Chapter("scalar_mix", globals())
 # between the layer and the rank of its $\Delta$, with rank 1 for the largest. A task whose gains
 # come early scores high.
 #
+# Here are two toy tasks that gain eight points each, and that both start at layer 1. The second
+# only spreads its gain, and yet its expected layer is higher. That is the whole of the dispute.
+
+# %%
+toy = pd.DataFrame([[8, 0, 0, 0], [2, 2, 2, 2]], ["at once", "evenly"], [1, 2, 3, 4])
+toy.assign(**{"expected layer": expected_layer(toy), "K": divergence(toy)})
+
+# %% [markdown]
 # ## The published correlations
 #
 # Tenney's eight tasks are about spans of words. The paper draws its scores as unlabelled bars,
@@ -111,7 +119,7 @@ correlations = pd.DataFrame(tests, measures.columns, ["r", "p"])
 shown = measures.T.set_axis([f"{size}, {name}" for size, name in measures]).rename_axis(
     None, axis=1
 )
-caption = "Table 2, as printed and recomputed. Beside it are Tenney's measures, in pipeline order."
+caption = "Published measures. Table 2 of Niu et al. and Tenney's measures, in pipeline order."
 tidy = measures.unstack().rename("value").reset_index()
 chapter.table(shown, "published_measures", tidy, caption, digits=3)
 printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
@@ -138,6 +146,7 @@ chapter.say(
 )
 
 
+# %% tags=["hide-input", "claims"]
 def arithmetic_agrees(gaps):
     return [require("largest gap", float(gaps.max()), "<=", 0.01, digits=3)]
 
@@ -183,30 +192,26 @@ mixes = pd.concat(results["mixes"], names=["task"]).reset_index("task").reset_in
 mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
 
 # %% tags=["hide-input"]
-means = mixes.groupby(["task", "layer"], sort=False)[["weight", "differential"]].mean()
-figure, axes = plots.panels(map(levels.titled, found), columns=2, height=1.35, sharex=True)
-for ax, name in zip(axes, found, strict=True):
-    rows = 100 * means.loc[name]
-    ax.bar(rows.index - 0.2, rows["weight"], 0.4, label="mixing weight, %")
-    outlined = {
-        "facecolor": "none",
-        "edgecolor": plots.ORANGE,
-        "label": "differential score, points",
-    }
-    ax.bar(rows.index + 0.2, rows["differential"], 0.4, **outlined)
-    ax.axhline(0, color=plots.GREY, linewidth=0.6)
-    ax.set_yscale("symlog", linthresh=2, linscale=0.5)
-    ax.set_yticks([-10, 0, 10, 100], ["−10", "0", "10", "100"])
-    ax.minorticks_off()
-    ax.set_ylim(min(-12, 1.2 * rows["differential"].min()), 110)
-plots.legend(figure)
-plots.axis_labels(figure, "layer", "per cent or points")
+means = 100 * mixes.groupby(["task", "layer"], sort=False)[["weight", "differential"]].mean()
+
+
+def bars(column, label, colour):
+    figure, axes = plots.panels(found, columns=5, height=1.5, sharex=True, sharey=True)
+    for ax, name in zip(axes, found, strict=True):
+        ax.bar(means.loc[name].index, means.loc[name, column], color=colour)
+        ax.axhline(0, color=plots.GREY, linewidth=0.6)
+    plots.axis_labels(figure, "layer", label)
+    return figure
+
+
 caption = (
-    f"Figure 2, this run. Means over {chapter.settings.seeds} seeds, with the mixing logits"
-    f" learning at {chapter.settings.mix_learning_rate:g}. The scale is logarithmic beyond ±2."
-    f" {analogue_note(results['tasks'])}"
+    f"Where the weight lies. Means over {chapter.settings.seeds} seeds, with the mixing logits"
+    f" learning at {chapter.settings.mix_learning_rate:g}. This and the next follow Figure 2 of Niu"
+    f" et al. {analogue_note(results['tasks'])}"
 )
-chapter.figure(figure, "mixes", mixes, caption)
+chapter.figure(bars("weight", "mixing weight, %", plots.BLUE), "mixes", mixes, caption)
+figure = bars("differential", "gain in accuracy, points", plots.ORANGE)
+chapter.figure(figure, "mixes", mixes, "What each layer adds. The differential scores.")
 
 
 # %%
@@ -233,7 +238,7 @@ ours = summarise(mixes)
 
 # %% tags=["hide-input"]
 caption = (
-    "Table 2, this run. From the means over seeds. The expected layer divides by the total gain, so"
+    "Our measures. From the means over seeds. The expected layer divides by the total gain, so"
     " it is wild where that is small, and undefined where there is none."
 )
 chapter.table(ours.rename_axis(None), "measures", ours, caption)
@@ -288,4 +293,26 @@ chapter.answer(
     f"{(ours['peak of Δ'] <= 4).sum()} of {len(found)} tasks.",
     "In single runs, adding a layer lowers the score",
     f"{(single < -1e-6).mean():.0%} of the time; noise alone would do that up to half of the time.",
+)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** The expected layer counts a loss against its layer. How does it change if you set the
+# negative gains to zero?
+
+# %% tags=["solution"]
+deltas = gains(mixes.pivot_table("score", "task", "layer", sort=False))
+both = {"as published": expected_layer(deltas), "no losses": expected_layer(deltas.clip(lower=0))}
+# Noise then only ever adds, which pulls every task towards the middle.
+pd.DataFrame(both).T.round(1)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Leave out each of Tenney's tasks in turn. How low can the correlation of BERT-large's
+# expected layer with the pipeline order fall?
+
+# %% tags=["solution"]
+depth, stage = measures["BERT-large", "expected layer"], table_2["pipeline_order"]
+pd.DataFrame({task: depth.drop(task).corr(stage) for task in depth.index}, ["r without it"]).round(
+    2
 )

@@ -13,7 +13,7 @@
 # propose to watch the probe's *attention* instead. Their probe, GridLoc, is given every token at
 # every layer, and learns where to look, separately for each sentence. This chapter builds it (the
 # paper's Sections 3 and 4) and asks whether the layers that it chooses follow the pipeline (Section
-# 5.1).
+# 5.1). To see its maps of single sentences, [try the explorer](13_token_positions.ipynb).
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -37,13 +37,14 @@ gridloc_learning_rate = None
 gridloc_group = None  # seeds trained side by side; None is all of them
 
 # %%
+import pandas as pd
 from IPython.display import Code
 
 from lib import plots
 from lib.stats import levels
 from lib.stats.tokens import top_rows
 from lib.support.code import source_of
-from probebook import Chapter, comparison, reduce
+from probebook import Chapter, comparison, diagrams, reduce
 from probebook.claims import niu
 from probebook.markup import number
 from probebook.notices import analogue_note
@@ -67,30 +68,18 @@ chapter = Chapter("gridloc", globals())
 # \operatorname{MLP}\big(\textstyle\sum_\ell w_\ell\, g^\ell\big)\Big)$$ (layer-attention)
 
 # %% tags=["hide-input"]
-stages = {
-    "frozen model\nH: layers × tokens\n× width": (0, 0),
-    "RNN, softmax\nover tokens\nA: layers × tokens": (0.5, 1),
-    "pooled tokens\ng: layers × width": (1, 0),
-    "linear, softmax\nover layers\nw: layers": (1.5, 1),
-    "pooled layers\nwidth": (2, 0),
-    "MLP\nclasses": (2.8, 0),
-}
-figure, (ax,) = plots.panels([""], height=1.8)
-boxes = []
-for index, (text, place) in enumerate(stages.items()):
-    colour = "#fbe3d0" if index % 2 else "#dcecf5"
-    style = {"boxstyle": "round,pad=0.5", "facecolor": colour, "edgecolor": plots.GREY}
-    boxes.append(ax.text(*place, text, ha="center", va="center", bbox=style))
-for start, end in [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4), (2, 4), (4, 5)]:
-    tail, head = boxes[start], boxes[end]
-    ends = {"patchA": tail.get_bbox_patch(), "patchB": head.get_bbox_patch()}
-    arrow = {"arrowstyle": "-|>", "color": "black", **ends}
-    ax.annotate("", head.get_position(), tail.get_position(), arrowprops=arrow, zorder=4)
-ax.set(xlim=(-0.4, 3.05), ylim=(-0.5, 1.5))
-ax.set_axis_off()
-chapter.figure(
-    figure, "diagram", None, "Figure 3. GridLoc for one sentence. Only the orange parts learn."
+caption = (
+    "GridLoc. It learns where in the grid to look; the orange parts learn. The paper's Figure 3."
 )
+chapter.figure(diagrams.gridloc(), "diagram", None, caption)
+
+# %% [markdown]
+# So each vector enters the sum with its token weight times its layer's weight. In this toy, with
+# two layers and three tokens, the products add up to 1, and *lantern* at layer 2 gets most.
+
+# %%
+token_weights = pd.DataFrame([[0.4, 0.3, 0.3], [0.1, 0.8, 0.1]], [1, 2], ["lit", "lantern", "the"])
+token_weights.mul([0.25, 0.75], axis=0).rename_axis("layer")
 
 # %% [markdown]
 # The library's plain version follows those equations line by line.
@@ -187,7 +176,7 @@ for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "mean layer weight")
-caption = f"Figure 4. Layer weights at the best epoch. {analogue_note(found)}"
+caption = f"Layer weights. At the best epoch; the paper's Figure 4. {analogue_note(found)}"
 chapter.figure(figure, "gridloc_layers", history, caption)
 
 # %% tags=["hide-input"]
@@ -231,7 +220,25 @@ chapter.answer(
 # semantics inseparable by layer. A small $\tau$ over eight tasks does not establish that; it shows
 # only that these tasks give no sign of an order.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 chapter.claims.judge(
     "N7", niu.n7_only_surface_tasks_stand_apart, history, full_training=niu.fully_trained(history)
 )
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** The paper counts every epoch's top layer, the barely trained ones too. What is $\tau$ with
+# only each seed's best epoch?
+
+# %% tags=["solution"]
+at_best = top_rows(history.query("best"), "weight", ["task", "seed"]).set_index("task")["layer"]
+levels.level_tests(at_best).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Does GridLoc bet on one layer, or hedge? Find the largest mean layer weight in each task.
+# An even spread would give one over the number of layers.
+
+# %% tags=["solution"]
+largest = history.query("best").groupby(["task", "seed"], sort=False)["weight"].max()
+largest.groupby("task", sort=False).agg(["min", "median", "max"]).T.round(2)

@@ -10,8 +10,9 @@
 # # Is there one best layer at all?
 #
 # The [previous chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one profile for
-# each task. Section 5.2 of Niu et al. (2022) asks what that average hides. Does the preferred layer
-# stay put when we change the sentence, the seed, or the length of training?
+# each task. Section 5.2 of Niu et al. (2022) asks what that average hides. If a task's layer is a
+# fact about the model, it should not depend on luck. Does the preferred layer stay put when we
+# change the sentence, the seed, or the length of training?
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -98,7 +99,8 @@ for ax, (_, rows) in zip(axes, first.groupby("sentence"), strict=True):
     ax.bar(rows["layer"], rows["weight"])
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "layer", "layer weight")
-chapter.figure(figure, "sentences", first, f"Figure 5a. {example}, seed 0, best epoch.")
+caption = f"Three sentences. {example}, seed 0, best epoch; the paper's Figure 5a."
+chapter.figure(figure, "sentences", first, caption)
 
 # %% [markdown]
 # Call the layer with the largest weight a sentence's *top layer*, and let $q_\ell$ be the share of
@@ -127,7 +129,7 @@ for ax, (_, q) in zip(axes, shown.iterrows(), strict=True):
     ax.bar(q.index, q)
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "top layer", "share of sentences")
-caption = f"Figure 5b. Top layers of the {example} test sentences, for up to four seeds."
+caption = f"Top layers. Of the {example} test sentences, seed by seed; the paper's Figure 5b."
 chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption)
 
 # %% [markdown]
@@ -139,6 +141,8 @@ chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption)
 # of sentences that must change layer to turn one into the other.
 #
 # $$\operatorname{TV}(q, q') = \tfrac{1}{2} \sum_\ell |q_\ell - q'_\ell|$$ (total-variation)
+#
+# In this toy, the two seeds agree on 60 sentences in 100, so 40 must move.
 
 
 # %%
@@ -147,6 +151,14 @@ def between_seeds(rows):
     return pd.Series(distances, dtype=float).agg(["mean", "max"]).add_suffix(" TV")
 
 
+# %%
+toy = pd.DataFrame([[0.5, 0.5, 0.0], [0.1, 0.5, 0.4]], ["seed 0", "seed 1"], [7, 8, 9])
+toy.assign(TV=between_seeds(toy)["mean TV"])
+
+# %% [markdown]
+# Now the real histograms.
+
+# %%
 spreads = (
     sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ").loc[found.index]
 )
@@ -155,8 +167,8 @@ spreads = spreads.join(shares.loc["main"].groupby("task").apply(between_seeds))
 
 # %% tags=["hide-input"]
 caption = (
-    "Figure 5c. σ over the seeds, and TV over the pairs of seeds. The paper's values are printed,"
-    " but which task each belongs to is inferred from the order of its Table 1."
+    "Spread. σ over the seeds, and TV over the pairs of seeds. The paper's values are from its"
+    " Figure 5c; which task each belongs to is inferred from the order of its Table 1."
 )
 chapter.table(spreads.rename_axis(None), "spread", spreads, caption)
 
@@ -207,7 +219,7 @@ left.tick_params(axis="y", rotation=0)
 plots.curve(right, drift, "distance", x="updates")
 right.set(ylabel="TV from the last epoch")
 chapter.save("drift", drift.assign(task=drifting))
-caption = f"Figure 6. {drifting}'s layer weights after each epoch. The band spans the seeds."
+caption = f"Drift. {drifting} after each epoch, with a band over the seeds; the paper's Figure 6."
 chapter.figure(figure, "gridloc_layers", history, caption)
 if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
     chapter.say(f"These probes have not learnt {drifting}, so this drift may mean nothing.")
@@ -232,7 +244,7 @@ chapter.answer(
 # seeds gave $\sigma = 2.16$ and $0.78$, and SOMO's weights took about 15 epochs to settle. The
 # authors conclude that a single best layer is partly an accident of the sentence and the run.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 main = results["history"]
 training = {"full_training": niu.fully_trained(main)}
 chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, located, **training)
@@ -242,3 +254,20 @@ remark = (
 )
 chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, located, remark=remark, **training)
 chapter.claims.judge("N10", niu.n10_weights_settle, main, **training)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** If you ran one seed and reported its commonest top layer, what might you have reported?
+# Give the lowest and the highest over the seeds.
+
+# %% tags=["solution"]
+reported = shares.loc["main"].idxmax(axis=1).groupby("task")
+reported.agg(["min", "max", "nunique"]).T
+
+# %% [markdown] tags=["exercise"]
+# **2.** Does GridLoc choose other layers for the sentences that it gets wrong?
+
+# %% tags=["solution"]
+tops = pd.concat(located, names=["task"])
+tops.pivot_table("top", "correct", "task").round(1)

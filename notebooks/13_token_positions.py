@@ -60,7 +60,8 @@ chapter = Chapter("token_positions", globals())
 # %% [markdown]
 # The paper draws test sentences. We draw three of our own, the same for every task, so that the
 # differences between panels come from the probes alone. BShift gets the first with two words
-# swapped.
+# swapped. The parameters `example_sentence`, `second_sentence`, `third_sentence` and
+# `swapped_words` set others.
 #
 # Where a probe looks may depend on how long it trains. With `length_train_size`, SentLen is also
 # trained by the paper's own recipe, on that many sentences and on fewer.
@@ -71,7 +72,7 @@ def by_the_papers_recipe(most):
     task = chapter.task("SentLen", train_size=most)
     study = chapter.study(task, gridloc_epochs=30, gridloc_learning_rate=1e-4)
     sizes = (len(task.train) // divisor for divisor in (8, 3, 1))
-    return {n: study.but(gridloc_train_size=n).gridloc().pipe(reduce.token_choices) for n in sizes}
+    return {size: study.but(gridloc_train_size=size) for size in sizes}
 
 
 @chapter.measure
@@ -81,6 +82,7 @@ def results():
     studies = chapter.studies(*levels.LEVELS)
     targeted = {name: study.with_targets() for name, study in studies.items()}
     most = "SentLen" in studies and chapter.settings.length_train_size
+    by_recipe = by_the_papers_recipe(most) if most else {}
     return {
         "tasks": [study.describe() for study in studies.values()],
         "examples": {
@@ -93,7 +95,8 @@ def results():
             for name, rows in targeted.items()
             if len(rows)
         },
-        "by recipe": by_the_papers_recipe(most) if most else {},
+        "by recipe": {n: s.gridloc().pipe(reduce.token_choices) for n, s in by_recipe.items()},
+        "recipe's history": by_recipe[max(by_recipe)].gridloc_history() if most else None,
         "history": [study.gridloc_history() for study in studies.values()],
     }
 
@@ -106,43 +109,44 @@ found = list(tokens)
 # ## The maps
 #
 # Each map shows the token weights $A$ of the [GridLoc chapter](11_gridloc.ipynb), not multiplied by
-# the layer weights, so every row sums to 100%. A bright vertical line is a token that all the
-# layers choose. TreeDepth, the paper's exception, has the [next chapter](14_tree_depth.ipynb) to
-# itself.
+# the layer weights, so every row sums to 100%. The maps are means over the seeds, since a single
+# one can be odd. A bright vertical line is a token that all the layers choose. TreeDepth, the
+# paper's exception, has the [next chapter](14_tree_depth.ipynb) to itself. Each title names the
+# token with the most weight.
+
+# %%
+maps = pd.concat(results["examples"], names=["task"]).rename(columns={"row": "sentence"})
+maps = maps.groupby(["task", "sentence", "position", "token", "layer"], sort=False)["weight"].mean()
+maps = maps.reset_index().assign(percent=100 * maps.to_numpy())
 
 # %% tags=["hide-input"]
-maps = pd.concat(results["examples"], names=["task"]).query("seed == 0").droplevel(1)
-maps = maps.rename(columns={"row": "sentence"}).assign(percent=100 * maps["weight"])
-names = [name for name in found if name != "TreeDepth"] or found
-titles = [title for name in names for title in (name, "", "")]
-widths = maps.loc[names[0]].groupby("sentence").size().tolist()
-figure, axes = plots.panels(titles, columns=3, height=1.65, sharey=True, width_ratios=widths)
-for ax, (_, rows) in zip(
-    axes, maps.loc[names].groupby(["task", "sentence"], sort=False), strict=True
-):
-    image = plots.token_map(ax, rows, "percent", vmax=100)
-    ax.tick_params(labelsize=7, length=2, pad=1)
+names = [n for n in ("SentLen", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst") if n in found]
+first = dict(list(maps.query("sentence == 0").groupby("task")))
+figure, axes = plots.panels(names or found, columns=2, height=2.6, sharey=True)
+for ax, name in zip(axes, names or found, strict=True):
+    rows = first[name]
+    top = rows.groupby(["position", "token"])["weight"].mean().idxmax()
+    rows = rows.assign(target=rows["position"] == top[0])
+    image = plots.token_map(ax, rows, "percent", bold=True, vmax=100)
+    ax.set_title(f"{name}: {top[1]}")
+figure.colorbar(image, ax=axes, label="token weight, %", aspect=50)
 plots.axis_labels(figure, "token", "layer")
-figure.colorbar(
-    image, ax=axes, label="token weight, %", location="top", shrink=0.4, pad=0.01, fraction=0.02
-)
-caption = "Figure 7. Token weights for three sentences; seed 0, best epoch."
+caption = "One sentence, several questions. After the paper's Figure 7 and Figure 8."
 chapter.figure(figure, "example_weights", maps, caption)
 
+# %% [markdown]
+# ## Explore GridLoc's maps
+#
+# Choose a sentence, and a task's probe. The last sentence is the swapped one, for BShift. WC has
+# something to find only if the sentence holds one of its words.
+
 # %% tags=["hide-input"]
-closer = [
-    n for n in ("SentLen", "WC", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst") if n in found
-]
-figure, axes = plots.panels(closer or names, columns=2, height=2.8, sharey=True)
-for ax, name in zip(axes, closer or names, strict=True):
-    rows = maps.loc[name].query("sentence == 0")
-    plots.token_map(ax, rows, "percent", numbers=True, vmax=100)
-plots.axis_labels(figure, "token", "layer")
-caption = (
-    "Figure 8. The first sentence again, with weights of 10% or more written in. WC has something"
-    " to find only if the sentence holds one of its words."
-)
-chapter.figure(figure, "example_weights", maps, caption)
+sentences = [example_sentence, second_sentence, third_sentence]
+sentences.append(example_swap(example_sentence, swapped_words)["text"].iloc[-1])
+is_swapped = (maps["task"] == "BShift") & (maps["sentence"] == 0)
+explored = maps.assign(row=maps["sentence"].mask(is_swapped, 3), value=maps["weight"])
+by_task = explored.groupby("task", sort=False)
+chapter.explore(sentences, {f"GridLoc for {name}": rows for name, rows in by_task})
 
 # %% [markdown]
 # ## Do the layers agree?
@@ -152,7 +156,11 @@ chapter.figure(figure, "example_weights", maps, caption)
 # each layer pick a token at random. That baseline is easy to beat: neighbouring layers hold similar
 # vectors and share one scorer, so they would tend to agree even without training. On the other
 # hand, every layer counts alike, even one that the probe gives no weight and so has little cause to
-# train.
+# train. In this toy, three layers of four choose *carried*, so the share is 0.75.
+
+# %%
+toy = pd.Series(["then", "carried", "carried", "carried"], name="top token")
+toy.value_counts(normalize=True).to_frame("share of layers")
 
 
 # %%
@@ -205,8 +213,7 @@ if at_targets and chapter.settings.gridloc_seeds > 1:
     widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
     chapter.say(
         f"The bars pool the seeds, which differ most on {widest.name}. There they find the",
-        f"target in {listing(map('{:.0%}'.format, widest))} of the sentences. The maps above show",
-        "only the first seed.",
+        f"target in {widest.min():.0%} to {widest.max():.0%} of the sentences.",
     )
 by_length = ""
 if "SentLen" in hits.index:
@@ -276,8 +283,9 @@ else:
 # $$\kappa = \frac{o - e}{1 - e}$$ (chance-corrected)
 #
 # There are two readings of chance. A *uniform* pick has $e = 1/n$ among $n$ tokens or layers.
-# Cohen's $e$ comes from each seed's own *habits*: it gives no credit for always choosing layer 7,
-# or always the first token. For tokens, we take those habits among sentences of the same length.
+# Cohen's (1960) $e$ comes from each seed's own *habits*: it gives no credit for always choosing
+# layer 7, or always the first token. For tokens, we take those habits among sentences of the same
+# length.
 
 
 # %%
@@ -347,7 +355,7 @@ chapter.answer(
 # constituents. With under half of the paper's updates, any claim about GridLoc counts only as an
 # [analogue](../verdicts.md), since attention that trains for longer may go elsewhere.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 judge = partial(chapter.claims.judge, full_training=niu.fully_trained(results["history"]))
 remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
 judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
@@ -357,7 +365,7 @@ if runs:
     most, largest = runs.popitem()
     remark = f"This run is by the paper's recipe, on {most}."
     runs = {"as the other tasks": tokens} | runs
-    full = 30 * max(results["by recipe"]) / 64 >= niu.ENOUGH_UPDATES
+    full = niu.fully_trained(results["recipe's history"])
     judge(
         "N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full
     )
@@ -368,3 +376,21 @@ judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
 stand_in = results["tasks"].query("task == 'TopConst'")["analogue"].any()
 remark = "Our label lists the root's dependents, which the first two words need not settle."
 judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in))
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Special tokens are a favourite resting place for attention. How often is the top token the
+# opening or the closing one?
+
+# %% tags=["solution"]
+roles = {name: own["role"].value_counts(normalize=True) for name, own in tokens.items()}
+pd.DataFrame(roles).fillna(0).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** With fewer tokens to choose from, layers agree more by chance. Do they agree less in long
+# sentences?
+
+# %% tags=["solution"]
+r = {name: own["agreement"].corr(own["tokens"]) for name, own in tokens.items()}
+pd.DataFrame(r, ["r of agreement with length"]).round(2)

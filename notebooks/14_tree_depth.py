@@ -82,16 +82,19 @@ chapter.say(
 
 # %% [markdown]
 # ## Two sentences
+#
+# The parameters `example_sentence` and `second_sentence` set others.
 
 # %% tags=["hide-input"]
-maps = results["examples"].query("seed == 0").rename(columns={"row": "sentence"})
+maps = results["examples"].groupby(["row", "position", "token", "layer"])["weight"].mean()
+maps = maps.reset_index().rename(columns={"row": "sentence"})
 maps["percent"] = 100 * maps["weight"]
 figure, axes = plots.panels(["", ""], columns=1, height=2.8)
 for ax, (_, rows) in zip(axes, maps.groupby("sentence"), strict=True):
     image = plots.token_map(ax, rows, "percent", numbers=True, vmax=maps["percent"].max())
 figure.colorbar(image, ax=axes, label="token weight, %", aspect=40)
 caption = (
-    "Figure 9. Token weights of seed 0 at its best epoch; those of 10% or more are written in."
+    "Token weights for depth. Means over the seeds, written in from 10%; the paper's Figure 9."
 )
 chapter.figure(figure, "example_weights", maps, caption)
 
@@ -107,7 +110,12 @@ chapter.figure(figure, "example_weights", maps, caption)
 # paper used Stanza.
 #
 # Every word gets a layer, however small its weight, so a tag can have a layer without being read at
-# all. We add each tag's *peak weight*: the mean of $A_t^{\ell^*}$ over its words.
+# all. We add each tag's *peak weight*: the mean of $A_t^{\ell^*}$ over its words. In this toy,
+# *bay* gets layer 3 although no layer looks at it.
+
+# %%
+toy = pd.DataFrame([[0.70, 0.20, 0.10], [0.01, 0.01, 0.02]], ["of", "bay"], [1, 2, 3])
+toy.assign(layer=toy.idxmax(axis=1), peak=toy.max(axis=1))
 
 # %%
 words = results["words"]
@@ -127,7 +135,7 @@ table_3a = table_3a.join(
 )
 table_3a["paper"], table_3a["peak weight"] = paper, peak_weight
 caption = (
-    "Table 3a. Mean best-attending layer of our five commonest tags, and of the paper's. The"
+    "Layers by tag. Our five commonest tags, and those of the paper's Table 3a. The"
     " authors' code counts these layers from 0; we infer that the table does too, and have added 1."
 )
 chapter.table(table_3a.rename_axis(None), "table_3a", table_3a, caption)
@@ -170,7 +178,9 @@ table_3b["paper"] = paper["abs_point_biserial_r"]
 strongest = table_3b["seed 0"].nlargest(5).index
 table_3b = table_3b.sort_values("seed 0", ascending=False)
 shown = table_3b[table_3b.index.isin(strongest) | table_3b["paper"].notna()]
-caption = "Table 3b. Absolute correlations: seed 0's five strongest pairs, and the paper's five."
+caption = (
+    "Pairs of tags. Absolute correlations: seed 0's top five, and those of the paper's Table 3b."
+)
 chapter.table(shown.rename_axis(None), "table_3b", table_3b, caption, digits=3)
 
 # %% tags=["hide-input"]
@@ -201,7 +211,25 @@ chapter.answer(
 # That step needs care. Prepositions are a small closed set of words, so a probe could single them
 # out by identity alone, and each one tends to deepen the tree.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 training = {"full_training": niu.fully_trained(results["history"])}
 chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words, **training)
 chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, **training)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Keep only the words that some layer really reads: the tenth with the highest peak weight.
+# Which tags are they, and at which layers?
+
+# %% tags=["solution"]
+weighty = words[words["peak"] >= words["peak"].quantile(0.9)]
+weighty.groupby("tag")["layer"].agg(["size", "mean"]).nlargest(5, "size").round(1)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Do the seeds put the common tags in the same order?
+
+# %% tags=["solution"]
+between = by_seed.pivot_table("layer", "tag", "seed").corr(method="spearman")
+with_first = between.iloc[0, 1:]
+with_first.agg(["min", "median", "max"]).to_frame("ρ with the first seed").round(2)

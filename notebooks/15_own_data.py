@@ -68,7 +68,7 @@ one_token = f"{facts.summary_token} vector"
 # ## What was read
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def over_seeds(weights):
     places = ["row", "position", "token", "layer"]
     return weights.groupby(places)[["weight", "layer_weight"]].mean().reset_index()
@@ -209,7 +209,7 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # The intervals come from drawing the test rows again with replacement, a whole group at a time.
 # They show the luck of which rows were tested, and not that of which were learnt from.
 
-# %%
+# %% tags=["hide-input"]
 majority = "training mean" if numeric else "majority class"
 beside = {"r2": "mean_absolute_error", "balanced_accuracy": "accuracy"}
 metrics = [metric, beside[metric]] if metric in beside else [metric]
@@ -292,7 +292,7 @@ if (elsewhere := results["other tables"]) is not None:
 # let the two sides exchange their predictions at random, group by group, and count how often the
 # gap is as wide. Holm's correction allows for making six such tests.
 
-# %%
+# %% tags=["hide-input"]
 versus = with_interval(baselines).join(baselines[["lead", "lead_low", "lead_high", "p", "beaten"]])
 score = with_interval(results["best"]).iloc[0]
 found = versus["beaten"][[majority, "shuffled labels"]].all()
@@ -323,7 +323,7 @@ report.table(shown, "baselines", data_behind, caption)
 # test compares every layer with that choice, on the test rows. A layer that cannot be told from the
 # best may still be worse: with few rows, little can be told apart.
 
-# %%
+# %% tags=["hide-input"]
 layers = results["layers"].set_index("layer")
 best_layers = layers.query("best_in_folds > 0").index
 good = best_layers.union(layers.query("against_the_best != 'lower'").index)
@@ -417,7 +417,7 @@ report.say(
 # in the paper; if none is, the commonest are ranked.
 
 
-# %% tags=["of-sentences"]
+# %% tags=["of-sentences", "hide-input"]
 def ranked(shares, count):
     return top_types(frequent(shares, as_in_paper=False), count)
 
@@ -439,7 +439,7 @@ elif not spans:
 # word, and average over the layers that are as good as the best.
 
 
-# %% tags=["of-sentences"]
+# %% tags=["of-sentences", "hide-input"]
 def top_words(shares, count):
     """The leading whole words, with their mean shares over the good layers."""
     pieces = shares[(shares["word"] >= 0) & shares["layer"].isin(good)]
@@ -474,7 +474,7 @@ if saliency is not None:
 # and learns weights that say where to look. It trains on the first fold. Its weights mean something
 # only if it has learnt the task.
 
-# %% tags=["of-sentences"]
+# %% tags=["of-sentences", "hide-input"]
 if not spans:
     attended, learnt = results["gridloc"], results["gridloc accuracy"].iloc[0]
     attended = attended.assign(joint=attended["weight"] * attended["layer_weight"])
@@ -514,7 +514,7 @@ if not spans:
 #
 # The probe's surest mistakes are worth reading: they are often mistakes in the labels.
 
-# %%
+# %% tags=["hide-input"]
 predictions = results["predictions"].assign(label=rows["label"])
 if numeric:
     predictions["error"] = predictions["predicted"] - rows["target"]
@@ -532,6 +532,9 @@ if len(errors):
     worst = "Largest" if numeric else "Most confident"
     caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
     report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
+    if not spans:
+        button = '<button data-explore="{0}">row {0}</button>'
+        display(HTML(f"<p>Open in the explorer: {' '.join(map(button.format, shown.index))}</p>"))
 else:
     report.say("The first seed's probe at the best layer gets every test row right.")
 caption = "Every row's prediction. "
@@ -547,9 +550,9 @@ report.link(caption, report.save("predictions", predictions))
 # %% [markdown] tags=["of-sentences"]
 # ## Explorer
 #
-# Choose a sentence and a method. The sentences are test rows of the first fold, which neither
-# method has learnt from: up to a hundred, with some of the errors first. All maps are means over
-# the seeds.
+# Choose a sentence, a method and a layer. The errors above come first, and then other test rows, up
+# to a hundred in all. No map comes from a probe that has learnt from its sentence, so GridLoc has
+# only those of the first fold. All maps are means over the seeds.
 
 # %% tags=["hide-input", "of-sentences"]
 if not spans:
@@ -561,7 +564,7 @@ if not spans:
         + ". Predicted at layer "
         + predictions["layer"].astype(str)
     )
-    first = predictions.assign(note=notes + ": " + guesses + ".")[parts.isin(["fold 1", "test"])]
+    noted = predictions.assign(note=notes + ": " + guesses + ".")
     maps = {
         explorer.TITLES["saliency"]: (saliency, "saliency"),
         explorer.TITLES["weight"]: (attended, "weight"),
@@ -570,8 +573,9 @@ if not spans:
     maps = {
         title: own.assign(value=own[name]) for title, (own, name) in maps.items() if own is not None
     }
-    wrong = errors.index[errors.index.isin(first.index)][:15]
-    display(HTML(explorer.page(explorer.sample(first, wrong), maps)))
+    listed = errors.index[:10]
+    offered = noted[parts.isin(["fold 1", "test"]) | noted.index.isin(listed)]
+    display(HTML(explorer.page(explorer.sample(offered, listed), maps, least=10)))
 
 # %% [markdown]
 # ## Methods, for your paper
@@ -635,6 +639,7 @@ report.say(
     f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
     * (not spans),
     "Stratification, and each method that needs classes, used the target's quartiles." * numeric,
+    '\n\n<button class="copy">Copy this paragraph</button>',
 )
 
 # %% [markdown] tags=["of-spans"]
@@ -650,7 +655,6 @@ report.say(
 #   *COLING*.
 # - Elena Voita and Ivan Titov. 2020. Information-Theoretic Probing with Minimum Description Length.
 #   *EMNLP*.
-
 
 # %% tags=["hide-input"]
 value, low, high = (f"{number:z.2f}" for number in score)
@@ -690,21 +694,23 @@ if leaks := len(read["leaks"]):
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
     )
 
-pickers = "The folds' validation rows pick" if cross_validated else "Validation picks"
-where = [f"{pickers} {layer_list(best_layers)}, and the score is for that choice."]
-for side, own in layers.groupby("against_the_best"):
-    ending = {"cannot be told apart": "cannot be told from it", "higher": "did better"}.get(side)
-    where += [f"On test rows, {layer_list(own.index)} {ending}."] if ending else []
+guessing, peak = versus["value"][majority], layers["value"].idxmax()
+readable = layers.index[layers["low"] > guessing]
+where = [
+    f"It can be read at {layer_list(readable)}: there the score is clearly above the"
+    f" {guessing:z.2f} of guessing."
+    if len(readable)
+    else "No single layer is clearly above guessing.",
+    f"It peaks at layer {peak}, with {layers['value'][peak]:z.2f}.",
+    f"The first figure, {value}, is the one to quote, since its layer was chosen without a look at"
+    " the test rows." * (f"{layers['value'][peak]:z.2f}" != value),
+]
 if control is not None:
-    at = layers["best_in_folds"].idxmax()
-    selective = spanned(*control.set_index("layer").loc[at, ["selectivity", "low", "high"]])
-    where.append(f"At layer {at}, the selectivity is {selective}.")
+    selective = spanned(*control.set_index("layer").loc[peak, ["selectivity", "low", "high"]])
+    where.append(f"At layer {peak}, the selectivity is {selective}.")
 if len(leading):
-    words, shares = map(code, leading["word"]), leading["saliency"].map("{:.0%}".format)
-    where.append(
-        f"The most salient words are {listing(words)}, which hold {listing(shares)} of their"
-        f" sentences' saliency; an even spread gives a token {1 / lengths['tokens'].mean():.0%}."
-    )
+    words = listing(map(code, leading["word"]))
+    where.append(f"The words that the probes lean on most, over all the classes, are {words}.")
 others = [
     f"The score of {code(label)} is {comparison.clear_layers(own['curves'][task.task])}."
     for label, own in compared.items()
@@ -713,3 +719,18 @@ if len(read["dropped"]) or len(cut):
     others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
 paragraphs = " ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others)
 report.answer(*paragraphs, omit="of-sentences" if spans else "of-spans")
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Layer 0 needs no context. How much does each layer add to it?
+
+# %% tags=["solution"]
+(layers["value"] - layers["value"][0]).to_frame("gain over layer 0").T.round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Look for a short cut. Are the sentences of one class longer than those of another?
+
+# %% tags=["solution"]
+by_length = lengths["tokens"].groupby(class_of.to_numpy()).agg(["size", "mean"])
+by_length.nlargest(10, "size").round(1)

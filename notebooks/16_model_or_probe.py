@@ -19,6 +19,11 @@
 # - **Shuffled labels.** The pretrained model, with a probe that has nothing to learn.
 #
 # A pattern that a null shows too is no evidence of linguistic knowledge, even where it is real.
+# Zhang and Bowman (2018) compared probes with untrained models, Hewitt and Liang (2019) with random
+# labels, and Adebayo et al. (2018) put saliency to both tests.
+#
+# Why should an untrained model score at all? Because random vectors still tell words apart. Here
+# three words get random vectors, and a probe recovers whatever labels we give them.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -48,6 +53,7 @@ most_tasks = None
 # %%
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from lib import plots
@@ -63,10 +69,17 @@ from probebook.positions import position_fits
 chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size
 
+# %%
+toy_vectors, is_past = np.random.default_rng(0).normal(size=(3, 3)), [1, 0, 1]
+read = toy_vectors @ np.linalg.solve(toy_vectors, is_past)
+pd.DataFrame({"label": is_past, "probe": read}, ["walked", "walks", "ran"]).round(2).abs()
+
 # %% [markdown]
 # To save time, the nulls may have fewer sentences than the earlier chapters. The baselines and
 # GridLoc cost the most, so their limit is half that of the saliency probes, and GridLoc has fewer
 # epochs and seeds. To be fair to the nulls, the pretrained model is run again on the same terms.
+# The parameter `null_train_size` sets their size, and `null_draws` how many untrained models there
+# are.
 
 # %%
 terms = {
@@ -302,7 +315,6 @@ chapter.say(
 # tokens move, so its ratio is greatest in a model where they take no notice of the swap.
 #
 
-
 # %%
 nulls = [*draws, "shuffled labels"]
 statistics = {
@@ -370,7 +382,6 @@ caption = (
     f" {mapped['test'].max():,} test sentences."
 )
 chapter.table(right.rename_axis(None), "gridloc_accuracy", right, caption)
-
 
 # %%
 statistics = {
@@ -446,3 +457,23 @@ chapter.answer(*sentences or ["These tasks allow no fair comparison with a null.
 # that is left open may yet be met with more data. Each draw of the random weights has a column
 # of its own, and one that meets a rule is enough to flag it. The baselines have one draw, each set
 # of labels has one shuffle, and no interval covers other draws.
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** A probe's score is often quoted against guessing. How much of its lead over guessing is
+# left once you subtract the best of the other baselines?
+
+# %% tags=["solution"]
+value = scores["value"].unstack("system", sort=False)
+lead = value["pretrained"] - value["majority class"]
+left = value["pretrained"] - value.drop(columns="pretrained").max(axis=1)
+pd.DataFrame({"over guessing": lead, "over the best baseline": left}).T.round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Does an untrained model improve with depth, as the pretrained one does? Compare the top
+# layer with layer 0.
+
+# %% tags=["solution"]
+by_layer = pd.concat(runs).pivot_table("accuracy", ["variant", "task"], "layer")
+(by_layer.iloc[:, -1] - by_layer[0]).unstack().loc[["smaller", "random weights"]].round(2)

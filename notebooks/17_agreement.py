@@ -157,9 +157,12 @@ chapter.say(
 # ## Do they rank tokens alike?
 #
 # We take Spearman's $\rho$ between two methods' scores within each sentence, and average it. Bands
-# here and below are 95% bootstrap intervals over the test sentences and the seeds.
-#
+# here and below are 95% bootstrap intervals over the test sentences and the seeds. In this toy, two
+# methods share their top token and order the rest in opposite ways, which leaves $\rho$ at zero.
 
+# %%
+toy = pd.DataFrame({"saliency": [9, 3, 2, 1, 0], "GridLoc": [94, 0, 1, 2, 3]})
+toy.T.assign(rho=toy.corr(method="spearman")["saliency"]).round(2)
 
 # %%
 rho = {
@@ -228,7 +231,6 @@ chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
 # Chance is the target's share of the tokens.
 #
 
-
 # %%
 hits = {(name, method): tops[method] for name, tops in at_targets.items() for method in methods}
 chance = {name: tops["GridLoc"]["chance"].mean() for name, tops in at_targets.items()}
@@ -263,16 +265,16 @@ if unmarked := [name for name in found if name not in at_targets]:
 # %% [markdown]
 # ## Do the probes need those tokens?
 #
-# A ranking is *faithful* if a probe does worse without its top tokens than without as many random
-# ones. We leave them out of the pooling: out of the mean, or out of GridLoc's softmax at every
-# layer, where each layer loses its own top tokens. The probes are not trained again. Each ranking
-# is tried on both probes, since it may be favoured by the one that it came from.
+# A ranking is *faithful* (Jacovi and Goldberg 2020) if a probe does worse without its top tokens
+# than without as many random ones. We leave them out of the pooling: out of the mean, or out of
+# GridLoc's softmax at every layer, where each layer loses its own top tokens. The probes are not
+# trained again. Each ranking is tried on both probes, since it may be favoured by the one that it
+# came from.
 #
 # Two things limit this test. The model is not run again, so the tokens that stay still carry what
 # they took from the missing ones: a small fall does not show that a word is unimportant. And the
 # gradient methods rank by support for the prediction, so removing their top tokens attacks the mean
 # probe's answer directly. That can push it below chance, but it also mends some wrong answers.
-#
 
 
 # %%
@@ -349,3 +351,27 @@ chapter.answer(
     f"{clear_falls('GridLoc', probes[0])}. That counts the intervals above zero; the smallest",
     f"of all the effects is {100 * beyond['value'].min():z.1f} points of accuracy.",
 )
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Before two methods can agree, each must agree with itself. How often do the first and the
+# last seed of one method share a top token?
+
+
+# %% tags=["solution"]
+def with_itself(tops, layer):
+    chosen = tops[tops["layer"] == layer].pivot_table("position", "row", "seed")
+    return (chosen.iloc[:, 0] == chosen.iloc[:, -1]).mean()
+
+
+repeats = {n: {m: with_itself(results["tops"][n][m], best[n]) for m in methods} for n in found}
+pd.DataFrame(repeats).round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** We compared the methods at the mean probe's best layer. At which layer do saliency and
+# GridLoc agree most?
+
+# %% tags=["solution"]
+by_layer = rho.xs("saliency and GridLoc", level="methods")["value"].unstack("task")
+by_layer.agg(["idxmax", "max"]).round(2)

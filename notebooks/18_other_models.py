@@ -100,8 +100,12 @@ def results():
 # ## Layer curves
 #
 # Models differ in depth, so we plot against *relative depth*: the layer over the number of blocks.
-# SentLen has its six classes here.
+# SentLen has its six classes here. Layer 3 of a model with six blocks is thus set beside layer 6 of
+# one with twelve.
 
+# %%
+toy = pd.DataFrame({"blocks": [6, 12, 24], "layer": [3, 6, 12]})
+toy.assign(depth=toy["layer"] / toy["blocks"])
 
 # %%
 found, subjects = (
@@ -139,8 +143,8 @@ saved = chapter.save("accuracy", runs.assign(probe="standardised"))
 # %% tags=["hide-input"]
 chosen = pd.concat(results["layers"], names=["task"]).query("best_in_folds > 0").reset_index()
 peaks = curves.merge(chosen[["model", "task", "layer"]]).set_index(["model", "task"])
-shown = peaks.apply("{0[value]:.2f} at {0[depth]:.0%}".format, axis=1).unstack(sort=False)
-caption = "Best layers. Test accuracy and relative depth of the layer that validation chooses."
+shown = peaks.apply("{0[value]:.2f} at layer {0[layer]:.0f}".format, axis=1).unstack(sort=False)
+caption = "Best layers. Test accuracy at the layer that validation chooses."
 chapter.table(shown.rename_axis(index=None, columns=None), "best_layers", peaks, caption)
 
 # %% [markdown]
@@ -166,13 +170,13 @@ patterns = chapter.claims.compare(
     caption,
 )
 
-# %% [markdown]
+# %% [markdown] tags=["claims"]
 # The rule for RoBERTa counts equal verdicts. Two inconclusive ones are equal too, so a tiny run
 # would meet it. We count only conclusive agreements, and give the literal count beside them. The
 # brackets show how far the count could rise if the open rules were settled.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def roberta_agrees(patterns):
     roberta = results["roberta"]
     if chapter.model.label in roberta or not roberta or len(patterns.dropna()) < 5:
@@ -194,12 +198,29 @@ chapter.claims.judge("M21", roberta_agrees, patterns, remark=remark)
 
 # %% tags=["hide-input"]
 def describe(label):
-    own = peaks.loc[label]
-    where = listing(f"{name} at {row.depth:.0%} ({row.value:.2f})" for name, row in own.iterrows())
+    own, depth = peaks.loc[label], curves.query("model == @label")["layer"].max()
+    where = listing(f"{name} at layer {row.layer:.0f}" for name, row in own.iterrows())
     tried = patterns[label].dropna()
-    return f"{code(label)} reads {where}, and meets {(tried == 'met').sum()} of {len(tried)} rules."
+    met = f"{(tried == 'met').sum()} of {len(tried)} rules"
+    return f"Of its {depth} layers, {code(label)} is best read for {where}. It meets {met}."
 
 
-chapter.answer(
-    "By the relative depth of its best layer, with the accuracy there:", *map(describe, subjects)
-)
+chapter.answer(*map(describe, subjects))
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** Most people take a model's top layer. How much accuracy does that give up against its best
+# one?
+
+# %% tags=["solution"]
+by_depth = curves.sort_values("layer").groupby(["model", "task"], sort=False)["value"]
+(by_depth.max() - by_depth.last()).unstack().round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** How far up must you go? Find the lowest relative depth at which each model is within two
+# points of its best.
+
+# %% tags=["solution"]
+top = curves.groupby(["model", "task"])["value"].transform("max")
+curves[curves["value"] >= top - 0.02].pivot_table("depth", "model", "task", "min").round(2)

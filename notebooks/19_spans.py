@@ -69,15 +69,17 @@ chapter = Chapter("spans", globals())
 #
 # ## The edge probe
 #
-# Probe $P_\ell$ mixes layers 0 to $\ell$ as in [chapter 10](10_scalar_mix.ipynb), and projects each
-# token's mix to 256 numbers $u_i$. It then pools the tokens of a span $S$ by attention:
+# This is the probe of Tenney, Xia et al. (2019). Probe $P_\ell$ mixes layers 0 to $\ell$ as in
+# [chapter 10](10_scalar_mix.ipynb), and projects each token's mix to 256 numbers $u_i$. It then
+# pools the tokens of a span $S$ by attention:
 #
 # $$v_S = \sum_{i \in S} \alpha_i u_i,
 # \qquad \alpha = \operatorname{softmax}_{i \in S}(w \cdot u_i)$$ (span-pooling)
 #
 # A second span has its own projection and its own $w$. The pooled vectors go through one hidden
 # layer to a sigmoid for each label. The score is *micro F1*: twice the labels that are right, over
-# those predicted plus those that are true.
+# those predicted plus those that are true. A probe that predicts four labels, three of them right,
+# where six are true, scores $2 \times 3/(4 + 6) = 0.6$.
 #
 # We differ from Tenney in these ways.
 #
@@ -246,15 +248,13 @@ chapter.answer(
     selective,
 )
 
-# %% [markdown]
-# ## The claims
-#
+# %% [markdown] tags=["claims"]
 # Each is judged on this run, with Tenney's exact values beside it. Two probes of equal merit seldom
 # score exactly alike, so noise alone makes many a $\Delta$ negative. We measure that noise by how a
 # task's runs differ from their mean over the seeds, and put it through the same rule.
 
 
-# %%
+# %% tags=["hide-input", "claims"]
 def as_one_run(scores):
     """Published scores in the shape of `runs`. They have no draws, and so no interval."""
     rows = scores.loc[list(SPAN_TASKS)]
@@ -297,7 +297,7 @@ def dispersion_follows_the_pipeline(deltas):
     ]
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "claims"]
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
 chapter.claims.judge("N4", gains_peak_early, deltas, tenneys, remark=remark)
 remark = (
@@ -308,3 +308,21 @@ nulls = {"seed noise": noise}
 chapter.claims.judge("N5", layers_often_hurt, deltas, tenneys, nulls=nulls, remark=remark)
 remark = "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1."
 chapter.claims.judge("N19", dispersion_follows_the_pipeline, deltas, tenneys, remark=remark)
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** What share of each task's whole gain comes from the lowest third of the layers?
+
+# %% tags=["solution"]
+third = mine.columns[-1] // 3
+((mine[third] - mine[0]) / (mine.iloc[:, -1] - mine[0])).to_frame("share").T.round(2)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Tenney's tasks are ordered by a pipeline, but also by difficulty. In the published scores
+# of BERT-base, which goes better with the expected layer?
+
+# %% tags=["solution"]
+tasks_of = base.loc[list(SPAN_TASKS)]
+rivals = pd.DataFrame({"pipeline order": order, "final error": 100 - tasks_of.iloc[:, -1]})
+rivals.corrwith(expected_layer(gains(tasks_of))).to_frame("r with the expected layer").round(2)

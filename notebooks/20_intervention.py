@@ -182,9 +182,10 @@ if not patched:
 # $$\text{effect} = D(\text{patched}) - D(x)$$ (patching)
 #
 # The *share restored* is the mean effect over the mean of $D(x') - D(x)$. A share of 1 means that
-# this one vector does all that changing the word does. A word is patched at its last token,
-# punctuation aside. Prompts are lined up at the changed word and at the prediction, and the maps
-# show the places that half of the pairs have, under their commonest words.
+# this one vector does all that changing the word does. For instance, let $D$ be −4 for the text and
+# +4 for the source. A patch that brings it to +2 restores 6 of the 8, or 0.75. A word is patched at
+# its last token, punctuation aside. Prompts are lined up at the changed word and at the prediction,
+# and the maps show the places that half of the pairs have, under their commonest words.
 
 # %% tags=["of-patching"]
 if patched:
@@ -278,3 +279,19 @@ def told(title):
 
 
 report.answer(*map(told, results), omit="" if patched else "of-patching")
+
+# %% [markdown] tags=["exercise"]
+# ## Exercises
+#
+# **1.** A mean margin can hide failures. How is the margin spread over the single cases?
+
+# %% tags=["solution"]
+margins = {title: own["preference"]["margin"] for title, own in results.items()}
+pd.DataFrame({title: own.quantile([0.05, 0.5, 0.95]) for title, own in margins.items()}).T.round(1)
+
+# %% [markdown] tags=["exercise"]
+# **2.** Find the first layer at which the property can clearly be read, in each place.
+
+# %% tags=["solution"]
+clear = readable[readable["low"] > 0.5].reset_index()
+clear.groupby(["study", "place"])[["layer"]].min()

@@ -65,6 +65,18 @@ def chromium():
     return found or _lacking("install Chromium, or set PROBEBOOK_TEST_CHROMIUM to its path")
 
 
+@pytest.fixture(scope="module")
+def tab(chromium):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        clipboard = ["clipboard-read", "clipboard-write"]
+        yield browser.new_context(offline=True, permissions=clipboard).new_page()
+        browser.close()
+
+
 @pytest.fixture(scope="session")
 def book(tmp_path_factory, tiny_bert):
     out = tmp_path_factory.mktemp("book")

@@ -38,7 +38,7 @@ def test_store_entries_of_format_1(format_1):
 @pytest.mark.slow
 def test_a_results_folder_of_format_1(format_1):
     assert main(["render", "--out", str(format_1 / "run")]) == 0
-    assert "Forty-two." in (format_1 / "run/html/index.html").read_text(encoding="utf-8")
+    assert "Forty-two." in (format_1 / "run/html/answers.html").read_text(encoding="utf-8")
     assert pd.read_csv(format_1 / "run/results/accuracy.csv")["accuracy"].tolist() == [0.75]
 
 

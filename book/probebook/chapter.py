@@ -6,10 +6,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
+from lib import plots
 from lib.corpora.builders.sampling import SENTEVAL_SIZES
 from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Task
 from lib.errors import InputError, Unavailable, unknown
@@ -17,8 +19,10 @@ from lib.support.code import code_digest
 from lib.support.digests import digest
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
+from probebook.findings import Assertion, Finding
 from probebook.notices import drawn_from, origins, outdated_notice, run_notice
 from probebook.page import Page
+from probebook.paths import EDITION
 from probebook.settings import CHAPTER_VARIABLE, Settings
 
 if TYPE_CHECKING:
@@ -83,8 +87,11 @@ class Chapter(Page):
         It may return frames and plain values, nested in dicts. A list of frames is stacked.
         """
         code = code_digest(function, ignoring=(Chapter, Settings))  # those are recorded apart
-        if self._replayed:
-            return self._replay(self._replayed, code)
+        return (
+            self._replay(self._replayed, code) if self._replayed else self._measure(function, code)
+        )
+
+    def _measure(self, function: Callable[[], Any], code: str) -> Any:
         from probebook.live import provenance
 
         self._notes, self._doubts, self._stopped, jobs = [], [], "", None
@@ -122,7 +129,7 @@ class Chapter(Page):
         results, record = replayed.results(), replayed.record
         self._written.replace(f"results/{self.name}/{saved.FOLDER}", replayed.files)
         if causes := replayed.why_outdated(code):
-            display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
+            self._mark_outdated(causes)
         for reason in record["notes"]:
             self.note(reason)
         self._doubts = []
@@ -131,6 +138,30 @@ class Chapter(Page):
         self.claims.tasks, self.claims.sizes = set(record["tasks"]), record.get("sizes", {})
         self._name_the_data()
         return self.stop(record["stopped"]) if record["stopped"] else results
+
+    def _mark_outdated(self, causes: str) -> None:
+        display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
+
+    def finding(self, function: Assertion) -> Assertion:
+        """Show the function's docstring, if these are the edition's results and its asserts pass.
+
+        If it returns a small figure, that goes on the front page with the docstring's first part.
+        """
+        if not (self._replayed and self._replayed.folder.resolve().is_relative_to(EDITION)):
+            return function
+        finding = Finding.of(function)
+        try:
+            figure = function()
+        except AssertionError:
+            display(
+                Markdown(finding.withdrawal), metadata={"probebook": {"withdrawn": finding.name}}
+            )
+            return function
+        link = self._write(f"{finding.name}.svg", plots.image(figure, "svg")) if figure else ""
+        plt.close(figure or "all")
+        notes = {"finding": finding.name, "lead": finding.lead, "figure": link}
+        display(Markdown(finding.text), metadata={"probebook": notes})
+        return function
 
     def _name_the_data(self) -> None:
         if self.claims.sizes:

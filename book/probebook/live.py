@@ -30,6 +30,7 @@ from lib.support.digests import digest
 from lib.support.versions import VERSIONS
 from probebook.other_models import is_published
 from probebook.own_table import open_table
+from probebook.paths import EXAMPLE_TABLE
 from probebook.saved import About
 from probebook.settings import CHAPTER_VARIABLE, WORKERS_VARIABLE, Settings
 
@@ -107,7 +108,7 @@ def find_models(settings: Settings) -> list[Checkpoint]:
 
 
 class Live:
-    """Finds the models and the data, which also checks them. `reads` is tasks, table or pairs."""
+    """Finds the models and the data, which also checks them. `reads` is the kind of data."""
 
     def __init__(self, settings: Settings, *, reads: str) -> None:
         self._settings = settings
@@ -122,6 +123,8 @@ class Live:
                 if settings.pairs
                 else ("templates", "templates")
             )
+        elif reads == "example":
+            data = EXAMPLE_TABLE.name, "example"
         elif reads == "table":
             table, example = open_table(settings)
             self.table = self.fitted(table)

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,7 @@ __all__ = ["callout", "caption", "code", "counted", "layer_list", "listing", "nu
 
 # A spreadsheet would run a cell that starts so, unless it is a lone sign or a plain number.
 _FORMULA = re.compile(r"(?![-+]([\d.]+(e[-+]?\d+)?|inf)$)[=+\-@\t\r].", re.DOTALL)
+_INTERVAL = re.compile(r"\d [(\[]-?\d[\d.]*(,| to) -?\d")
 
 
 def code(text: object) -> str:
@@ -48,18 +49,20 @@ def callout(title: str, body: str, kind: str = "note") -> str:
     return f'<div class="callout callout-{kind}">\n\n**{title}** {body}\n\n</div>'
 
 
-def caption(text: str, *links: str) -> str:
-    """HTML for plain text whose first sentence is its label, with links named by their format."""
+def caption(text: str, links: Mapping[str, str], *, name: str = "") -> str:
+    """HTML for plain text whose first sentence is its label, with files to download by title."""
     label, stop, rest = map(html.escape, text.partition(". "))
-    data = "".join(f' <a href="{html.escape(to)}">{to[-3:].upper()}</a>' for to in links if to)
-    return f'<p class="result-caption mathjax_ignore"><b>{label}{stop}</b>{rest}{data}</p>'
+    files = "".join(f' <a href="{html.escape(to)}" download>{by}</a>' for by, to in links.items())
+    opening = '<p class="result-caption mathjax_ignore"' + f' id="result-{name}"' * bool(name)
+    return f"{opening}><b>{label}{stop}</b>{rest}{files}</p>"
 
 
 def table(frame: pd.DataFrame, digits: int) -> str:
     body = frame.to_html(
         float_format=lambda value: f"{value:z.{digits}f}", na_rep="–", border=0, escape=True
     )
-    return f'<div class="result-table mathjax_ignore">{body}</div>'
+    kind = " of-intervals" * bool(_INTERVAL.search(body))  # a phone must show those whole
+    return f'<div class="result-table{kind} mathjax_ignore">{body}</div>'
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:

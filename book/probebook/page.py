@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,7 +12,8 @@ from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from lib import plots
-from probebook import markup, saved
+from lib.support import explorer
+from probebook import figures, markup, saved
 from probebook.paths import PROJECT
 from probebook.written import SET_ASIDE, Written, tree
 
@@ -48,21 +50,29 @@ class Page:
         return self._write(f"{name}.csv", markup.as_csv(tidy))
 
     def figure(self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str) -> None:
-        """Show a figure, and save it for print with the table behind it, if there is one.
+        """Show a figure, and save it for print and for phones, with the tables behind it.
 
         The caption is plain text, whose first sentence is its label.
         """
         lacking, image = plots.find_fonts(figure), plots.image(figure, "png")
-        links = [] if data is None else [self.save(name, data)]
+        table = "" if data is None else self.save(name, data)
         label = caption.partition(". ")[0]
         if self._first_labels.setdefault(name, label) != label:  # one table, several figures
             name = "_".join([name, *re.findall(r"\w+", label.lower())])
-        links += [self._write(f"{name}.{kind}", plots.image(figure, kind)) for kind in _FOR_PRINT]
+        links = {}
+        if table:
+            drawn = self._write(f"drawn_{name}.csv", markup.as_csv(figures.drawn(figure)))
+            links = {"CSV": drawn, "full table": table}
+        for kind in _FOR_PRINT:
+            links[kind.upper()] = self._write(f"{name}.{kind}", plots.image(figure, kind))
+        size, notes = {"width": round(figure.get_figwidth() * 96)}, {"alt": caption}
+        if figure.get_figwidth() > plots.PHONE_WIDTH:
+            figures.narrow(figure)
+            notes["phone"] = self._write(f"{name}.png", plots.image(figure, "png"))
         plt.close(figure)
         bundle = {"image/png": image, "text/plain": caption}
-        size = {"width": round(figure.get_figwidth() * 96)}
-        display(bundle, raw=True, metadata={"image/png": size, "probebook": {"alt": caption}})
-        self.link(caption, *links)
+        display(bundle, raw=True, metadata={"image/png": size, "probebook": notes})
+        display(HTML(markup.caption(caption, links, name=name)))
         if lacking:
             advice = (
                 f"No installed font has {markup.code(lacking[:20])}, so the figure shows boxes. "
@@ -76,11 +86,16 @@ class Page:
     ) -> None:
         """Show a table, with a link to the tidy `data` behind it."""
         display(HTML(markup.table(shown, digits)))
-        self.link(caption, self.save(name, data))
+        display(HTML(markup.caption(caption, {"CSV": self.save(name, data)}, name=name)))
 
-    def link(self, caption: str, *links: str) -> None:
+    def link(self, caption: str, link: str) -> None:
         """Offer what `save` wrote."""
-        display(HTML(markup.caption(caption, *links)))
+        display(HTML(markup.caption(caption, {"CSV": link})))
+
+    def explore(self, sentences: Sequence[str], maps: Mapping[str, pd.DataFrame]) -> None:
+        """The explorer. Each map has a `value` by token and layer, and rows numbered from 0."""
+        rows = pd.DataFrame({"row": range(len(sentences)), "text": sentences, "note": ""})
+        display(HTML(explorer.page(rows, maps)))
 
     def say(self, *sentences: str) -> None:
         """Show computed Markdown. Pass any text from the data through `markup.code`."""
@@ -88,17 +103,17 @@ class Page:
 
     def note(self, reason: str) -> None:
         """Say in plain text why a part of the analysis is missing."""
-        self.say(markup.callout("Not shown.", markup.plain(reason), "warning"))
+        self.say(markup.callout("Not shown.", markup.plain(reason)))
 
     def answer(self, *sentences: str) -> None:
-        """The chapter's computed answer, in Markdown. The front page repeats it."""
+        """The chapter's computed answer, in Markdown. The page of answers repeats it."""
         text = " ".join(sentences)
         box = Markdown(markup.callout("Answer.", text, "answer"))
         display(box, metadata={"probebook": {"answer": text}})
 
     def stop(self, reason: str) -> NoReturn:
         """End the notebook without an error. The reason replaces the rest of the page."""
-        box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason), "warning"))
+        box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason)))
         display(box, metadata={"probebook": {"stopped": reason}})
         warnings.filterwarnings("ignore", message="To exit: use")
         self._stopped = reason

@@ -25,29 +25,33 @@ def sample(rows: pd.DataFrame, first: Sequence[Any] = ()) -> pd.DataFrame:
     return rows.loc[list(dict.fromkeys([*first, *sorted(spread)]))[:_MOST_ROWS]]
 
 
-def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame]) -> str:
-    """A menu of sentences and one of methods, and the map of the two that are chosen.
+def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame], *, least: int = 1) -> str:
+    """Controls for the sentence, the method and the layer, and the map that they choose.
+
+    A button elsewhere on the page opens the row that its `data-explore` names.
 
     Args:
         rows: row, text and note.
         maps: By title, frames of row, position, token, layer and `value`. Seeds are averaged.
+        least: So many rows are shown, however long they are.
     """
     by_row = {
-        title: frame[frame["row"].isin(rows["row"])].groupby("row") for title, frame in maps.items()
+        title: dict(list(frame[frame["row"].isin(rows["row"])].groupby("row")))
+        for title, frame in maps.items()
     }
     sentences: list[dict[str, Any]] = []
     tokens = 0
     for row, text, note in rows[["row", "text", "note"]].to_numpy():
-        drawn = {title: _map(groups.get_group(row)) for title, groups in by_row.items()}
-        tokens += max(len(own["tokens"]) for own in drawn.values())
-        if sentences and tokens > _MOST_TOKENS:
+        drawn = {title: _map(groups[row]) for title, groups in by_row.items() if row in groups}
+        tokens += max((len(own["tokens"]) for own in drawn.values()), default=0)
+        if len(sentences) >= least and tokens > _MOST_TOKENS:
             break
-        sentences.append(
-            {"title": f"row {row}: {shortened(text, 90)}", "note": note, "maps": drawn}
-        )
+        title = f"row {row}: {shortened(text, 90)}"
+        sentences.append({"row": str(row), "title": title, "note": note, "maps": drawn})
+    data = json.dumps({"sentences": sentences, "methods": list(maps)}, separators=(",", ":"))
+    html = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     # With no "<" left in it, no text can end the script element or open a comment.
-    data = json.dumps({"sentences": sentences}, separators=(",", ":")).replace("<", "\\u003c")
-    return Path(__file__).with_suffix(".html").read_text(encoding="utf-8").replace("DATA", data)
+    return html.replace("DATA", data.replace("<", "\\u003c"))
 
 
 def _map(cells: pd.DataFrame) -> dict[str, Any]:

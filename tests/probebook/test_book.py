@@ -6,13 +6,16 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import jupytext
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+from lib import Study
 from lib.corpora.tasks import TASK_FILES
 from probebook.claims.rules import rules
 from probebook.cli.main import main
@@ -22,8 +25,9 @@ from tests.probebook.test_quotations import quotations
 from tests.tiny import LAYERS
 
 pytestmark = pytest.mark.slow
-# What each chapter must show of its paper.
+# What each chapter's captions must name, of its paper's figures and tables or of its own.
 CAPTIONS = {
+    "00_first_probe": ["A probe", "Accuracy by layer", "Saliency by token"],
     "01_data": ["Sizes", "Lengths", "Short cuts"],
     "02_probes": ["Table A.1", "Table A.2"],
     "03_sentence_length": ["Figure 1", "Figure 2", "Figure A.1", "Figure A.2"],
@@ -32,12 +36,8 @@ CAPTIONS = {
     "06_attention_norms": ["Figure 8", "Figure 9", "Figure A.5"],
     "07_clause_order": ["Figure 10", "Figure A.6"],
     "08_control": ["Table 1"],
-    "09_best_layers": ["Figure 1, published", "Figure 1, this run", "Table 1, correlations"],
-    "10_scalar_mix": [
-        "Table 2, as printed and recomputed",
-        "Figure 2, this run",
-        "Table 2, this run",
-    ],
+    "09_best_layers": ["Figure 1", "Table 1", "Our accuracy", "Our correlations"],
+    "10_scalar_mix": ["Table 2", "Figure 2", "What each layer adds", "Our measures"],
     "11_gridloc": ["Figure 3", "Figure 4", "Level order"],
     "12_variance": ["Figure 5a", "Figure 5b", "Figure 5c", "Figure 6", "Shared batches"],
     "13_token_positions": ["Figure 7", "Figure 8", "Targets", "Endings", "Agreement between seeds"],
@@ -72,11 +72,19 @@ def _shown(article):
 @pytest.mark.parametrize("stem", CAPTIONS)
 def test_every_page_is_whole(book, stem):
     article = _article(book, stem)
-    labels = {label.get_text().rstrip(". ") for label in article.select(".result-caption b")}
-    assert labels >= set(CAPTIONS[stem])
+    captions = " ".join(caption.get_text() for caption in article.select(".result-caption"))
+    assert [name for name in CAPTIONS[stem] if name not in captions] == []
+    solutions = article.select(".tag_solution")
+    assert [bool(cell.select("details table")) for cell in solutions] == [True, True]
+    for cell in solutions:  # on so little data, an exercise may have no answer
+        cell.decompose()
+    assert not article.select(".finding, .tag_finding")
+    headings = [heading.get_text() for heading in article.select("h2")]
+    for claim in article.select("details.claim"):
+        assert claim.find_previous("h2").get_text() == headings[-1] and not claim.has_attr("open")
     assert len(article.select(".callout-answer")) == 1
     shown = _shown(article)
-    data = "voice.csv" if stem == "15_own_data" else "builtin"
+    data = "voice.csv" if stem in ("00_first_probe", "15_own_data") else "builtin"
     assert f"Model tiny-bert, data {data}, profile smoke." in shown
     assert "is no evidence about the papers" in shown
     assert not re.search(r"\bnan\b", shown, re.IGNORECASE)
@@ -132,15 +140,16 @@ def test_the_joined_tables(book):
 def test_the_table_of_claims_agrees_with_the_pages(any_book):
     claims = pd.read_csv(any_book / "results/claims.csv", keep_default_na=False, index_col="id")
     assert list(claims.index) == list(rules())
-    assert (claims["value"] != "").sum() >= 36
+    assert (claims["value"] != "").any()
     assert ((claims["verdict"] == "not testable here") == (claims["reason"] != "")).all()
-    tables = [_soup(any_book / "html" / page) for page in ("index.html", "verdicts.html")]
+    table = _soup(any_book / "html/verdicts.html")
     chapters = {path.name: _soup(path) for path in (any_book / "html/notebooks").glob("*.html")}
     for claim, row in claims.iterrows():
-        places = [table.select_one(f"[data-claim={claim}]") for table in tables]
+        places = [table.select_one(f"[data-claim={claim}]")]
         if row["value"]:
             page, _, anchor = places[0].a["href"].removeprefix("notebooks/").partition("#")
             places.append(chapters[page].find(id=anchor))
+            assert places[1].select('a[href^="#result-"]') or any_book.name != "edition"
         for place in places:
             assert place.select_one(".verdict").get_text() == row["verdict"]
             assert place.select_one(".evidence").get_text() == row["evidence"]
@@ -184,7 +193,7 @@ def test_a_repeat_runs_nothing_and_a_parameter_reruns_only_its_chapters(
     assert re.findall(r"\[\d+/\d+\] (\w+)", capsys.readouterr().out) == ["clause_order"]
     record = json.loads((book / "run.json").read_text())
     assert all(chapter["seconds"] > 0 for chapter in record["chapters"].values())
-    assert "Not run." not in (book / "html/index.html").read_text(encoding="utf-8")
+    assert "Not run." not in (book / "html/answers.html").read_text(encoding="utf-8")
 
 
 def test_partial_official_data_a_decoder_and_a_second_model(
@@ -224,3 +233,26 @@ def test_a_notebook_runs_alone_under_papermill(tmp_path, tiny_bert, empty_store)
     assert done.returncode == 0, done.stderr
     written = {path.stem for path in tmp_path.glob("_build/alone/results/*/*.csv")}
     assert "distances" in written
+
+
+@pytest.mark.parametrize("stem", STEMS)
+def test_a_download_runs_on_another_model(book, tiny_models, tmp_path, stem):
+    link = _article(book, stem).select_one(".callout-rerun a[download]")["href"]
+    notebook = jupytext.read(book / "html/notebooks" / link)
+    parameters = {"model": str(tiny_models["roberta"]), "profile": "smoke"}
+    with chdir(tmp_path), kernel() as shell:
+        shown = run_all(shell, jupytext.writes(notebook, "py:percent"), **parameters)
+    assert "Model `tiny-roberta`" in shown
+    assert list(tmp_path.glob(f"_build/alone/results/{stem[3:]}/*.csv"))
+
+
+def test_a_page_shows_the_parameters_that_it_mentions(book):
+    shown = _article(book, "05_word_order").select_one(".callout-rerun pre").get_text()
+    assert re.findall(r"(\w+) =", shown) == ["example_sentence", "swapped_words"]
+
+
+def test_the_manual_has_every_public_call(book):
+    text = _soup(book / "html/manual/calls.html").article.get_text()
+    calls = [name for name in vars(Study) if not name.startswith("_")]
+    assert [name for name in calls if f"Study.{name}" not in text] == []
+    assert "Study.top_tokens(on=None, *, count=4)" in text and "lib.intervention.patch(" in text

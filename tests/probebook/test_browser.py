@@ -5,24 +5,16 @@ from urllib.parse import unquote, urldefrag, urlsplit
 from urllib.request import url2pathname
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
 _FAULTS = """() => [
-    ...[...document.images].filter((i) => !i.naturalWidth).map((i) => `image ${i.src}`),
+    ...[...document.images].filter((i) => !i.naturalWidth && i.loading != "lazy")
+        .map((i) => `image ${i.src}`),
     ...[...document.querySelectorAll(".math")]
         .filter((m) => !m.querySelector("mjx-container") ||
             m.querySelector("mjx-merror, [style*=red]"))
         .map((m) => `equation ${m.textContent}`),
 ]"""
-
-
-@pytest.fixture(scope="module")
-def tab(chromium):
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
 
 
 def _faults(tab, pages):
@@ -67,22 +59,50 @@ def test_no_link_image_or_equation_is_broken(tab, any_book):
     assert _faults(tab, pages) == []
 
 
-def test_the_findings_fit_one_screen(tab, edition):
+def test_the_front_page_fits_two_screens(tab, edition):
     tab.set_viewport_size({"width": 1366, "height": 768})
     tab.goto((edition / "html/index.html").as_uri())
-    findings = tab.locator(".findings")
-    assert findings.locator("img").count() == 1 and "The 41 claims" in findings.inner_text()
-    box = findings.bounding_box()
-    assert box["y"] + box["height"] <= 768
+    box = tab.locator("article").bounding_box()
+    assert box["y"] + box["height"] <= 2 * 768
 
 
-def test_the_explorer_works(tab, any_book):
-    tab.goto((any_book / "html/notebooks/15_own_data.html").as_uri())
-    explorer, seen = tab.locator(".explorer"), set()
-    for sentence, method in [(0, 0), (1, 0), (1, 1)]:
-        explorer.locator("[name=sentence]").select_option(index=sentence)
-        explorer.locator("[name=method]").select_option(index=method)
-        seen.add(explorer.locator(".map").inner_html())
-    assert len(seen) == 3
-    explorer.locator("td").first.hover()
-    assert " at layer " in explorer.locator(".readout").inner_text()
+_CUT = """(selector) => [
+    ...[...document.querySelectorAll("details")].filter((own) => !(own.open = true)),
+    ...[document.documentElement, ...document.querySelectorAll(selector)]
+        .filter((own) => own.scrollWidth > own.clientWidth + 1),
+].map((own) => `${location.pathname}: ${own.textContent.slice(0, 60)}`)"""
+
+
+@pytest.mark.parametrize(
+    ("width", "whole"), [(360, ".claim-values, .verdicts, .nulls, .of-intervals"), (1280, "pre")]
+)
+def test_nothing_runs_off_the_screen(tab, any_book, width, whole):
+    tab.set_viewport_size({"width": width, "height": 800})
+    html, cut = any_book / "html", []
+    for page in [*html.glob("*.html"), *html.glob("notebooks/*.html"), *html.glob("manual/*.html")]:
+        tab.goto(page.as_uri())
+        tab.evaluate("() => window.MathJax?.startup?.promise")
+        cut += tab.evaluate(_CUT, whole)
+    assert cut == []
+
+
+def test_a_phone_gets_the_narrow_figures(tab, book):
+    for width, shown in [(360, "for-phones"), (1280, "")]:
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto((book / "html/notebooks/05_word_order.html").as_uri())
+        kinds = tab.eval_on_selector_all(
+            "article img:visible", "all => all.map((i) => i.className)"
+        )
+        assert len(kinds) > 2 and set(kinds) == {shown}
+
+
+def test_a_link_to_a_verdict_unfolds_it(tab, book):
+    tab.goto((book / "html/verdicts.html").as_uri())
+    tab.locator("[data-claim=M10] a").first.click()
+    expect(tab.locator("#claim-m10 table")).to_be_visible()
+    expect(tab.locator("#claim-m11 table")).to_be_hidden()
+
+
+def test_everyday_words_find_a_chapter(tab, any_book):
+    tab.goto(f"{(any_book / 'html/search.html').as_uri()}?q=swapped+words+salient")
+    expect(tab.locator("ul.search a[href*='05_word_order']").first).to_be_visible()

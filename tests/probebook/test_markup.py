@@ -35,8 +35,7 @@ def test_text_stays_text_in_html(text):
     table = markup.table(pd.DataFrame({"token": [text]}), digits=2)
     assert BeautifulSoup(table, "html.parser").td.get_text() == text
     assert (
-        BeautifulSoup(markup.caption(f"Label. {text}", None), "html.parser").text
-        == f"Label. {text}"
+        BeautifulSoup(markup.caption(f"Label. {text}", {}), "html.parser").text == f"Label. {text}"
     )
 
 

@@ -49,7 +49,9 @@ def test_a_sentence_is_found_with_a_token_to_a_row(tmp_path):
     assert quotations(tmp_path, [novel]) == {"the ferry left at dawn with two goats"}
 
 
-def test_the_edition_quotes_no_novel(edition, real_data):
+def test_the_edition_quotes_no_corpus(edition, real_data):
     novels = sorted((real_data / "fiction").glob("*.gz"))
     assert len(novels) == 46
-    assert quotations(edition, novels) == set()
+    official = sorted((real_data / "senteval-head").glob("*.txt*"))
+    assert len(official) == 6
+    assert quotations(edition, [*novels, *official]) == set()

@@ -77,7 +77,10 @@ def planted(tmp_path_factory, tiny_bert, tiny_models):
 def test_a_planted_word_is_named_first(planted):
     summary = _summary(planted)
     assert "The label can be read, with a test balanced accuracy" in summary
-    assert "The most salient words are zyzzyva," in summary
+    assert "over all the classes, are zyzzyva," in summary
+    peak = _result(planted, "layers").set_index("layer")["value"].idxmax()
+    assert f"It can be read at layers 0 to {LAYERS}:" in summary
+    assert f"It peaks at layer {peak}," in summary
     assert "not clearly above bag of words (1.00)" in summary
     assert (
         _result(planted, "top_words").query("rank == 1 and `class` == 'yes'")["word"].item()
@@ -88,6 +91,8 @@ def test_a_planted_word_is_named_first(planted):
 def test_the_page_opens_with_the_summary_and_says_what_was_lost(planted):
     article = _page(planted).article
     assert article.select(".callout-answer, h2")[0].name == "div"
+    assert all(cell.find_parent("details") for cell in article.select(".cell_input"))
+    assert "Exercises" not in article.get_text()
     assert f"Cut at the model's limit of {POSITIONS} tokens: 1 row (402)." in article.get_text()
     assert "Dropped for an empty text: 1 row (403)." in article.get_text()
     links = {a["href"] for a in article.select(".result-caption a")}
@@ -125,7 +130,7 @@ def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_model
 
     out = _probe(_write(tmp_path / "a `$b$` <i>.csv", label), tiny_models["llama"])
     assert _summary(out).startswith("Summary. Nothing was found.")
-    assert "salient words" not in _summary(out)
+    assert "lean on most" not in _summary(out)
     article = _page(out).article
     assert "its last token stands in" in article.get_text()
     assert "a `$b$` <i>.csv gives 400 rows" in article.get_text()

@@ -25,7 +25,7 @@ def typeset(text: str) -> str:
 
 
 def box(rule: Rule, row: Mapping[str, str], values: str, link: str, data: str) -> str:
-    """The claim with its rule and its verdict.
+    """The claim and its verdict, which unfold to its rule and its values.
 
     Args:
         row: The claim's row of claims.csv.
@@ -43,11 +43,11 @@ def box(rule: Rule, row: Mapping[str, str], values: str, link: str, data: str) -
     )
     said = escape(" ".join(filter(None, [row["reason"], row["remark"]])))
     return (
-        f'<div class="claim mathjax_ignore" id="{anchor(rule.id)}">'
-        f"<p><b>{rule.id}. {escape(rule.claim.rstrip('.'))}.</b> {badge(row['verdict'])} "
-        f'<span class="evidence">{row["evidence"]}</span></p>'
+        f'<details class="claim mathjax_ignore" id="{anchor(rule.id)}">'
+        f"<summary><b>{rule.id}.</b> {escape(rule.claim.rstrip('.'))}. {badge(row['verdict'])} "
+        f'<span class="evidence">{row["evidence"]}</span></summary>'
         f'<p class="claim-rule">{stated}</p>{values}'
-        f'<p class="claim-rule">{said} {LATER} <a href="{link}">CSV</a></p></div>'
+        f'<p class="claim-rule">{said} {LATER} <a href="{link}" download>CSV</a></p></details>'
     )
 
 
@@ -63,8 +63,8 @@ def table(sections: Mapping[str, Columns], *, judged: bool) -> str:
     body = []
     for heading, columns in sections.items():
         results = [
-            f'<th class="outcome-{outcome(own)}">{outcome(own)}</th>' if own else "<th>–</th>"
-            for own in columns.values()
+            _cell("th", name, outcome(own) if own else "–", outcome(own) if own else None)
+            for name, own in columns.items()
         ]
         totals = "".join(results) if judged else "<th></th>" * len(names)
         if heading:
@@ -87,7 +87,17 @@ def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
         if deciding_only and check.role == "beside":
             continue
         asked = {"beside": "({})", "alternative": "{}, or the other"}.get(check.role, "{}")
-        cells = "".join(_cell(own.get(label), judged) for own in by_label)
+        cells = "".join(
+            _cell(
+                "td",
+                name,
+                own[label].found,
+                own[label].outcome if judged and check.bounds else None,
+            )
+            if label in own
+            else _cell("td", name, "–", None)
+            for name, own in zip(columns, by_label, strict=True)
+        )
         rows.append(
             f'<tr class="{check.role}"><td>{escape(label)}</td>'
             f"<td>{escape(asked.format(check.asked)) if check.bounds else ''}</td>{cells}</tr>"
@@ -95,8 +105,7 @@ def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
     return rows
 
 
-def _cell(check: Check | None, judged: bool) -> str:
-    if check is None:
-        return "<td>–</td>"
-    look = f' class="outcome-{check.outcome}"' if judged and check.bounds else ""
-    return f"<td{look}>{check.found}</td>"
+def _cell(tag: str, column: str, text: str, outcome: str | None) -> str:
+    """It names its column, since a phone shows the cells one below another."""
+    look = f' class="outcome-{outcome}"' * bool(outcome)
+    return f'<{tag} data-of="{escape(column)}"{look}>{text}</{tag}>'

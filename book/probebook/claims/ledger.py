@@ -106,7 +106,7 @@ class Ledger:
         if links := [self._note(claim, columns, nulls) for claim, columns in found.items()]:
             sections = {f"{claim}. {rules()[claim].claim}": own for claim, own in found.items()}
             display(HTML(boxes.table(sections, judged=True)))
-            display(HTML(markup.caption(caption, links[0])))
+            display(HTML(markup.caption(caption, {"CSV": links[0]})))
         if left_out := [claim for claim in statistics if claim not in found]:
             self._page.note(f"These tasks give no value for {markup.listing(left_out)}.")
         outcomes = [[outcome(c) if c else None for c in own.values()] for own in found.values()]

@@ -68,6 +68,8 @@ def _record(notebook: Notebook, seconds: float, marks: dict[str, str], folder: R
     folder.save()
     if "outdated" in chapter:
         print(f"    its saved results predate a change in {chapter['outdated']}")
+    if "withdrawn" in chapter:
+        print(f"    its results no longer bear out the finding {chapter['withdrawn']}")
     if "stopped" in chapter:
         part = "an optional section" if "answer" in chapter else "the rest"
         print(f"    skipped {part}: {chapter['stopped']}")

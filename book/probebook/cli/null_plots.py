@@ -42,10 +42,10 @@ def _figure(claim: str, rows: pd.DataFrame) -> str:
         " are of one size, which may be smaller than this chapter's. Bars are 95% intervals, and a"
         " dashed line is the rule's threshold."
     )
-    link = f"../results/{VALUES}"
+    links = {"CSV": f"../results/{VALUES}"}
     return (
         f'<div class="nulls mathjax_ignore" id="nulls-{claim.lower()}">{panels}</div>'
-        f"{markup.caption(caption, link)}"
+        f"{markup.caption(caption, links)}"
     )
 
 
@@ -72,4 +72,4 @@ def _panel(rows: pd.DataFrame) -> str:
             f'<span>{escape(str(version))}</span><svg class="{str(version).split()[0]}" '
             f'aria-hidden="true">{dashes}{marks}</svg><span>{" to ".join(ends)}</span>'
         )
-    return f"<div><b>{escape(name)} {escape(rule)}</b>{''.join(lines)}</div>"
+    return f"<div><b>{escape(name)} (rule: {escape(rule)})</b>{''.join(lines)}</div>"

@@ -1,6 +1,8 @@
 """From executed notebooks and a run's record to the pages that jupyter-book compiles."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Iterator
+from html import escape
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,7 @@ from nbformat import NotebookNode
 
 from probebook import markup
 from probebook.claims.boxes import LATER
-from probebook.cli.notebooks import REPORT
-from probebook.notices import run_notice
+from probebook.cli import glossary
 
 _NOT_RUN = (
     "This chapter has not been run with the present code and settings. To add it, repeat the "
@@ -21,15 +22,16 @@ _NOT_IN_EDITION = (
     'The reference edition lacks this chapter. `make book ARGS="--only {name}"` downloads BERT, '
     "runs the chapter on the built-in corpus, and writes it to `_build/book`."
 )
-_EDITION = (
-    "This is the *reference edition*, replayed from the results of a saved run on "
-    "[the best open data for each task](manual/data.md)."
-)
 _CHANGED = (
     "This chapter's notebook has been edited since this run. The page shows the code and the "
     "results as they were then."
 )
-_RECORDED = ("answer", "stopped", "outdated")
+_CLAIMS = (
+    "## The claims, one by one\n\nEach claim of the paper has a rule that was fixed before our run."
+    " Open one for its rule, and for our value with its 95% interval in brackets. "
+    "[The verdicts](../verdicts.md) explains the terms."
+)
+_RECORDED = ("answer", "stopped", "outdated", "withdrawn")
 
 
 def _output_notes(output: NotebookNode) -> dict[str, str]:
@@ -47,7 +49,19 @@ def notes(executed: Path) -> dict[str, str]:
     return {k: v for cell in cells for k, v in _cell_notes(cell).items() if k in _RECORDED}
 
 
-def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
+def findings(page: NotebookNode) -> list[dict[str, str]]:
+    return [own for own in map(_output_notes, _outputs(page)) if "finding" in own]
+
+
+def _outputs(page: NotebookNode) -> Iterator[NotebookNode]:
+    return (output for cell in page.cells for output in cell.get("outputs", []))
+
+
+def _tags(cell: NotebookNode) -> list[str]:
+    return cell.metadata.setdefault("tags", [])
+
+
+def chapter_page(executed: Path, *, changed: bool = False, exercises: bool = True) -> NotebookNode:
     """The notebook without its parameters, its logs, what it says to omit, or what follows a stop.
 
     Args:
@@ -57,7 +71,8 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
     stops = [at for at, cell in enumerate(notebook.cells) if "stopped" in _cell_notes(cell)]
     cells = notebook.cells[: stops[0] + 1] if stops else notebook.cells
     omitted = {"parameters", "injected-parameters", *(_cell_notes(c).get("omit") for c in cells)}
-    notebook.cells = [c for c in cells if omitted.isdisjoint(c.metadata.get("tags", []))]
+    omitted |= set() if exercises else {"exercise", "solution"}
+    notebook.cells = _claims_last([cell for cell in cells if _is_shown(cell, omitted)])
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         cell.outputs = [
             o for o in cell.outputs if o.output_type != "error" and o.get("name") != "stderr"
@@ -65,11 +80,40 @@ def chapter_page(executed: Path, *, changed: bool = False) -> NotebookNode:
     notebook.cells = [part for c in _with_one_toggle(notebook.cells) for part in _by_figure(c)]
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):
-            cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
+            _describe_figure(cell, found)
+        if "solution" in _tags(cell):
+            _tags(cell).append("hide-cell")
+            prompts = {"code_prompt_show": "Show a solution", "code_prompt_hide": "Hide it"}
+            cell.metadata["mystnb"] = prompts
+        if "finding" in _tags(cell):
+            cell.metadata["mystnb"] = {"code_prompt_show": "Show what this finding rests on"}
     if changed:
         mark = markup.callout("Changed since.", _CHANGED, "warning")
         notebook.cells.insert(1, nbformat.v4.new_markdown_cell(mark))
     return notebook
+
+
+def _is_shown(cell: NotebookNode, omitted: set[str | None]) -> bool:
+    """Another run than the edition has no written findings, and so leaves out their code too."""
+    unwritten = "finding" in _tags(cell) and not cell.get("outputs")
+    return omitted.isdisjoint(_tags(cell)) and not unwritten
+
+
+def _claims_last(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """A notebook judges a claim as soon as it can, since a later section may lack its data."""
+    claims = [cell for cell in cells if "claims" in _tags(cell)]
+    heading = [nbformat.v4.new_markdown_cell(_CLAIMS)] * bool(claims)
+    return [cell for cell in cells if "claims" not in _tags(cell)] + heading + claims
+
+
+def _describe_figure(cell: NotebookNode, found: dict[str, str]) -> None:
+    """Give the image its alt text, and set beside it the narrow copy that a phone shows."""
+    cell.metadata["mystnb"] = {"image": {"alt": found["alt"]}}
+    if "phone" in found:
+        at = next(at for at, output in enumerate(cell.outputs) if "alt" in _output_notes(output))
+        source = f'src="{found["phone"]}" alt="{escape(found["alt"])}"'
+        html = {"text/html": f'<img class="for-phones" loading="lazy" {source}>'}
+        cell.outputs.insert(at + 1, nbformat.v4.new_output("display_data", html))
 
 
 def _by_figure(cell: NotebookNode) -> list[NotebookNode]:
@@ -99,22 +143,51 @@ def _with_one_toggle(cells: list[NotebookNode]) -> list[NotebookNode]:
 
 
 def _is_folded(cell: NotebookNode) -> bool:
-    return cell.cell_type == "code" and "hide-input" in cell.metadata.get("tags", [])
+    return cell.cell_type == "code" and "hide-input" in _tags(cell)
+
+
+def link_terms(page: NotebookNode) -> None:
+    link = glossary.linker()
+    for cell in (cell for cell in page.cells if cell.cell_type == "markdown"):
+        cell.source = link(cell.source)
+
+
+def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
+    """After the introduction, with those lines of the parameters that the text mentions."""
+    cells = nbformat.read(executed, as_version=4).cells
+    prose = " ".join(cell.source for cell in page.cells if cell.cell_type == "markdown")
+    lines = [line for c in cells if "parameters" in _tags(c) for line in c.source.splitlines()]
+    mentioned = "\n".join(line for line in lines if f"`{line.partition(' =')[0]}`" in prose)
+    install = f"[Install Probebook]({repository}) with `pip install git+{repository}`. Then "
+    text = (
+        f'{install * bool(repository)}<a href="../_sources/notebooks/{executed.name}" download>'
+        f"{'download' if repository else 'Download'} this notebook</a> and run its cells. In the "
+        'first one, `model = "roberta-base"` tries another model, and `replay = "edition"` takes '
+        "the book's results with no model at all."
+    )
+    text += f" The text mentions these too:\n\n```python\n{mentioned}\n```" * bool(mentioned)
+    page.cells.insert(1, nbformat.v4.new_markdown_cell(markup.callout("Run it.", text, "rerun")))
+
+
+def anchors(page: NotebookNode) -> set[str]:
+    """The ids in a page's computed HTML."""
+    html = [output.get("data", {}).get("text/html", "") for output in _outputs(page)]
+    return set(re.findall(r' id="([\w-]+)"', " ".join([*html, *(c.source for c in page.cells)])))
 
 
 def complete_claims(page: NotebookNode, afterword: Callable[[str], str]) -> None:
     """Add to each claim's box the HTML that `afterword` gives for it."""
-    for output in (output for cell in page.cells for output in cell.get("outputs", [])):
+    for output in _outputs(page):
         if claim := _output_notes(output).get("claim"):
             output.data["text/html"] = output.data["text/html"].replace(LATER, afterword(claim))
 
 
 def as_front_page(page: NotebookNode) -> NotebookNode:
     """The page with its links to results mended for the folder above."""
-    for output in (output for cell in page.cells for output in cell.get("outputs", [])):
+    for output in _outputs(page):
         html = output.get("data", {}).get("text/html", "")
-        if html.startswith('<p class="result-caption'):
-            output.data["text/html"] = html.replace('href="../results/', 'href="results/')
+        if html.startswith(('<p class="result-caption', '<img class="for-phones')):
+            output.data["text/html"] = html.replace('="../results/', '="results/')
     return page
 
 
@@ -122,28 +195,3 @@ def absent_page(name: str, chapter: dict[str, Any], *, edition: bool) -> Noteboo
     notice = (_NOT_IN_EDITION if edition else _NOT_RUN).format(name=name)
     text = f"# {chapter['title']}\n\n{markup.callout('Not run.', notice, 'warning')}"
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
-
-
-def notice(record: dict[str, Any]) -> str:
-    model, data = record["model"], record["data"]
-    text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
-    if record.get("edition") and data["name"] == "public":
-        text += f"\n\n{_EDITION}"
-    return text
-
-
-def answers(record: dict[str, Any], finished: Collection[str], changed: Collection[str]) -> str:
-    """For the front page: each chapter's question with its answer."""
-    parts = []
-    for name, chapter in record["chapters"].items():
-        if name not in finished:
-            outcome = "Not run."
-        else:
-            outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
-            if name == REPORT:  # its data is not the run's
-                outcome = f"In the table {markup.code(record['table']['name'])}: {outcome}"
-            outcome += " *The notebook has changed since this run.*" * (name in changed)
-        parts.append(
-            f"**[{chapter['title']}](notebooks/{chapter['file']}.ipynb)**\\\n{outcome or '–'}"
-        )
-    return "\n\n".join(parts)

@@ -15,7 +15,7 @@ import yaml
 
 from lib.errors import InputError
 from probebook import markup
-from probebook.cli import null_plots, pages, verdict_pages
+from probebook.cli import front_page, glossary, null_plots, pages, signatures, verdict_pages
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder, check_not_edition
@@ -25,6 +25,7 @@ from probebook.paths import EDITION, PROJECT
 from probebook.written import tree
 
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
+_EITHER = re.compile(r"<!-- in the edition -->(.*?)<!-- otherwise -->(.*?)<!-- end -->", re.DOTALL)
 
 
 def render_again(out: Path) -> Path:
@@ -46,7 +47,9 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
     with tempfile.TemporaryDirectory(prefix="probebook-", ignore_cleanup_errors=True) as scratch:
         stage = Path(scratch) / "book"
         (_stage_report if is_report else _stage)(folder, finished, stage)
-        shutil.copyfile(PROJECT / "_config.yml", stage / "_config.yml")
+        config = _config()
+        config["html"] = config.get("html", {}) | {"use_repository_button": bool(_repository())}
+        (stage / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
         html = compiler.compile(stage)
         # Not before: jupyter-book makes every page load each script that it finds in _static.
         _copy_mathjax(html / "_static" / "mathjax")
@@ -54,6 +57,14 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
         results = {f"results/{name}": file for name, file in folder.shown_results().items()}
         folder.written.replace("html", tree(html) | results)
     return folder.html / "index.html"
+
+
+def _config() -> dict[str, Any]:
+    return yaml.safe_load((PROJECT / "_config.yml").read_text("utf-8"))
+
+
+def _repository() -> str:
+    return _config().get("repository", {}).get("url") or ""
 
 
 def _copy_mathjax(target: Path) -> None:
@@ -92,9 +103,8 @@ def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage:
     if name not in finished:
         raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
     folder.written.write({"results/claims.csv": markup.as_csv(pd.DataFrame(columns=CLAIM_COLUMNS))})
-    nbformat.write(
-        pages.as_front_page(pages.chapter_page(folder.executed(chapter))), stage / "index.ipynb"
-    )
+    page = pages.chapter_page(folder.executed(chapter), exercises=False)
+    nbformat.write(pages.as_front_page(page), stage / "index.ipynb")
 
 
 def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
@@ -108,26 +118,37 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
     if changed:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
+    findings, null_values = {}, folder.shown_results().get(null_plots.VALUES)
     for name, chapter in chapters.items():
         if name in finished:
             page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
-            pages.complete_claims(page, partial(verdict_pages.afterword, run, edition))
-            null_plots.draw_into(page, folder.shown_results().get(null_plots.VALUES))
+            pages.link_terms(page)
+            pages.say_how_to_run(page, folder.executed(chapter), _repository())
+            null_plots.draw_into(page, null_values)
+            afterword = partial(verdict_pages.afterword, run, edition, pages.anchors(page))
+            pages.complete_claims(page, afterword)
+            findings[chapter["file"]] = pages.findings(page)
         else:
             page = pages.absent_page(name, chapter, edition=is_edition)
         nbformat.write(page, stage / "notebooks" / f"{chapter['file']}.ipynb")
 
     computed = {
-        "this run": pages.notice(folder.record),
-        "overview": _overview(folder, run, "probes" in finished, stage),
+        "this run": front_page.notice(folder.record),
+        "overview": _overview(folder, "probes" in finished, stage),
+        "headlines": front_page.headlines(findings),
         "findings": verdict_pages.findings(run, edition),
         "verdicts": verdict_pages.table(run, edition),
         "differences": verdict_pages.differences(run, edition),
-        "answers": pages.answers(folder.record, finished, changed),
+        "answers": front_page.answers(folder.record, finished, changed),
     }
-    for file in (stage / "index.md", stage / "verdicts.md"):
-        text = _MARK.sub(lambda mark: computed.get(mark[1], mark[0]), file.read_text("utf-8"))
-        file.write_text(text, encoding="utf-8")
+    for file in (stage / "index.md", stage / "answers.md", stage / "verdicts.md"):
+        text = glossary.linker()(
+            _EITHER.sub(r"\1" if is_edition else r"\2", file.read_text("utf-8"))
+        )
+        file.write_text(_MARK.sub(lambda mark: computed.get(mark[1], mark[0]), text), "utf-8")
+    calls = stage / "manual" / "calls.md"
+    text = _MARK.sub(lambda mark: signatures.describe(*mark[1].split()), calls.read_text("utf-8"))
+    calls.write_text(text, "utf-8")
 
     contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
     files = [f"notebooks/{chapter['file']}" for chapter in chapters.values()]
@@ -143,7 +164,7 @@ def _edition_beside(folder: RunFolder) -> Run | None:
     return Run(RunFolder(EDITION).record, read_text(claims).set_index("id"), finished=())
 
 
-def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str:
+def _overview(folder: RunFolder, has_probes: bool, stage: Path) -> str:
     """Markdown for the front page's figure, which is also left among the results."""
     image = stage / "overview.png"
     folder.written.remove(f"results/{image.name}")
@@ -151,9 +172,11 @@ def _overview(folder: RunFolder, run: Run, has_probes: bool, stage: Path) -> str
         return ""
     from probebook.cli.overview import draw_overview  # the plotting libraries are slow to load
 
-    caption = draw_overview(pd.read_csv(table), run.claims, image)
+    caption = draw_overview(pd.read_csv(table), image)
     folder.written.write({f"results/{image.name}": image})
-    return f"![{caption}]({image.name})\n\n{markup.caption(caption, 'results/probes/accuracy.csv')}"
+    links = {"CSV": "results/probes/drawn_accuracy.csv"}
+    links = {by: to for by, to in links.items() if (folder.path / to).is_file()}
+    return f"![{caption}]({image.name})\n\n{markup.caption(caption, links)}"
 
 
 def _parts(parts: list[dict[str, Any]], notebooks: list[str]) -> list[dict[str, Any]]:

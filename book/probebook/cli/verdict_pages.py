@@ -1,4 +1,4 @@
-"""What the front page and the page of verdicts say about a run's claims."""
+"""What the page of verdicts and the claims' boxes say about a run's claims."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +16,33 @@ from probebook.cli.scorecard import tally_lines
 _PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
 _EXAMPLES = ("M1", "M10", "N15")  # they say where a property lives, in words for a newcomer
+_ALL = {"CSV": "results/claims.csv"}
+# The figure or table that shows each claim, by its name in the claim's chapter.
+_SHOWN_IN = {
+    "accuracy": "M1 M4 M14 M20 N1 N6",
+    "agreement": "M18",
+    "changes": "M13",
+    "coordinators": "M16 M17",
+    "curves": "M21",
+    "cumulative": "N4 N5",
+    "dispersion": "N19",
+    "distances": "M9 M11 M12",
+    "gridloc_layers": "N7 N10",
+    "layer_agreement": "N11 N12",
+    "layers_by_seed": "N17",
+    "mask_correlation": "M10",
+    "position_r2": "M3",
+    "published_correlations": "N3",
+    "silhouette": "M7",
+    "spread": "N8 N9",
+    "suspect_plurals": "M22",
+    "table_3b": "N18",
+    "table_a2": "M19",
+    "targets": "N13 N14 N15 N16",
+    "tau": "N2",
+    "top_tokens": "M2 M5 M6 M15",
+    "tsne": "M8",
+}
 _ITS_NULLS = ("random weights", "shuffled labels")  # any other is in its claim's own box
 
 
@@ -114,20 +141,21 @@ def table(run: Run, edition: Run | None) -> str:
     for paper, title in _PAPERS.items():
         rows.append(f'<tr class="section"><th colspan="{2 + len(sides)}">{title}</th></tr>')
         for rule in (rule for rule in rules().values() if rule.paper == paper):
-            cells = [
-                f"<b>{_link(run, rule.id)}</b> {escape(rule.claim)}"
-                f'<p class="claim-rule"><i>Holds if:</i> {typeset(rule.holds_if)}</p>',
-                typeset(rule.published_value) or "no number",
-                *(_finding(side, rule.id, own=side is run) for side in sides.values()),
-            ]
-            rows.append(f'<tr data-claim="{rule.id}"><td>{"</td><td>".join(cells)}</td></tr>')
+            claim = (
+                f"<td><b>{_link(run, rule.id)}</b> {escape(rule.claim)}"
+                f'<p class="claim-rule"><i>Holds if:</i> {typeset(rule.holds_if)}</p></td>'
+            )
+            values = {"Published": typeset(rule.published_value) or "no number"}
+            values |= {n: _finding(side, rule.id, own=side is run) for n, side in sides.items()}
+            cells = "".join(f'<td data-of="{name}">{own}</td>' for name, own in values.items())
+            rows.append(f'<tr data-claim="{rule.id}">{claim}{cells}</tr>')
     note = (
         f"Verdicts. Brackets hold 95% intervals. {_FLAG} marks a rule that a null meets. "
         f"{run.why_no_verdicts}"
     )
     return (
         f'<div class="verdicts mathjax_ignore"><table><thead><tr>{head}</tr></thead>'
-        f"<tbody>{''.join(rows)}</tbody></table></div>{markup.caption(note, 'results/claims.csv')}"
+        f"<tbody>{''.join(rows)}</tbody></table></div>{markup.caption(note, _ALL)}"
     )
 
 
@@ -154,9 +182,11 @@ def _flag(run: Run, claim: str, folder: str | None) -> str:
     return f"{_FLAG} A null meets the rule: {nulls}."
 
 
-def afterword(run: Run, edition: Run | None, claim: str) -> str:
-    """HTML for a claim's box: what its own chapter could not know."""
-    parts = []
+def afterword(run: Run, edition: Run | None, anchors: Collection[str], claim: str) -> str:
+    """HTML for a claim's box: what its own cell could not know. `anchors` are its page's."""
+    shown = next((name for name, claims in _SHOWN_IN.items() if claim in claims.split()), "")
+    places = {"See the result.": f"result-{shown}", "See its nulls.": f"nulls-{claim.lower()}"}
+    parts = [f'<a href="#{place}">{text}</a>' for text, place in places.items() if place in anchors]
     if run.claims.loc[claim, "null"]:
         parts.append(f"<b>{_flag(run, claim, '')}</b>")
     if edition:

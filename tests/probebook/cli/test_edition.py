@@ -1,6 +1,7 @@
 """The edition as it is kept; and making one, reading it, and setting a rerun beside it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib.support.digests import files_digest
+from probebook.claims.rules import rules
 from probebook.cli.edition import LIMIT
-from probebook.cli.notebooks import find_notebooks
 from probebook.cli.run_folder import RunFolder
 from probebook.cli.scorecard import read_text, tally_lines
 from probebook.paths import EDITION, PROJECT
@@ -38,6 +39,15 @@ def test_the_readme_agrees_with_the_edition():
     assert " ".join(f"- {line}" for line in tally_lines(claims)) in readme
 
 
+def test_the_readme_opens_as_the_front_page_does(edition):
+    readme = " ".join((PROJECT / "README.md").read_text("utf-8").split())
+    page = BeautifulSoup((edition / "html/index.html").read_text("utf-8"), "html.parser")
+    leads = [card.p.get_text().rpartition(" Chapter")[0] for card in page.select(".headline")]
+    assert len(leads) in (4, 5)
+    assert [lead for lead in leads if lead not in readme.replace("*", "")] == []
+    assert not re.search(r"\b[MN]\d+\b", page.article.get_text())
+
+
 def test_the_edition_is_data():
     files = [file for file in EDITION.rglob("*") if file.is_file()]
     assert {file.suffix for file in files} == {".json", ".parquet", ".csv", ".png"}
@@ -45,11 +55,14 @@ def test_the_edition_is_data():
 
 
 def test_every_chapter_replays_and_gives_the_kept_verdicts(edition):
-    assert list(RunFolder(edition).finished()) == [notebook.name for notebook in find_notebooks()]
+    chapters = RunFolder(edition).finished()
+    assert set(chapters) == {saved.parent.name for saved in EDITION.glob("results/*/saved")}
+    assert [name for name, chapter in chapters.items() if "withdrawn" in chapter] == []
     replayed, kept = (read_text(at / "results/claims.csv") for at in (edition, EDITION))
     columns = ["id", "evidence", "verdict", "null"]  # a value's last digit depends on the machine
     pd.testing.assert_frame_equal(replayed[columns], kept[columns])
-    assert (replayed["value"] != "").all()
+    judged = replayed["id"].map(lambda claim: rules()[claim].chapter in chapters)
+    assert (judged == (replayed["value"] != "")).all()
 
 
 @pytest.mark.slow
@@ -69,7 +82,7 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
 
     done, html = make("--only", "word_order"), project / "_build/edition/html"
     assert done.returncode == 0, done.stderr
-    assert "lacks 1 of the 2 chapters, and so 2 claims" in _text(html / "index.html")
+    assert "lacks 1 of the 2 chapters, and so 2 claims" in _text(html / "verdicts.html")
     first_chapter = state("results/word_order")
 
     # The edition grows from its own files alone.
@@ -91,7 +104,7 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     page = _text(html / "notebooks/05_word_order.html")
     assert "Edited" in page and "Out of date." in page
     assert "Out of date." not in _text(html / "notebooks/02_probes.html")
-    assert "Incomplete:" not in _text(html / "index.html")
+    assert "Incomplete:" not in _text(html / "verdicts.html")
     assert "Reference edition" not in _text(html / "verdicts.html")
 
     refused = make("-p", "seeds", 2)  # only the edited chapter is due

@@ -56,7 +56,9 @@ class Build:
         return []
 
     def results(self, out="out"):
-        assert "Which layers" in (self.folder / out / "html/index.html").read_text(encoding="utf-8")
+        assert "Which layers" in (self.folder / out / "html/answers.html").read_text(
+            encoding="utf-8"
+        )
         tables = {p.name: p.read_bytes() for p in (self.folder / out).glob("results/gridloc/*.*")}
         manifests = self.store.glob("gridloc*/*/manifest.json")
         return tables, {m.parent.name: json.loads(m.read_text())["files"] for m in manifests}

@@ -29,7 +29,7 @@ def test_values_and_the_threshold_share_one_scale():
         "0.00 to 0.50",
         "undefined",
     ]
-    assert page.b.text == "<b>ρ ≥ −0.5"
+    assert page.b.text == "<b>ρ (rule: ≥ −0.5)"
 
 
 def test_a_claim_with_no_nulls_draws_nothing():

@@ -1,7 +1,9 @@
 import nbformat
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from probebook.cli.pages import chapter_page
+from probebook.cli import glossary
+from probebook.cli.pages import chapter_page, say_how_to_run
+from probebook.paths import PROJECT
 
 
 def test_folded_code_without_output_shares_the_next_toggle(tmp_path):
@@ -14,3 +16,25 @@ def test_folded_code_without_output_shares_the_next_toggle(tmp_path):
     page = chapter_page(tmp_path / "chapter.ipynb")
     found = [(c.source, [output.text for output in c.outputs]) for c in page.cells]
     assert found == [("a\n\nb\n\nc", ["c"]), ("d", []), ("e", [])]
+
+
+def test_a_term_is_linked_once_and_only_in_prose():
+    link = glossary.linker()
+    untouched = "# A probe\n`probe` $layer$ [a probe](probe.md) <!-- null --> reprobed"
+    assert link(untouched) == untouched
+    assert link("Probes, and an edge\nprobe.") == (
+        "{term}`Probes <probe>`, and an {term}`edge probe <edge probe>`."
+    )
+    assert link("A probe on a layer.") == "A probe on a {term}`layer <layer>`."
+
+
+def test_a_repository_adds_its_link_and_the_install_line():
+    def said(repository):
+        page = chapter_page(path := PROJECT / "notebooks/05_word_order.ipynb")
+        say_how_to_run(page, path, repository)
+        return page.cells[1].source
+
+    assert "pip install" not in said("")
+    assert "(https://example.org/a) with `pip install git+https://example.org/a`" in said(
+        "https://example.org/a"
+    )

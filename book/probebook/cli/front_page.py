@@ -1,0 +1,51 @@
+"""What the book's own pages take from the chapters: the findings, and each computed answer."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from probebook import markup
+from probebook.cli.notebooks import REPORT
+from probebook.notices import run_notice
+
+_EDITION = (
+    "This is the *reference edition*, replayed from the results of a saved run on "
+    "[the best open data for each task](manual/data.md)."
+)
+
+
+def notice(record: dict[str, Any]) -> str:
+    model, data = record["model"], record["data"]
+    text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
+    if record.get("edition") and data["name"] == "public":
+        text += f"\n\n{_EDITION}"
+    return text
+
+
+def headlines(findings: Mapping[str, Iterable[Mapping[str, str]]]) -> str:
+    """A card for each finding that has a figure. `findings` has their notes, by notebook."""
+    cards = [
+        f'<div class="headline"><img src="{own["figure"].removeprefix("../")}" alt="">\n\n'
+        f'{own["lead"]} <a href="notebooks/{file}.html#{own["finding"]}">'
+        f"Chapter {int(file[:2])}</a>\n\n</div>"
+        for file, found in findings.items()
+        for own in found
+        if own["figure"]
+    ]
+    return '<div class="headlines">\n{}\n</div>'.format("\n".join(cards))
+
+
+def answers(record: dict[str, Any], finished: Collection[str], changed: Collection[str]) -> str:
+    """Each chapter's question with its answer."""
+    parts = []
+    for name, chapter in record["chapters"].items():
+        if name not in finished:
+            outcome = "Not run."
+        else:
+            outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
+            if name == REPORT:  # its data is not the run's
+                outcome = f"In the table {markup.code(record['table']['name'])}: {outcome}"
+            outcome += " *The notebook has changed since this run.*" * (name in changed)
+        parts.append(
+            f"**[{chapter['title']}](notebooks/{chapter['file']}.ipynb)**\\\n{outcome or '–'}"
+        )
+    return "\n\n".join(parts)

@@ -1,0 +1,49 @@
+import matplotlib
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+import seaborn as sns
+
+from lib import plots
+from probebook import figures
+
+
+@pytest.fixture
+def four():
+    matplotlib.use("agg")
+    figure, axes = plots.panels("abcd", sharex=False)
+    yield figure, axes
+    plt.close(figure)
+
+
+def test_the_table_has_every_mark(four):
+    figure, (lines, bars, tokens, heat) = four
+    ours = pd.DataFrame({"layer": [1, 1, 2, 2], "accuracy": [0.5, 0.7, 0.8, 0.8]})
+    plots.accuracy(lines, ours, pd.DataFrame({"layer": [1], "accuracy": [0.9]}), 0.25)
+    bars.barh(["x", "y"], [3, -4], label="count")
+    cells = pd.DataFrame({"layer": [1, 1, 2, 2], "position": [0, 1] * 2, "token": ["a", "b"] * 2})
+    plots.token_map(tokens, cells.assign(weight=[1, 2, 3, 4]), "weight")
+    sns.heatmap(pd.DataFrame([[5, 6], [7, 8]], ["p", "q"], ["r", "s"]), ax=heat)
+    table = figures.drawn(figure).fillna("")
+    assert [[cell for cell in row if cell != ""] for row in table.to_numpy()] == [
+        ["1. a", "this run", "line", 1, 0.6],
+        ["1. a", "this run", "line", 2, 0.8],
+        ["1. a", "published", "dashed line", 1, 0.9],
+        ["1. a", "commonest label", "dotted line", 0.25],
+        ["1. a", "this run", "range", 1, 0.5, 0.7],
+        ["1. a", "this run", "range", 2, 0.8, 0.8],
+        ["2. b", "count", "bar", 3, "x"],
+        ["2. b", "count", "bar", -4, "y"],
+        *(["3. c", "cell", *own] for own in zip("abab", [1, 1, 2, 2], [1, 2, 3, 4], strict=True)),
+        *(["4. d", "cell", *own] for own in zip("rsrs", "ppqq", [5, 6, 7, 8], strict=True)),
+    ]
+
+
+def test_on_a_phone_no_panel_covers_another(four):
+    figure, axes = four
+    figures.narrow(figure)
+    figure.canvas.draw()
+    boxes = [ax.get_tightbbox() for ax in axes]
+    assert figure.get_figwidth() == plots.PHONE_WIDTH
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
+    assert min(box.width for box in boxes) > 0.4 * figure.bbox.width
