@@ -64,15 +64,18 @@ chapter = Chapter("token_positions", globals())
 # `swapped_words` set others.
 #
 # Where a probe looks may depend on how long it trains. With `length_train_size`, SentLen is also
-# trained by the paper's own recipe, on that many sentences and on fewer.
+# trained by the paper's own recipe, on that many sentences, and with at most five seeds on fewer.
 
 
 # %% tags=["measure"]
 def by_the_papers_recipe(most):
     task = chapter.task("SentLen", train_size=most)
     study = chapter.study(task, gridloc_epochs=30, gridloc_learning_rate=1e-4)
-    sizes = (len(task.train) // divisor for divisor in (8, 3, 1))
-    return {size: study.but(gridloc_train_size=size) for size in sizes}
+    size, few = len(task.train), range(chapter.settings.gridloc_seeds)[:5]
+    smaller = {
+        n: study.but(gridloc_train_size=n, gridloc_seeds=few) for n in (size // 8, size // 3)
+    }
+    return smaller | {size: study.but(gridloc_train_size=size)}
 
 
 @chapter.measure

@@ -51,10 +51,11 @@ chapter = Chapter("other_models", globals())
 size = chapter.settings.other_train_size
 
 # %% [markdown]
-# All the models get the same sentences and seeds. For the layer curves we use the probes of the
-# [report](15_own_data.ipynb), which standardise their input: a few of GPT-2's coordinates are far
-# larger than the rest, and would otherwise swamp its probes. The claims keep the papers' probes, so
-# for such a model a missed rule may be the probe's fault.
+# All the models get the same sentences and seeds. To save time they have fewer than the earlier
+# chapters: `other_train_size`, which is 2,000 in the reference edition. For the layer curves we use
+# the probes of the [report](15_own_data.ipynb), which standardise their input: a few of GPT-2's
+# coordinates are far larger than the rest, and would otherwise swamp its probes. The claims keep
+# the papers' probes, so for such a model a missed rule may be the probe's fault.
 
 
 # %% tags=["measure"]

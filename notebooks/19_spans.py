@@ -86,6 +86,8 @@ chapter = Chapter("spans", globals())
 # - We make far fewer updates, and not equally many for each task: the table has them. So the probes
 #   learn at ten times Tenney's rate, and their mixing weights at `mix_learning_rate`, which is a
 #   hundred times it in all but the `paper` profile.
+# - To save time, the reference edition trains on at most 5,000 sentences a task
+#   (`span_train_size`), for 16 epochs (`span_epochs`).
 # - The probes of one run share their starting weights, batches and dropout. That takes some of the
 #   noise out of the differences between them.
 # - We score the test split, where they report validation.

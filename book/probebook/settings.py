@@ -180,6 +180,10 @@ PROFILES["edition"] = replace(
     null_train_size=4_000,
     null_draws=3,
     cross_fit=True,
+    # At the sizes of `reference`, the spans and the other models would add many hours.
+    span_train_size=5_000,
+    span_epochs=16,
+    other_train_size=2_000,
 )
 
 # Below these, a task cannot give every class ten training sentences and a held-out one.
