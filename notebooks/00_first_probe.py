@@ -188,6 +188,21 @@ plots.legend(figure)
 caption = f"Accuracy by layer. On {test.sum()} test sentences."
 lesson.figure(figure, "scores", accuracy, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@lesson.finding
+def order_is_worked_out_by_the_layers():
+    """BERT's layers find the swap, and its embeddings do not.
+
+    At layer 0 the probe only guesses, although every word is there. By layer 4 it is right more
+    than nine times in ten, and it stays so to the top. The probe is the same at every layer, so the
+    difference lies in what the model has done to the vectors.
+    """
+    by_layer = accuracy["accuracy"]
+    assert 0.45 < by_layer[0] < 0.55
+    assert by_layer[4:].min() > 0.9
+
+
 # %% [markdown]
 # ## Which token gave it away?
 #
@@ -239,6 +254,19 @@ ax.set(ylabel="share of the saliency")
 caption = f"Saliency by token. At layer {layer}; a bar above zero speaks for a swap."
 lesson.figure(figure, "shares", shares, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@lesson.finding
+def the_probe_looks_at_the_swap():
+    """The two words that were swapped are the two most salient.
+
+    No one told the probe where to look: it saw only the mean of the sentence. One example proves
+    little, so [chapter 5](05_word_order.ipynb) repeats this on hundreds.
+    """
+    assert shares["token"][3:5].tolist() == ["the", "at"]
+    assert set(shares["share"].nlargest(2).index) == {3, 4}
+
+
 # %% [markdown]
 # ## The same with Study
 #
@@ -270,6 +298,20 @@ gaps = {
     "saliency": (shares["share"] - by_study["shares"]).abs().max(),
 }
 pd.DataFrame(gaps, index=["largest difference"]).round(4)
+
+
+# %% tags=["hide-input", "finding"]
+@lesson.finding
+def the_two_ways_agree():
+    """They agree.
+
+    From layer 2 up the accuracies are the same. Below that, where the probe is close to guessing,
+    they differ by two sentences. So `Study` does nothing that you have not just done by hand.
+    """
+    gap = (accuracy["accuracy"] - by_study["accuracy"]).abs()
+    assert gap[2:].max() < 1e-6 and gap[:2].between(0.015, 0.025).all()
+    assert (shares["share"] - by_study["shares"]).abs().max() < 0.005
+
 
 # %% tags=["hide-input"]
 scores = accuracy["accuracy"]

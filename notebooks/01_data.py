@@ -271,6 +271,24 @@ chapter.answer(
     * bool(by_words),
 )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def words_alone_go_far():
+    """For tense and number, the score to beat is about three in four, and not one in two.
+
+    A classifier that only notes which words occur gets that far, with no model at all. So a probe's
+    0.85 on Tense is a smaller feat than it looks. Word order is the clean case: neither the words
+    nor the length give it away, so whatever a probe finds there is the model's work.
+
+    Treat TopConst with care. The open trees give it only 380 training sentences, for twenty
+    classes.
+    """
+    assert checks["words only"][["Tense", "SubjNum", "ObjNum"]].between(0.7, 0.8).all()
+    assert checks.loc["BShift", ["words only", "length only"]].max() < 0.52
+    assert sizes.loc["TopConst", ["train", "classes"]].tolist() == [380, 20]
+
+
 # %% [markdown] tags=["exercise"]
 # ## Exercises
 #
@@ -323,6 +341,20 @@ for screen in screens:
     chapter.say(f"Flagged most often as the {screen}: {listing(map(code, commonest))}.")
 if len(screens) == 1:
     chapter.note(f"The second screen needs a parser. {tagging.HOW_TO_INSTALL}")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def some_plurals_are_names():
+    """The authors were right about the names, but the fault is small.
+
+    By the parser's count, about one plural-labelled sentence in 25 has a subject such as *Alexis*
+    or *Moses*. That costs a perfect probe about two points on SubjNum. It is no reason to distrust
+    the shape of a curve.
+    """
+    assert 0.03 < suspects["name in s"].mean() < 0.05
+    assert suspects["proper subject"].isin(["Alexis", "Moses"]).sum() > 2
+
 
 # %% [markdown] tags=["claims"]
 # For the [verdict](../verdicts.md), we narrow the second screen to the test split, and to names

@@ -108,7 +108,7 @@ toy.assign(saliency=toy @ [1, 0])
 # %% [markdown]
 # ## Accuracy
 #
-# We ask for the probes of every task, pooling and seed, and for the saliency of one sentence.
+# We ask for the probes of every task, pooling and seed, and for the saliency of a few sentences.
 # Smaller training sets serve the claims below. Whatever the store already holds is not computed
 # again.
 
@@ -205,6 +205,62 @@ chapter.answer(
 # layer 12). Word order and clause order are read best in the upper half, and tense and number can
 # be read at every layer. Mean pooling matches or beats `[CLS]` nearly everywhere; the exceptions
 # are the top layers of CoordInv and, by 0.01, Tense at layer 6.
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def each_property_has_its_depth():
+    """A sentence's length is easiest to read at the bottom of BERT, and its word order from the
+    middle up.
+
+    Length fades all the way up. A swap of two words is invisible at first, and plain by layer 4. A
+    swap of two clauses takes until layer 8, and is never easy. So there is no one best layer to
+    take vectors from, and for none of these three is it the top one.
+
+    This does not mean that the lower layers *lack* word order. Each token knows its place from the
+    start, and it is the mean that hides it.
+    """
+    curves = accuracy.query("pooling == 'mean'").pivot_table("accuracy", "layer", "task")
+    assert curves["SentLen"].idxmax() == 0 and curves["SentLen"].idxmin() == 12
+    assert curves["BShift"][1] < 0.55 and curves["BShift"][4:].min() > 0.8
+    assert curves["CoordInv"].idxmax() == 8 and curves["CoordInv"].max() < 0.75
+    assert curves["BShift"].idxmax() < 12
+
+    figure, ax = plots.sketch("accuracy")
+    ax.plot(curves["SentLen"], color=plots.ORANGE)
+    ax.plot(curves["BShift"], color=plots.BLUE)
+    ax.text(4, 0.42, "length", color=plots.ORANGE)
+    ax.text(8, 0.74, "word order", color=plots.BLUE)
+    return figure
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def tense_and_number_need_little_context():
+    """Most of what the probes for tense and number read is there before any layer has run.
+
+    Layer 0, which knows nothing of context, scores 0.8 or more on both, and the best layer adds
+    about five points at most. A flat, high curve is therefore no sign that BERT has worked anything
+    out. Always report layer 0.
+    """
+    curves = accuracy.query("pooling == 'mean'").pivot_table("accuracy", "layer", "task")
+    inflected = curves[["Tense", "ObjNum"]]
+    assert inflected.loc[0].min() > 0.79
+    assert (inflected.max() - inflected.loc[0]).max() < 0.055
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_mean_beats_one_token():
+    """The mean of the tokens tells a probe more than `[CLS]` does.
+
+    The gap is wide for length, word order and number, and next to nothing for tense and clause
+    order. A study that reads only `[CLS]` may thus put a property higher in the model than it is:
+    word order reaches 0.8 at layer 3 in the mean, and not until layer 9 in that one token.
+    """
+    assert gain.mean()[["SentLen", "BShift", "ObjNum"]].min() > 0.05
+    assert gain.mean()[["Tense", "CoordInv"]].between(0, 0.02).all()
+    assert means["mean"]["BShift"][3] > 0.795 > means["cls"]["BShift"].loc[:8].max()
 
 
 # %% tags=["hide-input", "claims"]

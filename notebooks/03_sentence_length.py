@@ -80,7 +80,7 @@ def results():
         "correct": study.correct(),
         "saliency": frequent_saliency(study),
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, study),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, study, tenths=[1]),
         "positions": study.token_vectors(*sample).pipe(position_fits),
         "tsne": study.tsne(*sample, layers),
         "compared": comparison.measure(chapter, {"SentLen": study}),
@@ -161,6 +161,21 @@ chapter.answer(
 # the full stop are the main contributors. One of them leads in layers 8, 9, 10 and 12, though in
 # layer 11 neither is among the top four.
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def length_is_read_at_the_end():
+    """The probe for length looks at the end of the sentence, at nearly every depth.
+
+    That is the paper's finding, and more: the final tokens lead from layer 2, and not only in the
+    upper layers. It makes sense, since the last token's position *is* the length. Nor is length
+    lost at the top. The probe there seldom hits the exact count, but it is off by only about one
+    word.
+    """
+    assert leaders[leaders.isin(["[SEP]", "."])].index.tolist() == [*range(2, 11), 12]
+    assert 0.8 < accuracy.query("layer == 12")["mean_absolute_error"].mean() < 1.2
+
+
 # %% tags=["hide-input", "claims"]
 chapter.claims.judge(
     "M1", mohebbi.m1_length_fades, results["correct"], results["correct with fewer"]
@@ -236,6 +251,23 @@ chapter.say(
     f"At layer {layers[-1]}, $R^2$ is {listing(values)}. The lowest anywhere is",
     f"{lowest['r2']:z.2f}, for {code(lowest['token'])} at layer {lowest['layer']}.",
 )
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def position_fades_in_every_token():
+    """We cannot confirm that final tokens remember their position better than others.
+
+    Position fades in all four, and at the top they are close together. In layers 10 and 11 the
+    final tokens are even the worst, and the regression fails altogether on the full stop. So their
+    saliency need not come from a better memory: it is enough that theirs is the one position which
+    gives the length away.
+    """
+    final, other = r2[[".", "[SEP]"]], r2[["the", "and"]]
+    assert r2.loc[1].min() > 0.95 and r2.loc[12].between(0.55, 0.8).all()
+    assert (final.max(axis=1) < other.min(axis=1))[[10, 11]].all()
+    assert r2["."][[10, 11]].max() < 0.2
+
 
 # %% [markdown]
 # <!-- nulls: M3 -->

@@ -159,7 +159,7 @@ def results():
             "uncapped" if cap else "capped": {n: ranked_saliency(s) for n, s in others.items()},
         },
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), studies),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, studies),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, studies, tenths=[1]),
         "endings": endings(studies["Tense"]) if "Tense" in studies else None,
         "compared": comparison.measure(chapter, studies),
     }
@@ -206,7 +206,7 @@ comparison.show_accuracy(chapter, results["compared"])
 
 # %%
 toy = pd.DataFrame({"the": [3, -3, 3, -3], "##ed": [1, None, 1, None]}, ["PAST", "PRES"] * 2)
-toy.T.assign(mean=toy.mean()).fillna("absent")
+toy.T.assign(mean=toy.mean()).astype(object).fillna("absent")
 
 # %% [markdown]
 # An ending is rare, so its rank is unsteady in a small test split. With `cross_fit`, five folds
@@ -285,6 +285,43 @@ chapter.answer(*sentences)
 # **What the paper found.** Both tasks score 0.82 or more at every layer. The articles *a* and *an*
 # and the ending `##s` drive ObjNum, and verb endings drive Tense. The text names `##ed` and `##s`,
 # although in the authors' plot it is `##d` that leads at all five layers.
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def tense_is_read_from_endings():
+    """Tense is read from word endings such as *-ed* and *-s*, at every layer.
+
+    One of the three endings leads at all twelve, even at the top, where any token could have learnt
+    the tense from the verb. The evidence stays most concentrated where it was written. That does
+    not make the endings necessary: they are split off only from rarer verbs, and the probe reads
+    the other sentences too.
+    """
+    tense = main.query("task == 'Tense'")
+    assert tense.query("rank == 1")["token"].isin(["##d", "##ed", "##s"]).all()
+
+    own = scores["main", "Tense"]
+    means = own.groupby(["token", "layer"])["saliency"].mean().unstack()
+    shown = (means / means.max()).mean(axis=1)[["##s", "##ed", "##d", "the", "."]]
+    figure, ax = plots.sketch("saliency", "token")
+    ax.bar(["-s", "-ed", "-d", "the", "stop"], shown)
+    ax.set_xticks(range(len(shown)))
+    return figure
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def number_is_read_from_quantifiers():
+    """Number is read from the plural ending at first, and from words such as *two* and *few* higher
+    up.
+
+    The ending leads the first three layers. From there on a quantifier always does, and *a*, which
+    the paper stresses, never leads. The probe uses whatever goes with a plural object, and that
+    need not be the object.
+    """
+    leaders = main.query("task == 'ObjNum' and rank == 1")["token"]
+    assert (leaders[:3] == "##s").all()
+    assert leaders[3:].isin(["two", "few"]).all()
 
 
 # %% tags=["hide-input", "claims"]
@@ -372,6 +409,20 @@ ends = [f"{values[layer]:z.2f} at layer {layer}" for layer in (1, chapter.model.
 chapter.say(
     f"The silhouette is {listing(ends)}. It peaks at {values.max():.2f} in layer {values.idxmax()}."
 )
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def one_ending_gets_two_meanings():
+    """BERT tells the *-s* of a plural from the *-s* of a verb, and does so early.
+
+    The two groups have parted by layer 2, and higher layers add little. They still overlap a good
+    deal: a silhouette of a quarter is a tendency, and not the two islands that t-SNE can make of
+    it. Some of it is there at layer 0, where only position differs.
+    """
+    assert 0.05 < values[0] < 0.12
+    assert values[2] > 0.9 * values.max() and 0.2 < values.max() < 0.3
+
 
 # %% [markdown] tags=["claims"]
 # Do words that are not split lie near the matching cluster? We take plurals and third-person verbs

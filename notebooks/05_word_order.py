@@ -165,6 +165,29 @@ caption = (
 )
 chapter.figure(figure, "mask_correlation", rho, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def swapped_words_are_salient():
+    """When two words are swapped, a probe finds the evidence in those two words.
+
+    From layer 4 up they are the salient ones, with a ρ of about 0.5, which is near the most that
+    such a mask allows. In the intact sentence the same words hardly stand out. Twelve layers of
+    attention could have spread the news evenly over the sentence, and they do not. This is the
+    paper's result, almost to the digit.
+    """
+    by_side = rho.pivot_table("rho", "layer", "side")
+    assert by_side["shifted"].loc[4:].between(0.45, 0.55).all()
+    assert by_side["original"].abs().max() < 0.15
+
+    figure, ax = plots.sketch("how far the two\nwords stand out")
+    ax.plot(by_side["shifted"], color=plots.BLUE)
+    ax.plot(by_side["original"], color=plots.ORANGE)
+    ax.text(6, 0.39, "swapped", color=plots.BLUE)
+    ax.text(6, 0.17, "left alone", color=plots.ORANGE)
+    return figure
+
+
 # %% [markdown]
 # <!-- nulls: M10 -->
 #
@@ -252,6 +275,25 @@ if swaps:
     chapter.figure(figure, "swaps", swaps, caption)
 else:
     chapter.note("The control needs ten held-out sentences with such words, and parts of speech.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_probe_notices_breaking():
+    """It is the broken grammar that BERT notices, more than the moving.
+
+    At layer 1 both kinds of swap move the two words about equally far: that much is position. From
+    there they part. In the upper half, a grammatical swap moves the words less than half as far,
+    and raises the probe's suspicion by a sixth as much or less. There are under forty such swaps,
+    so trust the gap and not its exact size.
+    """
+    effect = swaps.pivot_table("value", "layer", ["measure", "swap"])
+    share = effect.xs("grammatical", axis=1, level=1) / effect.xs("at random", axis=1, level=1)
+    assert 0.7 < share["distance of the two words"][1] < 1.3
+    assert share["distance of the two words"].loc[7:].max() < 0.5
+    assert share["rise in P(shifted)"].loc[7:].max() < 1 / 6
+    assert results["swaps"]["grammatical"]["distances"]["row"].nunique() in range(20, 40)
+
 
 # %% tags=["hide-input"]
 best = by_layer.idxmax()

@@ -232,6 +232,21 @@ caption = (
 )
 chapter.figure(figure, "shares", shares, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_change_stays_near_the_pair():
+    """A swap changes attention most at the two words, but not only there.
+
+    Their own rows lead at every depth. Yet the central block's share falls from about two thirds to
+    little over a third, so by the top most of the change is elsewhere, spread thinly over the rest
+    of the sentence.
+    """
+    by_row = changes["change"].groupby(["layer", "row"]).sum().unstack()
+    assert (by_row[[0, 1]].min(axis=1) > by_row.drop(columns=[0, 1]).max(axis=1)).all()
+    assert shares["central_4x4"][1] > 0.6 and 0.33 < shares["central_4x4"][12] < 0.4
+
+
 # %% [markdown]
 # <!-- nulls: M13 -->
 #
@@ -276,6 +291,20 @@ if len(sums := results["position"]):
     chapter.figure(figure, "position", slopes, caption)
 else:
     chapter.note("In no pair are both of the swapped words single tokens.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def low_attention_follows_position():
+    """In layers 2 and 3, much of the "change" is attention that has not changed at all.
+
+    There it follows places more than words: it goes on looking at the neighbour, whoever that now
+    is. In all the other layers it follows the words more. So a bright square at the pair is not, by
+    itself, a sign that the model has noticed an error.
+    """
+    slope = slopes.pivot_table("value", "layer", "slope")
+    assert slope.index[slope["c, the places"] > slope["b, the words"]].tolist() == [2, 3]
+
 
 # %% tags=["hide-input"]
 row_sums = changes["change"].groupby(["layer", "row"]).sum().unstack()

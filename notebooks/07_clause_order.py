@@ -81,7 +81,7 @@ def results():
         "coordinators": ranked.saliency().pipe(of_coordinators),
         "distances": study.distances(pairs).pipe(reduce.targets_only) if len(pairs) else None,
         "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, study),
+        "saliency with fewer": chapter.with_fewer(frequent_saliency, study, tenths=[1]),
         "compared": comparison.measure(chapter, {"CoordInv": study}),
     }
 
@@ -200,6 +200,32 @@ caption = (
 chapter.figure(figure, "coordinators", curves, caption)
 
 
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_coordinator_carries_clause_order():
+    """When two clauses change places, it shows in the *and* or *but* between them.
+
+    That word stays in the middle, and no word is out of place. Yet from layer 6 up its vector
+    changes about three times as much as the others do, and in nearly all of those layers it is the
+    probe's most salient token. BERT seems to keep the relation of two clauses on the word that
+    joins them.
+
+    It is a faint signal. The probe is still wrong about three times in ten, and in the lowest
+    layers, where it only guesses, its top tokens are noise.
+    """
+    upper = curves.query("layer >= 6").groupby("word").mean()
+    assert (upper["coordinator"] / upper["others"]).between(2.5, 3.5).all()
+    assert top.query("rank == 1 and layer >= 6")["token"].isin(["and", "but"]).sum() >= 6
+    assert 0.67 < by_layer.max() < 0.73 and by_layer.loc[:2].max() < 0.55
+
+    figure, ax = plots.sketch("change in\nthe vector")
+    ax.plot(curves.loc["but", "coordinator"], color=plots.BLUE)
+    ax.plot(curves.loc["but", "others"], color=plots.ORANGE)
+    ax.text(3.5, 0.2, "but", color=plots.BLUE)
+    ax.text(7, 0.1, "other words", color=plots.ORANGE)
+    return figure
+
+
 # %% tags=["hide-input"]
 def describe(word):
     own = curves.loc[word]
@@ -267,8 +293,8 @@ chapter.claims.judge(
     curves_follow_accuracy,
     (correct, scores, distances),
     {
-        size: (own, results["saliency with fewer"][size], distances)
-        for size, own in results["correct with fewer"].items()
+        size: (results["correct with fewer"][size], own, distances)
+        for size, own in results["saliency with fewer"].items()
     },
     nulls={"layer number": (correct, None, None)},
     remark="The rule is weak: where accuracy rises with depth, almost any rising curve meets it.",

@@ -147,6 +147,24 @@ chapter.answer(
     f"{listing(f'{value:z.2f} for {name}' for name, value in means.items())}.",
 )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def saliency_is_steady_where_the_probe_works():
+    """Saliency is steady where a probe has learnt its task, and not otherwise.
+
+    In four tasks, a probe with a tenth of the data leans on much the same tokens as the full one.
+    In clause order it does not, and there it barely beats guessing. Word order shows both sides:
+    agreement is poor in the first two layers, and jumps as soon as the task can be learnt. So check
+    a probe's accuracy before you read its saliency.
+    """
+    assert means.drop("CoordInv").min() > 0.6 and means["CoordInv"] < 0.4
+    swap = pearson.query("task == 'BShift'").groupby("layer")["value"].mean()
+    assert swap.loc[:2].max() < 0.35 and swap.loc[3:].min() > 0.5
+    weak = accuracy.query("task == 'CoordInv' and variant == 'tenth'")
+    assert weak.groupby("layer")["accuracy"].mean().max() < 0.63
+
+
 # %% [markdown]
 # <!-- nulls: M18 -->
 #

@@ -720,6 +720,22 @@ if len(read["dropped"]) or len(cut):
 paragraphs = " ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others)
 report.answer(*paragraphs, omit="of-sentences" if spans else "of-spans")
 
+
+# %% tags=["hide-input", "finding"]
+@report.finding
+def the_passive_is_mostly_words():
+    """In this example, the baselines change the story.
+
+    A score of 0.96 for telling active from passive looks like grammar. But layer 0 scores over 0.9
+    with no context at all, and the top words of the passive class are forms of *be* and *get*. The
+    layers add a little to what the words give away, and the top ones do worse than layer 0.
+    """
+    assert 0.95 < score["value"] < 0.97 and versus["value"]["layer 0"] > 0.9
+    passive = by_class[by_class["class"] == "passive"]["word"]
+    assert passive.isin(["be", "been", "being", "was", "were", "got"]).all()
+    assert layers["value"].loc[11:].max() < layers["value"][0]
+
+
 # %% [markdown] tags=["exercise"]
 # ## Exercises
 #

@@ -20,8 +20,10 @@ class Lesson(Chapter):
 
     def folders(self) -> tuple[str, str]:
         """Those of the model and its tokenizer, if plain `transformers` calls can run them."""
-        from transformers import AutoConfig
+        from transformers import AutoConfig, logging
 
+        logging.set_verbosity_error()  # or it reports the weights of the head that is left out
+        logging.disable_progress_bar()
         model = self._live.models[0]
         if AutoConfig.from_pretrained(model.folder).is_encoder_decoder:
             self.stop("These plain calls run an encoder or a decoder, and this model has both.")

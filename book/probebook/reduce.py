@@ -5,6 +5,7 @@ What comes out has a row per test sentence and word types, but no sentence can b
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from lib.stats.bootstrap import with_documents
@@ -14,9 +15,16 @@ OFFSETS = range(-9, 11)
 _RUN = ["seed", "row"]
 
 
+def shortened(values: pd.Series) -> np.ndarray:
+    """Each to within 0.4% of itself, which no mean of many notices, in a third of the space."""
+    fraction, exponent = np.frexp(values.to_numpy("float32"))
+    return np.ldexp(np.round(256 * fraction) / 256, exponent)
+
+
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
     """The occurrences of the types that the paper would rank, sorted out of their order."""
-    kept = frequent(pooled(saliency), as_in_paper=True).sort_values(["token", "layer", *_RUN])
+    kept = frequent(pooled(saliency), as_in_paper=True)
+    kept = kept.assign(saliency=shortened(kept["saliency"])).sort_values(["token", "row", "layer"])
     columns = ["token", "text", "role", "layer", *_RUN, "document", "saliency"]
     return kept.filter(columns).reset_index(drop=True)
 

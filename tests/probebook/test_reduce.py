@@ -1,5 +1,7 @@
 """A sentence's document must reach the bootstrap, through a study and through each summary."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from lib import Study
@@ -43,3 +45,9 @@ def test_every_summary_keeps_the_documents(study):
 def test_a_corpus_of_few_documents_is_drawn_by_sentence(real_data):
     nine_works = real_data / "treebanks/en_fiction_auto/en_fiction_auto-dev.conllu.gz"
     assert not any(e.document for e in find_source(str(nine_works)).task("BShift", SIZES).examples)
+
+
+def test_shortened_values_are_close_and_unbiased():
+    values = pd.Series(np.random.default_rng(0).normal(size=100_000) * 1e-5)
+    error = reduce.shortened(values) / values - 1
+    assert 0.003 < error.abs().max() < 0.004 and abs(error.mean()) < 2e-5

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from lib.errors import Unavailable
 from lib.stats.bootstrap import as_if, interval
 
 MET, OPEN, MISSED = "met", "open", "missed"
+_MULTIPLES = (2, 3, 5, 10, 30, 100)
 _ORDER = (MISSED, OPEN, MET)
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
@@ -112,14 +114,17 @@ def data_wanted(checks: Sequence[Check], recompute: Callable[[], list[Check]]) -
     """A sentence on how much data would decide an open rule, if its values stayed as they are."""
     if not any(check.drawn for check in checks):
         return ""
-    for times in (2, 3, 5, 10, 30, 100):
+
+    def decides(times: int) -> bool:
         with as_if(times):
             narrower = recompute()
         if summary(narrower) == summary(checks) and all(check.digits for check in checks):
             narrower = [_narrowed(check, times**-0.5) for check in checks]  # its draws were saved
-        if outcome(narrower) != OPEN:
-            return f"About {times} times the test data and seeds would decide it."
-    return "Even 100 times the test data and seeds might not decide it."
+        return outcome(narrower) != OPEN
+
+    if (enough := bisect_left(_MULTIPLES, True, key=decides)) < len(_MULTIPLES):
+        return f"About {_MULTIPLES[enough]} times the test data and seeds would decide it."
+    return f"Even {_MULTIPLES[-1]} times the test data and seeds might not decide it."
 
 
 def _narrowed(check: Check, share: float) -> Check:

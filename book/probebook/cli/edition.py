@@ -86,7 +86,8 @@ def main(argv: Sequence[str]) -> int:
         if (status := probebook(["build", *flags, "--out", str(BUILD)])) or "--dry-run" in flags:
             return status
         print(f"Wrote {EDITION}, {keep(BUILD) / 1e6:.1f} MB.")
-    for file in (read_edition().results / name for name in _DERIVED):
+    replayed = read_edition().results
+    for file in (replayed / name for name in _DERIVED):
         if file.exists():
             shutil.copyfile(file, EDITION / "results" / file.name)
     return 0

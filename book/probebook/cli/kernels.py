@@ -53,6 +53,9 @@ os._exit(0)
 """
 _TEMPLATE_VARIABLES = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as a kernel would set it
+    # Kernels run side by side, so threads that spin while they wait would starve one another.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_NUM_THREADS": "1",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # any other check would spoil CUDA for the forks
 }
 
