@@ -15,6 +15,7 @@ from lib.fitting.training import (
     check_vectors,
     count_outputs,
     mlp_weights,
+    moments,
     train_stack,
 )
 from lib.support.devices import Halving, resident
@@ -25,6 +26,8 @@ class ScalarMixes:
     """Probe l reads its own mix of layers 0 to l. The last one is the full scalar mix."""
 
     parameters: list[Tensor]  # mixing logits, scales, then `mlp_weights`; a row per probe
+    mean: Tensor  # (layers, width), of the training vectors
+    deviation: Tensor
 
     @property
     def weights(self) -> Tensor:
@@ -37,7 +40,7 @@ class ScalarMixes:
 
     def right(self, vectors: Tensor, targets: Tensor) -> Tensor:
         """(probes, sentences): whether each probe gets each sentence right."""
-        return _right(vectors, targets, self.parameters, self._tops)
+        return _right(vectors, targets, self, self._tops)
 
     @property
     def _tops(self) -> Tensor:
@@ -61,6 +64,9 @@ def train_scalar_mixes(
 ) -> ScalarMixes:
     """Train all the cumulative probes at once, as `train_probes` does but without weight decay.
 
+    Each layer is standardised first. Otherwise what all sentences share swamps what tells them
+    apart, and with many classes the mix settles on a poor layer before the probe has learnt.
+
     Args:
         vectors: (sentences, layers, width). Mixing and mean pooling are both linear, so mixing
             pooled vectors equals pooling mixed tokens.
@@ -79,10 +85,11 @@ def train_scalar_mixes(
     targets = targets.to(device)
     vectors, validation_vectors = resident([vectors, validation_vectors], device)
     held_out = (validation_vectors, validation_targets)
+    mixes = ScalarMixes(parameters, *(own.to(device) for own in moments(vectors)))
 
     def gradients(rows: Tensor, left: Tensor) -> None:
         mixing, scale, *mlps = parameters
-        batch = _by_layer(take(vectors, rows).to(device))
+        batch = _standardised(take(vectors, rows), mixes).transpose(0, 1).contiguous()
         shares = mixing_weights(mixing, left)
         mixed = ((scale * shares) @ batch.flatten(1)).view(len(left), *batch.shape[1:])
         d_mixed = backpropagate(mixed, mlps, targets[rows]).mT @ mlps[0]
@@ -94,7 +101,7 @@ def train_scalar_mixes(
         parameters,
         torch.optim.Adam(groups, lr=learning_rate, fused=True),
         gradients,
-        lambda left: _right(*held_out, parameters, left).float().mean(dim=1),
+        lambda left: _right(*held_out, mixes, left).float().mean(dim=1),
         groups=layers,
         sentences=len(vectors),
         epochs=epochs,
@@ -102,7 +109,7 @@ def train_scalar_mixes(
         seed=seed,
         journal=journal,
     )
-    return ScalarMixes(best)
+    return ScalarMixes(best, mixes.mean.cpu(), mixes.deviation.cpu())
 
 
 def mixing_weights(logits: Tensor, tops: Tensor) -> Tensor:
@@ -111,25 +118,20 @@ def mixing_weights(logits: Tensor, tops: Tensor) -> Tensor:
     return logits.masked_fill(above, -torch.inf).softmax(dim=-1)
 
 
-def _by_layer(vectors: Tensor) -> Tensor:
-    """(layers, sentences, width), in float32."""
-    return (
-        vectors.transpose(0, 1)
-        .to(torch.float32, memory_format=torch.contiguous_format)
-        .contiguous()
-    )
+def _standardised(vectors: Tensor, mixes: ScalarMixes) -> Tensor:
+    return (vectors.to(mixes.mean) - mixes.mean).div_(mixes.deviation)
 
 
-def _logits(vectors: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
+def _logits(vectors: Tensor, mixes: ScalarMixes, tops: Tensor) -> Tensor:
     """(probes, classes, sentences)."""
-    mixing, scale, *mlps = parameters
-    mixed = (scale * mixing_weights(mixing, tops)) @ vectors.to(mixing.device).float()
+    mixing, scale, *mlps = mixes.parameters
+    mixed = (scale * mixing_weights(mixing, tops)) @ _standardised(vectors, mixes)
     return apply_mlps(mixed, mlps)
 
 
-def _right(vectors: Tensor, targets: Tensor, parameters: list[Tensor], tops: Tensor) -> Tensor:
+def _right(vectors: Tensor, targets: Tensor, mixes: ScalarMixes, tops: Tensor) -> Tensor:
     def classes(part: Tensor) -> Tensor:
-        return _logits(part, parameters, tops).argmax(dim=1)
+        return _logits(part, mixes, tops).argmax(dim=1)
 
     in_parts, batches = Halving(), vectors.split(EVALUATION_BATCH)
     predicted = torch.cat([part for batch in batches for part in in_parts(classes, batch)], dim=1)

@@ -39,8 +39,8 @@ from scipy import stats
 
 from lib import plots
 from lib.corpora.tasks import SPAN_TASKS
-from lib.stats import levels
-from lib.stats.mixes import divergence, expected_layer, gains, rank_tau
+from lib.stats import bootstrap, levels
+from lib.stats.mixes import divergence, expected_layer, gains, rank_tau, shortfall
 from probebook import Chapter
 from probebook.claims import require
 from probebook.markup import listing, number
@@ -163,26 +163,21 @@ chapter.claims.judge("N3", arithmetic_agrees, gaps, remark=remark)
 # ## The same measures on our tasks
 #
 # Tenney's own tasks have [a chapter to themselves](19_spans.ipynb), which judges the claims about
-# them. Here we ask the same of the ten tasks on whole sentences. We mix the mean-pooled
-# vectors and feed the [usual probe](02_probes.ipynb), without weight decay. The score is accuracy,
-# which equals micro-averaged F1 when each sentence has one label. Adam moves a mixing logit by
-# about its learning rate at each update, so all but the `paper` profile give those logits a larger
-# rate. Every mix could have copied layer 0, so a negative total gain says that training fell short,
-# or is noise. WC is most at risk: with its many classes the probe learns slowly, and the mix can
-# settle on a poor layer first. So we also run WC with the logits at the probe's own rate.
+# them. Here we ask the same of the ten tasks on whole sentences. We standardise each layer's
+# mean-pooled vectors, mix them, and feed the [usual probe](02_probes.ipynb), without weight decay.
+# The score is accuracy, which equals micro-averaged F1 when each sentence has one label. Adam moves
+# a mixing logit by about its learning rate at each update, so all but the `paper` profile give
+# those logits a larger rate.
+
 
 # %% tags=["measure"]
-slow_rate = 1e-3
-
-
 @chapter.measure
 def results():
     studies = chapter.studies(*levels.LEVELS)
-    repeated = "WC" in studies and chapter.settings.mix_learning_rate != slow_rate
     return {
         "tasks": [study.describe() for study in studies.values()],
         "mixes": {name: study.scalar_mix() for name, study in studies.items()},
-        "slower": studies["WC"].but(mix_learning_rate=slow_rate).scalar_mix() if repeated else None,
+        "correct": {name: study.scalar_mix(by_row=True) for name, study in studies.items()},
     }
 
 
@@ -259,21 +254,25 @@ order = pd.DataFrame(order.values(), pd.Index(order, name="measure"))
 caption = "Level order, this run. Kendall's tau with the level, over the tasks that have a value."
 chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 
+# %% [markdown]
+# The full mix could have copied any shallower one. If it does clearly worse, it has not trained to
+# its best, or has fitted its training sentences too closely. Its weights then deserve less trust,
+# so we repeat the first test without such tasks.
+
+# %%
+lost = {n: shortfall(bootstrap.means(own, "correct", n)) for n, own in results["correct"].items()}
+flagged = {name: gap for name, gap in lost.items() if gap}
+without = levels.level_test(ours["centre of gravity"].drop(list(flagged)))
+
 # %% tags=["hide-input"]
 doubt = ""
-if results["slower"] is not None:
-    slower = summarise(results["slower"].assign(task="WC"))
-    rates = pd.Index([chapter.settings.mix_learning_rate, slow_rate], name="mix_learning_rate")
-    both = pd.concat([ours.loc[["WC"]], slower]).set_axis(rates)[["centre of gravity", "total Δ"]]
-    centres = [ours["centre of gravity"].mask(ours.index == "WC", c) for c in both.iloc[:, 0]]
-    both["τ with the level"] = [levels.level_test(own)["tau"] for own in centres]
-    caption = "WC at two rates. τ is that of all the centres of gravity, with only WC's replaced."
-    chapter.table(both.set_axis([f"{rate:g}" for rate in rates]), "rates", both, caption)
-    before, after = (row for _, row in both.map(number).iterrows())
+if flagged:
+    behind = listing(f"{name} ({100 * gap:.1f} points)" for name, gap in flagged.items())
     doubt = (
-        f"If WC's mix learns at the rate {slow_rate:g}, its centre of gravity moves from"
-        f" {before.iloc[0]} to {after.iloc[0]}, and the first τ becomes {after.iloc[2]}."
+        f"The full mix falls clearly short of a shallower one in {behind}. Without"
+        f" {'those' if len(flagged) > 1 else 'it'}, the first τ is {number(without['tau'])}."
     )
+chapter.say(doubt or "No full mix falls clearly short of a shallower one.")
 
 # %% tags=["hide-input"]
 single = mixes["differential"].dropna()

@@ -42,7 +42,7 @@ from lib import plots
 from lib.corpora.tasks import SPAN_TASKS
 from lib.errors import Unavailable
 from lib.stats import bootstrap
-from lib.stats.mixes import divergence, expected_layer, gains
+from lib.stats.mixes import divergence, expected_layer, gains, shortfall
 from probebook import Chapter
 from probebook.claims import beside, require
 from probebook.markup import counted, listing, number
@@ -159,6 +159,11 @@ plots.axis_labels(figure, "highest layer in the mix", "micro F1")
 seed_count = chapter.settings.span_seeds
 caption = f"Cumulative scores. Means over {counted(seed_count, 'seed')}, with 95% intervals."
 chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("published")), caption)
+if flagged := [name for name in found if shortfall(f1.loc[name])]:
+    chapter.say(
+        f"In {listing(flagged)}, the full mix falls clearly short of a shallower one that it could",
+        "have copied. It has not trained to its best, so trust its summaries less.",
+    )
 
 # %% [markdown]
 # ## Depth, or dispersion?

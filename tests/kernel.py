@@ -56,11 +56,17 @@ def run_all(shell, notebook, *, each=1, **parameters):
     return "\n".join(shown)
 
 
+def _is_run(statement):
+    """A measurement or a finding, which its decorator calls at once."""
+    decorators = map(ast.unparse, getattr(statement, "decorator_list", []))
+    return any(name.endswith((".measure", ".finding")) for name in decorators)
+
+
 def definitions(stem, **variables):
     """A notebook's own functions, with these variables in place of its results."""
     statements = [s for cell in code_cells(stem) for s in ast.parse(cell.source).body]
     kinds = ast.Import | ast.ImportFrom | ast.FunctionDef
-    kept = [s for s in statements if isinstance(s, kinds) and getattr(s, "name", "") != "results"]
+    kept = [s for s in statements if isinstance(s, kinds) and not _is_run(s)]
     exec(compile(ast.Module(kept, []), stem, "exec"), variables)
     return variables
 

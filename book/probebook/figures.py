@@ -126,7 +126,8 @@ def narrow(figure: Figure) -> None:
         legend.remove()
         entries = len(names := [text.get_text() for text in legend.get_texts()])
         across = 1 if max(map(len, names)) > 18 else 2
-        figure.legend(legend.legend_handles, names, loc="outside upper center", ncols=across)
+        handles = filter(None, legend.legend_handles)
+        figure.legend(list(handles), names, loc="outside upper center", ncols=across)
     height = min((figure.get_figheight() - 0.4) / old_rows, 3.0)
     figure.set_size_inches(plots.PHONE_WIDTH, rows * (height + 0.1) + 0.5 + 0.12 * entries)
     figure.set_layout_engine("constrained")

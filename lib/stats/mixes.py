@@ -4,10 +4,21 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from lib.stats.bootstrap import interval
+
 
 def gains(scores: pd.DataFrame) -> pd.DataFrame:
     """The differential scores, from cumulative ones with a column for each layer from 0."""
     return scores.diff(axis=1).iloc[:, 1:].round(9)  # equal gains must tie
+
+
+def shortfall(draws: pd.DataFrame) -> float:
+    """How far the full mix falls below the best shallower one, if clearly; otherwise 0.
+
+    It could have copied that one, so it has not trained to its best. `draws` are (draws, layers).
+    """
+    gap, low, _ = interval(draws[draws.iloc[0].idxmax()] - draws.iloc[:, -1])
+    return gap if low > 0 else 0.0
 
 
 def expected_layer(gains: pd.DataFrame) -> pd.Series:

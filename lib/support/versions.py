@@ -30,7 +30,7 @@ VERSIONS = {
     "probabilities": 1,
     "probes": 1,
     "saliency": 1,
-    "scalar-mixes": 2,
+    "scalar-mixes": 3,
     "table-tokens": 1,
     "token-samples": 1,
     "tokens": 1,

@@ -26,7 +26,8 @@ from probebook.live import Gathered
 from tests.tiny import save_language_model, save_tiny_model
 
 # How the keys began in the first release. Users' stores hold them, so one may go only when its
-# results were wrong, as those of the baselines were for scripts with vowel signs.
+# results were wrong, as those of the baselines were for scripts with vowel signs, and the
+# scalar mixes for many classes.
 RELEASED_KEYS = {
     "attention-norms": "b5686149933c",
     "distances": "0aab6da5fab1",
@@ -44,7 +45,6 @@ RELEASED_KEYS = {
     "predictions": "0b727eb36ff7 2e82efb3226f",
     "probes": "3226fe7c4299 d5955d828142",
     "saliency": "f23ea48204c8",
-    "scalar-mixes": "5adcfc720536",
     "table-tokens": "e95f7774947b",
     "token-samples": "56258c6bc9e3",
     "tokens": "eff89bba04f0 f841d37d4f2c",
@@ -77,7 +77,7 @@ GOLDEN = {
     "probabilities": (1, 1.010),
     "probes": (1, -19.636),
     "saliency": (1, -4.819),
-    "scalar-mixes": (2, -1.204),
+    "scalar-mixes": (3, -1.204),
     "table-tokens": (1, 18.144),
     "token-samples": (1, 11.556),
     "tokens": (1, 14.392),

@@ -3,7 +3,7 @@ import torch
 
 from lib import scalar_mix
 from lib.fitting.gradients import backpropagate
-from lib.fitting.training import apply_mlps, mlp_weights, row_losses, train_stack
+from lib.fitting.training import apply_mlps, mlp_weights, moments, row_losses, train_stack
 
 ROWS = 20
 
@@ -38,7 +38,8 @@ def test_the_gradient_of_the_mixes_is_autograds(monkeypatch):
         for own in parameters:
             own.data = torch.randn(own[left].shape, generator=random)
         traced = [own.clone().requires_grad_() for own in parameters]
-        row_losses(scalar_mix._logits(vectors, traced, left), targets).mean(dim=1).sum().backward()
+        mixes = scalar_mix.ScalarMixes(traced, *moments(vectors))
+        row_losses(scalar_mix._logits(vectors, mixes, left), targets).mean(dim=1).sum().backward()
         gradients(torch.arange(ROWS), left)
         return [(own.grad, other.grad) for own, other in zip(parameters, traced, strict=True)], None
 
