@@ -1,10 +1,13 @@
 // A link to a folded verdict unfolds it.
-const unfold = () => document.querySelector("details:target")?.setAttribute("open", "");
+function unfold() {
+  document.getElementById(location.hash.slice(1))?.closest("details")?.setAttribute("open", "");
+}
 addEventListener("DOMContentLoaded", unfold);
 addEventListener("hashchange", unfold);
 
 addEventListener("click", async ({ target }) => {
   if (!target.matches("button.copy")) return;
-  await navigator.clipboard.writeText(target.previousElementSibling.innerText.trim());
+  const paragraph = target.closest(".cell_output").querySelector("blockquote");
+  await navigator.clipboard.writeText(paragraph.innerText.trim());
   target.textContent = "Copied";
 });

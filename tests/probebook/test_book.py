@@ -22,7 +22,7 @@ from probebook.cli.main import main
 from probebook.paths import PROJECT
 from tests.kernel import STEMS, kernel, run_all
 from tests.probebook.test_quotations import quotations
-from tests.tiny import LAYERS
+from tests.tiny import LAYERS, save_language_model
 
 pytestmark = pytest.mark.slow
 # What each chapter's captions must name, of its paper's figures and tables or of its own.
@@ -236,13 +236,14 @@ def test_a_notebook_runs_alone_under_papermill(tmp_path, tiny_bert, empty_store)
 
 
 @pytest.mark.parametrize("stem", STEMS)
-def test_a_download_runs_on_another_model(book, tiny_models, tmp_path, stem):
+def test_a_download_runs_on_another_model(book, tmp_path, stem):
     link = _article(book, stem).select_one(".callout-rerun a[download]")["href"]
     notebook = jupytext.read(book / "html/notebooks" / link)
-    parameters = {"model": str(tiny_models["roberta"]), "profile": "smoke"}
+    model = save_language_model(tmp_path / "another", "roberta")
+    parameters = {"model": str(model), "profile": "smoke"}
     with chdir(tmp_path), kernel() as shell:
         shown = run_all(shell, jupytext.writes(notebook, "py:percent"), **parameters)
-    assert "Model `tiny-roberta`" in shown
+    assert "Model `another`" in shown
     assert list(tmp_path.glob(f"_build/alone/results/{stem[3:]}/*.csv"))
 
 

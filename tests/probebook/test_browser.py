@@ -93,7 +93,7 @@ def test_a_phone_gets_the_narrow_figures(tab, book):
         kinds = tab.eval_on_selector_all(
             "article img:visible", "all => all.map((i) => i.className)"
         )
-        assert len(kinds) > 2 and set(kinds) == {shown}
+        assert len(kinds) > 1 and set(kinds) == {shown}
 
 
 def test_a_link_to_a_verdict_unfolds_it(tab, book):

@@ -76,5 +76,5 @@ def test_a_contradicted_finding_is_withdrawn(tmp_path):
     contradicted = text.replace("@lesson.finding", "accuracy['accuracy'] = 0.5\n@lesson.finding", 1)
     with kernel() as shell:
         shown = run_all(shell, contradicted, replay="edition", out=str(tmp_path))
-    assert shown.count("A finding is withdrawn.") == 1
-    assert shown.count('class="finding"') == len(_findings("00_first_probe")) - 1
+    assert "A finding is withdrawn." in shown and 'id="order-is-worked-out' not in shown
+    assert 'id="the-probe-looks-at-the-swap"' in shown

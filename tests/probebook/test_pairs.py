@@ -58,7 +58,7 @@ def test_good_and_bad_sentences_get_two_parts_and_what_more_is_needed(tmp_path, 
     with kernel() as shell:
         options = {"pairs": tmp_path / "a.csv", "model": models["bert"], "out": tmp_path}
         assert "no second prompt" in run_all(shell, "20_intervention", **options)
-    assert {file.stem for file in tables(tmp_path)} == {"preference", "readable"}
+    assert {file.stem for file in tables(tmp_path)} == {"preference", "readable", "drawn_readable"}
 
 
 def test_the_templates_on_a_masked_model_and_their_replay(tmp_path, models):

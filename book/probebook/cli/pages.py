@@ -12,7 +12,6 @@ from nbformat import NotebookNode
 
 from probebook import markup
 from probebook.claims.boxes import LATER
-from probebook.cli import glossary
 
 _NOT_RUN = (
     "This chapter has not been run with the present code and settings. To add it, repeat the "
@@ -146,10 +145,9 @@ def _is_folded(cell: NotebookNode) -> bool:
     return cell.cell_type == "code" and "hide-input" in _tags(cell)
 
 
-def link_terms(page: NotebookNode) -> None:
-    link = glossary.linker()
+def rewrite_prose(page: NotebookNode, change: Callable[[str], str]) -> None:
     for cell in (cell for cell in page.cells if cell.cell_type == "markdown"):
-        cell.source = link(cell.source)
+        cell.source = change(cell.source)
 
 
 def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:

@@ -25,6 +25,7 @@ from probebook.paths import EDITION, PROJECT
 from probebook.written import tree
 
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
+_CHAPTER_LINK = re.compile(r"\[([^\]]*)\]\((?:\.\./)?(?:notebooks/)?(\d+_\w+)\.ipynb\)")
 _EITHER = re.compile(r"<!-- in the edition -->(.*?)<!-- otherwise -->(.*?)<!-- end -->", re.DOTALL)
 
 
@@ -118,11 +119,17 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
     if changed:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
+    files = [chapter["file"] for chapter in chapters.values()]
+    # A build from an earlier release, or from an edited checkout, may lack a chapter altogether.
+    unlinked = partial(_CHAPTER_LINK.sub, lambda link: link[0 if link[2] in files else 1])
+    for file in stage.rglob("*.md"):
+        file.write_text(unlinked(file.read_text("utf-8")), "utf-8")
     findings, null_values = {}, folder.shown_results().get(null_plots.VALUES)
     for name, chapter in chapters.items():
         if name in finished:
             page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
-            pages.link_terms(page)
+            pages.rewrite_prose(page, unlinked)
+            pages.rewrite_prose(page, glossary.linker())
             pages.say_how_to_run(page, folder.executed(chapter), _repository())
             null_plots.draw_into(page, null_values)
             afterword = partial(verdict_pages.afterword, run, edition, pages.anchors(page))
@@ -151,8 +158,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     calls.write_text(text, "utf-8")
 
     contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
-    files = [f"notebooks/{chapter['file']}" for chapter in chapters.values()]
-    contents["parts"] = _parts(contents["parts"], files)
+    contents["parts"] = _parts(contents["parts"], [f"notebooks/{file}" for file in files])
     (stage / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
 
 

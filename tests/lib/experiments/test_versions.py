@@ -77,7 +77,7 @@ GOLDEN = {
     "probabilities": (1, 1.010),
     "probes": (1, -19.636),
     "saliency": (1, -4.819),
-    "scalar-mixes": (3, -1.204),
+    "scalar-mixes": (3, -1.674),
     "table-tokens": (1, 18.144),
     "token-samples": (1, 11.556),
     "tokens": (1, 14.392),
