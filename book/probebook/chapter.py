@@ -152,7 +152,7 @@ class Chapter(Page):
         finding = Finding.of(function)
         try:
             figure = function()
-        except AssertionError:
+        except Exception:  # other results may even lack what it asserts something of
             display(
                 Markdown(finding.withdrawal), metadata={"probebook": {"withdrawn": finding.name}}
             )

@@ -25,7 +25,8 @@ class Lesson(Chapter):
         logging.set_verbosity_error()  # or it reports the weights of the head that is left out
         logging.disable_progress_bar()
         model = self._live.models[0]
-        if AutoConfig.from_pretrained(model.folder).is_encoder_decoder:
+        config = AutoConfig.from_pretrained(model.folder)
+        if config.is_encoder_decoder or hasattr(config, "num_decoder_layers"):  # T5's encoder too
             self.stop("These plain calls run an encoder or a decoder, and this model has both.")
         return str(model.folder), str(model.tokenizer_folder)
 

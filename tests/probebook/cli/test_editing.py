@@ -40,7 +40,7 @@ def test_an_edit_on_either_side_reruns_that_chapter_and_keeps_the_rest(project, 
     done = build_copy("--only", "data,mine")
     assert done.returncode == 0, done.stderr
     assert done.stdout.strip().endswith("index.html")
-    assert "Forty-two." in _page(project, "index.html")
+    assert "Forty-two." in _page(project, "answers.html")
     assert "Not run." in _page(project, "notebooks/02_probes.html")
 
     script.write_text(script.read_text().replace("## Size and balance", "## Edited as text"))
