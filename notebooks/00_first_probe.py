@@ -343,13 +343,13 @@ lesson.answer(
 # ## Exercises
 #
 # **1.** An accuracy $a$ on $n$ sentences is uncertain by about $2\sqrt{a(1 - a)/n}$ either way.
-# Which layers are within that distance of the best one?
+# Which layers' margins reach up to the best score?
 
 # %% tags=["solution"]
-best = accuracy["accuracy"].max()
-margin = 2 * np.sqrt(best * (1 - best) / test.sum())
+a = accuracy["accuracy"]
+margin = 2 * np.sqrt(a * (1 - a) / test.sum())
 # With so few test sentences, "the best layer" is really a range.
-accuracy[accuracy["accuracy"] >= best - margin].set_index("layer").T
+accuracy[a + margin >= a.max()].set_index("layer").T
 
 # %% [markdown] tags=["exercise"]
 # **2.** At layer 0, a token's vector is roughly that of its word plus that of its place. Show that

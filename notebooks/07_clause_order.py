@@ -152,9 +152,8 @@ chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, results["sali
 
 # %%
 toy = {"longer": [3, 0], "half turned": [1, 1], "at a right angle": [0, 1]}
-pd.DataFrame({name: cosine([1, 0], h) for name, h in toy.items()}, ["distance from (1, 0)"]).round(
-    2
-)
+apart = {name: round(cosine([1, 0], h), 2) for name, h in toy.items()}
+pd.DataFrame(apart, ["distance from (1, 0)"])
 
 # %%
 joined = {w: mohebbi.joined_by(distances, w) for w in coordinators.split() if distances is not None}

@@ -18,6 +18,8 @@ def notice(record: dict[str, Any]) -> str:
     text = run_notice(model["name"], data["name"], data["kind"], record["settings"]["profile"])
     if record.get("edition") and data["name"] == "public":
         text += f"\n\n{_EDITION}"
+    if absent := sum("key" not in chapter for chapter in record["chapters"].values()):
+        text += f"\n\nIt lacks {absent} of the {len(record['chapters'])} chapters."
     return text
 
 
