@@ -239,7 +239,7 @@ def test_a_notebook_runs_alone_under_papermill(tmp_path, tiny_bert, empty_store)
 def test_a_download_runs_on_another_model(book, tmp_path, stem):
     link = _article(book, stem).select_one(".callout-rerun a[download]")["href"]
     notebook = jupytext.read(book / "html/notebooks" / link)
-    model = save_language_model(tmp_path / "another", "gpt2", words=["is", "are", "was"])
+    model = save_language_model(tmp_path / "another", "distilbert", words=["is", "are", "was"])
     parameters = {"model": str(model), "profile": "smoke"}
     with chdir(tmp_path), kernel() as shell:
         shown = run_all(shell, jupytext.writes(notebook, "py:percent"), **parameters)
