@@ -82,12 +82,8 @@ class Block:
         return heads
 
 
-def read_conllu(path: Path, lines: list[str]) -> Iterator[Parse]:
-    """The sentences in a file's lines, with syntactic words only."""
-    return (block.parse() for block in blocks(path, lines))
-
-
 def blocks(path: Path, lines: list[str]) -> Iterator[Block]:
+    """The sentences in a file's lines, with syntactic words only."""
     block = Block(path, [], [], [])
     for number, fields in _fields(lines):
         if not any(fields):

@@ -39,7 +39,7 @@ SAVED_AS = {
 
 
 def read_conllu(path):
-    return conllu.read_conllu(path, reading.read_text(path).lines)
+    return (block.parse() for block in conllu.blocks(path, reading.read_text(path).lines))
 
 
 @pytest.fixture(scope="module")
