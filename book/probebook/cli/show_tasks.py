@@ -58,7 +58,8 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
     else:
         tasks = load_tasks(source, settings)
         print(f"{source.label}, {settings.profile} profile")
-    print(f"{'task':<10}{'classes':>8}{'train':>8}{'validation':>12}{'test':>8}")
+    width = max([10, *map(len, tasks)])
+    print(f"{'task':<{width}}{'classes':>8}{'train':>8}{'validation':>12}{'test':>8}")
     for task in tasks.values():
         if isinstance(task, str):
             continue
@@ -66,7 +67,7 @@ def show_tasks(flags: Mapping[str, Any], out: Path | None) -> None:
         note = "  (an analogue, on the dependency tree)" if task.analogue else ""
         note += f"  from {PUBLIC[task.name]}" if source.kind == "public" else ""
         classes = "–" if task.regression else len(task.classes)
-        print(f"{task.name:<10}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
+        print(f"{task.name:<{width}}{classes:>8}{train:>8}{validation:>12}{test:>8}{note}")
     for remark in remarks(tasks):
         print(remark)
     if source.kind in ("treebank", "trees"):
