@@ -191,6 +191,25 @@ if chapter.model.depth == len(jawahar.columns):
 caption = "Our correlations. They are undefined with only one level or one layer."
 chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def layers_set_only_the_surface_apart():
+    """The surface tasks peak low, and among the others we see no step from syntax to meaning.
+
+    Seven of our ten best layers are the published ones, although we have far fewer sentences. The
+    pattern is the paper's too: drop the two surface tasks, and a moderate correlation becomes one
+    that luck gives nearly a third of the time. Word order, which counts as syntax, peaks at the
+    very top, and subject number, which counts as meaning, in the middle. But eight tasks are too
+    few to rule out a weak order.
+    """
+    top = our_layers["top"]
+    assert (top == published_layers["top"]).sum() == 7
+    assert top[["SentLen", "WC"]].max() <= 4 and top["BShift"] == 12 and top["SubjNum"] == 6
+    ten, eight = (row for _, row in our_tests.loc["top"].iterrows())
+    assert 0.4 < ten["tau"] < 0.6 and 0.28 < eight["p"] < 1 / 3
+
+
 # %% [markdown]
 # A best layer means little when its neighbours are nearly as good. Niu et al. point out that Tense
 # varies by only 0.3 points from layer 6 to layer 11. So we also count the layers within one
@@ -200,6 +219,19 @@ chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 best = ours.max(axis=1)
 error = (best * (100 - best) / found["test"]) ** 0.5
 close = ours.ge(best - error, axis=0).sum(axis=1)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def a_best_layer_is_seldom_a_peak():
+    """A task's "best layer" is seldom a sharp peak.
+
+    Only word content has one. In every other task, between one and four further layers are too
+    close to tell from the best, and another test split could crown one of those. Report the range
+    of good layers, and not the winner alone.
+    """
+    assert close["WC"] == 1 and close.drop("WC").between(2, 5).all()
+
 
 # %% tags=["hide-input"]
 counts = listing(f"{name} {count}" for name, count in close.items())

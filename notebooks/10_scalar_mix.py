@@ -238,6 +238,22 @@ caption = (
 )
 chapter.table(ours.rename_axis(None), "measures", ours, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def two_summaries_give_two_depths():
+    """The two summaries can put one task at quite different depths.
+
+    Word order has its centre of gravity at layer 8, and its expected layer at 3. Both are right.
+    The swap first becomes readable in layers 2 and 3, and a probe that may choose prefers a later,
+    cleaner copy. So say which question you are asking: where a property *appears*, or where it is
+    *best read*.
+    """
+    swap = ours.loc["BShift"]
+    assert round(swap["centre of gravity"]) == 8 and round(swap["expected layer"]) == 3
+    assert set(means.loc["BShift", "differential"].nlargest(2).index) == {2, 3}
+
+
 # %% [markdown]
 # Our tasks have three levels in place of Tenney's eight stages, so we test each measure against the
 # levels as in the [previous chapter](09_best_layers.ipynb). In Tenney's results, $K$ and the rank
@@ -273,6 +289,24 @@ if flagged:
         f" {'those' if len(flagged) > 1 else 'it'}, the first τ is {number(without['tau'])}."
     )
 chapter.say(doubt or "No full mix falls clearly short of a shallower one.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def mixes_set_only_the_surface_apart():
+    """The mixes, too, set only the surface tasks apart.
+
+    Those two put their weight on the lowest layers. The other eight have their centres between
+    layers 5 and 9, with syntax and meaning mixed together. Word content's mix ends 7.5 points
+    below layer 0 alone, so it has found the right end of the model without reaching its best. And
+    the whole gain of Tense is under two points, which leaves its expected layer to noise.
+    """
+    centres = ours["centre of gravity"]
+    deeper = centres.drop(["SentLen", "WC"])
+    assert centres[["SentLen", "WC"]].max() < 1 and deeper.between(5, 9).all()
+    assert levels.level_test(deeper)["p"] > 0.25
+    assert round(100 * ours["total Δ"]["WC"], 1) == -7.5 and 0 < ours["total Δ"]["Tense"] < 0.02
+
 
 # %% tags=["hide-input"]
 single = mixes["differential"].dropna()
