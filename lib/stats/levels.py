@@ -27,7 +27,7 @@ def distinct_layers(accuracy: pd.DataFrame) -> pd.Series:
     Args:
         accuracy: A row per task and a column per layer, with no more tasks than layers.
     """
-    _, columns = linear_sum_assignment(np.log(accuracy.clip(lower=1e-9)), maximize=True)
+    _, columns = linear_sum_assignment(np.log(accuracy.to_numpy().clip(1e-9)), maximize=True)
     return pd.Series(accuracy.columns[columns], index=accuracy.index)
 
 

@@ -69,7 +69,7 @@ def m1_length_fades(correct: pd.DataFrame) -> list[Check]:
 
 
 def m2_final_tokens_lead(scores: pd.DataFrame) -> list[Check]:
-    stops = scores["text"].map(is_full_stop)
+    stops = scores["text"].isin(filter(is_full_stop, scores["text"].unique()))
     sizes = Ranking(scores.assign(saliency=scores["saliency"].abs(), stop=stops), "SentLen")
     ranks = sizes.rank("role == 'closing' or stop", "a final one").loc[:, 8:]
     return [_layers_in_top("layers of 8–12 with a final token in the top 2", ranks, 2, 3)]
