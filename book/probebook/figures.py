@@ -117,8 +117,9 @@ def narrow(figure: Figure) -> None:
         names = [label.get_text() for label in ax.get_xticklabels()]
         if sum(map(len, names)) > 32 / columns and any(name[:1].isalpha() for name in names):
             ax.tick_params("x", labelrotation=90)
-    for bar in (ax for ax in figure.axes if ax not in panels):
-        bar.set_box_aspect(20 * rows)
+    bars = [ax for ax in figure.axes if ax not in panels]
+    for bar in bars:
+        bar.set_box_aspect(20 * math.ceil(rows / len(bars)))
     for label in figure.texts:
         label.set_wrap(True)
     entries = 0

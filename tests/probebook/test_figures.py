@@ -39,6 +39,16 @@ def test_the_table_has_every_mark(four):
     ]
 
 
+def test_on_a_phone_a_panels_own_colour_bar_is_as_high_as_the_panel():
+    figure, axes = plots.panels("abcdefghijklmnopqrstuvwx", height=2.7)
+    bars = [figure.colorbar(ax.imshow([[0, 1]], aspect="auto"), ax=ax).ax for ax in axes]
+    figures.narrow(figure)
+    figure.canvas.draw()
+    plt.close(figure)
+    for ax, bar in zip(axes, bars, strict=True):
+        assert bar.bbox.height == pytest.approx(ax.bbox.height, rel=0.2)
+
+
 def test_on_a_phone_no_panel_covers_another(four):
     figure, axes = four
     figures.narrow(figure)
