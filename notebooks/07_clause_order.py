@@ -217,13 +217,6 @@ def the_coordinator_carries_clause_order():
     assert top.query("rank == 1 and layer >= 6")["token"].isin(["and", "but"]).sum() >= 6
     assert 0.67 < by_layer.max() < 0.73 and by_layer.loc[:2].max() < 0.55
 
-    figure, ax = plots.sketch("change in\nthe vector")
-    ax.plot(curves.loc["but", "coordinator"], color=plots.BLUE)
-    ax.plot(curves.loc["but", "others"], color=plots.ORANGE)
-    ax.text(3.5, 0.2, "but", color=plots.BLUE)
-    ax.text(7, 0.1, "other words", color=plots.ORANGE)
-    return figure
-
 
 # %% tags=["hide-input"]
 def describe(word):

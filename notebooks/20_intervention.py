@@ -202,6 +202,38 @@ if patched:
     caption = "Used. The changed word is bold, and an arrow marks where the model predicts."
     report.figure(figure, "used", used, caption)
 
+
+# %% tags=["hide-input", "finding", "of-patching"]
+@report.finding
+def readable_is_not_used():
+    """What a probe can read is not always what the model uses.
+
+    In BERT, a probe reads the subject's number from the subject itself at every layer. Yet from
+    layer 9 up, changing that vector hardly changes the verb. The model has already carried the
+    number over to the place where it predicts, and the subject holds a copy that is no longer
+    consulted.
+
+    The reverse happens too. In all three models, tense can be read at the place of prediction from
+    layer 1, while patching there does next to nothing before layer 6. These are two templates, so
+    other sentences may hand over at other layers.
+    """
+    read, restored = (own["value"].unstack("layer") for own in (readable, used))
+    subject, verb = (("bert-base-uncased, number", place) for place in ("changed", "prediction"))
+    assert read.loc[subject].min() > 0.9
+    assert restored.loc[subject][9:].max() < 0.1 and restored.loc[verb][9:].min() > 0.7
+    tense = [(title, "prediction") for title in results if title.endswith("tense")]
+    assert (
+        read.loc[tense, 1:].min(axis=None) > 0.89 and restored.loc[tense, :5].max(axis=None) < 0.1
+    )
+
+    figure, ax = plots.sketch("number, at\nthe subject")
+    ax.plot(read.loc[subject], color=plots.BLUE)
+    ax.plot(restored.loc[subject], color=plots.ORANGE)
+    ax.text(8.2, 0.8, "readable", color=plots.BLUE)
+    ax.text(4.5, 0.3, "used", color=plots.ORANGE)
+    return figure
+
+
 # %% [markdown] tags=["of-patching"]
 # ## 4. Is the probe's direction the one that does it?
 #
@@ -227,6 +259,26 @@ if patched:
     shown = overall.apply(spanned, axis=1).unstack().loc[list(results), kinds]
     caption = "Effects. In nats, averaged over the layers."
     report.table(shown.rename_axis(index=None, columns=None), "effects", overall, caption)
+
+
+# %% tags=["hide-input", "finding", "of-patching"]
+@report.finding
+def the_means_steer_better():
+    """The plain difference of the means steers a model better than the probe's direction does.
+
+    That one direction has over nine tenths of the whole vector's effect, in every model and for
+    both properties. The probe's always has less, and a random one has none. At RoBERTa's layer 2, a
+    probe that never errs about number has under a tenth of the effect. So a probe's accuracy is no
+    guide to whether its direction is the model's.
+    """
+    effect = overall["value"].unstack()
+    share = effect.div(effect["whole vector"], axis=0)
+    assert share["difference of means"].min() > 0.9 and share["random"].abs().max() < 0.01
+    assert (share["probe"] < share["difference of means"]).all()
+    second = along["value"]["roberta-base, number"].xs(2, level="layer")
+    assert second["probe"] < second["whole vector"] / 10
+    assert readable["value"]["roberta-base, number", "changed", 2] == 1
+
 
 # %% [markdown] tags=["of-patching"]
 # ## Readable, pointed to, and used
@@ -254,6 +306,21 @@ if patched:
     report.figure(figure, "maps", tidy, "Side by side. GridLoc does not read layer 0.")
 
 
+# %% tags=["hide-input", "finding", "of-patching"]
+@report.finding
+def a_map_of_a_probe_is_no_map_of_use():
+    """A map of where a probe looks is no map of what the model uses.
+
+    In every row, GridLoc's brightest cell is in the top three layers. For BERT's number it lies on
+    the article *The*, where a patch does little. GridLoc goes where the property is easy to read,
+    which is all that it was trained to do.
+    """
+    brightest = maps["GridLoc: weight"][0]["value"].groupby("study").idxmax()
+    assert min(layer for _, _, layer in brightest) >= 10
+    cell = brightest["bert-base-uncased, number"]
+    assert cell[1] == "changed -1" and abs(used["value"][cell]) < 0.05
+
+
 # %% tags=["hide-input"]
 def where(frame, title, place, least):
     """The layers at which a value is clearly above a level."""
@@ -262,7 +329,7 @@ def where(frame, title, place, least):
 
 
 def told(title):
-    said = f"{code(title)}: the right form wins in {right['value'][title]:.0%} of the cases."
+    said = f"{code(title)}: the right form wins in {right['value'][title]:.1%} of the cases."
     if not patched:
         return f"{said} Good can be told from bad at {where(readable, title, 'sentence', 0.5)}."
     effect = overall.loc[title, "value"]
@@ -294,4 +361,5 @@ pd.DataFrame({title: own.quantile([0.05, 0.5, 0.95]) for title, own in margins.i
 
 # %% tags=["solution"]
 clear = readable[readable["low"] > 0.5].reset_index()
-clear.groupby(["study", "place"])[["layer"]].min()
+# At layer 0, other words can tell only by their position: one form may have more tokens.
+clear.pivot_table("layer", "place", "study", "min")
