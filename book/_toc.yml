@@ -42,6 +42,7 @@ parts:
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:
+      - file: conclusion
       - file: answers
       - file: verdicts
       - file: disagreements

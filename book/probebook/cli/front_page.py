@@ -1,5 +1,6 @@
 """What the book's own pages take from the chapters: the findings, and each computed answer."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ _EDITION = (
     "This is the *reference edition*, replayed from the results of a saved run on "
     "[the best open data for each task](manual/data.md)."
 )
+_POINT = re.compile(r"^- .*\n(?:  .*\n)*", re.MULTILINE)
+_CITATION = re.compile(r"\[([^\]]*)\]\(finding:([\w-]+)\)")
 
 
 def notice(record: dict[str, Any]) -> str:
@@ -34,6 +37,20 @@ def headlines(findings: Mapping[str, Iterable[Mapping[str, str]]]) -> str:
         if own["figure"]
     ]
     return '<div class="headlines">\n{}\n</div>'.format("\n".join(cards))
+
+
+def resting_on(findings: Mapping[str, Iterable[Mapping[str, str]]], text: str) -> str:
+    """Link each `[words](finding:name)`. An item of a list falls with any finding it cites."""
+    files = {own["finding"]: file for file, found in findings.items() for own in found}
+
+    def link(cited: re.Match[str]) -> str:
+        return f'<a href="notebooks/{files[cited[2]]}.html#{cited[2]}">{cited[1]}</a>'
+
+    def point(item: re.Match[str]) -> str:
+        stands = all(name in files for _, name in _CITATION.findall(item[0]))
+        return _CITATION.sub(link, item[0]) if stands else ""
+
+    return _POINT.sub(point, text)
 
 
 def answers(record: dict[str, Any], finished: Collection[str], changed: Collection[str]) -> str:

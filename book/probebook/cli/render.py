@@ -148,10 +148,11 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
         "differences": verdict_pages.differences(run, edition),
         "answers": front_page.answers(folder.record, finished, changed),
     }
-    for file in (stage / "index.md", stage / "answers.md", stage / "verdicts.md"):
+    for file in (stage / f"{name}.md" for name in ("index", "conclusion", "answers", "verdicts")):
         text = glossary.linker()(
             _EITHER.sub(r"\1" if is_edition else r"\2", file.read_text("utf-8"))
         )
+        text = front_page.resting_on(findings, text)
         file.write_text(_MARK.sub(lambda mark: computed.get(mark[1], mark[0]), text), "utf-8")
     calls = stage / "manual" / "calls.md"
     text = _MARK.sub(lambda mark: signatures.describe(*mark[1].split()), calls.read_text("utf-8"))

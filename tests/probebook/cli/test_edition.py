@@ -14,6 +14,7 @@ from bs4 import BeautifulSoup
 from lib.support.digests import files_digest
 from probebook.claims.rules import rules
 from probebook.cli.edition import LIMIT
+from probebook.cli.front_page import resting_on
 from probebook.cli.run_folder import RunFolder
 from probebook.cli.scorecard import read_text, tally_lines
 from probebook.paths import EDITION, PROJECT
@@ -46,6 +47,29 @@ def test_the_readme_opens_as_the_front_page_does(edition):
     assert len(leads) in (4, 5)
     assert [lead for lead in leads if lead not in readme.replace("*", "")] == []
     assert not re.search(r"\b[MN]\d+\b", page.article.get_text())
+
+
+def test_a_figure_of_mixed_data_names_its_sources(edition):
+    page = BeautifulSoup(
+        (edition / "html/notebooks/02_probes.html").read_text("utf-8"), "html.parser"
+    )
+    caption = page.select_one("#result-accuracy").get_text()
+    assert re.search(r"Drawn from the novels \([\d,]+ sentences\) and SentEval's own rows", caption)
+
+
+def test_every_point_of_the_conclusion_stands(edition):
+    cited = re.findall(r"\(finding:([\w-]+)\)", (PROJECT / "book/conclusion.md").read_text("utf-8"))
+    page = BeautifulSoup((edition / "html/conclusion.html").read_text("utf-8"), "html.parser")
+    links = [a["href"].split("#") for a in page.article.select('a[href^="notebooks/"][href*="#"]')]
+    assert [name for _, name in links] == cited
+    for file, name in links:
+        assert f'id="{name}"' in (edition / "html" / file).read_text("utf-8")
+
+
+def test_a_point_falls_with_any_finding_that_it_cites():
+    text = "- [A](finding:a) holds,\n  and [so](finding:b).\n- [A](finding:a) alone.\n- Plain.\n"
+    kept = resting_on({"02_probes": [{"finding": "a"}]}, text)
+    assert kept == '- <a href="notebooks/02_probes.html#a">A</a> alone.\n- Plain.\n'
 
 
 def test_the_edition_is_data():
