@@ -19,6 +19,7 @@ from lib import plots
 
 _LINES = {"-": "line", "--": "dashed line", ":": "dotted line", "None": "point"}
 _COLUMNS = ["panel", "series", "mark", "x", "y", "low", "high", "shade"]
+_NUMBERS_ON_A_PHONE = 60  # with more in a heat map they overlap, so only the bold ones stay
 _Mark = tuple[Any, Any, dict[str, Any]]  # the artist, its colour, and its columns
 
 
@@ -117,9 +118,14 @@ def narrow(figure: Figure) -> None:
         names = [label.get_text() for label in ax.get_xticklabels()]
         if sum(map(len, names)) > 32 / columns and any(name[:1].isalpha() for name in names):
             ax.tick_params("x", labelrotation=90)
+        if len(ax.texts) > _NUMBERS_ON_A_PHONE:
+            for number in ax.texts:
+                number.set_visible(number.get_fontweight() == "bold")
+            if all(map(str.isdigit, names)):
+                ax.set_xticks(ax.get_xticks()[::3], names[::3])
     bars = [ax for ax in figure.axes if ax not in panels]
-    for bar in bars:
-        bar.set_box_aspect(20 * math.ceil(rows / len(bars)))
+    if len(bars) == 1:  # it is shared, and so runs down all the rows
+        bars[0].set_box_aspect(20 * rows)
     for label in figure.texts:
         label.set_wrap(True)
     entries = 0

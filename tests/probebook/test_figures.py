@@ -49,6 +49,16 @@ def test_on_a_phone_a_panels_own_colour_bar_is_as_high_as_the_panel():
         assert bar.bbox.height == pytest.approx(ax.bbox.height, rel=0.2)
 
 
+def test_on_a_phone_a_dense_heat_map_keeps_only_its_bold_numbers():
+    figure, (ax,) = plots.panels([""])
+    sns.heatmap([range(12)] * 10, annot=True, ax=ax)
+    ax.texts[5].set_weight("bold")
+    figures.narrow(figure)
+    plt.close(figure)
+    assert [text.get_text() for text in ax.texts if text.get_visible()] == ["5"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "3", "6", "9"]
+
+
 def test_on_a_phone_no_panel_covers_another(four):
     figure, axes = four
     figures.narrow(figure)
