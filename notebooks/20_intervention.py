@@ -213,7 +213,7 @@ def readable_is_not_used():
     number over to the place where it predicts, and the subject holds a copy that is no longer
     consulted.
 
-    The reverse happens too. In all three models, tense can be read at the place of prediction from
+    So too at the other end. In all three models, tense can be read at the place of prediction from
     layer 1, while patching there does next to nothing before layer 6. These are two templates, so
     other sentences may hand over at other layers.
     """
@@ -345,7 +345,9 @@ def told(title):
     )
 
 
-report.answer(*map(told, results), omit="" if patched else "of-patching")
+first_model = list(results)[:2]  # with its two templates
+others = "The figures have the other models too." * (len(results) > 2)
+report.answer(*map(told, first_model), others, omit="" if patched else "of-patching")
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
