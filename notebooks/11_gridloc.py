@@ -129,12 +129,15 @@ right = {name: tops["correct"].mean() for name, tops in results["top layers"].it
 # %% tags=["hide-input"]
 settings, paper_epoch = chapter.settings, niu.PAPERS_EPOCH
 fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
-sentences = found["train"].clip(upper=settings.gridloc_train_size).max()
+sentences = found["train"].clip(upper=settings.gridloc_train_size)
+but_wc = "WC" in found.index and found["train"]["WC"] > sentences["WC"]
 chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
     f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
     f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}",
-    f"updates a task, on at most {sentences:,} sentences. The released code trains 20 seeds at",
+    f"updates a task, on at most {sentences.max():,} sentences.",
+    "WC may have more, since it keeps 30 for each of its words." * bool(but_wc),
+    "The released code trains 20 seeds at",
     f"0.0001 for 30 epochs of {paper_epoch:,} updates each. We make at most",
     f"{most / (30 * paper_epoch):.1%} as many, so we plot against updates. Most results below",
     "and in the next chapters come from each seed's best epoch; in the median run, that ends after",

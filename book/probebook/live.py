@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from lib.corpora.builders.sampling import SENTEVAL_SIZES
+from lib.corpora.builders.sampling import SENTENCES_A_WORD, SENTEVAL_SIZES
 from lib.corpora.inversions import grammatical_pairs
 from lib.corpora.table import Table
 from lib.corpora.tasks import Task
@@ -148,10 +148,12 @@ class Live:
         internal: dict[str, Any] = {"mix_learning_rate": settings.mix_learning_rate}
         internal |= {"device": self.device, "ahead": CHAPTER_VARIABLE not in os.environ}
         if isinstance(data, Task):
-            options["probe"] = "senteval"
+            options["probe"], limit = "senteval", settings.gridloc_train_size
+            if limit and data.name == "WC":  # its classes were chosen to suit the whole split
+                limit = max(limit, SENTENCES_A_WORD * len(data.classes))
             internal |= {
                 "gridloc_group": settings.gridloc_group,
-                "gridloc_train_size": settings.gridloc_train_size,
+                "gridloc_train_size": limit,
                 "from_layer": 1,
             }
         else:

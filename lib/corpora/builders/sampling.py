@@ -19,6 +19,7 @@ Splits = list[list[Round]]  # train, validation, test
 
 LEAST_SENTENCES = 200
 LEAST_PER_CLASS = 10
+SENTENCES_A_WORD = 30  # in the training split of WC
 SENTEVAL_SIZES = (100_000, 10_000, 10_000)
 _TEST_FAVOUR = 3  # a firm test split stays whole until the others are down to a third
 
@@ -93,7 +94,7 @@ def shrinking_scales() -> list[float]:
 
 def word_classes(train_size: int) -> int:
     """How many words WC tells apart."""
-    return max(10, min(1000, train_size // 30))
+    return max(10, min(1000, train_size // SENTENCES_A_WORD))
 
 
 def cut_down(task: Task, train_size: int, validation_size: int) -> Task:
