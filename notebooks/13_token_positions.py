@@ -99,7 +99,10 @@ def results():
             if len(rows)
         },
         "by recipe": {n: s.gridloc().pipe(reduce.token_choices) for n, s in by_recipe.items()},
-        "recipe's history": by_recipe[max(by_recipe)].gridloc_history() if most else None,
+        "recipe's layers": {
+            n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in by_recipe.items()
+        },
+        "recipe's history": {n: s.gridloc_history() for n, s in by_recipe.items()},
         "history": [study.gridloc_history() for study in studies.values()],
     }
 
@@ -242,6 +245,10 @@ if by_recipe and chapter.model.opening:
         for name, own in trainings.items()
     }
     shares = pd.DataFrame(shares, ["share", "low", "high"]).T.rename_axis("training")
+    tops = [results["layers"]["SentLen"], *results["recipe's layers"].values()]
+    pasts = [results["history"].query("task == 'SentLen'"), *results["recipe's history"].values()]
+    shares["test accuracy"] = [own["correct"].mean() for own in tops]
+    shares["updates"] = [own["updates"].max() for own in pasts]
     caption = (
         "Length by training size. How often the top token is the opening one. Below the first row"
         " is the paper's recipe, 30 epochs at 0.0001; the paper has 100,000 sentences."
@@ -368,7 +375,7 @@ if runs:
     most, largest = runs.popitem()
     remark = f"This run is by the paper's recipe, on {most}."
     runs = {"as the other tasks": tokens} | runs
-    full = niu.fully_trained(results["recipe's history"])
+    full = niu.fully_trained(results["recipe's history"][max(results["by recipe"])])
     judge(
         "N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full
     )

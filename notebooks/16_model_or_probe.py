@@ -106,6 +106,7 @@ def against_baselines(task):
         "task": study.describe(),
         "best": study.best(),
         "baselines": study.baselines(),
+        "draws": [study.untrained(seed).best() for seed in range(settings.null_draws)],
         "runs": {
             "smaller": study.runs(),
             "random weights": untrained.runs(),
@@ -118,17 +119,22 @@ def against_baselines(task):
     }
 
 
+def distances(study, pairs):
+    return study.distances(pairs).pipe(reduce.targets_only).pipe(reduce.rounded, "distance")
+
+
 def geometry(study_of, found):
     studies, wanted = {name: study_of(task) for name, task in found.items()}, {}
     if (study := studies.get("BShift")) and len(pairs := shifted_pairs(study.test)):
-        wanted["BShift"] = study.distances(pairs).pipe(reduce.targets_only)
+        wanted["BShift"] = distances(study, pairs)
         if not chapter.model.why_no_attention_norms:
             changes = study.attention_norms(pairs).pipe(reduce.centred_changes)
-            wanted["changes"] = changes.pipe(reduce.change_by_offset)
+            sums = changes.pipe(reduce.change_by_offset)
+            wanted["changes"] = sums.pipe(reduce.rounded, "change", "central")
     if (study := studies.get("CoordInv")) and len(
         pairs := restored_pairs(study.test, study.rows["text"])
     ):
-        wanted["CoordInv"] = study.distances(pairs).pipe(reduce.targets_only)
+        wanted["CoordInv"] = distances(study, pairs)
     if study := studies.get("SentLen"):
         kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
         sample = study.token_vectors(study.sampling_pool, kinds, settings.tsne_points)
@@ -136,11 +142,16 @@ def geometry(study_of, found):
     return wanted
 
 
+def at_ranked_layers(scores, layers):
+    return reduce.frequent_tokens(scores[scores["layer"].isin(layers)])
+
+
 def saliency(study_of, found):
     studies = {name: study_of(task) for name, task in found.items()}
     swaps = studies.pop("BShift", None)
     wanted = {
-        name: study.saliency().pipe(reduce.frequent_tokens) for name, study in studies.items()
+        n: study.saliency().pipe(at_ranked_layers, chapter.model.like(*mohebbi.RANKED_LAYERS[n]))
+        for n, study in studies.items()
     }
     if swaps and len(pairs := shifted_pairs(swaps.test)):
         sides = {side: swaps.saliency(on=rows) for side, rows in pairs.groupby("side")}
@@ -151,7 +162,8 @@ def saliency(study_of, found):
 def control(study_of, task):
     runs = range(settings.seeds)
     weak = [study_of(task.tenth(run)).but(seeds=[len(runs) + run]).saliency() for run in runs]
-    return study_of(task).saliency().pipe(reduce.agreement, weak, "pearson")
+    r = study_of(task).saliency().pipe(reduce.agreement, weak, "pearson")
+    return r.pipe(reduce.rounded, "r")
 
 
 def gridloc(study_of, found):
@@ -256,6 +268,15 @@ clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
 if clauses:
     chapter.say(
         f"These baselines match or outdo the model, or are too close to tell: {'; '.join(clauses)}."
+    )
+if len(draws) > 1:
+    luckiest = pd.Series({name: own["draws"]["accuracy"].max() for name, own in baselines.items()})
+    gain = luckiest - scores["value"].xs("random weights", level="system")
+    clear = scores["low"].xs("pretrained", level="system") > luckiest
+    chapter.say(
+        f"Those random weights are the first of {len(draws)} draws. The best draw scores at most",
+        f"{gain.max():.2f} more, on {gain.idxmax()}. It lies below the pretrained model's whole",
+        f"interval in {clear.sum()} of {len(clear)} tasks.",
     )
 
 runs = [own.assign(variant=v) for task in baselines.values() for v, own in task["runs"].items()]
@@ -455,8 +476,8 @@ chapter.answer(*sentences or ["These tasks allow no fair comparison with a null.
 # %% [markdown]
 # The [table of verdicts](../verdicts.md) flags every claim whose rule a null clearly meets. A rule
 # that is left open may yet be met with more data. Each draw of the random weights has a column
-# of its own, and one that meets a rule is enough to flag it. The baselines have one draw, each set
-# of labels has one shuffle, and no interval covers other draws.
+# of its own, and one that meets a rule is enough to flag it. The description lengths have one
+# draw, each set of labels has one shuffle, and no interval covers other draws.
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises

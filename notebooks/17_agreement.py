@@ -46,7 +46,7 @@ import pandas as pd
 from lib import plots
 from lib.stats import bootstrap
 from lib.stats.tokens import correlations, top_rows
-from probebook import Chapter
+from probebook import Chapter, reduce
 from probebook.markup import listing, number
 
 chapter = Chapter("agreement", globals())
@@ -77,7 +77,8 @@ places = ["seed", "row", "layer"]
 
 
 def rank_correlations(rankings):
-    return {label: correlations(rankings, *pair, "spearman") for label, pair in pairs.items()}
+    rho = {label: correlations(rankings, *pair, "spearman") for label, pair in pairs.items()}
+    return {label: reduce.rounded(own, "r") for label, own in rho.items()}
 
 
 def top_tokens(rankings):

@@ -21,6 +21,10 @@ def shortened(values: pd.Series) -> np.ndarray:
     return np.ldexp(np.round(256 * fraction) / 256, exponent)
 
 
+def rounded(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return frame.assign(**{name: shortened(frame[name]) for name in columns})
+
+
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
     """The occurrences of the types that the paper would rank, sorted out of their order."""
     kept = frequent(pooled(saliency), as_in_paper=True)
@@ -110,10 +114,11 @@ def attended_layers(weights: pd.DataFrame, tagged: pd.DataFrame) -> pd.DataFrame
     `depth` is that layer as a share of all the layers. It is empty if there are no tags.
     """
     words = weights[(weights["word"] >= 0) & any(tagged["tags"])]
-    words = top_rows(words, "weight", [*_RUN, "position"]).drop_duplicates([*_RUN, "word"])
+    words = top_rows(words, "weight", [*_RUN, "position"])
+    words = words.drop_duplicates([*_RUN, "word"], ignore_index=True)
     tags = tagged["tags"].to_dict()
     return words.filter([*_RUN, "document", "layer"]).assign(
         tag=[tags[row][word] for row, word in zip(words["row"], words["word"], strict=True)],
-        peak=words["weight"],
+        peak=shortened(words["weight"]),
         depth=words["layer"] / weights["layer"].max(),
     )

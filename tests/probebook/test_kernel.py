@@ -1,6 +1,7 @@
 """A chapter in one living kernel, and replayed."""
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -161,3 +162,27 @@ def test_a_build_replays_and_can_be_replayed_in_place(
     assert "holds another build" in capsys.readouterr().err
     download = json.loads((tmp_path / "html/_sources/notebooks/05_word_order.ipynb").read_bytes())
     assert "replay = None  # " in "".join(download["cells"][1]["source"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stem", "parameters", "said"),
+    [
+        ("13_token_positions", {"length_train_size": 120}, "Length by training size"),
+        ("16_model_or_probe", {"null_draws": 2}, "the first of 2 draws"),
+    ],
+)
+def test_the_extra_runs_of_the_edition(stem, parameters, said, tiny_bert, tmp_path):
+    small = {"model": str(tiny_bert), "profile": "smoke", "tasks": "SentLen,BShift"}
+    with kernel() as shell:
+        assert said in run_all(shell, stem, out=str(tmp_path), **small, **parameters)
+
+
+@pytest.mark.slow
+def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path):
+    small = {"model": str(tiny_bert), "profile": "smoke", "tasks": "WC,BShift", "train_size": 400}
+    with kernel() as shell:
+        run_all(shell, "11_gridloc", out=str(tmp_path), gridloc_train_size=100, **small)
+        words, history = shell.user_ns["found"]["classes"]["WC"], shell.user_ns["history"]
+    first = history.groupby("task")["updates"].min()
+    assert first.to_dict() == {"BShift": 2, "WC": math.ceil(30 * words / 64)}

@@ -16,6 +16,13 @@ from probebook.claims.layers import twelve
 from probebook.positions import r2_draws
 
 _DRAWN_LAYERS = [1, 4, 7, 10, 12]
+# All that M2, M5, M6 and M15 read of each task's saliencies.
+RANKED_LAYERS = {
+    "SentLen": [8, 9, 10, 11, 12],
+    "ObjNum": _DRAWN_LAYERS,
+    "Tense": _DRAWN_LAYERS,
+    "CoordInv": [1, 2, 3, 7, 8, 9, 10, 11, 12],
+}
 
 
 def accuracy_draws(correct: pd.DataFrame, task: str) -> pd.DataFrame:
@@ -50,7 +57,8 @@ class Ranking:
         return self._means[:, self._types.isin(types.mode() if commonest else types)].max(axis=1)
 
     def _by_layer(self, values: np.ndarray) -> pd.DataFrame:
-        return twelve(pd.DataFrame(values, columns=self._layers))
+        every = range(1, max(self._layers) + 1)
+        return twelve(pd.DataFrame(values, columns=self._layers).reindex(columns=every))
 
 
 def _layers_in_top(label: str, ranks: pd.DataFrame, top: int, least: int) -> Check:

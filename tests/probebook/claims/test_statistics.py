@@ -61,6 +61,20 @@ def test_token_rankings(statistic, holding, by):
     assert found == ["met", "missed", "missed"]
 
 
+@pytest.mark.parametrize(
+    ("task", "statistic"),
+    [
+        ("SentLen", mohebbi.m2_final_tokens_lead),
+        ("ObjNum", mohebbi.m5_number_tokens_lead),
+        ("Tense", mohebbi.m6_verb_endings_lead),
+        ("CoordInv", mohebbi.m15_coordinators_rise),
+    ],
+)
+def test_a_ranking_rule_reads_only_the_layers_that_are_listed_for_it(task, statistic):
+    whole = _ranked(".", "##s", "a", "and", by=1 + LAYERS / 4, plus=["the", "of", "in", "to"])
+    assert statistic(whole[whole["layer"].isin(mohebbi.RANKED_LAYERS[task])]) == statistic(whole)
+
+
 def test_a_token_that_is_not_frequent_cannot_be_ranked():
     rare = reduce.frequent_tokens(scores().query("token != '##s' or row < 5"))
     with pytest.raises(Unavailable, match="the ending -s"):
