@@ -194,18 +194,19 @@ chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
 # %% tags=["hide-input", "finding"]
 @chapter.finding
-def layers_set_only_the_surface_apart():
+def no_step_from_syntax_to_meaning():
     """The surface tasks peak low, and among the others we see no step from syntax to meaning.
 
     Seven of our ten best layers are the published ones, although we have far fewer sentences. The
     pattern is the paper's too: drop the two surface tasks, and a moderate correlation becomes one
-    that luck gives nearly a third of the time. Word order, which counts as syntax, peaks at the
-    very top, and subject number, which counts as meaning, in the middle. But eight tasks are too
-    few to rule out a weak order.
+    that luck gives nearly a third of the time. The three syntactic tasks alone peak near the
+    bottom, in the middle and near the top, and the flat curve of tree depth peaks as low as those
+    of the surface tasks. But eight tasks are too few to rule out a weak order.
     """
     top = our_layers["top"]
     assert (top == published_layers["top"]).sum() == 7
-    assert top[["SentLen", "WC"]].max() <= 4 and top["BShift"] == 12 and top["SubjNum"] == 6
+    assert top[["SentLen", "WC"]].max() <= 4
+    assert top["TreeDepth"] <= 4 and 5 <= top["TopConst"] <= 8 and top["BShift"] >= 10
     ten, eight = (row for _, row in our_tests.loc["top"].iterrows())
     assert 0.4 < ten["tau"] < 0.6 and 0.28 < eight["p"] < 1 / 3
 

@@ -294,7 +294,7 @@ chapter.say(doubt or "No full mix falls clearly short of a shallower one.")
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def mixes_set_only_the_surface_apart():
-    """The mixes, too, set only the surface tasks apart.
+    """The mixes set only the surface tasks apart.
 
     Those two put their weight on the lowest layers. The other eight have their centres between
     layers 5 and 9, with syntax and meaning mixed together. Word content's mix ends 7.5 points

@@ -87,7 +87,8 @@ chapter = Chapter("spans", globals())
 #   learn at ten times Tenney's rate, and their mixing weights at `mix_learning_rate`, which is a
 #   hundred times it in all but the `paper` profile.
 # - To save time, the reference edition trains on at most 5,000 sentences a task
-#   (`span_train_size`), for 16 epochs (`span_epochs`).
+#   (`span_train_size`), for at most 16 epochs (`span_epochs`). A task with many targets in a
+#   sentence gets fewer. Those are the early tasks of the pipeline, which therefore train least.
 # - The probes of one run share their starting weights, batches and dropout. That takes some of the
 #   noise out of the differences between them.
 # - We score the test split, where they report validation.
@@ -313,7 +314,10 @@ remark = (
 )
 nulls = {"seed noise": noise}
 chapter.claims.judge("N5", layers_often_hurt, deltas, tenneys, nulls=nulls, remark=remark)
-remark = "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1."
+remark = (
+    "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1. The"
+    " early tasks also tend to get fewer updates, which may add to either correlation."
+)
 chapter.claims.judge("N19", dispersion_follows_the_pipeline, deltas, tenneys, remark=remark)
 
 # %% [markdown] tags=["exercise"]

@@ -266,10 +266,10 @@ if patched:
 def the_means_steer_better():
     """The plain difference of the means steers a model better than the probe's direction does.
 
-    That one direction has over nine tenths of the whole vector's effect, in every model and for
-    both properties. The probe's always has less, and a random one has none. At RoBERTa's layer 2, a
-    probe that never errs about number has under a tenth of the effect. So a probe's accuracy is no
-    guide to whether its direction is the model's.
+    Averaged over the layers, that one direction has over nine tenths of the whole vector's effect,
+    in every model and for both properties. The probe's always has less, and a random one has none.
+    At RoBERTa's layer 2, a probe that never errs about number has under a tenth of the effect. So a
+    probe's accuracy is no guide to whether its direction is the model's.
     """
     effect = overall["value"].unstack()
     share = effect.div(effect["whole vector"], axis=0)
@@ -308,17 +308,17 @@ if patched:
 
 # %% tags=["hide-input", "finding", "of-patching"]
 @report.finding
-def a_map_of_a_probe_is_no_map_of_use():
-    """A map of where a probe looks is no map of what the model uses.
+def a_probes_map_is_an_unreliable_guide():
+    """A map of where a probe looks is an unreliable guide to what the model uses.
 
-    In every row, GridLoc's brightest cell is in the top three layers. For BERT's number it lies on
-    the article *The*, where a patch does little. GridLoc goes where the property is easy to read,
-    which is all that it was trained to do.
+    In every row, GridLoc's brightest cell is in the top three layers. Patching that cell restores
+    anything from almost none of the gap to all of it. GridLoc goes where the property is easy to
+    read, which is all that it was trained to do.
     """
     brightest = maps["GridLoc: weight"][0]["value"].groupby("study").idxmax()
     assert min(layer for _, _, layer in brightest) >= 10
-    cell = brightest["bert-base-uncased, number"]
-    assert cell[1] == "changed -1" and abs(used["value"][cell]) < 0.05
+    there = used["value"][list(brightest)]
+    assert there.min() < 0.05 and there.max() > 0.95
 
 
 # %% tags=["hide-input"]
