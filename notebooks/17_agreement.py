@@ -84,7 +84,7 @@ def rank_correlations(rankings):
 def top_tokens(rankings):
     """Each method's top token in each sentence and layer, among so many `tokens`."""
     sentences = rankings.groupby(places)["target"].agg(tokens="size", chance="mean")
-    tops = {method: top_rows(rankings, method, places) for method in methods}
+    tops = {method: top_rows(rankings, method, places).reset_index(drop=True) for method in methods}
     return {
         m: own.filter([*places, "document", "position", "target"]).join(sentences, on=places)
         for m, own in tops.items()

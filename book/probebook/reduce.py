@@ -76,7 +76,7 @@ def change_by_offset(changes: pd.DataFrame) -> pd.DataFrame:
 
 def top_layers(weights: pd.DataFrame) -> pd.DataFrame:
     """By seed and row: the `top` layer, the model's `depth`, and whether GridLoc is `correct`."""
-    tops = top_rows(weights, "weight", _RUN).rename(columns={"layer": "top"})
+    tops = top_rows(weights, "weight", _RUN).rename(columns={"layer": "top"}).reset_index(drop=True)
     return tops.filter([*_RUN, "document", "top", "correct"]).assign(depth=weights["layer"].max())
 
 

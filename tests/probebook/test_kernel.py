@@ -5,6 +5,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from lib.errors import InputError
 from lib.support.versions import VERSIONS
 from probebook.cli.main import main
 from probebook.paths import PROJECT
+from probebook.settings import PROFILES
 from tests.kernel import STEMS, kernel, run_all, tables
 
 CHAPTER = """\
@@ -179,10 +181,11 @@ def test_the_extra_runs_of_the_edition(stem, parameters, said, tiny_bert, tmp_pa
 
 
 @pytest.mark.slow
-def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path):
+def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path, monkeypatch):
+    monkeypatch.setitem(PROFILES, "smoke", replace(PROFILES["smoke"], gridloc_train_size=100))
     small = {"model": str(tiny_bert), "profile": "smoke", "tasks": "WC,BShift", "train_size": 400}
     with kernel() as shell:
-        run_all(shell, "11_gridloc", out=str(tmp_path), gridloc_train_size=100, **small)
+        run_all(shell, "11_gridloc", out=str(tmp_path), **small)
         words, history = shell.user_ns["found"]["classes"]["WC"], shell.user_ns["history"]
     first = history.groupby("task")["updates"].min()
     assert first.to_dict() == {"BShift": 2, "WC": math.ceil(30 * words / 64)}
