@@ -59,6 +59,10 @@ size = chapter.settings.other_train_size
 
 
 # %% tags=["measure"]
+def distances(study, pairs):
+    return study.distances(pairs).pipe(reduce.targets_only).pipe(reduce.rounded, "distance")
+
+
 def for_claims(found, checkpoint):
     studies, wanted = {name: chapter.study(task, [checkpoint]) for name, task in found.items()}, {}
     if study := studies.get("SentLen"):
@@ -67,11 +71,11 @@ def for_claims(found, checkpoint):
         sides = {side: study.saliency(on=rows) for side, rows in pairs.groupby("side")}
         wanted["M9"] = study.correct()
         wanted["M10"] = {side: own.pipe(reduce.mask_correlation) for side, own in sides.items()}
-        wanted["M11"] = study.distances(pairs).pipe(reduce.targets_only)
+        wanted["M11"] = distances(study, pairs)
     if (study := studies.get("CoordInv")) and len(
         pairs := restored_pairs(study.test, study.rows["text"])
     ):
-        wanted["M16"] = study.distances(pairs).pipe(reduce.targets_only)
+        wanted["M16"] = distances(study, pairs)
     return wanted
 
 
@@ -148,6 +152,31 @@ shown = peaks.apply("{0[value]:.2f} at layer {0[layer]:.0f}".format, axis=1).uns
 caption = "Best layers. Test accuracy at the layer that validation chooses."
 chapter.table(shown.rename_axis(index=None, columns=None), "best_layers", peaks, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_shapes_carry_over():
+    """The shapes of the curves carry over to other models, but the layer numbers do not.
+
+    In all three, length is easiest at layer 0, tense is flat, and the order of words and of clauses
+    peaks below the top. But RoBERTa notices a swap from layer 1, BERT from layer 2, and GPT-2
+    hardly before layer 4. GPT-2 also stays well behind on both kinds of order, perhaps because the
+    tokens before a swap cannot see it. So do not carry a layer's number from one model to another.
+    """
+    by_layer = curves.pivot_table("value", ["task", "model"], "layer")
+    length, tense, swap, clauses = (
+        by_layer.loc[n] for n in ("SentLen", "Tense", "BShift", "CoordInv")
+    )
+    assert (length.idxmax(axis=1) == 0).all() and (
+        tense.max(axis=1) - tense.min(axis=1) < 0.04
+    ).all()
+    assert swap.idxmax(axis=1).between(5, 11).all() and clauses.idxmax(axis=1).between(5, 11).all()
+    noticed = swap.gt(0.6).idxmax(axis=1)
+    assert noticed.to_dict() == {"roberta-base": 1, "bert-base-uncased": 2, "gpt2": 4}
+    bests = pd.concat([swap.max(axis=1), clauses.max(axis=1)], axis=1)
+    assert (bests.drop("gpt2").min() - bests.loc["gpt2"] > 0.05).all()
+
+
 # %% [markdown]
 # ## The paper's patterns in each model
 #
@@ -170,6 +199,20 @@ patterns = chapter.claims.compare(
     results["claims"],
     caption,
 )
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_patterns_are_not_berts_alone():
+    """The paper's patterns are not BERT's alone.
+
+    RoBERTa meets all five rules, as the authors said that it would. So does GPT-2, but for the one
+    on its accuracy at finding swaps, which is too close to call. All three models have twelve
+    layers and learnt from English, so this says nothing of larger models or other languages.
+    """
+    assert (patterns[["bert-base-uncased", "roberta-base"]] == "met").all(axis=None)
+    assert patterns["gpt2"].tolist() == ["met", "open", "met", "met", "met"]
+
 
 # %% [markdown] tags=["claims"]
 # The rule for RoBERTa counts equal verdicts. Two inconclusive ones are equal too, so a tiny run
