@@ -290,10 +290,11 @@ def the_means_steer_better():
 # %% tags=["hide-input", "of-patching"]
 if patched:
     by = ["place", "layer"]
+    weights = means("pointed", "weight", by)
     maps = {
         "readable: accuracy": (readable, {"vmin": 0.5, "vmax": 1}),
         "saliency: share": (means("pointed", "saliency", by), plots.SIGNED),
-        "GridLoc: weight": (means("pointed", "weight", by), {}),
+        "GridLoc: weight": (weights, {}),
         "used: share restored": (used, plots.SIGNED),
     }
     figure, axes = plots.panels(list(maps) * len(results), height=2.7)
@@ -315,7 +316,7 @@ def a_probes_map_is_an_unreliable_guide():
     anything from almost none of the gap to all of it. GridLoc goes where the property is easy to
     read, which is all that it was trained to do.
     """
-    brightest = maps["GridLoc: weight"][0]["value"].groupby("study").idxmax()
+    brightest = weights["value"].groupby("study").idxmax()
     assert min(layer for _, _, layer in brightest) >= 10
     there = used["value"][list(brightest)]
     assert there.min() < 0.05 and there.max() > 0.95
