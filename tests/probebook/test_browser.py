@@ -90,8 +90,9 @@ def test_a_phone_gets_the_narrow_figures(tab, book):
     for width, shown in [(360, "for-phones"), (1280, "")]:
         tab.set_viewport_size({"width": width, "height": 800})
         tab.goto((book / "html/notebooks/05_word_order.html").as_uri())
+        # Not `:visible`, which misses a lazy image until it has loaded and has a height.
         kinds = tab.eval_on_selector_all(
-            "article img:visible", "all => all.map((i) => i.className)"
+            "article img", "all => all.filter((i) => i.checkVisibility()).map((i) => i.className)"
         )
         assert len(kinds) > 1 and set(kinds) == {shown}
 
