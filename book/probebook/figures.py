@@ -13,6 +13,7 @@ from matplotlib.collections import LineCollection, PathCollection, PolyCollectio
 from matplotlib.colors import to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FixedLocator
 
 from lib import plots
@@ -41,6 +42,10 @@ def drawn(figure: Figure) -> pd.DataFrame:
 
 def _panels(figure: Figure) -> list[Axes]:
     return [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+
+
+def _is_shaded(ax: Axes) -> bool:
+    return any(marks.get_array() is not None for marks in [*ax.images, *ax.collections])
 
 
 def _label(artist: Any) -> str:
@@ -124,8 +129,8 @@ def narrow(figure: Figure) -> None:
             if all(map(str.isdigit, names)):
                 ax.set_xticks(ax.get_xticks()[::3], names[::3])
     bars = [ax for ax in figure.axes if ax not in panels]
-    if len(bars) == 1:  # it is shared, and so runs down all the rows
-        bars[0].set_box_aspect(20 * rows)
+    if len(bars) == 1:  # it runs down all the panels that share it
+        bars[0].set_box_aspect(20 * math.ceil(sum(map(_is_shaded, panels)) / columns))
     for label in figure.texts:
         label.set_wrap(True)
     entries = 0
@@ -137,4 +142,6 @@ def narrow(figure: Figure) -> None:
         figure.legend(list(handles), names, loc="outside upper center", ncols=across)
     height = min((figure.get_figheight() - 0.4) / old_rows, 3.0)
     figure.set_size_inches(plots.PHONE_WIDTH, rows * (height + 0.1) + 0.5 + 0.12 * entries)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine(layout := ConstrainedLayoutEngine())
+    if bars:  # the first pass measures them where they used to be
+        layout.execute(figure)

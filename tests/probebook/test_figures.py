@@ -39,14 +39,17 @@ def test_the_table_has_every_mark(four):
     ]
 
 
-def test_on_a_phone_a_panels_own_colour_bar_is_as_high_as_the_panel():
-    figure, axes = plots.panels("abcdefghijklmnopqrstuvwx", height=2.7)
-    bars = [figure.colorbar(ax.imshow([[0, 1]], aspect="auto"), ax=ax).ax for ax in axes]
+@pytest.mark.parametrize(("titles", "shaded"), [("abcdefgh", 8), ("ab", 1)])
+def test_on_a_phone_a_panels_own_colour_bar_is_whole_and_as_high_as_the_panel(titles, shaded):
+    figure, axes = plots.panels(titles, height=2.7)
+    axes = axes[:shaded]
+    bars = [figure.colorbar(ax.imshow([[-1, 1]], aspect="auto"), ax=ax).ax for ax in axes]
     figures.narrow(figure)
     figure.canvas.draw()
     plt.close(figure)
     for ax, bar in zip(axes, bars, strict=True):
         assert bar.bbox.height == pytest.approx(ax.bbox.height, rel=0.2)
+        assert bar.get_tightbbox().x1 <= figure.bbox.x1
 
 
 def test_on_a_phone_a_dense_heat_map_keeps_only_its_bold_numbers():
