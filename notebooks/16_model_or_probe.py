@@ -442,7 +442,7 @@ chapter.table(vertical.rename_axis(None), "vertical_lines", vertical, caption)
 trained, untrained = vertical["pretrained"].mean(), vertical[draws].mean(axis=None)
 chapter.say(
     f"The mean is {trained:.2f} for the pretrained model, and {untrained:.2f} with random weights.",
-    "So vertical lines need no pretraining." * bool(untrained >= max(trained, 0.75)),
+    "So vertical lines need no pretraining." * bool(untrained >= max(trained, niu.VERTICAL_SHARE)),
 )
 
 # %% tags=["hide-input"]

@@ -28,7 +28,7 @@ def rounded(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:
     """The occurrences of the types that the paper would rank, sorted out of their order."""
     kept = frequent(pooled(saliency), as_in_paper=True)
-    kept = kept.assign(saliency=shortened(kept["saliency"])).sort_values(["token", "row", "layer"])
+    kept = rounded(kept, "saliency").sort_values(["token", "row", "layer"])
     columns = ["token", "text", "role", "layer", *_RUN, "document", "saliency"]
     return kept.filter(columns).reset_index(drop=True)
 

@@ -19,6 +19,7 @@ from probebook.claims.checks import Check, beside, either, require
 
 PAPERS_EPOCH = 1563  # updates
 ENOUGH_UPDATES = 15 * PAPERS_EPOCH  # half of the paper's
+VERTICAL_SHARE = 0.75  # of the layers must choose one token, to make a vertical line
 _DRAWN = ["seed", "row", "document"]
 ByTask = Mapping[str, pd.DataFrame]
 
@@ -104,10 +105,9 @@ def _agreement_draws(tokens: ByTask) -> pd.DataFrame:
 
 def n11_layers_pick_one_token(tokens: ByTask) -> list[Check]:
     shares = _agreement_draws(tokens).drop(columns="TreeDepth")
+    vertical = (shares >= VERTICAL_SHARE).sum(axis=1)
     return [
-        require(
-            "tasks of nine with a share ≥ 0.75", (shares >= 0.75).sum(axis=1), ">=", 7, digits=0
-        ),
+        require(f"tasks of nine with a share ≥ {VERTICAL_SHARE}", vertical, ">=", 7, digits=0),
         beside("mean share of the nine", shares.mean(axis=1)),
     ]
 

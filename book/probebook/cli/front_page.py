@@ -26,12 +26,15 @@ def notice(record: dict[str, Any]) -> str:
     return text
 
 
+def _link(notebook: str, finding: str, words: str) -> str:
+    return f'<a href="notebooks/{notebook}.html#{finding}">{words}</a>'
+
+
 def headlines(findings: Mapping[str, Iterable[Mapping[str, str]]]) -> str:
     """A card for each finding that has a figure. `findings` has their notes, by notebook."""
     cards = [
         f'<div class="headline"><img src="{own["figure"].removeprefix("../")}" alt="">\n\n'
-        f'{own["lead"]} <a href="notebooks/{file}.html#{own["finding"]}">'
-        f"Chapter {int(file[:2])}</a>\n\n</div>"
+        f"{own['lead']} {_link(file, own['finding'], f'Chapter {int(file[:2])}')}\n\n</div>"
         for file, found in findings.items()
         for own in found
         if own["figure"]
@@ -44,7 +47,7 @@ def resting_on(findings: Mapping[str, Iterable[Mapping[str, str]]], text: str) -
     files = {own["finding"]: file for file, found in findings.items() for own in found}
 
     def link(cited: re.Match[str]) -> str:
-        return f'<a href="notebooks/{files[cited[2]]}.html#{cited[2]}">{cited[1]}</a>'
+        return _link(files[cited[2]], cited[2], cited[1])
 
     def point(item: re.Match[str]) -> str:
         stands = all(name in files for _, name in _CITATION.findall(item[0]))
