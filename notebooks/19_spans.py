@@ -158,7 +158,9 @@ for ax, name in zip(axes, found, strict=True):
 plots.legend(figure)
 plots.axis_labels(figure, "highest layer in the mix", "micro F1")
 seed_count = chapter.settings.span_seeds
+data_used = f"Each task has {sizes['test'].min():,} test targets or more, from the data above."
 caption = f"Cumulative scores. Means over {counted(seed_count, 'seed')}, with 95% intervals."
+caption += f" {data_used}"
 chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("published")), caption)
 if flagged := [name for name in found if shortfall(f1.loc[name])]:
     chapter.say(
@@ -195,7 +197,8 @@ for ax, side, colour in zip(axes, ("this run", "Tenney"), (plots.BLUE, plots.GRE
     ax.margins(0.2)
 plots.axis_labels(figure, "K of Δ, in bits: higher is less spread out", "expected layer")
 tidy = summary.stack(0).rename_axis(["task", "source"])
-chapter.figure(figure, "dispersion", tidy, "Expected layer against dispersion. A point a task.")
+caption = f"Expected layer against dispersion. A point a task. {data_used}"
+chapter.figure(figure, "dispersion", tidy, caption)
 
 weights = pd.concat(results["mixes"], names=["task"]).pivot_table("weight", "task", "layer")
 table = pd.DataFrame(
