@@ -74,7 +74,8 @@ _CUT = """(selector) => [
 
 
 @pytest.mark.parametrize(
-    ("width", "whole"), [(360, ".claim-values, .verdicts, .nulls, .of-intervals"), (1280, "pre")]
+    ("width", "whole"),
+    [(360, ".claim-values, .verdicts, .nulls, .of-intervals"), (1280, "pre, .claim-values")],
 )
 def test_nothing_runs_off_the_screen(tab, any_book, width, whole):
     tab.set_viewport_size({"width": width, "height": 800})

@@ -1,5 +1,6 @@
 """A claim as HTML: its box in a chapter, and the tables of values."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 
@@ -108,4 +109,5 @@ def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
 def _cell(tag: str, column: str, text: str, outcome: str | None) -> str:
     """It names its column, since a phone shows the cells one below another."""
     look = f' class="outcome-{outcome}"' * bool(outcome)
+    text = re.sub(r"\[.*]", r"<span>\g<0></span>", text)
     return f'<{tag} data-of="{escape(column)}"{look}>{text}</{tag}>'
