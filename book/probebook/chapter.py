@@ -305,7 +305,8 @@ class Chapter(Page):
         if reasons:
             self.note(" ".join(reasons))
         for doubt in (note for task in found.values() for note in task.notes):
-            self._doubt(doubt)
+            of = [name for name, task in found.items() if doubt in task.notes]
+            self._doubt(doubt if len(of) == len(found) else f"{markup.listing(of)}: {doubt}")
         self.claims.tasks |= set(found)
         if self.data_kind == "public" and not train_size:
             self.claims.sizes |= {name: len(task.examples) for name, task in found.items()}

@@ -57,6 +57,11 @@ def test_a_figure_of_mixed_data_names_its_sources(edition):
     assert re.search(r"Drawn from the novels \([\d,]+ sentences\) and SentEval's own rows", caption)
 
 
+def test_a_doubt_about_some_of_the_tasks_names_them(edition):
+    page = _text(edition / "html/notebooks/01_data.html")
+    assert "Take care. TreeDepth and TopConst: The model sees" in page
+
+
 def test_every_point_of_the_conclusion_stands(edition):
     cited = re.findall(r"\(finding:([\w-]+)\)", (PROJECT / "book/conclusion.md").read_text("utf-8"))
     page = BeautifulSoup((edition / "html/conclusion.html").read_text("utf-8"), "html.parser")
