@@ -72,8 +72,9 @@ task, accuracy = results["task"].iloc[0], results["layers"]["correct"].mean()
 
 # %% tags=["hide-input"]
 chapter.say(
-    f"The probes are right on {accuracy:.0%} of the test sentences, where the commonest of the",
-    f"{task.classes} depths would give {task.majority:.0%}.",
+    f"The probes make {results['history']['updates'].max():,} updates, where the paper's make",
+    f"{30 * niu.PAPERS_EPOCH:,}. They are right on {accuracy:.0%} of the test sentences, and the",
+    f"commonest of the {task.classes} depths would give {task.majority:.0%}.",
     ""
     if accuracy > task.chance_ceiling
     else "That is within noise, so their weights may mean nothing.",
@@ -97,6 +98,21 @@ caption = (
     "Token weights for depth. Means over the seeds, written in from 10%; the paper's Figure 9."
 )
 chapter.figure(figure, "example_weights", maps, caption)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def depth_is_read_from_linking_words():
+    """In both sentences the probe picks a word that opens a phrase or a clause.
+
+    It takes *to* in the first and *that* in the second, which is sensible: each hangs more tree
+    below itself. But it keeps to that word at nearly every layer. So these two maps do show the
+    vertical line that the paper finds missing for this task.
+    """
+    weights = maps.pivot_table("weight", ["sentence", "layer"], "token", aggfunc="max")
+    first, second = (own for _, own in weights.idxmax(axis=1).groupby("sentence"))
+    assert (first == "to").sum() >= 11 and (second == "that").all()
+
 
 # %% [markdown]
 # ## Parts of speech
@@ -149,6 +165,24 @@ sns.stripplot(by_seed, x="tag", y="layer", order=order, jitter=False, alpha=0.7,
 ax.set(xlabel="part of speech", ylabel="mean best-attending layer")
 caption = "By seed. One dot for each seed, for the tags with at least 20 words."
 chapter.figure(figure, "layers_by_seed", by_seed, caption)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def prepositions_are_read_a_little_lower():
+    """Prepositions are read lowest, but only just.
+
+    Of the five commonest tags they get the most weight, and on average the lowest layer. Yet they
+    are less than one layer below nouns, where the paper has four, and 6 of our 20 seeds put
+    another of the five lowest. The paper's table is from one seed. Our probes also train far less
+    than its probe, so a longer run might widen the gap.
+    """
+    layers = mean_layer.loc[counts.index[:5]].unstack()
+    means = layers.mean(axis=1)
+    assert peak_weight[layers.index].idxmax() == "ADP"
+    assert means.idxmin() == "ADP" and means["NOUN"] - means["ADP"] < 1
+    assert (layers.idxmin() != "ADP").sum() == 6 and layers.shape[1] == 20
+
 
 # %% [markdown]
 # To say how well the layer tells two tags apart, the paper pools their words and correlates
