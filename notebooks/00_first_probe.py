@@ -111,7 +111,7 @@ first_numbers.round(2)
 # same words, so only their order can help.
 #
 # The probe learns from the *training* sentences. We judge it on the *test* sentences, which it has
-# never seen.
+# never seen. Sentences that tell of one `scene` stay on the same side.
 
 
 # %%
@@ -149,8 +149,8 @@ def sentence_vectors():
 # %% [markdown]
 # Our probe is a *logistic regression*, from scikit-learn. It puts the numbers on a common scale,
 # weighs each one, adds them up, and squeezes the sum into a probability between 0 and 1. Learning
-# means finding the weights. A small `C` holds them near zero, which keeps it from learning 300
-# sentences by heart.
+# means finding the weights. Its setting `C` limits their size: a small one holds them near zero,
+# which keeps it from learning 300 sentences by heart.
 
 
 # %%
@@ -192,11 +192,11 @@ lesson.figure(figure, "scores", accuracy, caption)
 # %% tags=["hide-input", "finding"]
 @lesson.finding
 def order_is_worked_out_by_the_layers():
-    """BERT's layers find the swap, and its embeddings do not.
+    """BERT's layers find the swap, and the mean of its embeddings does not show it.
 
     At layer 0 the probe only guesses, although every word is there. By layer 4 it is right more
-    than nine times in ten, and it stays so to the top. The probe is the same at every layer, so the
-    difference lies in what the model has done to the vectors.
+    than nine times in ten, and it stays so to the top. Each layer's probe is made in the same way,
+    so the difference lies in what the model has done to the vectors.
     """
     by_layer = accuracy["accuracy"]
     assert 0.45 < by_layer[0] < 0.55
@@ -270,8 +270,9 @@ def the_probe_looks_at_the_swap():
 # %% [markdown]
 # ## The same with Study
 #
-# The other chapters leave these steps to `Study`, which batches them, keeps what it computes, and
-# adds intervals and baselines. Its `penalty` is one over `C`.
+# The other chapters leave these steps to Probebook's [`Study`](../manual/study.md), which batches
+# them, keeps what it computes, and adds intervals and baselines. It limits the weights by a
+# `penalty`, which is one over `C`.
 
 
 # %%
@@ -330,14 +331,15 @@ lesson.answer(
 # - **That the model learnt it.** The label may be had by a [short cut in the data](01_data.ipynb),
 #   or a probe may do as well on [a model that was never trained](16_model_or_probe.ipynb). Such a
 #   stand-in, with the knowledge taken out, is called a *null*.
-# - **That the probe did not work it out for itself.** A strong probe can learn a task from raw
-#   material. Hewitt and Liang (2019) showed [how to check](19_spans.ipynb).
+# - **That the probe did not work it out for itself.** A large probe can solve a task that the
+#   model never solved. Hewitt and Liang (2019) showed [how to check](19_spans.ipynb).
 # - **That the model uses it.** To learn that, we must [change the vectors](20_intervention.ipynb)
 #   and see whether the model's own predictions change.
 #
 # Probes of this kind go back to Ettinger et al. (2016), Adi et al. (2017) and Alain and Bengio
-# (2016). The swapped words are a task of Conneau et al. (2018), and this use of saliency is that of
-# Mohebbi et al. (2021).
+# (2016). The swapped words are a task of Conneau et al. (2018), and the idea of a probe's
+# saliency is that of Mohebbi et al. (2021). [Chapter 2](02_probes.ipynb) has their own version,
+# which uses a larger probe, follows the correct label, and does not subtract $\mu$.
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises

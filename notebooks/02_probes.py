@@ -17,6 +17,9 @@
 # Their aim is to explain those numbers by the tokens behind them. This chapter sets up the three
 # tools that the next six use (a sentence vector, a probe and a saliency score) and measures the
 # accuracies. It covers the paper's Section 3 and Appendix A.1.
+#
+# The tasks are SentLen (a sentence's length), BShift (two swapped words), Tense, ObjNum (whether
+# the object is plural) and CoordInv (two swapped clauses).
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -109,8 +112,7 @@ toy.assign(saliency=toy @ [1, 0])
 # ## Accuracy
 #
 # We ask for the probes of every task, pooling and seed, and for the saliency of a few sentences.
-# Smaller training sets serve the claims below. Whatever the store already holds is not computed
-# again.
+# We also train on fewer sentences, to see whether the claims below depend on their number.
 
 # %% tags=["measure"]
 more_examples = [
@@ -213,9 +215,9 @@ def each_property_has_its_depth():
     """A sentence's length is easiest to read at the bottom of BERT, and its word order from the
     middle up.
 
-    Length fades all the way up. A swap of two words is invisible at first, and plain by layer 4. A
-    swap of two clauses takes until layer 8, and is never easy. So there is no one best layer to
-    take vectors from, and for none of these three is it the top one.
+    Length is best at layer 0 and worst at the top. A swap of two words is invisible at first, and
+    plain by layer 4. A swap of two clauses takes until layer 8, and is never easy. So there is no
+    one best layer to take vectors from, and for none of these three is it the top one.
 
     This does not mean that the lower layers *lack* word order. Each token knows its place from the
     start, and it is the mean that hides it.

@@ -167,10 +167,9 @@ chapter.answer(
 def length_is_read_at_the_end():
     """The probe for length looks at the end of the sentence, at nearly every depth.
 
-    That is the paper's finding, and more: the final tokens lead from layer 2, and not only in the
-    upper layers. It makes sense, since the last token's position *is* the length. Nor is length
-    lost at the top. The probe there seldom hits the exact count, but it is off by only about one
-    word.
+    That is the paper's finding, and more: the final tokens lead from layer 2 up, except at layer
+    11, and not only in the upper layers. It makes sense, since the last token's position nearly
+    gives the length. Nor is length lost at the top. The probe there is off by only about one word.
     """
     assert leaders[leaders.isin(["[SEP]", "."])].index.tolist() == [*range(2, 11), 12]
     assert 0.8 < accuracy.query("layer == 12")["mean_absolute_error"].mean() < 1.2
@@ -273,8 +272,9 @@ def position_fades_in_every_token():
 # <!-- nulls: M3 -->
 #
 # In the paper's plots, `[SEP]` and the full stop keep a visible order in the last layers, while
-# *the* and *and* lose theirs. The rule looks at the first and the last layer alone. Its intervals
-# come from fitting everything again without each tenth of the documents, or of the sentences.
+# *the* and *and* lose theirs. Our rule for this claim, M3, looks at the first and the last layer
+# alone. Its intervals come from ten more fits, each of which leaves out a tenth of the documents,
+# or of the sentences.
 
 # %% tags=["hide-input", "claims"]
 remark = ""

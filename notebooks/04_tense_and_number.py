@@ -62,11 +62,11 @@ chapter = Chapter("tense_and_number", globals())
 shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 
 # %% [markdown]
-# SentEval leaves out very frequent target words. A task that we build has a stand-in for that rule:
-# a cap on the sentences that any one target form may supply. We will compare the ranking with and
-# without it, so we ask for both versions. For the last section we sample the ending *-s* from up to
-# 10,000 Tense sentences, the test ones first, and also whole words that may end in it. The folded
-# code measures that sample.
+# A sentence's *target* is the verb or noun that decides its label. SentEval leaves out very
+# frequent targets. A task that we build from a corpus caps the sentences that any one may supply,
+# and for such a task we ask for a version without the cap too. For the last section we sample the
+# ending *-s* from up to 10,000 Tense sentences, the test ones first, and also whole words that may
+# end in it. The folded code measures that sample.
 
 
 # %% tags=["hide-input"]
@@ -232,11 +232,12 @@ for name in found:
 # %% [markdown]
 # ## Beside the paper's rankings
 #
-# In a task that we build, the cap allows a target form at most 40 training sentences, and 0.4% of
-# the test split (but two at least). It was **chosen after seeing results**: without it, a few
-# common verbs led the Tense ranking of a trial run. It is therefore a setting, `target_cap`, and
-# the table shows the ranking both ways. The two versions give each form the same split, and differ
-# in which sentences are drawn.
+# The reference edition has SentEval's sentences here, to which no cap applies. In a task that we
+# build, the cap allows a target form at most 40 training sentences, and 0.4% of the test split (but
+# two at least). It was **chosen after seeing results**: without it, a few common verbs led the
+# Tense ranking of a trial run. It is therefore a setting, `target_cap`, and the table then shows
+# the ranking both ways. The two versions give each form the same split, and differ in which
+# sentences are drawn.
 
 # %% tags=["hide-input"]
 both_ways = top["variant"].nunique() > 1
@@ -250,7 +251,7 @@ ranking = both.groupby(["task", "layer", "variant"])["token"].agg(" · ".join).u
 ranking = ranking[both["variant"].unique()]
 caption = (
     "Rankings. The top four tokens, best first. The paper's are for BERT-base, and were read off"
-    " the authors' plots by a model."
+    " the authors' plots by an AI model."
 )
 chapter.table(ranking.rename_axis(columns=None), "rankings", both, caption)
 if not both_ways:
@@ -290,7 +291,7 @@ chapter.answer(*sentences)
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def tense_is_read_from_endings():
-    """Tense is read from word endings such as *-ed* and *-s*, at every layer.
+    """A probe for tense leans most on word endings such as *-ed* and *-s*, at every layer.
 
     One of the three endings leads at all twelve, even at the top, where any token could have learnt
     the tense from the verb. The evidence stays most concentrated where it was written. That does

@@ -161,7 +161,7 @@ ax.set(ylabel="mean Spearman's ρ")
 plots.legend(figure)
 caption = (
     f"Saliency against the swap. Over {by_sentence['row'].nunique()} pairs; bands span the seeds."
-    " A model read the published curves off the authors' plots, their Figure 6."
+    " An AI model read the published curves off the authors' plots, their Figure 6."
 )
 chapter.figure(figure, "mask_correlation", rho, caption)
 
@@ -317,7 +317,7 @@ chapter.answer(
 # Two cautions. A swapped word gets another position embedding in any model, trained or not. And two
 # curves that both rise with depth will correlate, whatever their causes. The claim M12 therefore
 # tries the bare layer number in place of the distance. It also gives the correlation *detrended*,
-# once each curve has lost its own straight line.
+# after subtracting from each curve the straight line that fits it best.
 
 
 # %% tags=["hide-input", "claims"]

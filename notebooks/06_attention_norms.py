@@ -227,8 +227,8 @@ for ax, name in zip(axes, regions, strict=True):
     ax.set(ylabel="share of cumulative change", ylim=(0, 1))
 plots.legend(figure)
 caption = (
-    "Concentration. The published shares were estimated by a model from the colours of the authors'"
-    " plots, and include their reordering error."
+    "Concentration. The published shares were estimated by an AI model from the colours of the"
+    " authors' plots, and include their reordering error."
 )
 chapter.figure(figure, "shares", shares, caption)
 

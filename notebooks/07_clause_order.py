@@ -193,8 +193,8 @@ for row, word in enumerate(followed):
 plots.legend(figure, columns=5)
 counts = listing(f"{joined[word]['row'].nunique()} pairs with “{word}”" for word in followed)
 caption = (
-    f"The coordinators. Distances are from {counts}. A model read the dashed curves off the"
-    " authors' plots, their Figure 10."
+    f"The coordinators. Distances are from {counts}. An AI model read the dashed curves off"
+    " the authors' plots, their Figure 10."
 )
 chapter.figure(figure, "coordinators", curves, caption)
 

@@ -165,7 +165,7 @@ chapter.figure(figure, "learning", tested, caption)
 # %% [markdown]
 # ## Layer weights
 #
-# Averaging $w$ over the test sentences gives each task a profile. The paper shows seed 0; we draw
+# Averaging $w$ over the test sentences gives each task a curve. The paper shows seed 0; we draw
 # the other seeds as dots. The weights of a probe that has not learnt its task say nothing about the
 # task.
 

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Is there one best layer at all?
 #
-# The [previous chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one profile for
+# The [previous chapter](11_gridloc.ipynb) averaged GridLoc's layer weights into one curve for
 # each task. Section 5.2 of Niu et al. (2022) asks what that average hides. If a task's layer is a
 # fact about the model, it should not depend on luck. Does the preferred layer stay put when we
 # change the sentence, the seed, or the length of training?

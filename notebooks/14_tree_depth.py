@@ -9,9 +9,11 @@
 # %% [markdown]
 # # Does the depth probe read different words at different layers?
 #
-# The depth of a parse tree belongs to no one word. In Section 5.4 of Niu et al. (2022), TreeDepth
-# is the one task whose token weights form no [vertical line](13_token_positions.ipynb). They move
-# as the layers rise, and the authors find that they move by part of speech.
+# GridLoc learns a weight $A_t^\ell$ for each token $t$ at each layer $\ell$. For most tasks it
+# picks the same token at every layer, which draws a [vertical line](13_token_positions.ipynb) in
+# its map. But the depth of a parse tree belongs to no one word. In Section 5.4 of Niu et al.
+# (2022), TreeDepth is the one task with no such line. Its weights move as the layers rise, and the
+# authors find that they move by part of speech.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -106,12 +108,15 @@ def depth_is_read_from_linking_words():
     """In both sentences the probe picks a word that opens a phrase or a clause.
 
     It takes *to* in the first and *that* in the second, which is sensible: each hangs more tree
-    below itself. But it keeps to that word at nearly every layer. So these two maps do show the
-    vertical line that the paper finds missing for this task.
+    below itself. *That* leads at every layer, a vertical line of the kind that the paper finds
+    missing here. *To* leads at nearly all, but loses over half of its weight on the way up. Two
+    sentences cannot settle which is the rule.
     """
     weights = maps.pivot_table("weight", ["sentence", "layer"], "token", aggfunc="max")
     first, second = (own for _, own in weights.idxmax(axis=1).groupby("sentence"))
     assert (first == "to").sum() >= 11 and (second == "that").all()
+    to = maps.query("token == 'to'").set_index("layer")["weight"]
+    assert to[12] < to[1] / 2
 
 
 # %% [markdown]

@@ -12,8 +12,8 @@ _LIMITS = {
     "builtin": "The built-in corpus is written by a small grammar, so this page demonstrates the "
     "method and is no evidence about the papers.",
     "senteval": "The tasks are read from files in SentEval's format, and taken to be its own.",
-    "public": "Six tasks take their sentences from SentEval, the collection that both papers used. "
-    "The others are built from open data.",
+    "public": "Six of the book's tasks take their sentences from SentEval, the collection that "
+    "both papers used. The others are built from open data.",
     "table": "The table is used whole; the profile sets only the seeds and epochs.",
     "pairs": "The pairs are used whole; the profile sets only the seeds and epochs.",
     "templates": "The pairs come from two templates, so they show how the model treats those.",
