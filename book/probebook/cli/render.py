@@ -19,7 +19,7 @@ from probebook.cli import front_page, glossary, null_plots, pages, signatures, v
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder, check_not_edition
-from probebook.cli.scorecard import join_claims, read_text
+from probebook.cli.scorecard import direct_outcome, join_claims, read_text
 from probebook.cli.verdict_pages import Run
 from probebook.paths import EDITION, PROJECT
 from probebook.written import tree
@@ -143,6 +143,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
         "this run": front_page.notice(folder.record),
         "overview": _overview(folder, "probes" in finished, stage),
         "headlines": front_page.headlines(findings),
+        "outcome": direct_outcome(run.claims),
         "findings": verdict_pages.findings(run, edition),
         "verdicts": verdict_pages.table(run, edition),
         "differences": verdict_pages.differences(run, edition),

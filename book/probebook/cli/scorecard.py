@@ -66,14 +66,25 @@ def tally(claims: pd.DataFrame) -> pd.DataFrame:
 
 def tally_lines(claims: pd.DataFrame) -> list[str]:
     """Such as `direct: 12 hold and 1 does not hold`; the README repeats them."""
-    lines = []
-    for kind, counts in tally(claims).iterrows():
-        parts = [
-            f"{count} {_agreeing(verdict, count)}" for verdict, count in counts.items() if count
-        ]
-        lines.append(f"{_SPELT_OUT.get(str(kind), kind)}: {listing(parts)}")
+    lines = [
+        f"{_SPELT_OUT.get(str(kind), kind)}: {_in_words(counts)}"
+        for kind, counts in tally(claims).iterrows()
+    ]
     untested = (claims["verdict"] == NOT_TESTABLE).sum()
     return lines + [f"{NOT_TESTABLE}: {untested}"] * bool(untested)
+
+
+def direct_outcome(claims: pd.DataFrame) -> str:
+    """A sentence about the claims that have direct evidence, if any has."""
+    counts = tally(claims)
+    if "direct" not in counts.index:
+        return ""
+    words = _in_words(counts.loc["direct"])
+    return f"Of those that it tests on the studies' own sentences, {words}."
+
+
+def _in_words(counts: pd.Series) -> str:
+    return listing(f"{n} {_agreeing(str(verdict), n)}" for verdict, n in counts.items() if n)
 
 
 def _agreeing(verdict: str, count: int) -> str:

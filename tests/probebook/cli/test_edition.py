@@ -49,6 +49,11 @@ def test_the_readme_opens_as_the_front_page_does(edition):
     assert not re.search(r"\b[MN]\d+\b", page.article.get_text())
 
 
+def test_the_front_page_says_how_the_claims_fared(edition):
+    direct = tally_lines(read_text(EDITION / "results/claims.csv"))[0].removeprefix("direct: ")
+    assert f"own sentences, {direct}." in _text(edition / "html/index.html")
+
+
 def test_a_figure_of_mixed_data_names_its_sources(edition):
     page = BeautifulSoup(
         (edition / "html/notebooks/02_probes.html").read_text("utf-8"), "html.parser"
