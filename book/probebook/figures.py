@@ -114,7 +114,8 @@ def narrow(figure: Figure) -> None:
     panels = _panels(figure)
     old: Any = panels[0].get_subplotspec()
     old_rows, old_columns = old.get_gridspec().get_geometry()
-    columns = 1 if old_columns < 4 or len(panels) < 3 else 2
+    bars = [ax for ax in figure.axes if ax not in panels]
+    columns = 1 if old_columns < 4 or len(panels) < 3 or len(bars) > 1 else 2
     rows = math.ceil(len(panels) / columns)
     grid = figure.add_gridspec(rows, columns)
     for at, ax in enumerate(panels):
@@ -128,7 +129,6 @@ def narrow(figure: Figure) -> None:
                 number.set_visible(number.get_fontweight() == "bold")
             if all(map(str.isdigit, names)):
                 ax.set_xticks(ax.get_xticks()[::3], names[::3])
-    bars = [ax for ax in figure.axes if ax not in panels]
     if len(bars) == 1:  # it runs down all the panels that share it
         bars[0].set_box_aspect(20 * math.ceil(sum(map(_is_shaded, panels)) / columns))
     for label in figure.texts:

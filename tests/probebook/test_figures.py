@@ -52,6 +52,18 @@ def test_on_a_phone_a_panels_own_colour_bar_is_whole_and_as_high_as_the_panel(ti
         assert bar.get_tightbbox().x1 <= figure.bbox.x1
 
 
+def test_on_a_phone_colour_bars_leave_room_for_the_tokens():
+    figure, axes = plots.panels("abcd", height=2.7)
+    for ax in axes:
+        figure.colorbar(ax.imshow([range(10)], aspect="auto"), ax=ax)
+        ax.set_xticks(range(10), ["lantern"] * 10, rotation=90)
+    figures.narrow(figure)
+    figure.canvas.draw()
+    plt.close(figure)
+    boxes = [label.get_window_extent() for ax in axes for label in ax.get_xticklabels()]
+    assert {box.count_overlaps(boxes) for box in boxes} == {1}
+
+
 def test_on_a_phone_a_dense_heat_map_keeps_only_its_bold_numbers():
     figure, (ax,) = plots.panels([""])
     sns.heatmap([range(12)] * 10, annot=True, ax=ax)
