@@ -52,9 +52,9 @@ chapter = Chapter("spans", globals())
 # %% [markdown]
 # ## The tasks
 #
-# A *target* is one span or two, with its labels. With `--data spans`, three of the tasks use the
-# data sets that Tenney used, and five use open ones in place of OntoNotes. A treebank, or the
-# built-in grammar, gives only POS and Deps.
+# A *target* is one span or two, with its labels. With `--data spans` or `public`, three of the
+# tasks use the data sets that Tenney used, and five use open ones in place of OntoNotes. A
+# treebank, or the built-in grammar, gives only POS and Deps.
 #
 # | Task | A target, and its label | Data |
 # |---|---|---|
@@ -88,7 +88,7 @@ chapter = Chapter("spans", globals())
 #   hundred times it in all but the `paper` profile.
 # - To save time, the reference edition trains on at most 5,000 sentences a task
 #   (`span_train_size`), for at most 16 epochs (`span_epochs`). A task with many targets in a
-#   sentence gets fewer. Those are the early tasks of the pipeline, which therefore train least.
+#   sentence gets fewer. Those are Coref and the first three tasks of the pipeline.
 # - The probes of one run share their starting weights, batches and dropout. That takes some of the
 #   noise out of the differences between them.
 # - We score the test split, where they report validation.
@@ -168,6 +168,29 @@ if flagged := [name for name in found if shortfall(f1.loc[name])]:
         "have copied. It has not trained to its best, so trust its summaries less.",
     )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def every_span_task_gains_most_at_the_bottom():
+    """All eight tasks gain more from the first layer than from any other, as they did for Tenney.
+
+    The top four layers add less than one point to any of them. That does not make those layers
+    empty: a cumulative score credits a layer only with what the layers below it lack.
+
+    On the three tasks with Tenney's data sets, the full mix comes within two points of their
+    score. Coref is the furthest off, by twenty. It has other data, in which only 6% of the pairs
+    corefer, and it gets the fewest updates, so do not read it as the best that BERT can do.
+    """
+    scores = curves["value"].unstack()
+    assert (gains(scores).idxmax(axis=1) == 1).all() and (gains(theirs).idxmax(axis=1) == 1).all()
+    assert (scores[12] - scores[8]).max() < 1
+    behind = theirs[12] - scores[12]
+    assert behind[["Deps", "SPR", "Relations"]].abs().max() < 2
+    assert behind.abs().idxmax() == sizes["updates"].idxmin() == "Coref"
+    corefer = results["counts"]["Coref"].query("seed == 0 and layer == 0")["actual"].sum()
+    assert round(behind["Coref"]) == 20 and round(corefer / sizes["test"]["Coref"], 2) == 0.06
+
+
 # %% [markdown]
 # ## Depth, or dispersion?
 #
@@ -188,12 +211,18 @@ ours, mine = summarise(f1), f1.xs(0, level="draw")
 summary = pd.concat({"this run": summarise(mine), "Tenney": summarise(theirs)}, axis=1)
 
 # %% tags=["hide-input"]
+aside = {
+    ("Tenney", "Deps"): (-25, 0),
+    ("Tenney", "Consts"): (-12, -12),
+    ("this run", "SPR"): (-20, 3),
+}
 figure, axes = plots.panels(["This run", "Tenney, BERT-base"], height=2.8, sharex=True, sharey=True)
 for ax, side, colour in zip(axes, ("this run", "Tenney"), (plots.BLUE, plots.GREY), strict=True):
     points = summary[side].dropna()
     ax.scatter(points["K of Δ"], points["expected layer"], color=colour)
     for name, (layer, spread) in points.iterrows():
-        ax.annotate(name, (spread, layer), (4, 3), textcoords="offset points", size=8)
+        offset = aside.get((side, name), (4, 3))
+        ax.annotate(name, (spread, layer), offset, textcoords="offset points", size=8)
     ax.margins(0.2)
 plots.axis_labels(figure, "K of Δ, in bits: higher is less spread out", "expected layer")
 tidy = summary.stack(0).rename_axis(["task", "source"])
@@ -216,6 +245,26 @@ table = pd.DataFrame(
 caption = "The tasks in numbers. The expected layer is undefined where the full mix gains nothing."
 chapter.table(table.rename_axis(None), "measures", table, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def later_tasks_gain_more_evenly():
+    """Tenney's order comes out again, roughly, and so does Niu's objection to it.
+
+    Tagging has the lowest expected layer, and the last three tasks of the pipeline have the
+    highest. But those three also have three of the four lowest values of $K$, and over the eight
+    tasks the two measures correlate at about −0.9. So the later tasks do not wait for their turn.
+    They start in the same layer as tagging, and go on gaining for longer. The whole pipeline spans
+    about two layers of the twelve, and the order within it is [uncertain](../verdicts.md).
+    """
+    depth, spread = summary["this run", "expected layer"], summary["this run", "K of Δ"]
+    last = set(SPAN_TASKS[-3:])
+    assert depth.idxmin() == "POS" and set(depth.nlargest(3).index) == last
+    assert last < set(spread.nsmallest(4).index) and round(depth.corr(spread), 1) == -0.9
+    assert round(depth.max() - depth.min()) == 2
+    assert (gains(mine).idxmax(axis=1) == 1).all()
+
+
 # %% [markdown]
 # ## Does the probe just remember the words?
 #
@@ -236,6 +285,24 @@ if control := results["selectivity"]:
     selective = f"Selectivity is highest at {listing(places)}."
 else:
     chapter.note("The control task needs POS or Deps.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def equal_scores_hide_unequal_memory():
+    """Two layers can score alike and still differ in how much a probe could get by memory.
+
+    At layer 0 the probe learns random labels about as well as real ones. Higher up, the control
+    task gets steadily harder. Layers 3 and 12 are within a point of each other on the real tasks,
+    yet layer 12 is about twice as selective. The rise comes from the control's fall, so it shows
+    that a word's identity is harder to read there, and not that there is more grammar.
+    """
+    scores = tidy.pivot_table(["accuracy", "control", "selectivity"], "layer", "task")
+    assert scores["selectivity"].loc[0].abs().max() < 0.03
+    assert scores["control"].diff().max().max() < 0
+    assert (scores["accuracy"].loc[12] - scores["accuracy"].loc[3]).abs().max() < 0.01
+    assert (scores["selectivity"].loc[12] / scores["selectivity"].loc[3]).between(1.8, 2.2).all()
+
 
 # %%
 order = pd.Series(range(len(SPAN_TASKS)), SPAN_TASKS)
@@ -273,13 +340,17 @@ def as_one_run(scores):
 
 
 tenneys = {"Tenney, base": gains(as_one_run(base)), "Tenney, large": gains(as_one_run(large))}
-deltas = gains(runs)
-noise = deltas - deltas.groupby(["task", "draw"]).transform("mean")
+noise = gains(runs - runs.groupby(["task", "draw"]).transform("mean"))
 noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up some of it
 
 
-def gains_peak_early(deltas):
-    peaks = over_seeds(deltas).idxmax(axis=1)
+def drawn(given):
+    """Our counts are drawn inside a rule, so that it can tell how much more data it would need."""
+    return gains(f1_draws(given)) if given is results["counts"] else given
+
+
+def gains_peak_early(given):
+    peaks = over_seeds(drawn(given)).idxmax(axis=1)
     early, earliest = ((peaks <= layer).groupby("draw").mean() for layer in (4, 2))
     return [
         require("share of tasks that peak in layers 1–4", early, ">=", 0.75),
@@ -287,9 +358,10 @@ def gains_peak_early(deltas):
     ]
 
 
-def layers_often_hurt(deltas):
-    if seed_count < 2 and deltas is noise:
+def layers_often_hurt(given):
+    if seed_count < 2 and given is noise:
         raise Unavailable("One seed shows no noise.")
+    deltas = drawn(given)
     negative = over_seeds((deltas < -1e-6).mean(axis=1)).groupby("draw").mean().clip(0, 1)
     with_drop = over_seeds(deltas.min(axis=1) < -0.5).groupby("draw").mean().clip(0, 1)
     return [
@@ -298,8 +370,8 @@ def layers_often_hurt(deltas):
     ]
 
 
-def dispersion_follows_the_pipeline(deltas):
-    means = over_seeds(deltas)
+def dispersion_follows_the_pipeline(given):
+    means = over_seeds(drawn(given))
     both = pd.DataFrame({"depth": expected_layer(means), "K": divergence(means)})
     by_depth, by_spread = with_order(both)
     return [
@@ -309,19 +381,20 @@ def dispersion_follows_the_pipeline(deltas):
 
 
 # %% tags=["hide-input", "claims"]
+counts = results["counts"]
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
-chapter.claims.judge("N4", gains_peak_early, deltas, tenneys, remark=remark)
+chapter.claims.judge("N4", gains_peak_early, counts, tenneys, remark=remark)
 remark = (
     "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs, of"
     " which our probes share a part. Tenney's exact scores miss its second half too."
 )
 nulls = {"seed noise": noise}
-chapter.claims.judge("N5", layers_often_hurt, deltas, tenneys, nulls=nulls, remark=remark)
+chapter.claims.judge("N5", layers_often_hurt, counts, tenneys, nulls=nulls, remark=remark)
 remark = (
     "Five of the tasks have other data than Tenney's, and SPR is SPR2 where theirs is SPR1. The"
     " early tasks also tend to get fewer updates, which may add to either correlation."
 )
-chapter.claims.judge("N19", dispersion_follows_the_pipeline, deltas, tenneys, remark=remark)
+chapter.claims.judge("N19", dispersion_follows_the_pipeline, counts, tenneys, remark=remark)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises

@@ -67,6 +67,13 @@ def test_a_doubt_about_some_of_the_tasks_names_them(edition):
     assert "Take care. TreeDepth and TopConst: The model sees" in page
 
 
+def test_more_data_narrows_the_rows_of_a_span_claim_as_well_as_its_seeds(edition):
+    claims = read_text(edition / "results/spans/claims.csv").set_index("id")
+    assert claims["remark"]["N19"].endswith(
+        "About 5 times the test data and seeds would decide it."
+    )
+
+
 def test_every_point_of_the_conclusion_stands(edition):
     cited = re.findall(r"\(finding:([\w-]+)\)", (PROJECT / "book/conclusion.md").read_text("utf-8"))
     page = BeautifulSoup((edition / "html/conclusion.html").read_text("utf-8"), "html.parser")
