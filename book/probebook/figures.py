@@ -120,6 +120,10 @@ def narrow(figure: Figure) -> None:
     grid = figure.add_gridspec(rows, columns)
     for at, ax in enumerate(panels):
         ax.set_subplotspec(grid[at])
+        # The layout would count the way to a colour bar's old place as a margin.
+        for bar in filter(None, (shaded.colorbar for shaded in [*ax.images, *ax.collections])):
+            bar.ax.set_position(ax.get_position())
+            bar.ax.set_in_layout(True)
         ax.tick_params(labelleft=True, labelbottom=True)
         names = [label.get_text() for label in ax.get_xticklabels()]
         if sum(map(len, names)) > 32 / columns and any(name[:1].isalpha() for name in names):

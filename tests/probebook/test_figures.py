@@ -39,11 +39,13 @@ def test_the_table_has_every_mark(four):
     ]
 
 
-@pytest.mark.parametrize(("titles", "shaded"), [("abcdefgh", 8), ("ab", 1)])
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
+@pytest.mark.parametrize(("titles", "shaded"), [("abcd" * 6, 24), ("ab", 1)])
 def test_on_a_phone_a_panels_own_colour_bar_is_whole_and_as_high_as_the_panel(titles, shaded):
     figure, axes = plots.panels(titles, height=2.7)
     axes = axes[:shaded]
     bars = [figure.colorbar(ax.imshow([[-1, 1]], aspect="auto"), ax=ax).ax for ax in axes]
+    figure.canvas.draw()  # as it is at full width first
     figures.narrow(figure)
     figure.canvas.draw()
     plt.close(figure)
