@@ -346,7 +346,7 @@ noise *= (seed_count / max(seed_count - 1, 1)) ** 0.5  # the mean has taken up s
 
 def drawn(given):
     """Our counts are drawn inside a rule, so that it can tell how much more data it would need."""
-    return gains(f1_draws(given)) if given is results["counts"] else given
+    return gains(f1_draws(given)) if isinstance(given, dict) else given
 
 
 def gains_peak_early(given):
