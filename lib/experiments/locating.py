@@ -39,8 +39,9 @@ def _train(
     journal: Journal,
 ) -> GridLocRuns:
     options = {"batch_size": _BATCH_SIZE} | options
-    updates = options["epochs"] * math.ceil(len(train) / options["batch_size"])
-    with progress(None, "GridLoc", total=updates, unit="update") as bar:
+    batches = math.ceil(len(train) / options["batch_size"])
+    done, updates = (journal.load() or {}).get("epochs", 0) * batches, options["epochs"] * batches
+    with progress(None, "GridLoc", initial=done, total=updates, unit="update") as bar:
         return train_gridloc(
             _blocks(train),
             torch.tensor(train_targets),

@@ -2,16 +2,20 @@
 
 import sys
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 import torch
+from tqdm import tqdm
 from transformers import PreTrainedModel
 
 from lib import gridloc, probing, scalar_mix
 from lib.attribution import saliency
 from lib.errors import InputError
+from lib.experiments import locating
 from lib.extraction import Encoder
 from lib.fitting import streaming, training
 from lib.jobs.runner import Runner
@@ -69,6 +73,22 @@ def test_resumed_training_ends_exactly_as_unbroken_training(train, tmp_path, mon
         train(journal=journal)
     torch.testing.assert_close(train(journal=journal), train(), atol=0, rtol=0)
     assert saved == list(range(1, 12))
+
+
+def test_a_resumed_gridloc_counts_the_updates_that_it_had_made(tmp_path, monkeypatch):
+    bars = []
+
+    def progress(items, doing, **options):
+        bars.append(tqdm(file=StringIO(), **options))
+        return bars[-1]
+
+    monkeypatch.setattr(locating, "progress", progress)
+    encoding = MagicMock(states=lambda: STATES, __len__=lambda _: len(STATES))
+    data = *(encoding, TARGETS.tolist()) * 2, encoding
+    journal = StoredJournal(Store(tmp_path), "key")
+    for _ in range(2):  # the last epoch is never saved, so the second run repeats it
+        locating._train.function(*data, {"epochs": 3}, torch.device("cpu"), journal)
+    assert [(bar.initial, bar.n, bar.total) for bar in bars] == [(0, 9, 9), (6, 9, 9)]
 
 
 def test_stopped_layers_leave_the_stack_and_it_resumes_from_any_size(monkeypatch):
