@@ -206,8 +206,8 @@ def the_coordinator_carries_clause_order():
 
     That word stays in the middle, and no word is out of place. Yet from layer 6 up its vector
     changes about three times as much as the others do, and in nearly all of those layers it is the
-    probe's most salient token. BERT seems to keep the relation of two clauses on the word that
-    joins them.
+    probe's most salient token on average. BERT seems to keep the relation of two clauses on the
+    word that joins them.
 
     It is a faint signal. The probe is still wrong about three times in ten, and in the lowest
     layers, where it only guesses, its top tokens are noise.

@@ -182,6 +182,22 @@ plots.axis_labels(figure, "layer", "mean layer weight")
 caption = f"Layer weights. At the best epoch; the paper's Figure 4. {analogue_note(found)}"
 chapter.figure(figure, "gridloc_layers", history, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def only_word_content_has_one_layer():
+    """Only word content has one layer to itself.
+
+    It gives nearly nine tenths of its weight to layer 2. Every other task spreads its weight, and
+    no layer gets as much as two fifths. Length is the surprise: a probe on the mean
+    [reads it best at the bottom](02_probes.ipynb), yet GridLoc goes to layers 4 to 6. So where a
+    property seems to live depends on what the probe may do with the tokens.
+    """
+    means = best.pivot_table("weight", "task", "layer")
+    assert 0.85 < means.loc["WC", 2] < 0.9 and means.drop("WC").max(axis=None) < 0.4
+    assert means.loc["SentLen", 4:6].sum() > 0.8
+
+
 # %% tags=["hide-input"]
 comparison.show(chapter, results["compared"], "layer weight")
 
@@ -203,6 +219,25 @@ printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
 tests["paper's tau"] = printed[["tau_gridloc_all", "tau_gridloc_syntactic_semantic"]].to_numpy()
 caption = f"Level order. Kendall's tau over {len(top_layers):,} checkpoints, and the exact test."
 chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def attention_finds_no_pipeline_either():
+    """GridLoc finds no step from syntax to meaning either.
+
+    The two surface tasks come lowest, and they supply all the order that there is. Among the other
+    eight, the numbers of the subject and the object count as semantic and sit near layer 6, while
+    word order counts as syntactic and sits near layer 10. Both correlations are close to the
+    paper's, on a small part of its training. But even the larger would arise about one time
+    in twenty if the levels were dealt at random.
+    """
+    depth = top_layers.groupby("task").mean()
+    assert set(depth.nsmallest(2).index) == {"SentLen", "WC"}
+    assert depth[["SubjNum", "ObjNum", "BShift"]].round().tolist() == [6, 6, 10]
+    assert abs(tests["tau"].iloc[1]) < 0.05 and 0.04 < tests["p"]["all"] < 0.06
+    assert (tests["tau"] - tests["paper's tau"]).abs().max() < 0.15
+
 
 # %% tags=["hide-input"]
 everything, deeper = (row for _, row in tests.iterrows())

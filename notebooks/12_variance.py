@@ -172,6 +172,37 @@ caption = (
 )
 chapter.table(spreads.rename_axis(None), "spread", spreads, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_seed_picks_the_layer():
+    """Which layer comes top is partly the luck of the seed.
+
+    For word order, one seed would report layer 8 and another layer 12. Only word content gets the
+    same answer from all twenty. Yet the luck has limits: no task's answers are more than four
+    layers apart. One run tells you the region, and not the layer.
+    """
+    answers = shares.loc["main"].idxmax(axis=1).groupby("task")
+    gaps = answers.max() - answers.min()
+    assert answers.min()["BShift"] == 8 and answers.max()["BShift"] == 12
+    assert list(gaps.index[gaps == 0]) == ["WC"] and gaps.max() == 4
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def sentences_differ_less_than_in_the_paper():
+    """Sentences differ less than the paper reports.
+
+    Our σ is the smaller in eight of the ten tasks. That need not be a disagreement. The paper
+    gives one number for each task, and σ itself depends on the seed: for Tense, ours runs from 0.4
+    to 2.6. The paper's value lies within the range of our seeds in eight tasks.
+    """
+    paper = spreads["paper's σ"]
+    assert (spreads["mean σ"] < paper).sum() == 8
+    assert spreads.loc["Tense", ["min σ", "max σ"]].round(1).tolist() == [0.4, 2.6]
+    assert paper.between(spreads["min σ"], spreads["max σ"]).sum() == 8
+
+
 # %% [markdown]
 # Our seeds share their batches, whereas the paper's each have their own. If the order of the
 # batches were a large source of variation, we would understate the spread. So we compare the same
@@ -223,6 +254,23 @@ caption = f"Drift. {drifting} after each epoch, with a band over the seeds; the 
 chapter.figure(figure, "gridloc_layers", history, caption)
 if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
     chapter.say(f"These probes have not learnt {drifting}, so this drift may mean nothing.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_best_epoch_comes_before_the_weights_settle():
+    """The weights do settle, but only after the probe is at its best.
+
+    From the tenth epoch on, under a twentieth of the weight has still to move. But the typical seed
+    has its best validation accuracy in the fourth epoch, when an eighth has. With this little data,
+    training until the weights are still means reading them from a probe that has begun to overfit.
+    """
+    distance = drift.groupby("updates")["distance"].mean().to_numpy()
+    assert distance[9:].max() < 0.05 and 0.115 < distance[3] < 0.135
+    own = history.query("variant == 'main' and task == 'SOMO'")
+    accuracy = own.groupby("epoch")["validation_accuracy"].mean()
+    assert own.query("best")["epoch"].median() == 3 and accuracy[9:].max() < accuracy[3]
+
 
 # %% tags=["hide-input"]
 mean_drift = drift.groupby("updates")["distance"].mean()

@@ -223,6 +223,20 @@ same = pd.DataFrame(map(same_top, found), pd.Index(found, name="task"))
 caption = "Top tokens. How often saliency and GridLoc share one, at the mean probe's best layer."
 chapter.table(same.T.rename_axis(columns=None), "same_top_token", same, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_methods_share_a_favourite_at_most():
+    """Saliency and GridLoc often share a favourite token, but not a ranking.
+
+    For word order, tense and number they pick the same top token about five times as often as
+    chance would, or more. Their whole rankings never correlate much above 0.3, at any layer. So
+    the faint parts of one method's map say little about the other's.
+    """
+    assert (same["same"] / same["chance"]).drop("CoordInv").min() > 4.9
+    assert 0.3 < rho["value"].xs("saliency and GridLoc", level="methods").max() < 0.33
+
+
 # %% [markdown]
 # ## Do they find the target?
 #
@@ -262,6 +276,26 @@ if hits:
         )
 if unmarked := [name for name in found if name not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} are unknown without a parser.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def both_find_the_swap_and_the_verb():
+    """Both methods find the swapped words and the main verb.
+
+    They part on the object and the coordinator, which GridLoc picks in more than four sentences of
+    five, and saliency in a third and a fifth. That is no failure of saliency, which explains a
+    different probe. GridLoc can single out one word, and reads the object's number 12 points
+    better. The mean probe must take [what hints it can get](04_tense_and_number.ipynb) from the
+    whole sentence. Nor does it undo [the coordinator's lead](07_clause_order.ipynb) in saliency: a
+    token can be first on average and seldom first in a sentence.
+    """
+    found_by = by_seed.mean().unstack()
+    assert found_by.loc[["BShift", "Tense"]].min(axis=None) > 2 / 3
+    assert found_by.loc[["ObjNum", "CoordInv"], "GridLoc"].min() > 0.8
+    assert (1 / found_by.loc[["ObjNum", "CoordInv"], "saliency"]).round().tolist() == [3, 5]
+    assert round(facts["its accuracy"]["ObjNum"] - facts["accuracy"]["ObjNum"], 2) == 0.12
+
 
 # %% [markdown]
 # ## Do the probes need those tokens?
@@ -316,6 +350,24 @@ shown = beyond.apply(lambda row: "{:z.3f} [{:z.3f}, {:z.3f}]".format(*row), axis
 shown = shown.unstack("ranking", sort=False).rename_axis(index=[None, None], columns=None)
 caption = "Beyond random. The fall without the top two tokens, less that without two random ones."
 chapter.table(shown, "beyond_random", beyond, caption)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def a_map_belongs_to_its_probe():
+    """Each method is faithful to its own probe, and not always to the other.
+
+    For word order and the object's number, either ranking's top two tokens cost either probe ten
+    points more than random ones do. Clause order is the warning. There GridLoc's own two tokens
+    cost it 22 points more, and saliency's two no more at all. Both probes read the same model, so
+    a map of tokens describes the model *and* a probe, and never the model alone.
+    """
+    lost = beyond["value"].unstack(["probe", "ranking"])
+    own = [("mean probe", "saliency"), ("GridLoc probe", "GridLoc")]
+    assert beyond["low"].unstack(["probe", "ranking"])[own].min(axis=None) > 0
+    assert lost.loc[["BShift", "ObjNum"]].min(axis=None) > 0.1
+    clauses = lost.loc["CoordInv", "GridLoc probe"]
+    assert round(clauses["GridLoc"], 2) == 0.22 and clauses["saliency"] <= 0
 
 
 # %% tags=["hide-input"]
