@@ -202,6 +202,10 @@ def results():
         "most sentences": max(len(task.train) for task in found.values()),
         "baselines": {name: against_baselines(task) for name, task in halved.items()},
         "geometry": {v: geometry(versions[v], found) for v in ("pretrained", *draws)},
+        "accuracy": {
+            v: [study_of(task).runs() for task in explained.values()]
+            for v, study_of in versions.items()
+        },
         "saliency": {v: saliency(study_of, explained) for v, study_of in versions.items()},
         "control": {
             v: {name: control(study_of, task) for name, task in explained.items()}
@@ -353,7 +357,28 @@ by_geometry = chapter.claims.compare(statistics, results["geometry"], caption, n
 # An untrained model keeps each token's identity in its vector, so a probe can find a telltale
 # ending or article there too. With no other clue, it may even lean on them more than a probe of the
 # pretrained model does. And a token with an unusual vector can stand out to any probe, even one
-# that has learnt nothing.
+# that has learnt nothing. So first we see how much each has learnt.
+
+
+# %% tags=["hide-input"]
+def at_best_layer(runs):
+    means = runs.groupby(["task", "layer"])[["validation_accuracy", "accuracy"]].mean()
+    chosen = means["validation_accuracy"].groupby("task").idxmax()
+    return means["accuracy"][chosen].droplevel("layer")
+
+
+if explained := {v: own for v, own in results["accuracy"].items() if len(own)}:
+    learnt = pd.DataFrame({v: at_best_layer(own) for v, own in explained.items()})
+    caption = (
+        "The saliency probes' accuracy. At the layer that the validation split chooses. An estimate"
+        " of length is right if it rounds to the number of words."
+    )
+    chapter.table(learnt.rename_axis(None), "saliency_accuracy", learnt, caption)
+
+# %% [markdown]
+# The rules that rank tokens need many sentences. The earlier chapters can cross-fit to get them,
+# whereas these runs have their test split alone. So a rule that held there may be open here, and
+# then the comparison decides nothing.
 
 # %%
 statistics = {
