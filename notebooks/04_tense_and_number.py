@@ -225,9 +225,8 @@ chapter.figure(figure, "top_tokens", top, caption)
 for name in found:
     number = {"ObjNum": "A.3", "Tense": "A.4"}[name]
     figure = plots.top_tokens(main[main["task"] == name])
-    chapter.figure(
-        figure, "top_tokens", top, f"{name} at every layer. The paper's Figure {number}."
-    )
+    caption = f"{name} at every layer. The paper's Figure {number}."
+    chapter.figure(figure, "top_tokens", top, caption, task=name)
 
 # %% [markdown]
 # ## Beside the paper's rankings
@@ -382,7 +381,7 @@ for ax, (_, rows) in zip(axes, embedding.groupby("layer"), strict=True):
 plots.legend(figure)
 plots.axis_labels(figure, "t-SNE 1", "t-SNE 2")
 caption = "The ending -s in a plane. Whole words are named at their centres; the paper's Figure 4."
-chapter.figure(figure, "tsne", embedding, caption)
+chapter.figure(figure, "tsne", embedding, caption, task="Tense")
 
 # %% [markdown]
 # The paper sees two clusters from the middle layers on, with *does* and *works* beside one and
@@ -404,7 +403,7 @@ figure, (ax,) = plots.panels([""], height=2.3)
 plots.curve(ax, apart, "silhouette")
 ax.axhline(0, color=plots.GREY, linestyle=":")
 caption = f"Two uses of -s. How far its vectors on {nouns} nouns and {verbs} verbs lie apart."
-chapter.figure(figure, "silhouette", apart, caption)
+chapter.figure(figure, "silhouette", apart, caption, task="Tense")
 values = apart["silhouette"]
 ends = [f"{values[layer]:z.2f} at layer {layer}" for layer in (1, chapter.model.depth)]
 chapter.say(

@@ -189,9 +189,9 @@ def only_word_content_has_one_layer():
     """Only word content has one layer to itself.
 
     It gives nearly nine tenths of its weight to layer 2. Every other task spreads its weight, and
-    no layer gets as much as two fifths. Length is the surprise: a probe on the mean
-    [reads it best at the bottom](02_probes.ipynb), yet GridLoc goes to layers 4 to 6. So where a
-    property seems to live depends on what the probe may do with the tokens.
+    on average no layer gets as much as two fifths. Length is the surprise: a probe on the mean
+    [reads it best at the bottom](02_probes.ipynb), yet GridLoc goes to layers 4 to 6. Where a
+    property seems to live can depend on the probe, and on how it is trained.
     """
     means = best.pivot_table("weight", "task", "layer")
     assert 0.85 < means.loc["WC", 2] < 0.9 and means.drop("WC").max(axis=None) < 0.4
@@ -226,15 +226,16 @@ chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
 def attention_finds_no_pipeline_either():
     """GridLoc finds no step from syntax to meaning either.
 
-    The two surface tasks come lowest, and they supply all the order that there is. Among the other
-    eight, the numbers of the subject and the object count as semantic and sit near layer 6, while
-    word order counts as syntactic and sits near layer 10. Both correlations are close to the
-    paper's, on a small part of its training. But even the larger would arise about one time
-    in twenty if the levels were dealt at random.
+    The two surface tasks come lowest, and they supply all the order that we can see. Among the
+    other eight, the numbers of the subject and the object count as semantic and sit near layer 6,
+    while word order counts as syntactic and sits between layers 8 and 12. Both correlations are
+    close to the paper's, on a small part of its training. But even the larger would arise about one
+    time in twenty if the levels were dealt at random.
     """
     depth = top_layers.groupby("task").mean()
     assert set(depth.nsmallest(2).index) == {"SentLen", "WC"}
-    assert depth[["SubjNum", "ObjNum", "BShift"]].round().tolist() == [6, 6, 10]
+    assert depth[["SubjNum", "ObjNum"]].round().tolist() == [6, 6]
+    assert top_layers["BShift"].agg(["min", "max"]).tolist() == [8, 12]
     assert abs(tests["tau"].iloc[1]) < 0.05 and 0.04 < tests["p"]["all"] < 0.06
     assert (tests["tau"] - tests["paper's tau"]).abs().max() < 0.15
 

@@ -100,7 +100,7 @@ for ax, (_, rows) in zip(axes, first.groupby("sentence"), strict=True):
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "layer", "layer weight")
 caption = f"Three sentences. {example}, seed 0, best epoch; the paper's Figure 5a."
-chapter.figure(figure, "sentences", first, caption)
+chapter.figure(figure, "sentences", first, caption, task=example)
 
 # %% [markdown]
 # Call the layer with the largest weight a sentence's *top layer*, and let $q_\ell$ be the share of
@@ -130,7 +130,7 @@ for ax, (_, q) in zip(axes, shown.iterrows(), strict=True):
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "top layer", "share of sentences")
 caption = f"Top layers. Of the {example} test sentences, seed by seed; the paper's Figure 5b."
-chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption)
+chapter.figure(figure, "top_layers", shares.stack().to_frame("share"), caption, task=example)
 
 # %% [markdown]
 # <!-- nulls: N8 -->
@@ -251,7 +251,7 @@ plots.curve(right, drift, "distance", x="updates")
 right.set(ylabel="TV from the last epoch")
 chapter.save("drift", drift.assign(task=drifting))
 caption = f"Drift. {drifting} after each epoch, with a band over the seeds; the paper's Figure 6."
-chapter.figure(figure, "gridloc_layers", history, caption)
+chapter.figure(figure, "gridloc_layers", history, caption, task=drifting)
 if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
     chapter.say(f"These probes have not learnt {drifting}, so this drift may mean nothing.")
 
@@ -259,11 +259,12 @@ if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def the_best_epoch_comes_before_the_weights_settle():
-    """The weights do settle, but only after the probe is at its best.
+    """SOMO's weights do settle, but only after the probe is at its best.
 
-    From the tenth epoch on, under a twentieth of the weight has still to move. But the typical seed
-    has its best validation accuracy in the fourth epoch, when an eighth has. With this little data,
-    training until the weights are still means reading them from a probe that has begun to overfit.
+    From the tenth epoch on, under a twentieth of the weight has still to move, on average over the
+    seeds. But the typical seed has its best validation accuracy in the fourth epoch, when an eighth
+    has. So on this task, with this little data, still weights belong to a probe that has begun to
+    overfit. The parameter `drift_task` draws another.
     """
     distance = drift.groupby("updates")["distance"].mean().to_numpy()
     assert distance[9:].max() < 0.05 and 0.115 < distance[3] < 0.135

@@ -357,10 +357,10 @@ chapter.table(shown, "beyond_random", beyond, caption)
 def a_map_belongs_to_its_probe():
     """Each method is faithful to its own probe, and not always to the other.
 
-    For word order and the object's number, either ranking's top two tokens cost either probe ten
-    points more than random ones do. Clause order is the warning. There GridLoc's own two tokens
-    cost it 22 points more, and saliency's two no more at all. Both probes read the same model, so
-    a map of tokens describes the model *and* a probe, and never the model alone.
+    For word order and the object's number, either ranking's top two tokens cost either probe at
+    least ten points more than random ones do. Clause order is the warning. There GridLoc's own two
+    tokens cost it 22 points more, and saliency's two no more at all. Both probes read the same
+    model, so a map of tokens describes the model *and* a probe, and never the model alone.
     """
     lost = beyond["value"].unstack(["probe", "ranking"])
     own = [("mean probe", "saliency"), ("GridLoc probe", "GridLoc")]

@@ -167,12 +167,16 @@ class Chapter(Page):
         if self.claims.sizes:
             self.say(markup.callout("Data.", markup.plain(origins(self.claims.sizes))))
 
-    def figure(self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str) -> None:
-        """Where the tasks come from different data, the caption names that of this figure."""
-        sizes = {} if data is None else self.claims.sizes
-        if sizes and data is not None and "task" in [*data.columns, *data.index.names]:
+    def figure(
+        self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str, *, task: str = ""
+    ) -> None:
+        """The caption names the sources of the tasks in `data`, or of the one `task` drawn."""
+        shown = set() if data is None else set(self.claims.sizes)
+        if task:
+            shown = {task}
+        elif data is not None and "task" in [*data.columns, *data.index.names]:
             shown = set(data.reset_index(allow_duplicates=True)["task"])
-            sizes = {task: size for task, size in sizes.items() if task in shown}
+        sizes = {own: size for own, size in self.claims.sizes.items() if own in shown}
         super().figure(figure, name, data, f"{caption.strip()} {drawn_from(sizes)}".strip())
 
     def note(self, reason: str) -> None:

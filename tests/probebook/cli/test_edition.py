@@ -62,6 +62,11 @@ def test_a_figure_of_mixed_data_names_its_sources(edition):
     assert re.search(r"Drawn from the novels \([\d,]+ sentences\) and SentEval's own rows", caption)
 
 
+def test_a_figure_of_one_task_names_its_source_alone(edition):
+    page = _text(edition / "html/notebooks/12_variance.html")
+    assert "Figure 5b. Drawn from SentEval's own rows, in our splits (6,000 sentences)." in page
+
+
 def test_a_doubt_about_some_of_the_tasks_names_them(edition):
     page = _text(edition / "html/notebooks/01_data.html")
     assert "Take care. TreeDepth and TopConst: The model sees" in page
