@@ -1,1 +1,4 @@
-"""Side-by-side measurements. The commands are `speed`, `scale`, `memory` and `gridloc_batches`."""
+"""Side-by-side measurements.
+
+The commands are `speed`, `scale`, `memory`, `gridloc_batches` and `official_splits`.
+"""
