@@ -100,7 +100,7 @@ def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
 def _agreement_draws(tokens: ByTask) -> pd.DataFrame:
     """(draws, tasks)."""
     shares = {t: bootstrap.means(own, "agreement", t, by=None) for t, own in tokens.items()}
-    return pd.concat(shares, axis=1).droplevel(1, axis=1)
+    return pd.concat(shares, axis=1).droplevel(1, axis=1).clip(0, 1)
 
 
 def n11_layers_pick_one_token(tokens: ByTask) -> list[Check]:
@@ -137,7 +137,7 @@ def _hit_draws(at_targets: ByTask, task: str) -> tuple[pd.Series, pd.Series]:
     """The share of top tokens on the target, and that share as a multiple of chance."""
     if task not in at_targets:
         raise Unavailable(f"The target words of {task} are unknown without a parser.")
-    means = bootstrap.means(at_targets[task], ["hit", "chance"], task, by=None)
+    means = bootstrap.means(at_targets[task], ["hit", "chance"], task, by=None).clip(0, 1)
     return means["hit"], means["hit"] / means["chance"]
 
 

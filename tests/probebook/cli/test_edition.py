@@ -79,6 +79,14 @@ def test_more_data_narrows_the_rows_of_a_span_claim_as_well_as_its_seeds(edition
     )
 
 
+def test_no_interval_leaves_the_range_of_its_statistic(edition):
+    values = pd.concat(map(pd.read_csv, edition.glob("results/*/claim_values.csv")))
+    kinds = {r"(mean |central |TreeDepth's )?share(?! minus)": 0, r"[rρτ][ ,]": -1}
+    for kind, least in kinds.items():
+        ends = values[values["statistic"].str.match(kind)].set_index("id")[["low", "high"]]
+        assert len(ends) > 20 and ends.query(f"low < {least} or high > 1").index.tolist() == []
+
+
 def test_every_point_of_the_conclusion_stands(edition):
     cited = re.findall(r"\(finding:([\w-]+)\)", (PROJECT / "book/conclusion.md").read_text("utf-8"))
     page = BeautifulSoup((edition / "html/conclusion.html").read_text("utf-8"), "html.parser")
