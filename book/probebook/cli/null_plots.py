@@ -59,7 +59,8 @@ def _panel(rows: pd.DataFrame) -> str:
         return f"{np.interp(value, span, (3, 97)):.1f}%"
 
     dashes = "".join(f'<line class="limit" x1="{at(n)}" x2="{at(n)}" y2="100%"/>' for n in limits)
-    lines = []
+    is_count = (rows["value"].dropna() % 1 == 0).all()
+    lines, form = [], "z.0f" if is_count or span[1] > 100 else "z.2f"
     # The draws of the random weights are numbered, and share a row.
     for version, runs in rows.groupby(rows["version"].str.rstrip(" 0123456789"), sort=False):
         marks = ""
@@ -67,7 +68,7 @@ def _panel(rows: pd.DataFrame) -> str:
             y = f"{lane / (len(runs) + 1):.0%}"
             marks += f'<line x1="{at(low)}" x2="{at(high)}" y1="{y}" y2="{y}"/>'
             marks += f'<circle cx="{at(value)}" cy="{y}" r="3.5"/>'
-        ends = dict.fromkeys(markup.number(n) for n in runs["value"].agg(["min", "max"]))
+        ends = dict.fromkeys(markup.number(n, form) for n in runs["value"].agg(["min", "max"]))
         lines.append(
             f'<span>{escape(str(version))}</span><svg class="{str(version).split()[0]}" '
             f'aria-hidden="true">{dashes}{marks}</svg><span>{" to ".join(ends)}</span>'

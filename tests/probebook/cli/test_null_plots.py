@@ -32,6 +32,11 @@ def test_values_and_the_threshold_share_one_scale():
     assert page.b.text == "<b>ρ (rule: ≥ −0.5)"
 
 
+def test_counts_have_no_decimals():
+    page = _drawn(("pretrained", 2.0, 0.0, 5.0), ("random weights", 5.0, 3.0, 5.0))
+    assert [span.text for span in page.select("span")][1::2] == ["2", "5"]
+
+
 def test_a_claim_with_no_nulls_draws_nothing():
     assert not _drawn(("pretrained", 1.0, 0.5, 1.5), claims="M11").text
 
