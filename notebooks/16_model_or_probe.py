@@ -286,6 +286,26 @@ if len(draws) > 1:
 runs = [own.assign(variant=v) for task in baselines.values() for v, own in task["runs"].items()]
 saved = chapter.save("accuracy", pd.concat(runs).assign(probe="standardised"))
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def length_and_words_need_no_pretraining():
+    """An untrained model gives away a sentence's words and most of its length, but not word order.
+
+    With random weights, a probe gets word content right almost every time, and length four times in
+    five. So a high score on those two says little about what BERT has learnt. On swapped words,
+    swapped clauses and odd words, the same probe only guesses, and the whole of BERT's lead comes
+    from pretraining. Tense and number lie between: there, random weights do better than guessing,
+    but worse than a bag of words.
+    """
+    value = scores["value"].unstack("system")
+    untrained, lead = value["random weights"], value["random weights"] - value["majority class"]
+    assert untrained["WC"] > 0.98 and 0.77 < untrained["SentLen"] < 0.83
+    assert lead[["BShift", "CoordInv", "SOMO"]].abs().max() < 0.035
+    between = ["Tense", "SubjNum", "ObjNum"]
+    assert lead[between].min() > 0.05 and (untrained < value["bag of words"])[between].all()
+
+
 # %% [markdown]
 # Accuracy does not show how hard a probe had to work. *Description length* does (Voita and Titov
 # 2020): we send the training labels in blocks, each coded by a probe trained on the earlier ones.
@@ -351,6 +371,20 @@ statistics = {
 caption = "Geometry. The vectors and attention norms of both models, on the same sentences."
 by_geometry = chapter.claims.compare(statistics, results["geometry"], caption, nulls=nulls)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def swapped_tokens_move_in_any_model():
+    """Swapped tokens move in an untrained model too, but coordinators do not stand out in it.
+
+    A token that changes place gets another position embedding, so its vector must change. Every
+    draw of the random weights meets M11 for that reason alone. None meets M16: it takes a trained
+    model to make *and* and *but* respond most to the order of the clauses around them.
+    """
+    assert (by_geometry.loc["M11"] == "met").all()
+    assert by_geometry.loc["M16"].tolist() == ["met", "missed", "missed", "missed"]
+
+
 # %% [markdown]
 # ### Saliency
 #
@@ -393,6 +427,28 @@ caption = (
     f"Saliency. The papers' probes: {settings.seeds} seeds, up to {most:,} training sentences."
 )
 by_saliency = chapter.claims.compare(statistics, results["saliency"], caption, nulls=nulls)
+values = chapter.claims.values
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def endings_stand_out_without_pretraining():
+    """Endings and articles stand out in an untrained model too.
+
+    In all three draws, an ending is among the top four tokens for tense in every layer that the
+    rule looks at, and *a* or *an* is for number in nearly every one. These probes are right only
+    about two times in three, and a telltale token is the best clue that they have. So such a
+    ranking says where the evidence is in the *sentence*, and not what BERT knows. The other three
+    patterns are different. No null singles out the final tokens, the swapped words or the
+    coordinators.
+    """
+    untrained = values[values["version"].isin(draws)]
+    assert untrained.query("id == 'M6'")["value"].tolist() == [5, 5, 5]
+    articles = values.query("id == 'M5' and statistic.str.contains('“an”')").set_index("version")
+    assert articles["value"][draws].min() >= 4 > articles["value"]["pretrained"]
+    assert learnt.loc[["Tense", "ObjNum"], draws].stack().between(0.62, 0.68).all()
+    assert (by_saliency.loc[["M2", "M10", "M15"], nulls] == "missed").all(axis=None)
+
 
 # %% [markdown]
 # The [control](08_control.ipynb) compares a full probe with one trained on a tenth of the data. If
@@ -449,6 +505,7 @@ caption = (
     " also shows how far they depend on its size."
 )
 by_gridloc = chapter.claims.compare(statistics, results["gridloc"], caption, nulls=nulls)
+values = chapter.claims.values
 
 # %% [markdown]
 # N11's rule counts tasks, which hides how close the runs are. Here is the share behind it: that of
@@ -470,21 +527,44 @@ chapter.say(
     "So vertical lines need no pretraining." * bool(untrained >= max(trained, niu.VERTICAL_SHARE)),
 )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def vertical_lines_need_no_pretraining():
+    """GridLoc's layers agree on a token even without pretraining, but often on the wrong one.
+
+    They agree about as often with random weights, and its seeds disagree on the layer under every
+    null. So neither pattern shows what BERT has learnt. What pretraining changes is *which* token
+    is chosen: no null finds the swapped pair, or the word that decides tense or number. Random
+    weights do find the word of WC, and the first words for the top constituents, which an embedding
+    is enough to point out.
+    """
+    assert abs(vertical["pretrained"].mean() - vertical[draws].mean(axis=None)) < 0.02
+    assert (by_gridloc.loc["N9"] == "met").all()
+    assert (by_gridloc.loc[["N14", "N15"], "pretrained"] == "met").all()
+    shares = values.pivot_table("value", "statistic", "version")
+    lost = ["share in the swapped pair", "share, Tense", "share, SubjNum", "share, ObjNum"]
+    assert shares.loc[lost, nulls].max(axis=None) < 0.25
+    assert shares.loc[["share, WC", "share in the first two words"], draws].min(axis=None) > 0.6
+
+
 # %% tags=["hide-input"]
 outcomes = pd.concat([by_geometry, by_saliency, by_control, by_gridloc])
 met = outcomes == "met"
 sentences = []
-for null in nulls:
-    tried = outcomes[null].notna()
-    shared = list(outcomes.index[met[null] & met["pretrained"]])
-    alone = list(outcomes.index[met[null] & ~met["pretrained"]])
-    if tried.any():
+if len(outcomes):
+    sentences.append(
+        f"Of the papers' {len(met)} rules that are tried here, the pretrained model clearly meets"
+        f" {met['pretrained'].sum()}."
+    )
+for null, own in {"random weights": draws, "shuffled labels": ["shuffled labels"]}.items():
+    always, ever = met[own].all(axis=1), met[own].any(axis=1)
+    sometimes = listing(met.index[ever & ~always], "")
+    if outcomes[own].notna().any(axis=None):
         sentences.append(
-            f"Of the {tried.sum()} rules tried with {null}, the pretrained run meets"
-            f" {(tried & met['pretrained']).sum()}, and the null meets {len(shared)} of those"
-            + f" ({listing(shared)})" * bool(shared)
+            f"Runs with {null} meet {listing(met.index[always])}"
+            + f" in every draw, and {sometimes} in some" * bool(sometimes)
             + "."
-            + f" Only the null meets {listing(alone)}." * bool(alone)
         )
 fair = [name for name in found.index if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]

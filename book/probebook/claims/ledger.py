@@ -35,6 +35,11 @@ class Ledger:
         self._papers_model = papers_model
         self._rows: dict[str, dict[Any, dict[str, Any]]] = {}
 
+    @property
+    def values(self) -> pd.DataFrame:
+        """Every check that has been shown so far, as in `claim_values.csv`."""
+        return pd.DataFrame(self._rows.get("claim_values", {}).values())
+
     def judge(
         self,
         claim: str,
