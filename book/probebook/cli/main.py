@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lib.errors import BuildError, InputError
+from probebook.cli import interrupts
 
 if TYPE_CHECKING:
     from probebook.cli.kernels import Kernels
@@ -242,7 +243,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise InputError(
                 f"Unknown argument {extra[0]}. See `probebook {arguments.command} --help`."
             )
-        _run(arguments)
+        with interrupts.never_lost():
+            _run(arguments)
     except (InputError, BuildError) as error:
         print(f"probebook: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
