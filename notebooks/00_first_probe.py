@@ -62,6 +62,7 @@ lesson.figure(diagrams.probe(), "diagram", None, caption)
 # ## One sentence's vectors
 #
 # The library `transformers` loads a model, and the *tokenizer* that cuts sentences up for it.
+# The helper `lesson` finds the model's files, and puts our figures and findings on this page.
 
 
 # %%
@@ -84,10 +85,10 @@ def token_vectors(sentence):
 
 
 # %% [markdown]
-# Here are the first five numbers of each token's vector at one layer. BERT adds two tokens of its
-# own, `[CLS]` and `[SEP]`, to mark the start and the end. (`@lesson.step` runs a function at once,
-# and keeps what it returns under the function's name. That lets the book show it again later
-# without the model.)
+# Here are the first five numbers of each token's vector in our `example_sentence`, at one layer.
+# BERT adds two tokens of its own, `[CLS]` and `[SEP]`, to mark the start and the end.
+# (`@lesson.step` runs a function at once, and keeps what it returns under the function's name. That
+# lets the book show it again later without the model.)
 
 # %%
 (layer,) = lesson.model.like(8)  # layer 8 of BERT, or one as high up in another model
@@ -111,7 +112,8 @@ first_numbers.round(2)
 # same words, so only their order can help.
 #
 # The probe learns from the *training* sentences. We judge it on the *test* sentences, which it has
-# never seen. Sentences that tell of one `scene` stay on the same side.
+# never seen. Our table tells each event, or `scene`, in more than one way. Those sentences look
+# alike, so they stay on the same side.
 
 
 # %%
@@ -235,6 +237,7 @@ def gradient(probe, vector):
 
 # %%
 example = swap(example_sentence, 2)
+print(example)
 
 
 @lesson.step
@@ -271,8 +274,8 @@ def the_probe_looks_at_the_swap():
 # ## The same with Study
 #
 # The other chapters leave these steps to Probebook's [`Study`](../manual/study.md), which batches
-# them, keeps what it computes, and adds intervals and baselines. It limits the weights by a
-# `penalty`, which is one over `C`.
+# them, keeps what it computes, and adds baselines and *intervals*, which say how far a score may be
+# off. It limits the weights by a `penalty`, which is one over `C`.
 
 
 # %%

@@ -197,9 +197,9 @@ if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
 #
 # A sentence's *top token* has the highest weight averaged over the layers. The paper expects it on
 # the word that decides the label: WC's word, the main verb, the subject, the object, or the swapped
-# pair. For TopConst it expects the first two words, and for SentLen `[CLS]`. We add the replaced
-# word of SOMO and the coordinator of CoordInv. Chance is the share of the sentence's tokens that
-# belong to the target.
+# pair. For TopConst it expects the first two words, and for SentLen `[CLS]`. We add the coordinator
+# of CoordInv, and the replaced word of SOMO where it is known; SentEval's rows do not mark it.
+# Chance is the share of the sentence's tokens that belong to the target.
 
 # %%
 hits = {name: choices[["hit", "chance"]].mean() for name, choices in at_targets.items()}

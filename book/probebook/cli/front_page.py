@@ -9,8 +9,9 @@ from probebook.cli.notebooks import REPORT
 from probebook.notices import run_notice
 
 _EDITION = (
-    "This is the *reference edition*, replayed from the results of a saved run on "
-    "[the best open data for each task](manual/data.md)."
+    "This is the *reference edition*: its pages are drawn from the results of a saved run. A "
+    "*task* is one question for a probe, and `public` takes [the best open data](manual/data.md) "
+    "for each. The [profile](manual/running.md#profiles) sets how large a run is."
 )
 _POINT = re.compile(r"^- .*\n(?:  .*\n)*", re.MULTILINE)
 _CITATION = re.compile(r"\[([^\]]*)\]\(finding:([\w-]+)\)")

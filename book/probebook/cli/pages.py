@@ -156,12 +156,14 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
     prose = " ".join(cell.source for cell in page.cells if cell.cell_type == "markdown")
     lines = [line for c in cells if "parameters" in _tags(c) for line in c.source.splitlines()]
     mentioned = "\n".join(line for line in lines if f"`{line.partition(' =')[0]}`" in prose)
-    how = f"[Install Probebook]({repository}) with `pip install git+{repository}`"
+    how = "[Install Probebook](../manual/running.md)"
+    if repository:
+        how = f"[Install Probebook]({repository}) with `pip install git+{repository}`"
     text = (
-        f"{how if repository else 'Install Probebook'}. Then "
+        f"{how}. Then "
         f'<a href="../_sources/notebooks/{executed.name}" download>download this notebook</a> and '
         "run its cells. As it comes, it is a small trial, whose numbers may differ from these. In "
-        'the first cell, `model = "roberta-base"` tries another model, and `replay = "edition"` '
+        'its first cell, `model = "roberta-base"` tries another model, and `replay = "edition"` '
         "takes the book's results with no model at all."
     )
     text += f" The text mentions these too:\n\n```python\n{mentioned}\n```" * bool(mentioned)
