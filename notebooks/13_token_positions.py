@@ -190,6 +190,25 @@ if altered := [name for name in ("BShift", "SOMO") if name in at_targets]:
         f"altered ones alone, the share is {listing(shares)}.",
     )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_lines_are_often_broken():
+    """Most layers choose the same token, but the lines are often broken.
+
+    In every task, over 60% of the layers agree, where chance gives about a fifth. Yet only five
+    tasks reach the three quarters that we ask of a vertical line. TreeDepth is among the lowest,
+    as the paper says, but is no lone exception: length, word content, BShift and SOMO are all
+    within six points of it. And the layers of [an untrained model](16_model_or_probe.ipynb) agree
+    as well.
+    """
+    agreeing = agreement["GridLoc"]
+    assert agreeing.min() > 0.6 and agreement["chance"].between(0.18, 0.23).all()
+    assert (agreeing >= 0.75).sum() == 5
+    near = agreeing[(agreeing - agreeing["TreeDepth"]).abs() < 0.06]
+    assert set(near.index) == {"TreeDepth", "SentLen", "WC", "BShift", "SOMO"}
+
+
 # %% [markdown]
 # <!-- nulls: N11 N12 -->
 #
@@ -234,6 +253,23 @@ if "SentLen" in hits.index:
 if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and n not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def gridloc_finds_the_deciding_word():
+    """GridLoc finds the word that decides the label, though no one points it out.
+
+    It picks WC's word, the main verb, the swapped pair, the first two words and the coordinator
+    in more than four sentences of five. Number is less sure: the object is on top in about three
+    sentences of four and the subject in half, and two seeds can differ in that by over 45 points.
+    So one run can give a misleading picture of where a probe looks.
+    """
+    share = hits["GridLoc"]
+    assert share[["WC", "Tense", "BShift", "TopConst", "CoordInv"]].min() > 0.8
+    assert (4 * share[["ObjNum", "SubjNum"]]).round().tolist() == [3, 2]
+    assert (by_seed.max() - by_seed.min())[["ObjNum", "SubjNum"]].min() > 0.45
+
+
 # %% tags=["hide-input"]
 by_recipe = {f"{size:,} sentences": own for size, own in results["by recipe"].items()}
 if by_recipe and chapter.model.opening:
@@ -254,6 +290,25 @@ if by_recipe and chapter.model.opening:
         " is the paper's recipe, 30 epochs at 0.0001; the paper has 100,000 sentences."
     )
     chapter.table(shares.rename_axis(None), "opening_by_size", shares, caption)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def length_is_seldom_read_from_the_opening():
+    """Our length probe seldom looks at `[CLS]`, and longer training does not bring it there.
+
+    Trained like the other probes, it chooses that token in over half of the short sentences and
+    in hardly any others. By the paper's recipe, eight times the data adds ten points of accuracy,
+    while the share stays near a fifth. That is still a fifth of the paper's training, on other
+    text, so it does not show that their picture is wrong.
+    """
+    top = tokens["SentLen"]
+    on_opening = (top["role"] == "opening").groupby(short).mean()
+    assert on_opening[True] > 0.5 and on_opening[False] < 0.01
+    assert shares["share"].between(0.17, 0.24).all()
+    accuracy = shares["test accuracy"]
+    assert round(accuracy["20,004 sentences"] - accuracy["2,500 sentences"], 2) == 0.1
+
 
 # %% [markdown]
 # When the tokenizer splits a target verb or noun, the paper sees the weight on the piece that
@@ -280,6 +335,21 @@ if inflected:
     chapter.table(suffixes.rename_axis(None), "suffixes", suffixes, caption)
 else:
     chapter.note("This run has no Tense, SubjNum or ObjNum sentences with known targets.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def a_split_verb_is_read_at_its_ending():
+    """Within a split verb, the last piece wins.
+
+    It does so twice as often as by chance, which agrees with [saliency](04_tense_and_number.ipynb).
+    The lead is smaller within a subject, and under ten points within an object.
+    """
+    wins, by_chance = suffixes["last piece wins"], suffixes["chance"]
+    assert round(wins["Tense"] / by_chance["Tense"], 1) == 2
+    lead = wins - by_chance
+    assert lead["Tense"] > lead["SubjNum"] > 0.1 > lead["ObjNum"] > 0
+
 
 # %% [markdown]
 # <!-- nulls: N13 N14 N15 N16 -->
@@ -339,6 +409,22 @@ shown = kappa.swaplevel(axis=1)[[(e, c) for e in ("uniform", "habits") for c in 
 tidy = kappa.rename_axis(index="task", columns=["choice", "chance"]).stack(["choice", "chance"])
 caption = "Agreement between seeds. κ is 1 for full agreement and 0 for chance; it needs two seeds."
 chapter.table(shown, "seed_agreement", tidy.rename("kappa").reset_index(), caption)
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def seeds_agree_more_on_tokens():
+    """Seeds agree more on the token than on the layer.
+
+    Once each seed's habits are discounted, that holds in all ten tasks. Against uniform chance,
+    word content and SOMO go the other way, since their seeds mostly favour the same layers in any
+    sentence. So the paper's conclusion stands: GridLoc is a better guide to *which token* than to
+    *which layer*.
+    """
+    lead = kappa["token"] - kappa["layer"]
+    assert (lead["habits"] > 0).sum() == 10
+    assert set(lead.index[lead["uniform"] < 0]) == {"WC", "SOMO"}
+
 
 # %% tags=["hide-input"]
 steadier, defined = (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from probebook.paths import EDITION, PROJECT
+from probebook.paths import PROJECT
 from tests.kernel import STEMS, code_cells, kernel, run_all
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def test_an_assert_that_says_nothing_is_noticed():
     assert not _can_fail(ast.parse("assert rho.max() >= rho.min()").body, variables)
 
 
-@pytest.mark.parametrize("stem", [s for s in STEMS if (EDITION / "results" / s[3:]).is_dir()])
+@pytest.mark.parametrize("stem", STEMS)
 def test_each_assert_fails_on_altered_results(stem, tmp_path):
     with kernel() as shell:
         shown = run_all(shell, stem, replay="edition", out=str(tmp_path))

@@ -18,6 +18,7 @@ from probebook.cli.front_page import resting_on
 from probebook.cli.run_folder import RunFolder
 from probebook.cli.scorecard import read_text, tally_lines
 from probebook.paths import EDITION, PROJECT
+from tests.kernel import STEMS
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
 
@@ -110,13 +111,12 @@ def test_the_edition_is_data():
 
 def test_every_chapter_replays_and_gives_the_kept_verdicts(edition):
     chapters = RunFolder(edition).finished()
-    assert set(chapters) == {saved.parent.name for saved in EDITION.glob("results/*/saved")}
+    assert set(chapters) == {stem[3:] for stem in STEMS}
     assert [name for name, chapter in chapters.items() if "withdrawn" in chapter] == []
     replayed, kept = (read_text(at / "results/claims.csv") for at in (edition, EDITION))
     columns = ["id", "evidence", "verdict", "null"]  # a value's last digit depends on the machine
     pd.testing.assert_frame_equal(replayed[columns], kept[columns])
-    judged = replayed["id"].map(lambda claim: rules()[claim].chapter in chapters)
-    assert (judged == (replayed["value"] != "")).all()
+    assert set(replayed["id"][replayed["value"] != ""]) == set(rules())
 
 
 @pytest.mark.slow
