@@ -260,14 +260,14 @@ def gridloc_finds_the_deciding_word():
     """GridLoc finds the word that decides the label, though no one points it out.
 
     It picks WC's word, the main verb, the swapped pair, the first two words and the coordinator
-    in more than four sentences of five. Number is less sure: the object is on top in about three
-    sentences of four and the subject in half, and two seeds can differ in that by over 45 points.
-    So one run can give a misleading picture of where a probe looks.
+    in more than four sentences of five. The object is on top in about three of four, and the
+    subject in half. For those two and the coordinator, seeds can be over 45 points apart, so one
+    run may mislead. The nulls below show which of these need a trained model.
     """
     share = hits["GridLoc"]
     assert share[["WC", "Tense", "BShift", "TopConst", "CoordInv"]].min() > 0.8
     assert (4 * share[["ObjNum", "SubjNum"]]).round().tolist() == [3, 2]
-    assert (by_seed.max() - by_seed.min())[["ObjNum", "SubjNum"]].min() > 0.45
+    assert (by_seed.max() - by_seed.min())[["ObjNum", "SubjNum", "CoordInv"]].min() > 0.45
 
 
 # %% tags=["hide-input"]
@@ -418,8 +418,8 @@ def seeds_agree_more_on_tokens():
 
     Once each seed's habits are discounted, that holds in all ten tasks. Against uniform chance,
     word content and SOMO go the other way, since their seeds mostly favour the same layers in any
-    sentence. So the paper's conclusion stands: GridLoc is a better guide to *which token* than to
-    *which layer*.
+    sentence. So the paper's conclusion stands: a second run is likelier to repeat *which token*
+    than *which layer*.
     """
     lead = kappa["token"] - kappa["layer"]
     assert (lead["habits"] > 0).sum() == 10
