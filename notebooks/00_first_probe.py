@@ -237,7 +237,7 @@ def gradient(probe, vector):
 
 # %%
 example = swap(example_sentence, 2)
-print(example)
+pd.DataFrame({"text": [example_sentence, example]}, ["intact", "swapped"])
 
 
 @lesson.step
