@@ -240,6 +240,7 @@ example = swap(example_sentence, 2)
 pd.DataFrame({"text": [example_sentence, example]}, ["intact", "swapped"])
 
 
+# %%
 @lesson.step
 def shares():
     probe, (tokens, vectors) = train_probe(layer), token_vectors(example)
