@@ -302,8 +302,7 @@ def length_is_seldom_read_from_the_opening():
     while the share stays near a fifth. That is still a fifth of the paper's training, on other
     text, so it does not show that their picture is wrong.
     """
-    top = tokens["SentLen"]
-    on_opening = (top["role"] == "opening").groupby(short).mean()
+    on_opening = opens.groupby(short).mean()
     assert on_opening[True] > 0.5 and on_opening[False] < 0.01
     assert shares["share"].between(0.17, 0.24).all()
     accuracy = shares["test accuracy"]
