@@ -11,7 +11,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from lib.errors import InputError
-from lib.store.entries import HOUSEKEEPING, Store
+from lib.store.entries import FILES, HOUSEKEEPING, KEY, Store
 from lib.store.holding import held, is_held
 
 GB = 10**9
@@ -52,14 +52,17 @@ def size_text(size: float) -> str:
 
 
 def entries(store: Store) -> list[Entry]:
-    found = []
-    for folder, _, files in os.walk(store.root):
-        name = Path(folder).relative_to(store.root).as_posix()
-        if files and "/" in name and name.partition("/")[0] not in HOUSEKEEPING:
+    """Probebook's own entries, which it knows by their names. A user's folders are left out."""
+    patterns = [f"*/{KEY}", f"vectors/{KEY}/{KEY}", f"unfinished/{KEY}/{'[0-9]' * 6}"]
+    stored = []
+    for folder in (folder for pattern in patterns for folder in store.root.glob(pattern)):
+        name = folder.relative_to(store.root).as_posix()
+        files = [folder / file for file in FILES if (folder / file).is_file()]
+        if files and name.partition("/")[0] not in HOUSEKEEPING:
             with suppress(FileNotFoundError):
-                size = sum(Path(folder, file).stat().st_size for file in files)
-                found.append(Entry(name, size, Path(folder).stat().st_mtime))
-    return found
+                size = sum(file.stat().st_size for file in files)
+                stored.append(Entry(name, size, folder.stat().st_mtime))
+    return stored
 
 
 class Lease:
@@ -105,14 +108,14 @@ def running(store: Store) -> Iterator[None]:
 
 
 def in_use(store: Store) -> bool:
-    return any(map(is_held, (store.root / "leases").glob("*.json")))
+    return any(map(is_held, (store.root / "leases").glob(f"{KEY}.json")))
 
 
 def leased(store: Store) -> tuple[set[str], set[str]]:
     """The shards that living processes use now, and will want later. Hold the eviction lock."""
     now: set[str] = set()
     later: set[str] = set()
-    for file in (store.root / "leases").glob("*.json"):
+    for file in (store.root / "leases").glob(f"{KEY}.json"):
         if not is_held(file):
             file.unlink(missing_ok=True)
             continue

@@ -1,7 +1,9 @@
-"""Entries on disk, keyed by content, published by atomic rename and checked when read.
+"""Entries on disk, keyed by content and checked when read.
 
 An entry is a folder of `values.json`, `tensors.safetensors` and a `manifest.json` with their
 checksums. It holds JSON values, tensors and data frames, nested in dicts and lists; no pickle.
+The manifest comes last and goes first, so an entry exists exactly while its manifest does. Any
+other file in the store may be a user's, and is never touched.
 """
 
 import json
@@ -32,6 +34,8 @@ FORMAT = 2  # in format 1, a shard with token vectors also repeated its first an
 HOUSEKEEPING = ("locks", "incoming", "leases")
 _QUIET_WAIT = 20  # seconds
 _MANIFEST, _VALUES, _TENSORS = "manifest.json", "values.json", "tensors.safetensors"
+FILES = (_MANIFEST, _VALUES, _TENSORS)
+KEY = "[0-9a-f]" * 32  # as a pattern for `glob`, every name that Probebook makes up
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +60,11 @@ class Store:
             ) from error
 
     def has(self, kind: str, key: str) -> bool:
-        return (self.root / kind / key).is_dir()
+        return (self.root / kind / key / _MANIFEST).is_file()
 
-    def keys(self, kind: str) -> list[str]:
-        return sorted(path.name for path in (self.root / kind).glob("*") if path.is_dir())
+    def keys(self, kind: str, *, pattern: str = KEY) -> list[str]:
+        manifests = (self.root / kind).glob(f"{pattern}/{_MANIFEST}")
+        return sorted(manifest.parent.name for manifest in manifests)
 
     @contextmanager
     def lock(self, key: str) -> Iterator[None]:
@@ -87,36 +92,35 @@ class Store:
     def sweep(self) -> None:
         """Remove what killed processes left half written."""
         # A process may have died with only its lock made, which `is_held` then removes.
-        for folder in {path.with_suffix("") for path in (self.root / "incoming").iterdir()}:
+        incoming = self.root / "incoming"
+        paths = [*incoming.glob(KEY), *incoming.glob(f"{KEY}.lock")]
+        for folder in {path.with_suffix("") for path in paths}:
             if not is_held(folder):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def remove(self, entry: Path) -> None:
-        """In one step, so that no reader meets half an entry."""
-        doomed = self.root / "incoming" / uuid4().hex  # renaming needs no room on a full disk
-        with suppress(FileNotFoundError):
-            entry.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+        """Remove the entry's own files, and its folder if nothing else is in it."""
+        for name in FILES:
+            (entry / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            entry.rmdir()
 
     def write(self, kind: str, key: str, value: Any, *, contents: Any = None) -> None:
         """Publish `value`. `contents` is a small JSON summary that can be read without it."""
         tensors: dict[str, Tensor] = {}
         values = _flatten(value, tensors)
         target = self.root / kind / key
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with self.scratch() as scratch:
-            draft = scratch / key
-            draft.mkdir()
+        with self.scratch() as draft:
             (draft / _VALUES).write_text(json.dumps(values))
             _save_tensors(tensors, draft / _TENSORS)
             files = {name: checksum(draft / name) for name in (_VALUES, _TENSORS)}
             body = {"format": FORMAT, "key": key, "files": files, "contents": contents}
             (draft / _MANIFEST).write_text(json.dumps(body | {"checksum": digest(body)}))
-            try:
-                draft.rename(target)
-            except OSError:
-                if not target.is_dir():  # otherwise another process has published the same entry
-                    raise
+            if self.has(kind, key):  # another process has published the same entry
+                return
+            target.mkdir(parents=True, exist_ok=True)
+            for name in reversed(FILES):
+                (draft / name).replace(target / name)
 
     def contents(self, kind: str, key: str) -> Any:
         """The summary given to `write`."""
@@ -144,7 +148,7 @@ class Store:
             return self.read(kind, key)
 
     def _manifest(self, entry: Path) -> dict[str, Any]:
-        if not entry.is_dir():
+        if not (entry / _MANIFEST).is_file():
             raise Missing(entry.name)
         try:
             body = json.loads((entry / _MANIFEST).read_bytes())
@@ -161,7 +165,7 @@ class Store:
         return body
 
     def _discard(self, entry: Path) -> Missing:
-        if entry.is_dir():  # otherwise it has just been evicted
+        if (entry / _MANIFEST).is_file():  # otherwise it has just been evicted
             logger.warning("The store entry %s is damaged and will be computed again.", entry)
             self.remove(entry)
         return Missing(entry.name)

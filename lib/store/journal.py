@@ -14,7 +14,7 @@ class StoredJournal:
         self._store, self._kind = store, f"unfinished/{key}"
 
     def load(self) -> dict[str, Any] | None:
-        for name in reversed(self._store.keys(self._kind)):
+        for name in reversed(self._epochs()):
             with suppress(Missing):
                 # A copy, since Windows will not remove a file that is still mapped.
                 return deepcopy(self._store.read(self._kind, name))
@@ -23,9 +23,15 @@ class StoredJournal:
     def save(self, state: dict[str, Any]) -> None:
         name = f"{state['epochs']:06}"
         self._store.write(self._kind, name, state)
-        for earlier in set(self._store.keys(self._kind)) - {name}:
+        for earlier in set(self._epochs()) - {name}:
             self._store.remove(self._store.root / self._kind / earlier)
 
     def clear(self) -> None:
-        if (folder := self._store.root / self._kind).is_dir():
-            self._store.remove(folder)
+        folder = self._store.root / self._kind
+        for name in self._epochs():
+            self._store.remove(folder / name)
+        with suppress(OSError):
+            folder.rmdir()
+
+    def _epochs(self) -> list[str]:
+        return self._store.keys(self._kind, pattern="[0-9]" * 6)

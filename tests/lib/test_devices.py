@@ -85,7 +85,7 @@ def test_the_cpu_reuses_nothing_that_a_gpu_computed(tiny_bert, empty_store):
     study, counts = Study(EXAMPLE_TABLE, model=tiny_bert, seeds=1, epochs=1, device="cpu"), []
     for device in ("cuda", "cuda", "cpu"):
         study.but(device=device).accuracy()
-        counts.append([len(Store().keys(kind)) for kind in ("vectors", "fold-probes")])
+        counts.append([len(list(Store().root.glob(f"{k}/*"))) for k in ("vectors", "fold-probes")])
     assert counts == [[1, 5], [1, 5], [2, 10]]
 
 

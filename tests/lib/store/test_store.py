@@ -74,8 +74,8 @@ def test_a_remembered_digest_is_dropped_when_the_file_changes(tmp_path, monkeypa
 
 def test_a_sweep_removes_what_the_dead_left_and_spares_the_living(tmp_path):
     entries = Store(tmp_path)
-    (entries.root / "incoming/half-written").mkdir()
-    (entries.root / "incoming/never-begun.lock").touch()
+    (entries.root / "incoming" / ("a" * 32)).mkdir()
+    (entries.root / "incoming" / ("b" * 32 + ".lock")).touch()
     with entries.scratch() as living:
         entries.sweep()
         assert {path.stem for path in living.parent.iterdir()} == {living.name}
