@@ -216,17 +216,19 @@ def _run(arguments: argparse.Namespace) -> None:
 def _build(
     arguments: argparse.Namespace, flags: dict[str, Any], out: Path | None, kernels: "Kernels"
 ) -> None:
-    from lib.corpora.tasks import table_name
     from probebook.cli.build import build
     from probebook.cli.notebooks import PAIRS, REPORT
+    from probebook.cli.run_folder import report_folder
 
     if "models" in flags and "model" in flags:
         raise InputError("--model and --models disagree. Put that model first in --models.")
     alone = {"probe": REPORT, "pairs": PAIRS}.get(arguments.command)
     if alone == PAIRS and ("compare" in flags or flags.get("precision", "float32") != "float32"):
         raise InputError("pairs patches one model, in float32. Drop --compare and --precision.")
-    stem = table_name(Path(flags.get("table") or flags.get("pairs", ".")))
-    out = out or (REPORTS / (stem + "-pairs" * (alone == PAIRS)) if alone else DEFAULT_OUT)
+    if alone and not out:
+        file, suffix = (flags["pairs"], "-pairs") if alone == PAIRS else (flags["table"], "")
+        out = report_folder(REPORTS, alone, file, suffix=suffix)
+    out = out or DEFAULT_OUT
     options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
     if front := build(flags, arguments.parameters, kernels, out=out, alone=alone, **options):
         print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")

@@ -21,6 +21,7 @@ from lib.models.tokens import MASK
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import PAIRS, Notebook
+from probebook.cli.run_folder import origin
 from probebook.cli.show_tasks import load_tasks, remarks
 from probebook.live import find_models
 from probebook.markup import listing
@@ -104,6 +105,7 @@ def describe_run(
     published = PROJECT / "book" / "published"
     record = {
         "book": "report" if alone else "whole",
+        "origin": alone and origin(alone, str(settings.pairs or settings.table)),
         "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
         "parameters": {n: value for n, value in parameters.items() if n not in LOCATIONS},
         "device": device,

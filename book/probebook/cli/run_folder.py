@@ -1,6 +1,8 @@
 """A build's folder, and its record `run.json`, which says which pages belong to the run."""
 
+import itertools
 import json
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from lib.corpora.tasks import table_name
 from lib.errors import InputError
-from lib.support.digests import checksum, files_digest
+from lib.support.digests import checksum, digest, files_digest
 from probebook.paths import EDITION
-from probebook.saved import FOLDER
+from probebook.saved import FOLDER, Saved, has_saved
 from probebook.written import REPLACE, SET_ASIDE, Written, tree, write_whole
 
 if TYPE_CHECKING:  # `probebook tasks` would otherwise wait for Jupyter to load
@@ -48,6 +51,19 @@ def make_folder(path: Path) -> None:
         raise InputError(
             f"Cannot write to {path} ({error.strerror}). Choose another --out."
         ) from error
+
+
+def origin(chapter: str, file: str) -> str:
+    """Tells one report's file from another's, without naming the user's folders."""
+    return digest(chapter, os.path.relpath(Path(file).expanduser().resolve()))
+
+
+def report_folder(reports: Path, chapter: str, file: str, *, suffix: str = "") -> Path:
+    """The folder of an earlier report on this file, or else the first that holds no report."""
+    stem = table_name(Path(file).expanduser()) + suffix
+    numbered = (f"{stem}-{number}" for number in itertools.count(2))
+    folders = (RunFolder(reports / name) for name in itertools.chain([stem], numbered))
+    return next(f.path for f in folders if not f.record or f.reports_on(chapter, file))
 
 
 class RunFolder:
@@ -99,6 +115,13 @@ class RunFolder:
         own += [file for name in self.finished() for file in self._outputs(name)]
         own += [self.results / name for name in _JOINED_FILES]
         self.written.adopt(sums | {file: checksum(file) for file in own if file.is_file()})
+
+    def reports_on(self, chapter: str, file: str) -> bool:
+        if "origin" in self.record or not has_saved(self.path, chapter):
+            return self.record.get("origin") == origin(chapter, file)
+        # An older record lacks it, but the saved results know the path as it was typed.
+        given = Saved(self.path, chapter).record["given"]
+        return digest(file) in (given.get("table"), given.get("pairs"))
 
     def check_not_among(self, inputs: Iterable[Path]) -> None:
         ours = {file.resolve() for file in self._outputs("")}

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from lib import Study
 from lib.errors import BuildError, InputError
 from lib.jobs.stages import Plan
 from probebook.cli import build, execute
@@ -160,3 +161,42 @@ def test_a_list_of_format_1(tmp_path):
     out = shutil.copytree(FORMATS / "listed", tmp_path / "out")
     Written(out).remove("results")
     assert list(tree(out / "results")) == ["edited.csv", "foreign.csv"]
+
+
+def test_a_users_files_in_the_store_are_never_removed(probe, empty_store, tiny_bert, tmp_path):
+    Study(EXAMPLE_TABLE, model=tiny_bert, probe="linear").accuracy()
+    root = empty_store / "store"
+    entries = [manifest.parent for manifest in root.rglob("manifest.json")]
+    shelf = next((root / "vectors").iterdir())
+    folders = ["vectors/mine", "incoming/drafts", "incoming", "notes/2024", "leases", shelf / "old"]
+    names = ["notes.txt", "manifest.json", "values.json", "drafts.lock"]
+    files = [root / folder / name for folder in folders for name in names]
+    files += [entry / "notes.txt" for entry in entries]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+
+    assert main(["cache", "list"]) == 0
+    assert main(["probe", str(EXAMPLE_TABLE), "--model", str(tiny_bert), "--dry-run"]) == 0
+    assert main(["cache", "clear"]) == 0
+    assert not list(root.rglob("tensors.safetensors"))
+    Study(EXAMPLE_TABLE, model=tiny_bert, probe="linear").accuracy()
+    assert all((entry / "manifest.json").is_file() for entry in entries)
+    assert [file.read_text() for file in files] == ["mine"] * len(files)
+
+
+def test_files_of_one_name_get_a_report_each(probe, tiny_bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in "ab":
+        Path(folder).mkdir()
+        shutil.copyfile(EXAMPLE_TABLE, f"{folder}/data.csv")
+    for file, reports in [
+        ("a/data.csv", ["data"]),
+        ("b/data.csv", ["data", "data-2"]),
+        ("b/../a/data.csv", ["data", "data-2"]),
+        (tmp_path / "b/data.csv", ["data", "data-2"]),
+    ]:
+        assert main(["probe", str(file), "--model", str(tiny_bert), "-p", "epochs", "1"]) == 0
+        assert sorted(path.name for path in Path("_build/reports").iterdir()) == reports
+    assert RunFolder(Path("_build/reports/data")).reports_on("own_data", "a/data.csv")
+    assert RunFolder(Path("_build/reports/data-2")).reports_on("own_data", "b/data.csv")
