@@ -20,7 +20,7 @@ edition: .venv/spacy
 test: .venv/ready
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: .venv/ready
+test-slow: .venv/spacy
 	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/ready

@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "books" if books.intersection(item.fixturenames) else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
-        if group == "books":
+        if group == "books" or "parser" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
 
 

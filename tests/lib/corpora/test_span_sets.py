@@ -1,6 +1,7 @@
 """The public data sets of spans, against the counts in their notes."""
 
 import gzip
+import shutil
 import tarfile
 from collections import Counter
 
@@ -17,8 +18,12 @@ SPLITS = ("train", "validation", "test")
 
 
 @pytest.fixture(scope="module")
-def source(real_data):
-    return find_source(str(real_data))._spans
+def source(real_data, tmp_path_factory):
+    """Without the novels, which would need spaCy."""
+    folder = tmp_path_factory.mktemp("data")
+    for part in ("spans", "treebanks/en_ewt"):
+        shutil.copytree(real_data / part, folder / part, copy_function=shutil.copyfile)
+    return find_source(str(folder))
 
 
 @pytest.fixture(scope="module")
