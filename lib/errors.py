@@ -1,15 +1,26 @@
 """The failures that are reported with a message instead of a traceback."""
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import errno
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+SAVE_MEMORY = "Use the precision bfloat16, the device cpu or a smaller model."
+
 
 class InputError(ValueError):
-    """Bad input. The message names the place and the cure, and needs no traceback."""
+    """Bad input. The message names the place and the cure, and needs no traceback.
+
+    Attributes:
+        arguments: The names of the arguments that the message asks for.
+    """
+
+    def __init__(self, message: str, *, arguments: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.arguments = arguments
 
 
 class Unavailable(Exception):
@@ -43,26 +54,3 @@ def check_number(name: str, value: Any, kind: type) -> Any:
         expected = "a whole number from 1" if kind is int else "a number above 0"
         raise InputError(f"{name} is {value!r}. Give {expected}.")
     return kind(value)
-
-
-@contextmanager
-def as_arguments() -> Iterator[None]:
-    """Make the cures that name the command's flags name the arguments of `Study`."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (in_arguments(str(error)),)
-        raise
-
-
-def in_arguments(message: str) -> str:
-    for flag, argument in [
-        ("--(split|span)-column none", r'\1="none"'),
-        ("--text2-column", "text="),
-        ("--(text|label|split|group|span|word)-column", r"\1="),
-        ("--no-regression", "regression=False"),
-        ("--regression", "regression=True"),
-        ("--(tokenizer|sheet|encoding)( NAME_OR_DIR)?", r"\1="),
-    ]:
-        message = re.sub(flag, argument, message)
-    return message

@@ -16,12 +16,12 @@ import torch
 from torch import Tensor
 
 from lib.corpora.readers.pairs import checked_prompts, whole_sentences
-from lib.corpora.table import row_list
-from lib.errors import InputError, as_arguments
+from lib.errors import InputError
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor
 from lib.models.resuming import Run
 from lib.support.devices import Halving
+from lib.support.phrases import row_list
 
 __all__ = ["patch"]
 
@@ -29,7 +29,6 @@ _PAIR_TOKENS = 256  # in the pairs that run together
 _SITE_TOKENS = 4096  # in the patched runs that do
 
 
-@as_arguments()
 def patch(
     pairs: pd.DataFrame,
     *,
@@ -62,7 +61,7 @@ def patch(
     if reasons.notna().all():
         raise InputError(" ".join(["No pair can be patched.", *losses]))
     for loss in losses + whole_sentences(prompts):
-        warnings.warn(loss, stacklevel=3)
+        warnings.warn(loss, stacklevel=2)
     directions = None if direction is None else _checked(direction, predictor)[None]
     frame = effects(predictor, [own for own in found if isinstance(own, Pair)], directions)
     frame["row"] = labels[reasons.isna()].to_numpy()[frame["row"]]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from lib.corpora import tagging
+from probebook.corpora import tagging
 from probebook.cli.main import main
 from probebook.paths import PROJECT
 from tests.tiny import FAMILIES, save_tiny_model

@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModel
 from lib.extraction import unpack
 from lib.gridloc import GridLocRuns
 from lib.probing import Probes
-from lib.store import Store
+from lib.store.entries import Store
 from probebook.cli.main import main
 from probebook.saved import Saved
 

@@ -7,7 +7,7 @@ import torch
 import transformers
 from tokenizers import pre_tokenizers
 
-from lib.corpora.builtin import lexicon
+from probebook.corpora.builtin import lexicon
 
 FAMILIES = (
     "bert",

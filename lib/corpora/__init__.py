@@ -1,4 +1,4 @@
-"""Readers, task builders and the built-in corpus. Only `read` is public."""
+"""A user's table: reading it, its labels and its folds."""
 
 from os import PathLike
 from pathlib import Path
@@ -29,12 +29,11 @@ def read(
     import warnings
 
     from lib.corpora.readers.word_labels import read_word_labels
-    from lib.errors import InputError, as_arguments
+    from lib.errors import InputError
 
     if not (source := Path(path).expanduser()).exists():
         raise InputError(f"There is no file or folder {str(path)!r}.")
-    with as_arguments():
-        found = read_word_labels(source, None if label is None else str(label), encoding)
+    found = read_word_labels(source, None if label is None else str(label), encoding)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
     return found.frame

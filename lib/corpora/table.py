@@ -1,4 +1,4 @@
-"""Labelled rows and their folds: a user's table, or one of the papers' tasks."""
+"""Labelled rows and their folds."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,21 +10,20 @@ import pandas as pd
 
 from lib.corpora.folds import FOLDS, Fold, make_fold, quartiles
 from lib.corpora.spans import SLOTS, Span, marked, slots_of
-from lib.corpora.tasks import Example, Task, as_frame
 from lib.errors import InputError
 from lib.models.tokens import PAIR
 from lib.support.digests import digest
-from lib.support.phrases import listing
+from lib.support.phrases import excerpt, listing, row_list
 
 _SKEW = 1.5  # the largest class over the smallest, beyond which accuracy alone misleads
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Make one with `read_table` or `of_task`.
+    """What a study learns from and tests on. Make one with `read_table`.
 
     Attributes:
-        name: The file's stem, which names the task.
+        name: The file's stem.
         columns: The heading of each column used: text, label, and any text2, split and group.
         rows: Those kept. `row` is the number in the file, or the label in the frame. `target` is
             the class's place in `classes`, or the number to estimate. `split` is empty under
@@ -35,8 +34,8 @@ class Table:
         dropped: `row` and `reason`.
         classes, values: As text, and as the user gave them.
         notes: Choices made for the user, in plain text.
-        source: The task that it was made from, if any.
         encoding: As the user named it, for this file and for others that are read like it.
+        variant: `main`, or what sets these rows apart from others of the same name.
     """
 
     name: str
@@ -48,38 +47,11 @@ class Table:
     values: list[Any]
     folds: list[Fold]
     notes: list[str]
-    source: Task | None = None
     encoding: str | None = None
+    variant: str = "main"
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.rows)} rows>"
-
-    @classmethod
-    def of_task(cls, task: Task) -> "Table":
-        """Rows are labelled from the test split back, so that a test row keeps its number."""
-        rows, classes = as_frame(task.examples), [] if task.regression else task.classes
-        sizes = [len(split) for split in task.splits.values()]
-        fold = Fold(
-            *(own.tolist() for own in np.split(rows.index.to_numpy(), np.cumsum(sizes[:2])))
-        )
-        labels = rows["label"]
-        rows = rows.assign(
-            row=np.argsort(fold.test + fold.validation + fold.train),
-            split=np.repeat(Fold._fields, sizes),
-            target=pd.Index(classes).get_indexer(labels) if classes else labels.astype(float),
-            cluster=rows.index,
-        )
-        if "document" in rows:
-            rows["cluster"] = rows.groupby(["split", "document"]).ngroup()
-        columns, dropped = (
-            {"text": "text", "label": "label"},
-            pd.DataFrame(columns=["row", "reason"]),
-        )
-        return cls(task.name, task.name, columns, rows, dropped, classes, classes, [fold], [], task)
-
-    @property
-    def variant(self) -> str:
-        return self.source.variant if self.source else "main"
 
     @property
     def regression(self) -> bool:
@@ -102,6 +74,13 @@ class Table:
     def skewed(self) -> bool:
         """Whether classes are weighed equally. Labels on spans never are, as in the literature."""
         return self.lopsided and not self.slots
+
+    @property
+    def metric(self) -> str:
+        """The score that tunes and judges everything."""
+        if self.regression or self.several:
+            return "r2" if self.regression else "f1"
+        return "balanced_accuracy" if self.skewed else "accuracy"
 
     @cached_property
     def lopsided(self) -> bool:
@@ -208,11 +187,18 @@ class Table:
         frames = (frame.to_dict("list") for frame in (self.rows, self.dropped))
         return digest(self.name, self.file, self.columns, *frames, self.folds, self.notes)
 
-    def task(self) -> Task:
-        """The first fold."""
-        examples = list(map(Example, self.shown(self.rows), self.rows["label"]))
-        train, validation, test = (tuple(examples[r] for r in sorted(p)) for p in self.folds[0])
-        return Task(self.name, train, validation, test, built=False, regression=self.regression)
+    def already_learnt(self, rows: pd.DataFrame) -> list[str]:
+        """A doubt about other rows, if this table's probes have met their text or group."""
+        learnt = self.rows.iloc[self.whole.train + self.whole.validation]
+        same_text = rows["text"].str.casefold().isin(learnt["text"].str.casefold())
+        same_group = rows["group"].isin(learnt["group"][learnt["group"] != ""])
+        seen = rows["row"][same_text | same_group]
+        if seen.empty:
+            return []
+        return [
+            f"The probes have learnt from the text or group of {row_list(seen)}, so they may do "
+            "too well there."
+        ]
 
     def preview(self) -> list[str]:
         """Lines that would show up a wrong column or encoding."""
@@ -222,23 +208,26 @@ class Table:
         ]
         counts = self.rows["label"].value_counts()
         sizes = [f"{label[:30]!r} {count:,}" for label, count in counts[:8].items()]
-        return lines + [f"  classes: {', '.join(sizes + ['…'] * (len(counts) > 8))}"] * bool(
-            self.classes
-        )
+        if len(counts) > 8:
+            sizes.append("…")
+        return lines if self.regression else [*lines, f"  classes: {', '.join(sizes)}"]
 
     def describe(self) -> list[str]:
         """Plain sentences on what was read."""
         roles = listing(f"the {role} from {name!r}" for role, name in self.columns.items())
         target = "a numeric target" if self.regression else f"{len(self.classes):,} classes"
-        target += ", any number of them a row" * self.several
+        if self.several:
+            target += ", any number of them a row"
         sizes = listing(f"{len(r):,} {name}" for name, r in self.folds[0]._asdict().items())
         splits = f"{FOLDS}-fold cross-validation" if self.cross_validated else f"{sizes} rows"
         said = [f"{self.file} gives {len(self.rows):,} rows, with {roles}: {target}, and {splits}."]
         return list(dict.fromkeys(said + self.doubts() + self.notes))
 
     def doubts(self) -> list[str]:
-        """Those of them that should not go unread."""
-        urgent = (n for n in self.notes if not self.folds or "--encoding" in n or "Kept apart" in n)
+        """The sentences of `describe` that should not go unread."""
+        urgent = (
+            n for n in self.notes if not self.folds or "is not UTF-8" in n or "Kept apart" in n
+        )
         said = [*losses(self.dropped), *urgent]
         if len(self.leaks):
             said.append(
@@ -253,19 +242,7 @@ def readable(text: str) -> str:
     return text.replace(PAIR, " | ")
 
 
-def excerpt(text: str, size: int) -> str:
-    """Its beginning, or what surrounds a span that lies further on."""
-    start = text.find("[") - size // 3
-    return f"…{text[start : start + size]}" if start > size // 3 else text[:size]
-
-
 def losses(dropped: pd.DataFrame) -> list[str]:
     return [
         f"Dropped for {why}: {row_list(rows)}." for why, rows in dropped.groupby("reason")["row"]
     ]
-
-
-def row_list(numbers: pd.Series, most: int = 10) -> str:
-    """`1 row (7)`, or `3 rows (2, 5 and 9)`."""
-    shown = [*numbers.head(most), *["more"] * (len(numbers) > most)]
-    return f"{len(numbers):,} row{'s' * (len(numbers) != 1)} ({listing(shown)})"

@@ -64,8 +64,12 @@ class Checkpoint:
     @property
     def title(self) -> str:
         """The label, with whatever else sets its vectors apart."""
-        device = f", on {self.device}" * (self.device != "cpu")
-        return self.label + ", random weights" * (self.random_seed is not None) + device
+        parts = [self.label]
+        if self.random_seed is not None:
+            parts.append("random weights")
+        if self.device != "cpu":
+            parts.append(f"on {self.device}")
+        return ", ".join(parts)
 
     def on(self, device: str) -> "Checkpoint":
         if device == self.device:
@@ -114,7 +118,9 @@ def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
     from lib.models.loaded import Loaded
 
     if tokenizer is None:
-        raise InputError("A loaded model needs its tokenizer. Give it with --tokenizer.")
+        raise InputError(
+            "A loaded model needs its tokenizer. Give it with tokenizer=.", arguments=["tokenizer"]
+        )
     if isinstance(tokenizer, str | Path):
         tokenizer = load_tokenizer(_locate(str(tokenizer), "tokenizer"))
     loaded = Loaded(model, tokenizer)
@@ -144,17 +150,6 @@ def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
 def _is_bare(model: Any) -> bool:
     folder = Path(model).expanduser() if isinstance(model, str | Path) else None
     return folder is not None and folder.is_dir() and not _holds(folder, "tokenizer")
-
-
-def find_rival(model: str, main: Checkpoint) -> Checkpoint:
-    """The model to compare. One that was saved without a tokenizer borrows the main model's."""
-    rival = find_checkpoint(model, main.tokenizer_folder if _is_bare(model) else None)
-    rival = rival.at(main.precision)
-    return replace(rival, label=f"{rival.label} (compared)") if rival.label == main.label else rival
-
-
-def find_rivals(models: Sequence[str], main: Checkpoint) -> list[Checkpoint]:
-    return find_checkpoints([find_rival(model, main) for model in models]) if models else []
 
 
 def is_local(model: str) -> bool:
@@ -196,7 +191,9 @@ def _locate(name: str, part: str) -> Path:
         if _holds(local, part):
             return local.resolve()
         if part == "tokenizer":
-            raise InputError(f"{name} holds no tokenizer. Name one with --tokenizer NAME_OR_DIR.")
+            raise InputError(
+                f"{name} holds no tokenizer. Name one with tokenizer=.", arguments=["tokenizer"]
+            )
         _refuse_adapter(name, local)
         if absent := _absent_shards(local):
             raise InputError(
@@ -223,11 +220,10 @@ def _locate(name: str, part: str) -> Path:
             return folder
     if part == "model":
         _refuse_adapter(name, folder)
-    raise InputError(
-        f"No whole {part} came from the hub's {name!r}. Check the name and the connection"
-        + ", or name a tokenizer with --tokenizer" * (part == "tokenizer")
-        + "."
-    )
+    failure = f"No whole {part} came from the hub's {name!r}. Check the name and the connection"
+    if part == "tokenizer":
+        raise InputError(f"{failure}, or name one with tokenizer=.", arguments=["tokenizer"])
+    raise InputError(f"{failure}.")
 
 
 def _refuse_adapter(name: str, folder: Path) -> None:
@@ -238,7 +234,8 @@ def _refuse_adapter(name: str, folder: Path) -> None:
             f"{name} holds only an adapter. Merge it into its base model with the peft package: "
             f"`{kind}.from_pretrained({name!r}, ignore_mismatched_sizes=True)"
             ".merge_and_unload().save_pretrained('merged')`. Then give the model merged, with "
-            f"--tokenizer {config.get('base_model_name_or_path', 'BASE_MODEL')}."
+            f"tokenizer={config.get('base_model_name_or_path', 'BASE_MODEL')!r}.",
+            arguments=["tokenizer"],
         )
 
 

@@ -18,14 +18,16 @@ def check_vocabulary(label: str, tokenizer: Any, rows: int, folder: Path | None)
     if size > rows:
         raise InputError(
             f"The tokenizer has {size:,} tokens, but {label} knows {rows:,}. "
-            "Name the model's own tokenizer with --tokenizer."
+            "Name the model's own tokenizer with tokenizer=.",
+            arguments=["tokenizer"],
         )
     # Of a tokenizer's files, only a plain list still loads when it has lost its end.
     is_list = folder and (folder / "vocab.txt").is_file() and not any(folder.glob("tokenizer.json"))
     if is_list and len(tokenizer) < _LEAST_FILLED * rows:
         raise InputError(
             f"The vocab.txt in {folder} gives {size:,} tokens, but {label} has {rows:,}, so it is "
-            "incomplete or another model's. Copy it again, or name another with --tokenizer."
+            "incomplete or another model's. Copy it again, or name another with tokenizer=.",
+            arguments=["tokenizer"],
         )
 
 
@@ -35,7 +37,8 @@ def check_ids(label: str, sentences: Sequence[Tokens], rows: int) -> None:
             raise InputError(
                 f"{label} has no vector for the token {tokens.names[tokens.ids.index(largest)]!r}, "
                 "which was added to its tokenizer. Call resize_token_embeddings and save the model "
-                "again, or name the original tokenizer with --tokenizer."
+                "again, or name the original tokenizer with tokenizer=.",
+                arguments=["tokenizer"],
             )
 
 

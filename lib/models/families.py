@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lib.errors import InputError, Unavailable
+from lib.errors import SAVE_MEMORY, InputError, Unavailable
 from lib.models.tokens import Tokens
-from lib.support.devices import SAVE_MEMORY, is_out_of_memory
+from lib.support.devices import is_out_of_memory
 
 _LIMIT_WHEN_UNSTATED = 512
 _AGAIN = "Save or download it again, or choose another."
@@ -80,7 +80,8 @@ def _with_offsets(tokenizer: Any, source: str | Path) -> Any:
     if not getattr(tokenizer, "is_fast", False):
         raise InputError(
             f"The tokenizer in {source} cannot map tokens to words. "
-            "Name one that has a tokenizer.json with --tokenizer."
+            "Name one that has a tokenizer.json with tokenizer=.",
+            arguments=["tokenizer"],
         )
     tokenizer.truncation_side = "right"
     return tokenizer

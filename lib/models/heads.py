@@ -54,7 +54,8 @@ class Predictor:
         self.masked = _is_masked(config)
         if self.masked and self._tokenizer.mask_token_id is None:
             raise InputError(
-                f"The tokenizer of {self._label} has no mask. Name one with --tokenizer."
+                f"The tokenizer of {self._label} has no mask. Name one with tokenizer=.",
+                arguments=["tokenizer"],
             )
         self._limit = families.token_limit(self._model.base_model, self._tokenizer)
         failure = f"Cannot patch {self._label}"

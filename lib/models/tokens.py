@@ -173,7 +173,7 @@ def readable_names(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
         if not text.isascii() and (not name.isascii() or name.startswith("<0x")):
             found = regex.search(regex.escape(text), sentences[sentence].split()[word], regex.I)
             written = found[0] if found else text
-            marker = "##" * name.startswith("##") + "▁" * name.startswith(("Ġ", "▁"))
+            marker = "##" if name.startswith("##") else "▁" if name.startswith(("Ġ", "▁")) else ""
             name = name if name.removeprefix(marker) in (written, text) else marker + written
         names.append(name)
     return names

@@ -1,7 +1,7 @@
 import torch
 
 from lib import Study, ablation
-from lib.experiments.finding import find_source
+from probebook.corpora.finding import find_source
 from lib.gridloc import GridLoc
 from probebook.settings import PROFILES
 

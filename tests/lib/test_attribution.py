@@ -5,8 +5,8 @@ import torch
 
 from lib import Study
 from lib.attribution import attention_norms, integrated_gradients, saliency
-from lib.corpora.builtin.lexicon import NOUNS
-from lib.corpora.tasks import Example, Task
+from probebook.corpora.builtin.lexicon import NOUNS
+from probebook.corpora.tasks import Example, Task
 from lib.errors import InputError, Unavailable
 from lib.extraction import Encoder
 from lib.models import families

@@ -8,12 +8,12 @@ from torch.testing import assert_close
 
 from lib import Study
 from lib.errors import InputError
-from lib.experiments import fits
+from lib.analyses import fits
 from lib.extraction import Encoder
 from lib.gridloc import train_gridloc
 from lib.probing import train_probes
 from lib.scalar_mix import train_scalar_mixes
-from lib.store import Store
+from lib.store.entries import Store
 from lib.support import devices
 from probebook.paths import EXAMPLE_TABLE
 from tests.planted import planted_sentences

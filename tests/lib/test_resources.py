@@ -15,14 +15,14 @@ from transformers import PreTrainedModel
 from lib import gridloc, probing, scalar_mix
 from lib.attribution import saliency
 from lib.errors import InputError
-from lib.experiments import locating
+from lib.analyses import locating
 from lib.extraction import Encoder
 from lib.fitting import streaming, training
 from lib.jobs.runner import Runner
 from lib.models import unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.scalar_mix import train_scalar_mixes
-from lib.store import Store
+from lib.store.entries import Store
 from lib.store.journal import StoredJournal
 from lib.store.vectors import Vectors
 from lib.support import devices

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from lib import scalar_mix
-from lib.stats.mixes import shortfall
+from probebook.levels import shortfall
 from tests.planted import LAYER, LAYERS, planted_sentences
 
 

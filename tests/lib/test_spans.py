@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from lib import Study
-from lib.corpora.builtin.lexicon import NOUNS
+from probebook.corpora.builtin.lexicon import NOUNS
 from lib.corpora.folds import Fold
 from lib.extraction import Encoder
 from lib.stats.scores import F1Scorer, Scorer

@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from lib import Study
-from lib.corpora.builtin.lexicon import NOUNS
-from lib.experiments import fits
+from probebook.corpora.builtin.lexicon import NOUNS
+from lib.analyses import fits
 from lib.extraction import Encoder
-from lib.store import Store
+from lib.store.entries import Store
 from tests.tiny import LAYERS, WIDTH
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*The probes have learnt")

@@ -16,7 +16,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib import Study
-from lib.corpora.tasks import TASK_FILES
+from probebook.corpora.tasks import TASK_FILES
 from probebook.claims.rules import rules
 from probebook.cli.main import main
 from probebook.paths import PROJECT

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from lib.corpora.builtin.lexicon import NOUNS
+from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.cli.main import main
 
 pytestmark = pytest.mark.slow

@@ -16,7 +16,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib import Study
-from lib.corpora.builtin.lexicon import NOUNS
+from probebook.corpora.builtin.lexicon import NOUNS
 from lib.models import families
 from probebook.cli.main import main
 from probebook.paths import PROJECT

@@ -1,7 +1,7 @@
 """Which of a table's columns hold what."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +33,9 @@ _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0"
 class Unnamed(InputError):
     """A column that is needed is not among the `names`."""
 
-    def __init__(self, message: str, names: list[str] | None = None) -> None:
-        super().__init__(message)
-        self.names = names or []
+    def __init__(self, message: str, names: list[str], *, arguments: Sequence[str] = ()) -> None:
+        super().__init__(message, arguments=arguments)
+        self.names = names
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ def check_guess(
     if own and 2 * sum(map(str.isalpha, "".join(own))) <= max(others, default=0):
         raise InputError(
             f"{path}: the column {name!r} does not look like the text. {_listed(names)} "
-            "Choose with --text-column."
+            "Choose with text=.",
+            arguments=["text"],
         )
 
 
@@ -131,23 +132,23 @@ def find_places(
     places = {}
     for role in _ROLES:
         found, given = _candidates(names, role, layout), layout.named.get(role)
+        argument = role.removesuffix("2")  # both texts of a pair are given as `text`
         if role in ("split", "span") and not found and str(given).lower() == "none":
             continue
         if role.startswith("span") and given is None:
             wanted = "span" in places if role == "span2" else layout.word_column is None
             found = [at for at in found if wanted and holds_spans(at)]
         if len(found) > 1:
-            distinct = len({names[at] for at in found}) > 1
-            cure = f"Choose with --{role}-column." if distinct else "Rename one of them."
-            raise InputError(
-                f"{path}: the {role} could be {' or '.join(repr(names[at]) for at in found)}. "
-                f"{listed} {cure}"
-            )
+            choices = " or ".join(repr(names[at]) for at in found)
+            doubt = f"{path}: the {role} could be {choices}. {listed}"
+            if len({names[at] for at in found}) == 1:
+                raise InputError(f"{doubt} Rename one of them.")
+            raise InputError(f"{doubt} Choose with {argument}=.", arguments=[argument])
         if found:
             places[role] = found[0]
         elif given is not None and (role != "group" or layout.needs_group):
-            message = f"{path} has no column {given!r}. {listed} Correct --{role}-column."
-            raise Unnamed(message, names)
+            message = f"{path} has no column {given!r}. {listed} Correct {argument}=."
+            raise Unnamed(message, names, arguments=[argument])
     if len(set(places.values())) < len(places):
         raise InputError(f"{path}: one column is given two roles. {listed} Name different ones.")
     by_name = {folded(name): at for at, name in enumerate(names)}
@@ -165,9 +166,10 @@ def find_places(
     if missing:
         raise Unnamed(
             f"{path}: cannot tell which column holds the {' and which the '.join(missing)}. "
-            f"{listed} Choose with {' and '.join(f'--{role}-column' for role in missing)}; "
+            f"{listed} Choose with {' and '.join(f'{role}=' for role in missing)}; "
             "if there is no header, give the columns' numbers, from 1.",
             names,
+            arguments=missing,
         )
     return places
 

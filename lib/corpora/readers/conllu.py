@@ -2,17 +2,18 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lib.corpora.inversions import is_punctuation
-from lib.corpora.parses import ROOT, Parse
 from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.corpora.spans import Target, each_word, one_word
 from lib.errors import InputError
+from lib.support.scripts import is_punctuation
 
+ROOT = -1  # the head of a sentence's top word
 COLUMNS = {"upos": 3, "xpos": 4, "deprel": 7}
 _RANGE, _EMPTY_NODE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}"), re.compile(r"\d+\.\d+")
 _ID = re.compile(r"# ?(sent_id|newdoc)(?: id)? ?=? ?(.*)")
@@ -36,16 +37,11 @@ class Block:
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        return self._column(1)
+        return self.column(1)
 
     @property
     def respelt(self) -> tuple[str, ...]:
         return next(_respelt(self.rows, self.words, self.ranges), ())
-
-    def parse(self, tree: tuple[int | str, ...] = ()) -> Parse:
-        tags, fine_tags, features, relations = map(self._column, (3, 4, 5, 7))
-        columns = self.words, tags, fine_tags, features, self._heads(), relations
-        return Parse(*columns, self.respelt, tree, self.doc)
 
     def targets(self, label: str) -> list[Target]:
         """The words that have one of `COLUMNS`, or a feature. A relation joins a word to its head.
@@ -56,17 +52,17 @@ class Block:
             feature = re.compile(rf"(?:^|\|){re.escape(label)}=([^|]+)", re.IGNORECASE)
             values = [found[1] if (found := feature.search(row[5])) else "_" for row in self.rows]
         else:
-            values = list(self._column(column))
+            values = list(self.column(column))
         targets = each_word(values)
         if label.lower() == "deprel" and set(values) != {"_"}:
-            heads = (at if head == ROOT else head for at, head in enumerate(self._heads()))
+            heads = (at if head == ROOT else head for at, head in enumerate(self.heads()))
             targets = [t._replace(span2=(h, h + 1)) for t, h in zip(targets, heads, strict=True)]
         return [target for target in targets if target.label != "_"]
 
-    def _column(self, at: int) -> tuple[str, ...]:
+    def column(self, at: int) -> tuple[str, ...]:
         return tuple(sys.intern(one_word(fields[at])) for fields in self.rows)
 
-    def _heads(self) -> tuple[int, ...]:
+    def heads(self) -> tuple[int, ...]:
         for fields, number in zip(self.rows, self.numbers, strict=True):
             if not re.fullmatch(r"[0-9]{1,9}", fields[6]) or int(fields[6]) > len(self.rows):
                 raise InputError(
@@ -149,3 +145,15 @@ def _has_cycle(heads: tuple[int, ...]) -> bool:
             word = heads[word]
         rooted |= path
     return False
+
+
+def respelling_notes(sentences: Sequence[tuple[str, ...]]) -> list[str]:
+    """A doubt about the treebank's spelling, if the sentences' `Block.respelt` give any."""
+    if not (respelt := list(filter(None, sentences))):
+        return []
+    seen, written = Counter(respelt).most_common(1)[0][0]
+    return [
+        f"The model sees {len(respelt):,} of the {len(sentences):,} sentences otherwise than "
+        f"as their language writes them, such as {seen!r} for {written!r}: it gets the "
+        "treebank's words, with a space between each two."
+    ]

@@ -58,7 +58,8 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
             )
             raise InputError(
                 f"{path}, row {row}: the label {label!r} {fault}. {cure}, or give "
-                "--no-regression if the labels are classes."
+                "regression=False if the labels are classes.",
+                arguments=["regression"],
             )
         values[label] = options.pop()
     return labels.map(values).astype(float)
@@ -82,12 +83,14 @@ def check_count(path: Path, labels: pd.Series) -> None:
     if len(firsts) < 2:
         raise InputError(
             f"{path}: every row has the one class {labels.iloc[0]!r}. Give at least two classes, "
-            "or choose another column with --label-column."
+            "or choose another column with label=.",
+            arguments=["label"],
         )
     if len(firsts) > MOST_CLASSES:
         raise InputError(
             f"{path} has {len(firsts):,} classes, and the limit is {MOST_CLASSES:,}. Merge some, "
-            "choose another column with --label-column, or give --regression if they are numbers."
+            "choose another column with label=, or give regression=True if they are numbers.",
+            arguments=["label", "regression"],
         )
 
 

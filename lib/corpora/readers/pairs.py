@@ -10,10 +10,11 @@ from lib.corpora.folds import link
 from lib.corpora.readers import sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded
 from lib.corpora.readers.judged import read_judged
-from lib.corpora.table import losses, row_list
+from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.models.tokens import MASK
 from lib.support.digests import digest
+from lib.support.phrases import row_list
 from lib.support.scripts import ends_sentence
 
 PROMPTS = ["text", "source", "answer", "source_answer"]

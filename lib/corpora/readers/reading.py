@@ -16,7 +16,8 @@ from lib.errors import InputError
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its warning names no file
 
 MOST_BYTES = 1_000_000_000  # in a file of a corpus, also once unpacked
-_CURE = "name the encoding with --encoding, or save the file as UTF-8"
+_TABLE_SUFFIXES = ".csv .tsv .tab .jsonl .ndjson .json .parquet .xlsx .xlsm .xls .ods".split()
+_CURE = "name its encoding, or save the file as UTF-8"
 
 
 class Text(NamedTuple):
@@ -68,7 +69,9 @@ def decode(path: Path, data: bytes, encoding: str | None) -> Text:
     """Lines without their endings. Only CR and LF end a line."""
     text, chosen = (_strictly(path, data, encoding), encoding) if encoding else _guess(data)
     if "\0" in text:
-        raise InputError(f"{path} does not look like text. If it is, {_CURE}.")
+        raise InputError(
+            f"{path} does not look like text. If it is, {_CURE}.", arguments=["encoding"]
+        )
     lines = _lines(text)
     if encoding or chosen == "utf-8":
         return Text(lines, [])
@@ -89,7 +92,8 @@ def _strictly(path: Path, data: bytes, encoding: str) -> str:
     except UnicodeDecodeError as error:
         line = len(_lines(data[: error.start].decode(encoding, "replace")))
         raise InputError(
-            f"{path}, line {line}: this is not {encoding}. Correct --encoding, or that line."
+            f"{path}, line {line}: this is not {encoding}. Correct encoding=, or that line.",
+            arguments=["encoding"],
         ) from error
     except (LookupError, UnicodeError) as error:
         raise InputError(
@@ -107,3 +111,14 @@ def _lines(text: str) -> list[str]:
     # Files joined with cat carry byte order marks in the middle.
     text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text.replace("\r", "\n").split("\n")
+
+
+def is_table(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES
+
+
+def table_name(path: Path) -> str:
+    """A table is named by its file's stem, or by its folder."""
+    if path.is_dir():
+        return path.resolve().name
+    return Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem

@@ -63,7 +63,8 @@ def read_file(path: Path, layout: Layout) -> Sheet:
             return of_records(path, records.of_json(path, text.lines), layout, text.notes)
         return of_text(path, text, layout)
     except Unnamed as error:  # a wrong guess garbles the headings too
-        raise Unnamed(" ".join([str(error), *text.notes]), error.names) from error
+        message = " ".join([str(error), *text.notes])
+        raise Unnamed(message, error.names, arguments=error.arguments) from error
 
 
 def of_text(path: Path, text: Text, layout: Layout) -> Sheet:
@@ -141,7 +142,8 @@ def _choose(
     if best[1:]:
         raise InputError(
             f"{path} has several sheets that could be the table: {', '.join(map(repr, best))}. "
-            "Choose one with --sheet."
+            "Choose one with sheet=.",
+            arguments=["sheet"],
         )
     return best[0], chain(openings[best[0]], filled[best[0]])
 

@@ -46,7 +46,8 @@ def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
                 raise InputError(
                     f"{path}, row {row}: the {slot} {cell[:40]!r} is not a start and an end within "
                     f"its {length(text)} words. {_FROM_ZERO} and leave out the end, so that the "
-                    "first is (0, 1); or give --span-column none to label whole sentences."
+                    'first is (0, 1); or give span="none" to label whole sentences.',
+                    arguments=["span"],
                 )
         rows = rows.assign(**{slot: [parsed(cell) for cell in rows[slot]]})
     return rows

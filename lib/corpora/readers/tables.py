@@ -11,14 +11,14 @@ from lib.corpora.folds import FOLDS, Fold, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
 from lib.corpora.readers.judged import read_either
+from lib.corpora.readers.reading import table_name
 from lib.corpora.readers.rows import linked, usable_rows, with_numbers
 from lib.corpora.readers.sheets import Sheet
 from lib.corpora.readers.span_cells import are_positions
 from lib.corpora.spans import slots_of
-from lib.corpora.table import Table, losses, row_list
-from lib.corpora.tasks import table_name
+from lib.corpora.table import Table, losses
 from lib.errors import InputError
-from lib.support.phrases import listing
+from lib.support.phrases import listing, row_list
 from lib.support.scripts import as_seen
 
 LEAST_ROWS = 20
@@ -88,24 +88,11 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
         rows = _relabelled(rows, data)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
-        if table.source and "document" in data:
+        if "document" in table.rows and "document" in data:
             rows["document"] = data["document"].to_numpy()[rows["place"]]
-    notes = _seen(rows, table) + sheet.notes
+    notes = table.already_learnt(rows) + sheet.notes
     changes |= {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
     return replace(table, name=table_name(path), file=path.name, **changes)
-
-
-def _seen(rows: pd.DataFrame, table: Table) -> list[str]:
-    """A sentence on the rows whose text or group the probes of `table` have met."""
-    if table.source:  # a chapter samples tokens from the training split on purpose
-        return []
-    learnt = table.rows.iloc[table.whole.train + table.whole.validation]
-    groups = learnt["group"][learnt["group"] != ""]
-    seen = rows["text"].str.casefold().isin(learnt["text"].str.casefold()) | rows["group"].isin(
-        groups
-    )
-    doubt = "The probes have learnt from the text or group of {}, so they may do too well there."
-    return [doubt.format(row_list(rows["row"][seen]))] if seen.any() else []
 
 
 def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
@@ -177,12 +164,12 @@ def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> l
     if unused := [
         repr(name[:30]) for at, name in enumerate(sheet.names) if name and at not in used
     ]:
-        notes.append(f"Columns not used: {listing(unused[:10] + ['more'] * (len(unused) > 10))}.")
+        notes.append(f"Columns not used: {listing(unused, most=10)}.")
     if "word" in sheet.places and are_positions(sheet.cells["word"]):
         notes.append("The word column holds numbers, so they are positions, counted from 0.")
     if numeric and not asked:
         notes.append(
-            "The labels have decimals, so they are estimated; --no-regression makes them classes."
+            "The labels have decimals, so they are estimated. For classes, turn regression off."
         )
     marks = [
         repr(label)
@@ -203,7 +190,8 @@ def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -
     for row, name in given[splits.isna()].items():
         raise InputError(
             f"{path}, row {row}: the split is {name!r}. Write train, dev or test, or give "
-            "--split-column none to cross-validate."
+            'split="none" to cross-validate.',
+            arguments=["split"],
         )
     present = set(splits)
     if len(present) == 1:
@@ -214,7 +202,8 @@ def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -
         splits, present = splits.replace("validation", "train"), {"train", "test"}
     if "train" not in present:
         raise InputError(
-            f"{path} has no train rows. Mark some, or give --split-column none to cross-validate."
+            f'{path} has no train rows. Mark some, or give split="none" to cross-validate.',
+            arguments=["split"],
         )
     if "test" not in present:
         notes.append("There are no test rows, so the validation rows serve as the test split.")
@@ -235,12 +224,14 @@ def _check_learnable(path: Path, rows: pd.DataFrame) -> None:
             faults.append((own.index[0], label, f"is only in the {listing(sorted(splits))} split"))
     if faults:
         (row, label, fault), *others = faults
-        named = [repr(label) for _, label, _ in others[:20]] + ["more"] * (len(others) > 20)
+        message = f"{path}, row {row}: the class {label!r} {fault}."
+        if others:
+            names = (repr(label) for _, label, _ in others)
+            message += f" Nor can {listing(names, joint='or', most=20)} be learnt."
         raise InputError(
-            f"{path}, row {row}: the class {label!r} {fault}. "
-            + f"Nor can {listing(named, joint='or')} be learnt. " * bool(others)
-            + "Add rows to learn from, or merge or remove the class (as for unlabelled rows, or a "
-            "header); or give --regression if the labels are numbers."
+            f"{message} Add rows to learn from, or merge or remove the class (as for unlabelled "
+            "rows, or a header); or give regression=True if the labels are numbers.",
+            arguments=["regression"],
         )
 
 
@@ -252,7 +243,8 @@ def _folds(
     if len(rows) < LEAST_ROWS or learnable < least:
         fault = f"{len(rows)} usable rows, and {learnable} independent ones or groups to train on"
         cure = f"Give at least {LEAST_ROWS} and {least}; a few hundred are better."
-        cure += " The spans of a sentence count once, so check how it is parted." * ("span" in rows)
+        if "span" in rows:
+            cure += " The spans of a sentence count once, so check how it is parted."
         raise InputError(
             " ".join([f"{path} is too small: it has {fault}.", cure, *losses(dropped)])
         )
@@ -263,6 +255,7 @@ def _folds(
     if tested.nunique() < 2:
         raise InputError(
             f"{path}: every test row has the label {rows['label'][tested.index[0]]!r}. Give test "
-            "rows whose labels vary, or --split-column none to cross-validate."
+            'rows whose labels vary, or split="none" to cross-validate.',
+            arguments=["split"],
         )
     return folds

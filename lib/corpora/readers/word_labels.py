@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lib.corpora.parses import respelling_notes
 from lib.corpora.readers import conllu, records
 from lib.corpora.readers.brackets import read_trees
 from lib.corpora.readers.cells import MOST_BYTES, MOST_ROWS, as_text, check_lines, too_many_rows
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, roles
+from lib.corpora.readers.conllu import respelling_notes
 from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_bytes
 from lib.corpora.readers.span_cells import as_span
@@ -27,7 +27,7 @@ _COMMENT = re.compile(r"# ?\w+( \w+)? ?=")
 
 
 class WordLabels(NamedTuple):
-    """`label` names the labels that were read, as `--label-column` would."""
+    """`label` names the labels that were read, as the argument of that name would."""
 
     frame: pd.DataFrame
     label: str
@@ -79,7 +79,9 @@ def read_word_labels(path: Path, label: str | None, encoding: str | None) -> Wor
             if (rows := rows + len(sentence.targets)) > MOST_ROWS:
                 raise too_many_rows(path)
     if (frame := span_frame(sentences)).empty:
-        raise InputError(f"{path} has no word with a label. Check the file, and --label-column.")
+        raise InputError(
+            f"{path} has no word with a label. Check the file, and label=.", arguments=["label"]
+        )
     if not isinstance(frame["label"].iloc[0], str) and set(frame["label"].map(len)) == {1}:
         frame["label"] = frame["label"].str[0]
     return WordLabels(frame, str(label), notes)

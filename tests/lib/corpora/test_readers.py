@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.corpora.builders import trees
-from lib.corpora.readers import conllu, reading, senteval
-from lib.corpora.tasks import Example, Sizes, Task
+from probebook.corpora.builders import trees
+from lib.corpora.readers import conllu, reading
+from probebook.corpora import senteval
+from probebook.corpora.tasks import Example, Sizes, Task
 from lib.errors import InputError, Unavailable
-from lib.experiments.finding import find_source
+from probebook.corpora.finding import find_source
 from probebook.cli.main import main
 
 ROWS = 'tr\tPAST\t"Stop , he said\nva\tPRES\tThe café opens .\nte\tPAST\tNA\n'

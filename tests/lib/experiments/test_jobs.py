@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from lib.corpora import inversions
-from lib.corpora.tasks import Example
+from probebook.corpora.tasks import Example
 from lib.errors import InputError
-from lib.experiments import fits
-from lib.experiments.experiment import describe_model
-from lib.experiments.finding import find_source
+from lib.analyses import fits
+from lib.analyses.experiment import describe_model
+from probebook.corpora.finding import find_source
 from lib.extraction import Encoder
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
-from lib.store import Store
+from lib.store.entries import Store
 from lib.store.shards import Shelf
 from lib.store.vectors import Vectors
 from probebook.live import Gathered

@@ -9,17 +9,17 @@ import pandas as pd
 import pytest
 import torch
 
-from lib.corpora.inversions import shifted_pairs
+from probebook.corpora.inversions import shifted_pairs
 from lib.corpora.readers.pairs import PROMPTS, of_frame
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
-from lib.corpora.tasks import Example, Task
-from lib.experiments import experiment, intervening, spans
-from lib.experiments.intervening import PairStudy
+from probebook.corpora.tasks import Example, Task
+from lib.analyses import experiment, intervening, spans
+from probebook.pair_study import PairStudy
 from lib.jobs.recipes import Job, parts
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint, find_checkpoint
-from lib.store import Store
+from lib.store.entries import Store
 from lib.store.shards import shelf_name
 from lib.support.versions import VERSIONS
 from probebook.live import Gathered

@@ -11,8 +11,8 @@ import torch
 
 from lib import Study
 from lib.errors import BuildError
-from lib.experiments import locating
-from lib.experiments.finding import find_source
+from lib.analyses import locating
+from probebook.corpora.finding import find_source
 from lib.extraction import Encoder
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lib.errors import InputError
-from lib.store import Missing, Store
+from lib.store.entries import Missing, Store
 from lib.store import entries as store
 from lib.support import digests
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lib.experiments.experiment import tidy
+from lib.analyses.experiment import tidy
 from probebook.claims.checks import outcome
 
 LAYERS = np.arange(1, 13)

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 
-from lib.corpora.tasks import SPAN_TASKS
-from lib.stats.levels import LEVELS
-from lib.stats.mixes import divergence, expected_layer, gains
+from probebook.corpora.tasks import SPAN_TASKS
+from probebook.levels import LEVELS
+from probebook.levels import divergence, expected_layer, gains
 from probebook import reduce
 from probebook.claims.rules import MOHEBBI_TASKS
 from probebook.paths import PROJECT

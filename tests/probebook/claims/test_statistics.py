@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from lib.errors import Unavailable
-from lib.experiments.experiment import tidy
-from lib.stats import levels
+from lib.analyses.experiment import tidy
+from probebook import levels
 from probebook import reduce
 from probebook.claims import mohebbi, niu, peak, twelve
 from probebook.claims.checks import outcome

@@ -1,0 +1,1 @@
+"""The papers' tasks: their downloads, their builders, the tagger and the built-in grammar."""
