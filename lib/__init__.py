@@ -1,12 +1,13 @@
 """Where in a transformer a linguistic property lives.
 
-Public: `Study`, and the names in `__all__` of `extraction`, `probing`, `attribution`, `gridloc`,
-`intervention` and `corpora`. Every other module is internal and may change between releases.
+`Study` is the way in. The manual's page "Every public call" lists what else is public.
 """
 
 from typing import Any
 
-__all__ = ["Study"]
+from lib import source  # first, so that it reads each file before that is imported
+
+__all__ = ["Study", "source"]
 
 
 def __getattr__(name: str) -> Any:

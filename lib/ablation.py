@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 
 
 def without_top(scores: Tensor, counts: Sequence[int], *, first_pooled: int) -> Tensor:
@@ -37,17 +36,3 @@ def pool(states: Tensor, weights: Tensor) -> Tensor:
     """
     weights = weights.double() / weights.double().sum(dim=-2, keepdim=True)
     return torch.einsum("...tl,tld->...ld", weights.float(), states.float())
-
-
-def gridloc_logits(parameters: dict[str, Tensor], per_layer: Tensor) -> Tensor:
-    """(..., classes): the rest of `GridLoc.forward`, from (..., layers, width) pooled tokens.
-
-    Args:
-        parameters: One seed's state dict.
-    """
-    layer_weights = linear(per_layer, parameters["layer_scorer.weight"]).softmax(dim=-2)
-    sentence = (layer_weights * per_layer).sum(dim=-2)
-    hidden = linear(sentence, parameters["classifier.0.weight"], parameters["classifier.0.bias"])
-    return linear(
-        hidden.sigmoid(), parameters["classifier.2.weight"], parameters["classifier.2.bias"]
-    )

@@ -33,7 +33,7 @@ def saliency(
     Args:
         probes: Trained on mean-pooled vectors.
         pooled: (sentences, layers, width). Any but the means of the states are refused.
-        states: For each sentence, (tokens, layers, width).
+        states: For each sentence, (tokens, layers, width). They may all be centred alike.
         targets: (sentences,) or (sentences, layers) classes to explain. A regression ignores them.
         first_pooled: Tokens before this one were left out of the mean, and score 0. By default
             it is 1 or 0, whichever gives `pooled`.
@@ -41,9 +41,9 @@ def saliency(
     Returns:
         For each sentence, (tokens, layers) signed scores.
     """
-    sample, own_states, _ = next(_batches(pooled, states, targets))
+    sample, some_states, _ = next(_batches(pooled, states, targets))
     starts = (1, 0) if first_pooled is None else (first_pooled,)
-    gaps = {first: _gap(sample, own_states, first) for first in starts}
+    gaps = {first: _gap(sample, some_states, first, first_pooled is not None) for first in starts}
     if min(gaps.values()) > _ROUNDING:
         raise InputError(
             "Saliency shares out the mean of a sentence's tokens, and these vectors are not that "
@@ -52,12 +52,15 @@ def saliency(
     return input_times_gradient(probes, pooled, states, targets, min(gaps, key=gaps.__getitem__))
 
 
-def _gap(pooled: Tensor, states: Sequence[Tensor], first: int) -> float:
-    """The relative distance of the vectors from the means, which may all be shifted alike."""
-    means = [own[min(first, len(own) - 1) :].float().mean(dim=0).cpu() for own in states]
+def _gap(pooled: Tensor, states: Sequence[Tensor], first: int, trusted: bool) -> float:
+    """The relative distance of the vectors from the means, which may all be shifted alike.
+
+    One sentence cannot tell a shift from a mistake, so it passes only if the caller is `trusted`.
+    """
+    means = [tokens[min(first, len(tokens) - 1) :].float().mean(dim=0).cpu() for tokens in states]
     vectors = pooled.detach().float().cpu()
     gaps = vectors - torch.stack(means)
-    if len(gaps) > 1 and not vectors.eq(vectors[0]).all():
+    if trusted or not vectors.eq(vectors[0]).all():
         gaps = gaps - gaps.mean(dim=0)
     return float(gaps.norm() / vectors.norm())
 
@@ -71,9 +74,9 @@ def input_times_gradient(
 ) -> list[Tensor]:
     """`saliency`, unchecked."""
     scores = []
-    for part, own_states, own_targets in _batches(pooled, states, targets):
+    for part, some_states, some_targets in _batches(pooled, states, targets):
         for vectors, gradient in zip(
-            own_states, _gradients(probes, part, own_targets), strict=True
+            some_states, _gradients(probes, part, some_targets), strict=True
         ):
             scores.append((vectors * gradient).sum(dim=-1))
             scores[-1][:first_pooled] = 0.0
@@ -101,11 +104,11 @@ def integrated_gradients(
     """
     points, weights = np.polynomial.legendre.leggauss(steps)
     scores = []
-    for part, own_states, own_targets in _batches(pooled, states, targets):
+    for part, some_states, some_targets in _batches(pooled, states, targets):
         way, gradients = part - baseline, torch.zeros(part.shape)
         for point, weight in zip((points + 1) / 2, weights / 2, strict=True):
-            gradients.add_(_gradients(probes, baseline + point * way, own_targets), alpha=weight)
-        for vectors, gradient in zip(own_states, gradients, strict=True):
+            gradients.add_(_gradients(probes, baseline + point * way, some_targets), alpha=weight)
+        for vectors, gradient in zip(some_states, gradients, strict=True):
             share = 1 / (len(vectors) - first_pooled)
             scores.append(((vectors - baseline) * gradient).sum(dim=-1) * share)
             scores[-1][:first_pooled] = 0.0
@@ -123,15 +126,20 @@ def _batches(
         yield part, states[rows], targets[rows]
 
 
-@torch.enable_grad()
-def _gradients(probes: Probes | LinearProbes, pooled: Tensor, targets: Tensor) -> Tensor:
-    """(sentences, layers, width). No output depends on another's input, so one sum gives all."""
-    pooled = pooled.detach().float().requires_grad_()
+def explained_output(probes: Probes | LinearProbes, pooled: Tensor, targets: Tensor) -> Tensor:
+    """(sentences, layers): the probability of the target class, or a regression's estimate."""
     outputs = probes(pooled)
     if not probes.regression:
         classes = targets.to(outputs.device).long().reshape(len(pooled), -1, 1)
         outputs = outputs.softmax(dim=-1).gather(-1, classes.expand(*outputs.shape[:2], 1))
-    return torch.autograd.grad(outputs.sum(), pooled)[0]
+    return outputs[..., 0]
+
+
+@torch.enable_grad()
+def _gradients(probes: Probes | LinearProbes, pooled: Tensor, targets: Tensor) -> Tensor:
+    """(sentences, layers, width). No output depends on another's input, so one sum gives all."""
+    pooled = pooled.detach().float().requires_grad_()
+    return torch.autograd.grad(explained_output(probes, pooled, targets).sum(), pooled)[0]
 
 
 def attention_norms(

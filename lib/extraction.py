@@ -122,7 +122,7 @@ class Encoder:
         self._unpadded, self._in_float32 = None, None
         options: dict[str, Any] = {"device": device, "random_seed": random_seed}
         lowered = precision != "float32"
-        failure = f"Cannot run {self._label} on text" + f" in {precision}" * lowered
+        failure = f"Cannot run {self._label} on text" + (f" in {precision}" if lowered else "")
         with families.explained(failure, "Use float32." if lowered else "Choose another model."):
             if loaded and random_seed is None:
                 self._model = loaded.stack
@@ -149,12 +149,13 @@ class Encoder:
             )
 
     def _size(self) -> dict[str, int]:
-        """The width, and the number of weights in all and in the blocks."""
+        """The depth and the width, and the number of weights in all and in the blocks."""
         weights = sum(weight.numel() for weight in self._model.parameters())
         tables = (m for m in self._model.modules() if isinstance(m, torch.nn.Embedding))
         looked_up = sum(table.weight.numel() for table in tables)
         pooler = sum(w.numel() for name, w in self._model.named_parameters() if "pooler" in name)
         return {
+            "layers": self.layers,
             "width": self._width,
             "weights": weights,
             "multiplied": weights - looked_up - pooler,
@@ -171,9 +172,7 @@ class Encoder:
         """Split sentences into tokens, cutting each at the model's limit."""
         if isinstance(sentences, str) or len(sentences) == 0:
             raise InputError("Give a list of one or more sentences.")
-        with families.explained(
-            f"The tokenizer of {self._label} fails", "Name another with --tokenizer."
-        ):
+        with families.explained(f"The tokenizer of {self._label} fails", "Name another tokenizer."):
             tokens = tokenize(self._tokenizer, sentences, limit=self._limit)
         checks.check_ids(self._label, tokens, self._rows)
         return tokens

@@ -97,6 +97,15 @@ class GridLocRuns:
         """(seeds,) from 0: the highest validation accuracy, and the earliest on ties."""
         return self.validation_accuracy.argmax(dim=1)
 
+    def probe(self, run: int) -> GridLoc:
+        """The probe of the seed at this place in `seeds`."""
+        parameters = {name: value[run] for name, value in self.parameters.items()}
+        classes, hidden = parameters["classifier.2.weight"].shape
+        with torch.device("meta"):  # which draws no weights, and so leaves the random stream alone
+            probe = GridLoc(_width(self.parameters), classes, hidden=hidden)
+        probe.load_state_dict(parameters, assign=True)
+        return probe.requires_grad_(False)
+
     def locate(self, states: Sequence[Tensor], *, device: str | torch.device = "cpu") -> Locations:
         """Map any sentences, each (tokens, layers, width), with the best epochs' probes."""
         states = as_tensors(states)

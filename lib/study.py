@@ -1,34 +1,48 @@
 """`Study`: a table and a model in, tidy frames out."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from IPython.display import HTML
 from matplotlib.figure import Figure
 
-from lib import plots
+from lib import plots, source
+from lib.analyses import (
+    ablating,
+    explaining,
+    fits,
+    geometry,
+    locating,
+    mixing,
+    predicting,
+    scoring,
+    spans,
+    tokenising,
+)
+from lib.analyses.experiment import Experiment, Options, stacked
+from lib.analyses.stored_model import StoredModel
 from lib.corpora.readers.columns import Layout, folded
-from lib.corpora.readers.tables import read_table
+from lib.corpora.readers.tables import read_like, read_table
 from lib.corpora.table import Table, readable
-from lib.corpora.tasks import Task
-from lib.errors import InputError, as_arguments, check_choice, check_number
-from lib.experiments import explaining, fits, geometry, locating, mixing, scoring, spans
-from lib.experiments.asking import Data, Frame, source, warned
-from lib.experiments.chapter_calls import ChapterCalls
-from lib.experiments.experiment import PROBES, Experiment, describe_model, stacked
-from lib.jobs import step
-from lib.jobs.runner import Runner
-from lib.models.checkpoints import find_checkpoints
-from lib.models.facts import POOLINGS, PRECISIONS
-from lib.store import Store
+from lib.errors import InputError, check_choice, check_number
+from lib.models.checkpoints import Checkpoint, find_checkpoints
+from lib.store.entries import Store
 from lib.support import explorer
 from lib.support.devices import choose_device
+from lib.support.phrases import row_list
+
+Data: TypeAlias = pd.DataFrame | str | PathLike[str]
+Tables: TypeAlias = Data | Sequence[Data] | Mapping[str, Data]
+Analysis: TypeAlias = Callable[..., pd.DataFrame]
 
 
-class Study(ChapterCalls):
+class Study:
     """Where in a model, by layer and by token, a table's label can be read.
 
     Nothing is computed until it is asked for, and all is kept in the store. Frames are tidy and
@@ -48,25 +62,22 @@ class Study(ChapterCalls):
             cross-validates a table that has a split.
         span, word: A column that says which words are labelled: by (start, end) from 0, or by
             the word itself or its position. One that is called `span` is found, with any `span2`.
-        probe: `mlp`, `linear` (L2 logistic or ridge regression) or `senteval` (the papers').
-        pooling: `mean`, `cls` or `last`.
-        seeds: How many, or which.
         regression: None estimates the labels only if some have decimals.
         sheet: Of a workbook.
         encoding: Of a text file that is not UTF-8, where the guess is wrong.
-        epochs: The most that a probe trains: by default 40, or 200 for `senteval`.
-        penalty: Of the linear probe, as 1 / C. By default validation chooses it for each layer.
-        precision: Of the model's arithmetic: `float32`, `bfloat16` or `float16`.
-        gridloc_seeds: By default, `seeds`.
+        options: How to probe: `probe`, `pooling`, `seeds`, `epochs`, `device` and the other fields
+            of `lib.analyses.experiment.Options`.
+
+    Attributes:
+        table: The rows as they were read, with their folds.
 
     Raises:
         ValueError: For bad input. The message names the cure.
     """
 
-    @as_arguments()
     def __init__(
         self,
-        data: Data | Table | Task,
+        data: Data | Table,
         *,
         model: Any = "bert-base-uncased",
         tokenizer: Any = None,
@@ -76,107 +87,105 @@ class Study(ChapterCalls):
         split: Any = None,
         span: Any = None,
         word: Any = None,
-        probe: str = "mlp",
-        pooling: str = "mean",
-        seeds: int | Sequence[int] = 3,
-        device: Any = None,
         regression: bool | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
-        epochs: int | None = None,
-        penalty: float | None = None,
-        precision: str = "float32",
-        gridloc_seeds: int | Sequence[int] | None = None,
-        gridloc_epochs: int = 10,
-        gridloc_learning_rate: float = 1e-3,
+        **options: Any,
     ) -> None:
-        if penalty is not None and probe != "linear":
-            raise InputError('Only a linear probe takes a penalty. Give probe="linear".')
-        epochs = (200 if probe == "senteval" else 40) if epochs is None else epochs
-        options: dict[str, Any] = {
-            "probe": check_choice("probe", probe, PROBES),
-            "pooling": check_choice("pooling", pooling, POOLINGS),
-            "seeds": _seeds(seeds),
-            "epochs": check_number("epochs", epochs, int),
-            "penalty": None if penalty is None else check_number("penalty", penalty, float),
-            "gridloc_seeds": _seeds(seeds if gridloc_seeds is None else gridloc_seeds),
-            "gridloc_epochs": check_number("gridloc_epochs", gridloc_epochs, int),
-            "gridloc_learning_rate": check_number("a learning rate", gridloc_learning_rate, float),
-        }
-        check_choice("precision", precision, PRECISIONS)
+        checked = Options(**options).checked()
         texts = list(text) if isinstance(text, list | tuple) else [text]
         if len(texts) not in (1, 2):
             raise InputError(f"text names {len(texts)} columns. Give one, or two for a pair.")
         columns = {"label": label, "split": split, "group": group, "span": span, "word": word}
         columns |= dict(zip(["text", "text2"], texts, strict=False))
         named: dict[str, Any] = {
-            f"{role}_column": str(c) for role, c in columns.items() if c is not None
+            f"{role}_column": str(name) for role, name in columns.items() if name is not None
         }
-        named |= {"sheet": sheet, "regression": regression, "encoding": encoding}
-        self._table = _table(data, Layout(**named))
-        if probe == "senteval" and (self._table.rows["target"] % 1).any():
-            raise InputError(
-                'senteval probes estimate whole numbers only. Give probe="mlp" or "linear".'
-            )
-        if self._table.slots and pooling == "cls":
-            raise InputError('A span has no opening token. Give pooling="mean" or "last".')
-        if self._table.several and probe == "senteval":
-            raise InputError('senteval probes give one label a row. Give probe="mlp" or "linear".')
-        self._size = len(data) if isinstance(data, pd.DataFrame) else len(self._table.rows)
-        self._runner = Runner(Store(), choose_device(device))
-        options["device"] = self._runner.device.type
-        checkpoints = [own.at(precision) for own in find_checkpoints(model, tokenizer)]
-        if not isinstance(data, Table | Task):
-            self._table = warned(spans.fitted(self._table, checkpoints, self._runner))
-            self._runner.unload()
-        self._experiments = [Experiment(self._table, own, **options) for own in checkpoints]
+        layout = Layout(**named, sheet=sheet, regression=regression, encoding=encoding)
+        table = data if isinstance(data, Table) else read_table(_frame_or_path(data), layout)
+        _check_suits(table, checked)
+        self._size = len(data) if isinstance(data, pd.DataFrame) else len(table.rows)
+        self._store = Store()
+        self._set_up(table, find_checkpoints(model, tokenizer), options)
+        # Whoever has read the table already has reported on it too.
+        self._warned_of: set[str] | None = None
+        if not isinstance(data, Table):
+            self._warned_of = set()
+            for doubt in self.table.doubts():
+                warnings.warn(doubt, stacklevel=2)
+
+    def _set_up(self, table: Table, checkpoints: list[Checkpoint], given: dict[str, Any]) -> None:
+        options = Options(**given).checked()
+        _check_suits(table, options)
+        device = choose_device(options.device)
+        models = [StoredModel(c.at(options.precision), self._store, device) for c in checkpoints]
+        self.table = spans.without_lost_spans(table, models)
+        if options.random_weights is not None:
+            models = [model.untrained(int(options.random_weights)) for model in models]
+        self._checkpoints, self._given, self._options = checkpoints, given, options
+        self.experiments = [Experiment(self.table, model, options) for model in models]
+
+    def replace(self, table: Table | None = None, *, model: Any = None, **options: Any) -> "Study":
+        """The same study with another `model` or other options, or of a variant of its `table`."""
+        other = copy(self)
+        checkpoints = self._checkpoints if model is None else find_checkpoints(model)
+        other._set_up(table or self.table, checkpoints, self._given | options)
+        if table is not None and table.rows is not self.table.rows:
+            other._size = len(table.rows)
+        return other
 
     def __repr__(self) -> str:
-        first, models = self._experiments[0], ", ".join(self.models)
-        facts = " ".join(self._table.describe())
-        return f"<Study of {models}: {first.probe} probes, {first.pooling} pooling. {facts}>"
+        options, models = self._options, ", ".join(self.models)
+        facts = " ".join(self.table.describe())
+        return f"<Study of {models}: {options.probe} probes, {options.pooling} pooling. {facts}>"
 
     @property
     def models(self) -> list[str]:
-        """As the frames name them."""
-        return [experiment.checkpoint.label for experiment in self._experiments]
+        """The models' names, as the frames give them."""
+        return [experiment.model.checkpoint.label for experiment in self.experiments]
 
     @property
     def rows(self) -> pd.DataFrame:
         """The rows that are used, under their own labels."""
-        return self._table.frame(list(range(len(self._table.rows))))
+        return self.table.frame(list(range(len(self.table.rows))))
 
     @property
     def test(self) -> pd.DataFrame:
-        """Those of them that are judged."""
-        return self._table.frame(sorted(self._table.tested))
+        """The rows on which the probes are tested."""
+        return self.table.frame(sorted(self.table.tested))
 
     # Scores
 
-    def accuracy(self, on: Data | Sequence[Data] | Mapping[str, Data] | None = None) -> Frame:
+    def accuracy(
+        self, on: Tables | None = None, *, by_seed: bool = False, by_row: bool = False
+    ) -> pd.DataFrame:
         """layer, accuracy, and its 95% interval from `low` to `high`.
 
         Lopsided classes add `balanced_accuracy`. A numeric label has `r2`, and several labels a
         row have `f1`, to which the interval then belongs. Other data gets the study's own score
         beside it, as `in_domain`; a list or a dict of tables also gets the column `table`.
-        """
-        if not isinstance(on, Mapping | list | tuple):
-            other = self._read(on)
-            return self._give(
-                self._plan(scoring.accuracy, other, balanced=bool(other and other.lopsided))
-            )
-        named = on.items() if isinstance(on, Mapping) else map(_named, range(len(on)), on)
-        others = {name: self._read(data, name=name) for name, data in named}
-        balanced = any(other and other.lopsided for other in others.values())
-        frames = [
-            self._plan(scoring.accuracy, other, balanced=balanced).pipe(
-                pd.DataFrame.assign, table=name
-            )
-            for name, other in others.items()
-        ]
-        return self._give(step(stacked, frames))
 
-    def predictions(self, on: Data | None = None) -> Frame:
+        Args:
+            by_seed: Give each seed's scores instead, without intervals.
+            by_row: Give row, layer, seed and `correct` instead. An estimate is right if it
+                rounds to its label.
+        """
+        several = isinstance(on, Mapping | list | tuple)
+        tables = {}
+        for name, data in (_named(on) if several else {"": on}).items():
+            tables[name] = self._read(data, name=name)
+        balanced = any(table.lopsided for table in tables.values() if table)
+        frames = []
+        for name, table in tables.items():
+            if by_row:
+                frame = self._ask(predicting.correct, table)
+            else:
+                analysis = scoring.by_seed if by_seed else scoring.accuracy
+                frame = self._ask(analysis, table, balanced=balanced)
+            frames.append(frame.assign(table=name) if several else frame)
+        return stacked(frames)
+
+    def predictions(self, on: Data | None = None) -> pd.DataFrame:
         """row, label, layer, seed, predicted and score.
 
         With two classes, `score` is the probability of the later in sorted order. With more, it
@@ -185,37 +194,44 @@ class Study(ChapterCalls):
         labels.
         """
         headings = {folded(str(heading)) for heading in getattr(on, "columns", ["label"])}
-        if headings.isdisjoint(["label", folded(self._table.columns["label"])]):
-            return self._ask(fits.predictions, on, labelled=False).assign(label=None)
-        return self._ask(fits.predictions, on)
+        if headings.isdisjoint(["label", folded(self.table.columns["label"])]):
+            return self._ask(predicting.predictions, self._read(on, labelled=False)).assign(
+                label=None
+            )
+        return self._ask(predicting.predictions, self._read(on))
 
-    def baselines(self) -> Frame:
+    def baselines(self) -> pd.DataFrame:
         """baseline, accuracy, low, high; the probes' `lead`, its `p`, and whether it is `beaten`.
 
         Probes are taken at the layer that validation chooses. `p` has Holm's correction.
         """
         return self._ask(scoring.baselines)
 
-    def best(self) -> Frame:
-        """As `accuracy`, in one row: each fold takes the layer that its validation rows choose."""
-        return self._ask(scoring.best)
+    def best(self, *, by_row: bool = False) -> pd.DataFrame:
+        """As `accuracy`, in one row: each fold takes the layer that its validation rows choose.
 
-    def layers(self) -> Frame:
+        Args:
+            by_row: Give every row's text, label and split instead, with what the first seed's
+                probe has `predicted` at that layer, and its `confidence`.
+        """
+        return self._ask(predicting.best_predictions if by_row else scoring.best)
+
+    def layers(self) -> pd.DataFrame:
         """layer, value, low, high, best_in_folds, and the test `p` of it `against_the_best`."""
         return self._ask(scoring.layers)
 
-    def selectivity(self) -> Frame:
+    def selectivity(self) -> pd.DataFrame:
         """layer, accuracy, that on the `control` task, and their difference from `low` to `high`.
 
         The control task gives each word type one label at random. It needs labels on single words.
         """
         return self._ask(spans.selectivity)
 
-    def description_length(self) -> Frame:
+    def description_length(self) -> pd.DataFrame:
         """layer and `bits` of the online code, beside those of a uniform and a frequency code."""
         return self._ask(fits.online_code)
 
-    def scalar_mix(self, *, by_row: bool = False) -> Frame:
+    def scalar_mix(self, *, by_row: bool = False) -> pd.DataFrame:
         """layer, seed, the full mix's `weight`, and the `score` of the mix up to that layer.
 
         Spans get the edge probes of Tenney et al. (2019), whose score is micro-averaged F1.
@@ -224,46 +240,126 @@ class Study(ChapterCalls):
             by_row: Give row, layer, seed and `correct` instead. For spans, give the numbers of
                 labels that are `actual`, `predicted` and `right`, and the `unit` to resample.
         """
-        return self._ask((spans if self._table.slots else mixing).scalar_mix, by_row=by_row)
+        return self._ask(mixing.scalar_mix, by_row=by_row)
 
     # Tokens
 
-    def saliency(self, on: Data | None = None, *, by_seed: bool = True) -> Frame:
+    def lengths(self) -> pd.DataFrame:
+        """Every row's split, label, text and number of `tokens`, and whether it was `cut` short."""
+        return self._ask(tokenising.lengths)
+
+    def tokens(
+        self,
+        on: Data | None = None,
+        *,
+        kinds: Sequence[tuple[str, str]] | None = None,
+        most: int | None = None,
+    ) -> pd.DataFrame:
+        """row, position, token, its `text`, `word` and `role`, and whether it is a `target`.
+
+        Args:
+            kinds: Pairs of a role and a text, such as ("suffix", "s"). Only those tokens are given,
+                each with its (layers + 1, width) `vectors`.
+            most: How many of them. The kinds are taken in turn, and `draw` gives that order.
+        """
+        other = self._read(on, labelled=False)
+        if kinds is None:
+            return self._ask(tokenising.tokens, other)
+        return self._ask(tokenising.token_sample, other, kinds=kinds, most=most)
+
+    def saliency(
+        self,
+        on: Data | None = None,
+        *,
+        by_seed: bool = True,
+        method: explaining.Method = "gradient",
+        explain: str = "label",
+    ) -> pd.DataFrame:
         """row, position, token, layer, seed and saliency; a positive one supports the row's label.
 
-        It is the papers' score for `senteval` probes, and otherwise the token's centred share.
+        It is the method's own score for `senteval` probes. For the others, the tokens' vectors are
+        centred first, and a sentence's scores are scaled so that their sizes add up to 1.
 
         Args:
             by_seed: False gives the mean over the seeds.
+            method: `gradient` times input; `integrated` gradients from the mean training vector,
+                which adds their `incompleteness`; or a function like `lib.attribution.saliency`,
+                whose results are never stored.
+            explain: The row's `label`, or each layer's own `prediction`.
         """
         self._require_mean()
-        return self._ask(explaining.saliency, on, by_seed=by_seed)
+        if not callable(method):
+            check_choice("method", method, ("gradient", "integrated"))
+        check_choice("explain", explain, ("label", "prediction"))
+        other = self._read(on, labelled=explain == "label")
+        return self._ask(
+            explaining.saliency, other, by_seed=by_seed, method=method, explain=explain
+        )
 
-    def top_tokens(self, on: Data | None = None, *, count: int = 4) -> Frame:
+    def top_tokens(self, on: Data | None = None, *, count: int = 4) -> pd.DataFrame:
         """layer, rank, token, and its `mean` saliency; `saliency` is relative to the first's."""
         self._require_mean()
-        return self._ask(explaining.top_tokens, on, count=check_number("count", count, int))
+        count = check_number("count", count, int)
+        return self._ask(explaining.top_tokens, self._read(on), count=count)
 
-    def gridloc(self, on: Data | None = None) -> Frame:
-        """row, position, token, layer, seed, `weight` over the layer's tokens, and layer_weight."""
+    def gridloc(self, on: Data | None = None, *, by_row: bool = False) -> pd.DataFrame:
+        """row, position, token, layer, seed, `weight` over the layer's tokens, and layer_weight.
+
+        Args:
+            by_row: Give row, layer, seed and the layer's `weight` instead. The study's own rows
+                also say whether GridLoc is `correct`.
+        """
         self._require_sentences()
-        return self._ask(locating.weights, on, labelled=False)
+        analysis = locating.layer_weights if by_row else locating.weights
+        return self._ask(analysis, self._read(on, labelled=False))
 
-    def distances(self, pairs: pd.DataFrame) -> Frame:
+    def gridloc_accuracy(self) -> pd.DataFrame:
+        """GridLoc's balanced_accuracy, its 95% interval from `low` to `high`, and `chance`."""
+        self._require_sentences()
+        return self._ask(locating.accuracy)
+
+    def gridloc_history(self) -> pd.DataFrame:
+        """The first fold's training: seed, epoch, layer, and the mean `weight` on the test rows.
+
+        Beside them stand `top_count`, the rows that weigh that layer most; the `updates` so far;
+        `validation_accuracy`; and whether this is the seed's `best` epoch.
+        """
+        self._require_sentences()
+        return self._ask(locating.history)
+
+    def ablations(
+        self, scores: pd.DataFrame, *, by: Sequence[str], counts: Sequence[int]
+    ) -> pd.DataFrame:
+        """Whether the probes still succeed once a ranking's top tokens are left out of the pooling.
+
+        It gives row, ranking, left_out, layer and seed; whether that layer's probe is `correct`;
+        and whether GridLoc is, as `gridloc_correct`. The last ranking is `random`.
+
+        Args:
+            scores: A frame of the test rows' tokens by layer and seed, as `saliency` gives.
+            by: Its columns that rank the tokens.
+            counts: How many tokens to leave out.
+        """
+        self._require_mean()
+        if self.table.regression:
+            raise InputError("Ablations count right answers. Give labels that are classes.")
+        return self._ask(ablating.ablations, scores=scores, by=list(by), counts=list(counts))
+
+    def distances(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """row, position, token, layer, and the token's cosine `distance` to itself when moved.
 
         Args:
             pairs: As from `lib.corpora.inversions`.
         """
-        return self._ask_of_pairs(geometry.distances, pairs)
+        return self._ask(geometry.distances, **self._read_pairs(pairs))
 
-    def attention_norms(self, pairs: pd.DataFrame) -> Frame:
+    def attention_norms(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """row, layer, and what token `i` takes from token `j` in the `original` and `shifted`.
 
         `reordered` is the shifted map in the original's order, and `start` the first of the
         tokens that are `moved`.
         """
-        return self._ask_of_pairs(geometry.attention_norms, pairs)
+        return self._ask(geometry.attention_norms, **self._read_pairs(pairs))
 
     # Arrays and pictures
 
@@ -272,9 +368,13 @@ class Study(ChapterCalls):
 
         A span is pooled over its own tokens, and two spans stand side by side.
         """
-        experiment, rows = self._one(model, layer), self._table.rows
-        vectors = fits.pooled(experiment, layer)
-        return self._give(vectors.pipe(_spread, rows.get("place", rows.index), self._size))
+        vectors, rows = fits.pooled(self._one(model, layer), layer), self.table.rows
+        places = rows.get("place", rows.index).to_numpy()
+        spread = np.full(
+            (max(self._size, places.max() + 1), vectors.shape[1]), np.nan, vectors.dtype
+        )
+        spread[places] = vectors
+        return spread
 
     def direction(self, layer: int, *, model: str | None = None) -> np.ndarray:
         """The linear probe's weights for `vectors(layer)`, unstandardised.
@@ -283,22 +383,22 @@ class Study(ChapterCalls):
         label. Otherwise it is (classes, width), in sorted order.
         """
         self._require_linear()
-        return self._give(fits.direction(self._one(model, layer), layer))
+        return fits.direction(self._one(model, layer), layer)
 
-    def penalties(self) -> Frame:
+    def penalties(self) -> pd.DataFrame:
         """layer, and the `penalty` of the linear probe that `direction` comes from."""
         self._require_linear()
         return self._ask(fits.penalties)
 
-    def plot(self, on: Data | Sequence[Data] | Mapping[str, Data] | None = None) -> Figure:
+    def plot(self, on: Tables | None = None) -> Figure:
         """Scores by layer, with the baselines; for several models, those that need no model.
 
         With `on`, the scores on other data stand in their place.
         """
-        metric = self._experiments[0].metric if self._table.slots else None
+        metric = self.table.metric if self.table.slots else None
         if on is not None:
             return plots.scores(self.accuracy(on), metric=metric)
-        baselines = self._ask(scoring.baselines, nulls=len(self._experiments) == 1)
+        baselines = self._ask(scoring.baselines, nulls=len(self.experiments) == 1)
         return plots.scores(self.accuracy(), baselines, metric=metric)
 
     def explore(self, on: Data | None = None, *, gridloc: bool = False) -> HTML:
@@ -307,27 +407,77 @@ class Study(ChapterCalls):
         Args:
             gridloc: Add its weights, which take longer to train than the probes.
         """
-        rows = self._read(on) or self._table
+        rows = self._read(on) or self.table
         if rows.rows["row"].duplicated().any():
             raise InputError("The explorer needs a label for each row. Use reset_index(drop=True).")
         shown = rows.rows if on is not None else rows.rows.iloc[sorted(rows.tested)]
-        several = len(self._experiments) > 1
+        several = len(self.experiments) > 1
         frames = {"saliency": self.saliency(on, by_seed=False)}
         frames |= {"weight": self.gridloc(on)} if gridloc else {}
-        maps = {
-            f"{name}: " * several + explorer.TITLES[value]: own.rename(columns={value: "value"})
-            for value, frame in frames.items()
-            for name, own in frame.groupby("model", sort=False)
-        }
-        notes = "Label: " + shown["label"] + "."
-        return HTML(
-            explorer.page(
-                explorer.sample(shown.assign(note=notes, text=shown["text"].map(readable))), maps
-            )
+        maps = {}
+        for value, frame in frames.items():
+            for name, scores in frame.groupby("model", sort=False):
+                title = f"{name}: {explorer.TITLES[value]}" if several else explorer.TITLES[value]
+                maps[title] = scores.rename(columns={value: "value"})
+        shown = shown.assign(
+            note="Label: " + shown["label"] + ".", text=shown["text"].map(readable)
         )
+        return HTML(explorer.page(explorer.sample(shown), maps))
+
+    # What every call goes through
+
+    def _ask(self, analysis: Analysis, on: Table | None = None, **options: Any) -> pd.DataFrame:
+        """Each model's frame from an analysis, as one, with the rows under the table's labels."""
+        labels, frames = (on or self.table).rows.filter(["row", "document"]), []
+        for experiment in self.experiments:
+            self._check(experiment)
+            frame = analysis(experiment, on, **options)
+            if "row" in frame:
+                frame = frame.sort_values("row", kind="stable")
+                places = frame["row"].to_numpy(int)
+                frame = frame.assign(**{name: c.array.take(places) for name, c in labels.items()})
+            frame.insert(0, "model", experiment.model.checkpoint.label)
+            frames.append(frame)
+        return stacked(frames)
+
+    def _check(self, experiment: Experiment) -> None:
+        """Refuse stale code or a pooling that the model lacks, and warn once of lost text."""
+        source.check_unchanged()
+        model, label = experiment.model, experiment.model.checkpoint.label
+        if self._options.pooling == "cls" and model.facts().summary_pooling != "cls":
+            raise InputError(
+                f"{label} has no opening token that sees the whole sentence. "
+                "Pool with last or mean."
+            )
+        if self._warned_of is None or label in self._warned_of:
+            return
+        self._warned_of.add(label)
+        cut = self.table.rows["row"][tokenising.lengths(experiment, None)["cut"]]
+        if len(cut) and not self.table.slots:  # spans that are cut have been dropped
+            warnings.warn(f"Cut at the limit of {label}: {row_list(cut)}.", stacklevel=4)
+        if unread := tokenising.unread_text(model, self.table.texts):
+            warnings.warn(unread, stacklevel=4)
+
+    def _read(self, on: Any, *, labelled: bool = True, name: str = "") -> Table | None:
+        """Other data, read like the study's own."""
+        if on is None:
+            return None
+        table = read_like(_frame_or_path(on), self.table, labelled=labelled)
+        table = spans.without_lost_spans(table, [e.model for e in self.experiments])
+        for doubt in table.doubts():
+            warnings.warn(f"In {name}: {doubt}" if name else doubt, stacklevel=3)
+        return table
+
+    def _read_pairs(self, pairs: pd.DataFrame) -> dict[str, Any]:
+        original, shifted = (pairs[pairs["side"] == side] for side in ("original", "shifted"))
+        return {
+            "on": self._read(original, labelled=False),
+            "shifted": self._read(shifted, labelled=False),
+            "orders": list(shifted["order"]),
+        }
 
     def _require_sentences(self) -> None:
-        if self._table.slots:
+        if self.table.slots:
             raise InputError(
                 "Saliency and GridLoc look for the tokens that carry a sentence's label, but a "
                 'span names its own. Give span="none" to label whole sentences.'
@@ -335,47 +485,51 @@ class Study(ChapterCalls):
 
     def _require_mean(self) -> None:
         self._require_sentences()
-        if self._experiments[0].pooling != "mean":
+        if self._options.pooling != "mean":
             raise InputError('Saliency shares out the mean of the tokens. Give pooling="mean".')
 
     def _require_linear(self) -> None:
-        if self._experiments[0].probe != "linear":
+        if self._options.probe != "linear":
             raise InputError(
                 'Only a linear probe has a direction and a penalty. Give probe="linear".'
             )
 
     def _one(self, model: Any, layer: int) -> Experiment:
-        if model is None and len(self._experiments) > 1:
+        if model is None and len(self.experiments) > 1:
             raise InputError(f"Choose with model=, from: {', '.join(self.models)}.")
         name = self.models[0] if model is None else str(model)
         name = Path(name).name if name not in self.models and Path(name).is_dir() else name
-        experiment = self._experiments[self.models.index(check_choice("model", name, self.models))]
-        self._check_pooling()
-        depth = describe_model(experiment.checkpoint, self._runner).depth
+        experiment = self.experiments[self.models.index(check_choice("model", name, self.models))]
+        self._check(experiment)
+        depth = experiment.model.facts().depth
         if not isinstance(layer, int | np.integer) or not -depth - 1 <= layer <= depth:
             raise InputError(f"{name} has no layer {layer!r}. Give one from 0 to {depth}.")
         return experiment
 
 
-def _seeds(seeds: Any) -> list[int]:
-    if np.ndim(seeds) == 0:
-        return list(range(check_number("seeds", seeds, int)))
-    if not len(seeds) or not all(isinstance(s, int | np.integer) and s >= 0 for s in seeds):
-        raise InputError(f"seeds is {seeds!r}. Give how many, or a list of whole numbers from 0.")
-    return list(dict.fromkeys(map(int, seeds)))
+def _frame_or_path(data: Any) -> pd.DataFrame | Path:
+    if not isinstance(data, pd.DataFrame | str | PathLike):
+        raise InputError(f"The data is a {type(data).__name__}. Give a DataFrame or a path.")
+    return data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
 
 
-def _table(data: Any, layout: Layout) -> Table:
-    if isinstance(data, Table | Task):
-        return data if isinstance(data, Table) else Table.of_task(data)
-    return read_table(source(data), layout)
+def _check_suits(table: Table, options: Options) -> None:
+    cure = 'Give probe="mlp" or "linear".'
+    if options.probe == "senteval" and (table.rows["target"] % 1).any():
+        raise InputError(f"senteval probes estimate whole numbers only. {cure}")
+    if options.probe == "senteval" and table.several:
+        raise InputError(f"senteval probes give one label a row. {cure}")
+    if options.pooling == "cls" and table.slots:
+        raise InputError('A span has no opening token. Give pooling="mean" or "last".')
+    if options.pooling == "core" and not table.slots:
+        raise InputError('Only a span has a core. Give pooling="mean", "cls" or "last".')
 
 
-def _named(at: int, data: Data) -> tuple[str, Data]:
-    return f"table {at + 1}" if isinstance(data, pd.DataFrame) else str(data), data
-
-
-def _spread(vectors: np.ndarray, places: Any, size: int) -> np.ndarray:
-    spread = np.full((size, vectors.shape[1]), np.nan, vectors.dtype)
-    spread[places] = vectors
-    return spread
+def _named(tables: Any) -> Mapping[str, Data]:
+    """A list of tables by name: a file's is its path, and a frame's is its place in the list."""
+    if isinstance(tables, Mapping):
+        return tables
+    return {
+        f"table {place}" if isinstance(data, pd.DataFrame) else str(data): data
+        for place, data in enumerate(tables, 1)
+    }

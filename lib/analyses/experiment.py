@@ -1,84 +1,131 @@
-"""One model on one table, and what all its jobs need: vectors, tokens and tidy frames."""
+"""One model on one table, with the options of a study."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from lib.analyses.stored_model import StoredModel
 from lib.corpora.folds import Fold
-from lib.corpora.table import Table, readable
-from lib.extraction import Encoder, Encoding
-from lib.jobs import Job, recipe, step
-from lib.jobs.runner import Runner
-from lib.models.checkpoints import Checkpoint
-from lib.models.facts import ModelFacts
-from lib.models.tokens import readable_names, token_table
+from lib.corpora.table import Table
+from lib.errors import InputError, check_choice, check_number
+from lib.extraction import Encoding
+from lib.models.facts import POOLINGS, PRECISIONS
 from lib.store.vectors import Vectors
-from lib.support.scripts import as_seen
 
-PROBES = ("mlp", "linear", "senteval")
-TOKENISING_BATCH = 5000
 _EPOCH_ROWS = 25_000  # a treebank has a row for every word, and needs few passes
-_MUCH_UNREAD = 0.02  # of the tokens, or of the rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a `Study` probes. Each is a keyword of `Study`.
+
+    Attributes:
+        probe: `mlp`, `linear` (L2 logistic or ridge regression) or `senteval` (the papers').
+        pooling: `mean`, `cls` or `last`. Spans also allow `core`, the last token that is no mark.
+        seeds: How many, or which.
+        epochs: The most that a probe trains: by default 40, or 200 for `senteval`.
+        penalty: Of the linear probe, as 1 / C. By default validation chooses it for each layer.
+        mix_learning_rate: For the logits of the scalar mix.
+        gridloc_seeds: By default, `seeds`.
+        gridloc_train_size: The most training rows that GridLoc takes; by default all.
+        gridloc_batches: `small` ones suit the table's size, and weigh lopsided classes equally.
+            The paper's are `shuffled` and hold 64 rows; `by length`, such batches train sooner.
+        gridloc_batch_seed: Sets the order of the batches, which all of GridLoc's seeds share.
+        from_layer: The first layer in frames of saliency and distances.
+        random_weights: A seed, from which the model's weights are drawn in place of its own.
+        shuffled_labels: The probes on each layer learn from labels that are dealt at random.
+        keep_tokens: Store token vectors from the first pass if the budget has room, so that no
+            later call runs the model again. By default this is done for mean pooling.
+        device: By default the best one present.
+        precision: Of the model's arithmetic: `float32`, `bfloat16` or `float16`.
+    """
+
+    probe: str = "mlp"
+    pooling: str = "mean"
+    seeds: Any = 3
+    epochs: Any = None
+    penalty: float | None = None
+    mix_learning_rate: float = 1e-2
+    gridloc_seeds: Any = None
+    gridloc_epochs: int = 10
+    gridloc_learning_rate: float = 1e-3
+    gridloc_train_size: int | None = None
+    gridloc_batches: str = "small"
+    gridloc_batch_seed: int = 0
+    from_layer: int = 0
+    random_weights: int | None = None
+    shuffled_labels: bool = False
+    keep_tokens: bool | None = None
+    device: Any = None
+    precision: str = "float32"
+
+    def checked(self) -> "Options":
+        """These options with their defaults filled in, and with the seeds as lists."""
+        check_choice("probe", self.probe, ("mlp", "linear", "senteval"))
+        check_choice("pooling", self.pooling, (*POOLINGS, "core"))
+        check_choice("precision", self.precision, PRECISIONS)
+        check_choice("gridloc_batches", self.gridloc_batches, ("small", "shuffled", "by length"))
+        if self.penalty is not None and self.probe != "linear":
+            raise InputError('Only a linear probe takes a penalty. Give probe="linear".')
+        for name in ("gridloc_batch_seed", "from_layer", "random_weights"):
+            if (value := getattr(self, name)) is not None and not _is_whole(value):
+                raise InputError(f"{name} is {value!r}. Give a whole number from 0.")
+        filled: dict[str, Any] = {
+            "seeds": _seeds(self.seeds),
+            "epochs": 200 if self.probe == "senteval" else 40,
+            "gridloc_seeds": _seeds(
+                self.seeds if self.gridloc_seeds is None else self.gridloc_seeds
+            ),
+            "keep_tokens": self.pooling == "mean" if self.keep_tokens is None else self.keep_tokens,
+        }
+        whole = dict.fromkeys(["epochs", "gridloc_epochs", "gridloc_train_size"], int)
+        real = dict.fromkeys(["penalty", "mix_learning_rate", "gridloc_learning_rate"], float)
+        for name, kind in {**whole, **real}.items():
+            # None stands for a default only where it is the default.
+            if getattr(self, name) is not None or getattr(Options, name) is not None:
+                filled[name] = check_number(name, getattr(self, name), kind)
+        return replace(self, **filled)
+
+
+def _is_whole(number: Any) -> bool:
+    return (
+        isinstance(number, int | np.integer) and not isinstance(number, bool) and bool(number >= 0)
+    )
+
+
+def _seeds(seeds: Any) -> list[int]:
+    if np.ndim(seeds) == 0:
+        return list(range(check_number("seeds", seeds, int)))
+    if not len(seeds) or not all(map(_is_whole, seeds)):
+        raise InputError(f"seeds is {seeds!r}. Give how many, or a list of whole numbers from 0.")
+    return list(dict.fromkeys(map(int, seeds)))
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """The fields up to `penalty` are as the arguments of `Study`.
-
-    Attributes:
-        device: The kind that computes, whose results are stored apart.
-        mix_learning_rate: For the scalar mix's logits.
-        gridloc_group: How many of GridLoc's seeds make one job; None is all.
-        gridloc_train_size: The most training rows that GridLoc takes; None is all.
-        shuffled: Deal the training labels at random, and the validation labels too.
-        keep: False stores no token vectors and no probes, where the scores alone are wanted.
-        ahead: Store token vectors that a later call may read. A build knows all its calls.
-        from_layer: The first layer in a frame of saliency or distances.
-    """
+    """What every analysis takes. A study has one for each of its models."""
 
     table: Table
-    checkpoint: Checkpoint
-    probe: str
-    pooling: str
-    seeds: Sequence[int]
-    epochs: int
-    gridloc_seeds: Sequence[int]
-    gridloc_epochs: int
-    gridloc_learning_rate: float
-    penalty: float | None = None
-    device: str = "cpu"
-    mix_learning_rate: float = 1e-2
-    gridloc_group: int | None = None
-    gridloc_train_size: int | None = None
-    shuffled: bool = False
-    keep: bool = True
-    ahead: bool = True
-    from_layer: int = 0
+    model: StoredModel
+    options: Options
 
     @property
-    def runs(self) -> list[int]:
-        """The probes' seeds. A linear probe has one optimum, so one run is enough."""
-        return list(self.seeds[:1] if self.probe == "linear" else self.seeds)
-
-    @property
-    def metric(self) -> str:
-        """What tunes and judges everything."""
-        table = self.table
-        if table.regression or table.several:
-            return "r2" if table.regression else "f1"
-        return "balanced_accuracy" if table.skewed else "accuracy"
+    def probe_seeds(self) -> list[int]:
+        """A linear probe has one optimum, so one seed is enough."""
+        return self.options.seeds[:1] if self.options.probe == "linear" else self.options.seeds
 
     @property
     def passes(self) -> int:
         """The most that a probe makes over its training rows. Many spans shorten an epoch."""
         rows = len(self.table.folds[0].train) if self.table.slots else 1
-        return math.ceil(self.epochs * min(1, _EPOCH_ROWS / rows))
+        return math.ceil(self.options.epochs * min(1, _EPOCH_ROWS / rows))
 
     @property
     def batch_size(self) -> int:
@@ -91,7 +138,7 @@ class Experiment:
         It does if they were carved out of a training split, or out of a whole table.
         """
         carved = "train" in set(self.table.rows["split"].iloc[fold.validation])
-        return self.probe == "linear" and (carved or not fold.test)
+        return self.options.probe == "linear" and (carved or not fold.test)
 
     def tests(self, on: Table | None) -> list[tuple[Fold, pd.DataFrame]]:
         """Each fold to learn from, with the rows that it judges."""
@@ -100,151 +147,35 @@ class Experiment:
         return [(fold, self.table.rows.iloc[fold.test]) for fold in self.table.folds]
 
     def tested(self, on: Table | None) -> pd.DataFrame:
+        """The rows that are judged, fold by fold."""
         return self.table.rows.iloc[self.table.tested] if on is None else on.rows
 
     def vectors(self, rows: pd.DataFrame) -> Vectors:
-        """With their token vectors."""
-        texts, spans = rows["text"].tolist(), self.table.spans(rows)
-        return Vectors(self.checkpoint.on(self.device), texts, len(rows), spans=spans)
+        return Vectors(self.model.on_device, rows["text"].tolist(), self.table.spans(rows))
 
-    def pooled_vectors(self, rows: pd.DataFrame) -> Vectors:
-        """For a job that reads no token vectors."""
-        wanted = self.table.slots or (self.keep and self.ahead)
-        return replace(self.vectors(rows), with_tokens=len(rows) if wanted else 0)
+    @cached_property
+    def all_vectors(self) -> Vectors:
+        return self.vectors(self.table.rows)
 
-    def training_vectors(self, rows: pd.DataFrame, with_tokens: int | None) -> Vectors:
-        """With the token vectors of the first few; None is all, which spans always need."""
-        count = len(rows) if with_tokens is None or self.table.slots else with_tokens
-        return replace(self.vectors(rows), with_tokens=count, task=self.table.name)
+    def read(self, vectors: Vectors, *, tokens: bool = False) -> AbstractContextManager[Encoding]:
+        """`StoredModel.read`. A span is pooled from its tokens, so it always needs them."""
+        tokens = tokens or bool(self.table.slots)
+        return self.model.read(vectors, tokens=tokens, keep_tokens=bool(self.options.keep_tokens))
 
-    def splits(self, fold: Fold, targets: np.ndarray, *, by_token: bool = False) -> dict[str, Any]:
-        """The inputs of a job that trains on a fold, from pooled vectors or `by_token`.
+    def split_inputs(self, fold: Fold, targets: np.ndarray) -> dict[str, Any]:
+        """The part of a key that names a fold's training and validation rows."""
+        rows = self.table.rows
+        return {
+            "train": self.vectors(rows.iloc[fold.train]),
+            "train_targets": targets[fold.train].tolist(),
+            "validation": self.vectors(rows.iloc[fold.validation]),
+            "validation_targets": targets[fold.validation].tolist(),
+        }
 
-        Token vectors are kept from the first pass wherever GridLoc may read them later, so that
-        it need not run the model again.
-        """
-        likely = self.keep and self.ahead and self.table.variant in ("main", "regression")
-        inputs: dict[str, Any] = {}
-        for split, count in [("train", self.gridloc_train_size), ("validation", None)]:
-            rows = getattr(fold, split)
-            inputs[split] = self.training_vectors(
-                self.table.rows.iloc[rows], count if by_token or likely else 0
-            )
-            inputs[f"{split}_targets"] = targets[rows].tolist()
-        return inputs
-
-
-@recipe("model-facts")
-def _describe(encoder: Encoder) -> dict[str, Any]:
-    tokens = token_table(encoder.tokenize(["a b"])).set_index("role")["token"]
-    opening, closing = (next(iter(tokens[tokens.index == r]), None) for r in ("opening", "closing"))
-    # An opening token that cannot look ahead, as in a decoder, is the same in every sentence.
-    first, second = (states[0, -1] for states in encoder.encode(["a b", "b a a"]).states())
-    looks_ahead = bool((first - second).float().norm() > 1e-3 * first.float().norm())
-    return {
-        "depth": encoder.layers,
-        "opening": opening,
-        "closing": closing,
-        "summary_pooling": "cls" if opening and looks_ahead else "last",
-        "why_no_attention_norms": encoder._why_no_attention_norms(),
-    }
-
-
-def describe_model(checkpoint: Checkpoint, runner: Runner) -> ModelFacts:
-    """Loads the model the first time, which also checks it."""
-    return ModelFacts(checkpoint.label, **runner.run(_describe(encoder=checkpoint)))
-
-
-@recipe("model-size")
-def model_size(encoder: Encoder) -> dict[str, int]:
-    return encoder._size()
-
-
-@recipe("lengths")
-def _lengths(encoder: Encoder, sentences: list[str]) -> pd.DataFrame:
-    starts = range(0, len(sentences), TOKENISING_BATCH)
-    parts = (encoder.tokenize(sentences[at : at + TOKENISING_BATCH]) for at in starts)
-    return pd.DataFrame(
-        [(len(t), t.cut) for part in parts for t in part], columns=["tokens", "cut"]
-    )
-
-
-def lengths(experiment: Experiment, _: None) -> Job:
-    rows = experiment.table.rows
-    text, texts = (
-        pd.factorize(rows["text"]) if experiment.table.slots else (rows.index, rows["text"])
-    )
-    counts = _lengths(encoder=experiment.checkpoint, sentences=list(texts))
-    shown = rows[["split", "label"]].assign(row=rows.index, text=rows["text"].map(readable))
-    return counts.pipe(lambda own: shown.join(own.iloc[text].set_axis(rows.index)))
-
-
-@recipe("unknown-tokens")
-def _coverage(encoder: Encoder, sentences: list[str]) -> dict[str, Any]:
-    """The shares of the tokens that are `unknown`, and of the rows `merged` with others."""
-    inputs: dict[str, int] = {}
-    unknown = total = 0
-    for at in range(0, len(sentences), TOKENISING_BATCH):
-        batch = sentences[at : at + TOKENISING_BATCH]
-        for text, own in zip(batch, encoder.tokenize(batch), strict=True):
-            inputs[as_seen(text).casefold()] = hash(own.ids)
-            unknown += encoder._unknown(own)
-            total += sum(word >= 0 for word in own.words)
-    texts = Counter(inputs.values())
-    merged = sum(texts[inputs[as_seen(text).casefold()]] > 1 for text in sentences)
-    return {"unknown": unknown / max(total, 1), "merged": merged / len(sentences)}
-
-
-def unread_text(checkpoint: Checkpoint, sentences: list[str]) -> Job:
-    """A warning if the tokenizer loses much of the text; otherwise an empty string."""
-
-    def warning(shares: dict[str, float]) -> str:
-        return (
-            f"{checkpoint.label} cannot read some of this text: {shares['unknown']:.0%} of the "
-            f"tokens are unknown to it, and {shares['merged']:.0%} of the rows become identical to "
-            "a different one. Try another model, such as xlm-roberta-base for other languages."
-        ) * (max(shares.values()) >= _MUCH_UNREAD)
-
-    return _coverage(encoder=checkpoint, sentences=sentences).pipe(warning)
-
-
-def description(experiment: Experiment, _: None) -> Job:
-    table = experiment.table
-    tested = experiment.tested(None)["target"]
-    share = tested.value_counts(normalize=True).max()
-    facts = {
-        "task": table.name,
-        **{split: len(rows) for split, rows in table.folds[0]._asdict().items()},
-        "classes": len(table.classes),
-        "majority": share,
-        "chance_ceiling": share + 2 * (share * (1 - share) / len(tested)) ** 0.5,
-        "analogue": bool(table.source and table.source.analogue),
-    }
-    return step(pd.DataFrame, [facts])
-
-
-@recipe("tokens")
-def _tokens(encoding: Encoding) -> pd.DataFrame:
-    return token_table(encoding.tokens)
-
-
-def tokens_of(experiment: Experiment, rows: pd.DataFrame) -> Job:
-    """A row per token, with `target` for those of the `marked` words."""
-    return _tokens(encoding=experiment.pooled_vectors(rows)).pipe(in_rows, rows)
-
-
-def tokens(experiment: Experiment, on: Table | None) -> Job:
-    return step(stacked, [tokens_of(experiment, rows) for _, rows in experiment.tests(on)])
-
-
-def in_rows(tokens: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """A `token_table` of these rows, with `row` in place of `sentence`."""
-    marked = list(rows.get("marked", [()] * len(rows)))
-    places = zip(tokens["sentence"], tokens["word"], strict=True)
-    target = np.array([word in marked[sentence] for sentence, word in places], dtype=bool)
-    names = readable_names(tokens, rows["text"].tolist())
-    tokens = tokens.assign(sentence=rows.index[tokens["sentence"]], token=names, target=target)
-    return tokens.rename(columns={"sentence": "row"})
+    @property
+    def pooling_input(self) -> dict[str, str]:
+        """The part of a key that names the pooling, where the mean goes without saying."""
+        return {} if self.options.pooling == "mean" else {"pooling": self.options.pooling}
 
 
 def tidy(

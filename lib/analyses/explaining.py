@@ -1,112 +1,124 @@
-"""The saliency of each token to the probes: the papers' score, or the report's centred share."""
+"""The saliency of each token to the probes: the papers' score, or a centred share."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from lib.attribution import input_times_gradient
+from lib import attribution
+from lib.analyses import fits
+from lib.analyses.experiment import Experiment, stacked, tidy
+from lib.analyses.tokenising import tokens_of
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
-from lib.experiments import fits
-from lib.experiments.experiment import Experiment, in_rows, stacked, tidy, tokens_of
-from lib.extraction import Encoding, select, streamed
+from lib.extraction import select, streamed
 from lib.fitting.training import moments
-from lib.jobs import Job, recipe, step
-from lib.models.tokens import token_table, whole_words
-from lib.probing import Probes
 from lib.stats.tokens import frequent, pooled, top_types
 
+Method = str | Callable[..., Sequence[Tensor]]
 _BATCH = 128
 
 
-@recipe("saliency")
-def _score(probes: Probes, encoding: Encoding, targets: list[Any]) -> Tensor:
-    """(tokens, layers)."""
-    arguments = streamed(encoding), encoding.states(), torch.tensor(targets)
-    first = encoding.tokens[0].first_pooled
-    return torch.cat(input_times_gradient(probes, *arguments, first))
+def saliency(
+    experiment: Experiment,
+    on: Table | None,
+    *,
+    by_seed: bool,
+    method: Method = "gradient",
+    explain: str = "label",
+) -> pd.DataFrame:
+    seeds, first, frames = experiment.probe_seeds, experiment.options.from_layer, []
+    for fold, rows in experiment.tests(on):
+        runs = [_recalled(experiment, fold, seed, rows, method, explain) for seed in seeds]
+        columns = {name: torch.stack([run[name] for run in runs])[..., first:] for name in runs[0]}
+        if not by_seed:
+            columns = {name: values.mean(dim=0, keepdim=True) for name, values in columns.items()}
+        tokens = tokens_of(experiment, rows, whole=True)
+        frames.append(tidy(tokens, seeds if by_seed else None, first, **columns))
+    return stacked(frames)
 
 
-@recipe("fold-saliency")
-def _shares(
-    probes: list[fits.AnyProbes], encoding: Encoding, targets: list[Any], fold: Fold
-) -> Tensor:
-    """(tokens of the test rows, layers): signed shares of each sentence's total, over `probes`."""
-    centre, _ = moments(streamed(select(encoding, fold.train)))
-    shares = []
-    for start in range(0, len(fold.test), _BATCH):
-        rows = fold.test[start : start + _BATCH]
-        part, gold = select(encoding, rows), torch.tensor([targets[row] for row in rows])
-        arguments = (part.pooled(), [states - centre for states in part.states()], gold)
-        first = part.tokens[0].first_pooled
-        runs = [input_times_gradient(own, *arguments, first) for own in probes]
-        for target, seeds in zip(gold, zip(*runs, strict=True), strict=True):
-            scores = torch.stack(seeds)
-            if probes[0].regression and target < 0:  # below the mean, lowering the estimate helps
-                scores = -scores
-            shares.append((scores / scores.abs().sum(dim=1, keepdim=True)).nan_to_num().mean(dim=0))
-    return torch.cat(shares)
+def top_tokens(experiment: Experiment, on: Table | None, *, count: int) -> pd.DataFrame:
+    scores = pooled(saliency(experiment, on, by_seed=False))
+    return top_types(frequent(scores, as_in_paper=experiment.options.probe == "senteval"), count)
 
 
-@recipe("table-tokens")
-def _tokens(encoding: Encoding, texts: list[str], rows: list[int]) -> pd.DataFrame:
-    tokens = token_table(select(encoding, rows).tokens)
-    tokens["sentence"] = np.array(rows)[tokens["sentence"]]
-    return tokens.assign(whole=whole_words(tokens, texts))
+def _recalled(
+    experiment: Experiment, fold: Fold, seed: int, rows: pd.DataFrame, method: Method, explain: str
+) -> dict[str, Tensor]:
+    def score() -> dict[str, Tensor]:
+        return _score(experiment, fold, seed, rows, method, explain)
+
+    if callable(method):  # nothing could tell when a user's own function has changed
+        return score()
+    inputs = {
+        "probes": fits.probes_key(experiment, fold, seed),
+        "encoding": experiment.vectors(rows),
+        "targets": fits.targets_of(experiment, rows) if explain == "label" else None,
+        "method": method,
+    }
+    return experiment.model.recall("saliency", inputs, score)
 
 
-def _scored(experiment: Experiment, on: Table | None, by_seed: bool) -> tuple[Job, list[list[Job]]]:
-    """The tokens, and for each run each fold's (tokens, layers)."""
-    tests, seeds = experiment.tests(on), experiment.runs
-    if experiment.probe == "senteval":
-        return step(stacked, [tokens_of(experiment, rows) for _, rows in tests]), [
-            [
-                _score(
-                    probes=fits.probes(experiment, fold, seed),
-                    encoding=experiment.vectors(rows),
-                    targets=rows["target"].tolist(),
+def _score(
+    experiment: Experiment, fold: Fold, seed: int, rows: pd.DataFrame, method: Method, explain: str
+) -> dict[str, Tensor]:
+    """One run's (tokens, layers) `saliency`, and for integrated gradients `incompleteness`."""
+    probes, as_in_paper = (
+        fits.probes(experiment, fold, seed),
+        experiment.options.probe == "senteval",
+    )
+    gold = fits.as_targets(fits.targets_of(experiment, rows))
+    centre = torch.zeros(())
+    if method == "integrated" or not as_in_paper:
+        with experiment.read(experiment.vectors(experiment.table.rows.iloc[fold.train])) as train:
+            centre, _ = moments(streamed(train))
+    function = method if callable(method) else attribution.saliency
+    scores: list[Tensor] = []
+    gaps: list[Tensor] = []
+    with experiment.read(experiment.vectors(rows), tokens=True) as encoding:
+        for batch in torch.arange(len(rows)).split(_BATCH):
+            part = select(encoding, batch.tolist())
+            vectors, states, first = part.pooled(), part.states(), part.tokens[0].first_pooled
+            targets = gold[batch] if explain == "label" else _predicted(probes, vectors)
+            if method == "integrated":
+                raw = attribution.integrated_gradients(
+                    probes, vectors, states, targets, centre, first_pooled=first
                 )
-                for fold, rows in tests
-            ]
-            for seed in seeds
-        ]
-    # The centre comes from the training rows, so other data is put after the table's own.
-    own = experiment.table.rows
-    rows = own if on is None else stacked([own, on.rows])
-    tested = experiment.table.tested if on is None else list(range(len(own), len(rows)))
-    encoding, targets = experiment.training_vectors(rows, None), fits.targets_of(experiment, rows)
-    tokens = _tokens(encoding=encoding, texts=rows["text"].tolist(), rows=tested)
-    if on is not None:
-        tokens = tokens.pipe(lambda found: found.assign(sentence=found["sentence"] - len(own)))
-    return tokens.pipe(in_rows, (on or experiment.table).rows), [
-        [
-            _shares(
-                probes=[fits.probes(experiment, fold, seed) for seed in run],
-                encoding=encoding,
-                targets=targets.tolist(),
-                fold=fold if on is None else fold._replace(test=tested),
-            )
-            for fold, _ in tests
-        ]
-        for run in ([[seed] for seed in seeds] if by_seed else [seeds])
+                gaps += _incompleteness(probes, vectors, targets, centre, raw)
+            else:
+                states = states if as_in_paper else [tokens - centre for tokens in states]
+                raw = list(function(probes, vectors, states, targets, first_pooled=first))
+            raw = [torch.as_tensor(sentence).detach() for sentence in raw]
+            scores += raw if as_in_paper else _shares(raw, targets, probes.regression)
+    columns = {"saliency": scores, "incompleteness": gaps}
+    return {name: torch.cat(parts) for name, parts in columns.items() if parts}
+
+
+def _predicted(probes: fits.AnyProbes, vectors: Tensor) -> Tensor:
+    """(sentences, layers) classes or estimates."""
+    outputs = probes(vectors)
+    return outputs[..., 0] if probes.regression else outputs.argmax(dim=-1)
+
+
+def _shares(scores: list[Tensor], targets: Tensor, regression: bool) -> list[Tensor]:
+    """Each sentence's (tokens, layers) scores, as signed shares of the sum of their sizes."""
+    shares = []
+    for sentence, target in zip(scores, targets, strict=True):
+        if regression:  # below the mean, lowering the estimate helps
+            sentence = torch.where(target < 0, -sentence, sentence)
+        shares.append((sentence / sentence.abs().sum(dim=0)).nan_to_num())
+    return shares
+
+
+def _incompleteness(
+    probes: fits.AnyProbes, vectors: Tensor, targets: Tensor, centre: Tensor, scores: list[Tensor]
+) -> list[Tensor]:
+    """How far each sentence's scores are from adding up to the change in the probe's output."""
+    end = attribution.explained_output(probes, vectors, targets)
+    start = attribution.explained_output(probes, centre.expand_as(vectors), targets)
+    return [
+        (sentence.sum(dim=0) - change).expand_as(sentence)
+        for sentence, change in zip(scores, end - start, strict=True)
     ]
-
-
-def saliency(experiment: Experiment, on: Table | None, *, by_seed: bool = True) -> Job:
-    tokens, scores = _scored(replace(experiment, keep=True), on, by_seed)
-    first, seeds = experiment.from_layer, experiment.runs if by_seed else None
-
-    def frame(tokens: pd.DataFrame, scores: list[list[Tensor]]) -> pd.DataFrame:
-        values = torch.stack([torch.cat(folds) for folds in scores])[..., first:]
-        return tidy(tokens, seeds, first, saliency=values if by_seed else values.mean(0)[None])
-
-    return tokens.pipe(frame, scores)
-
-
-def top_tokens(experiment: Experiment, on: Table | None, *, count: int) -> Job:
-    common = saliency(experiment, on, by_seed=False).pipe(pooled)
-    return common.pipe(frequent, as_in_paper=experiment.probe == "senteval").pipe(top_types, count)

@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
+from lib.analyses import predicting
+from lib.analyses.experiment import Experiment, tidy
 from lib.baselines import BASELINES, predict_baseline
-from lib.corpora.folds import Fold
 from lib.corpora.table import Table
-from lib.experiments import fits
-from lib.experiments.experiment import Experiment, tidy
-from lib.jobs import Job, recipe, step
 from lib.stats.scores import LEVEL, F1Scorer, Scorer, holm, paired_curves
 from lib.word_controls import LOOKUPS, look_up, lookup_keys
 
@@ -24,8 +21,10 @@ def _scorers(
     table, rows = experiment.table, experiment.tested(on)
     if table.several:
         return {"f1": F1Scorer("f1", (on or table).indicator(rows), rows["cluster"])}
-    classes = ["accuracy"] + ["balanced_accuracy"] * (table.lopsided or balanced)
-    metrics = ["r2", "mean_absolute_error"] if table.regression else classes
+    if table.regression:
+        metrics = ["r2", "mean_absolute_error"]
+    else:
+        metrics = ["accuracy", "balanced_accuracy"] if table.lopsided or balanced else ["accuracy"]
     return {metric: Scorer(metric, rows["target"], rows["cluster"]) for metric in metrics}
 
 
@@ -38,129 +37,102 @@ def _scores(predicted: np.ndarray, scorers: dict[str, Scorer]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def accuracy(experiment: Experiment, on: Table | None, *, balanced: bool = False) -> Job:
+def accuracy(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.DataFrame:
     """`balanced` adds that accuracy, even where the table's own classes are even."""
-
-    def frame(predicted: np.ndarray, at_home: np.ndarray | None) -> pd.DataFrame:
-        scores = _scores(predicted, _scorers(experiment, on, balanced))
-        if at_home is not None:
-            for at, (metric, scorer) in enumerate(_scorers(experiment, None, balanced).items()):
-                scores[f"in_domain_{metric}" if at else "in_domain"] = scorer.scores(at_home)
-        return scores.reset_index(names="layer")
-
-    return fits.predicted(experiment, on).pipe(frame, on and fits.predicted(experiment))
+    scores = _scores(predicting.predicted(experiment, on), _scorers(experiment, on, balanced))
+    if on is not None:
+        at_home = predicting.predicted(experiment)
+        for at, (metric, scorer) in enumerate(_scorers(experiment, None, balanced).items()):
+            scores[f"in_domain_{metric}" if at else "in_domain"] = scorer.scores(at_home)
+    return scores.reset_index(names="layer")
 
 
-def runs(experiment: Experiment, _: None) -> Job:
-    table, seeds = experiment.table, experiment.runs
-    papers = experiment.probe == "senteval"
-    tuned = [fits.guesses(experiment, table.folds[0], seed) for seed in seeds if papers]
+def by_seed(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.DataFrame:
+    table, predicted = experiment.table, predicting.predicted(experiment, on)
+    scores = {"accuracy": np.full(predicted[:, 0].shape[:2], np.nan)}
+    if experiment.options.probe == "senteval":
+        scores["accuracy"] = predicting.hits(experiment, on).mean(axis=1)
+        for name in ("validation_accuracy", "weight_decay"):
+            scores[name] = predicting.by_fold(experiment, None, name)[0]
+    for metric, scorer in _scorers(experiment, on, balanced).items():
+        scores[metric] = np.stack([scorer.scores([run]) for run in predicted])
     about = {"task": table.name, "variant": table.variant, "train_size": len(table.folds[0].train)}
-
-    def frame(predicted: np.ndarray, hits: np.ndarray, tuned: list[Any]) -> pd.DataFrame:
-        scores = {
-            "accuracy": hits.mean(axis=1) if papers else np.full(predicted[:, 0].shape[:2], np.nan)
-        }
-        for name in ("validation_accuracy", "weight_decay") if papers else ():
-            scores[name] = np.stack([run[name] for run in tuned])
-        for metric, scorer in _scorers(experiment).items():
-            scores[metric] = np.stack([scorer.scores([run]) for run in predicted])
-        items = pd.DataFrame([about | {"pooling": experiment.pooling}])
-        return tidy(items, seeds, 0, **{name: own[:, None] for name, own in scores.items()})
-
-    return fits.predicted(experiment).pipe(frame, papers and fits.hits(experiment), tuned)
+    items = pd.DataFrame([about | {"pooling": experiment.options.pooling}])
+    columns = {name: values[:, None] for name, values in scores.items()}
+    return tidy(items, experiment.probe_seeds, 0, **columns)
 
 
-def best(experiment: Experiment, _: None) -> Job:
-    return fits.at_best_layers(experiment).pipe(_scores, _scorers(experiment))
+def best(experiment: Experiment, _: None) -> pd.DataFrame:
+    return _scores(predicting.at_best_layers(experiment), _scorers(experiment))
 
 
-@recipe("baselines")
-def _baseline(
-    name: str, texts: list[str], targets: list[Any], folds: list[Fold], metric: str, **options: bool
-) -> Tensor:
-    """(1, tested rows, 1), to be scored like a probe's predictions."""
-    parts = [
-        predict_baseline(name, texts, np.array(targets), f, metric=metric, **options) for f in folds
-    ]
-    return torch.from_numpy(np.concatenate(parts))[None, :, None]
+def _without_a_model(experiment: Experiment, name: str) -> np.ndarray:
+    """(1, tested rows, 1) predictions of a baseline, to be scored like a probe's."""
+    table = experiment.table
+    texts, gold = table.rows["text"].tolist(), table.gold(table.rows)
+    spans = np.array([table.rows[slot].tolist() for slot in table.slots])
+    options: dict[str, Any] = {"metric": table.metric, "refit": experiment.refits(table.folds[0])}
+
+    def predict() -> torch.Tensor:
+        if table.slots:
+            keys = lookup_keys(name, texts, spans)
+            parts = [look_up(keys, gold, fold, **options) for fold in table.folds]
+        else:
+            parts = [predict_baseline(name, texts, gold, fold, **options) for fold in table.folds]
+        return torch.from_numpy(np.concatenate(parts))[None, :, None]
+
+    inputs = {"name": name, "texts": texts, "spans": spans, "gold": gold, "folds": table.folds}
+    kind = "lookups" if table.slots else "baselines"
+    return experiment.model.recall(kind, inputs | options, predict).numpy()
 
 
-@recipe("lookups")
-def _lookup(
-    name: str,
-    texts: list[str],
-    spans: np.ndarray,
-    gold: np.ndarray,
-    folds: list[Fold],
-    metric: str,
-    **options: bool,
-) -> Tensor:
-    """As `_baseline`, for spans."""
-    keys = lookup_keys(name, texts, spans)
-    parts = [look_up(keys, gold, fold, metric=metric, **options) for fold in folds]
-    return torch.from_numpy(np.concatenate(parts))[None, :, None]
-
-
-def untrained(experiment: Experiment, seed: int = 0) -> Experiment:
-    return replace(experiment, checkpoint=experiment.checkpoint.untrained(seed))
-
-
-def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> Job:
+def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> pd.DataFrame:
     """`nulls` are the three baselines that need a model."""
-    table, metric = experiment.table, experiment.metric
-    texts, targets = (table.rows[column].tolist() for column in ("text", "target"))
-    refit = {"refit": True} if experiment.refits(table.folds[0]) else {}
-    shared = {"texts": texts, "folds": table.folds, "metric": metric, **refit}
-    if table.slots:
-        spans = np.array([table.rows[slot].tolist() for slot in table.slots])
-        gold = table.gold(table.rows)
-        jobs = {name: _lookup(name=name, spans=spans, gold=gold, **shared) for name in LOOKUPS}
-    else:
-        jobs = {name: _baseline(name=name, targets=targets, **shared) for name in BASELINES}
+    table, options = experiment.table, experiment.options
+    ours = predicting.at_best_layers(experiment)
     renamed = {"majority class": "training mean"} if table.regression else {}
-    rivals = {renamed.get(name, name): job for name, job in jobs.items()}
+    theirs = {
+        renamed.get(name, name): _without_a_model(experiment, name)
+        for name in (LOOKUPS if table.slots else BASELINES)
+    }
     if nulls:
-        rivals["shuffled labels"] = fits.at_best_layers(replace(experiment, shuffled=True))
-        rivals["random weights"] = fits.at_best_layers(replace(untrained(experiment), keep=False))
-        rivals["layer 0"] = fits.predicted(experiment).pipe(lambda own: own[:, :, :1])
+        shuffled = replace(experiment, options=replace(options, shuffled_labels=True))
+        pooled_only = replace(options, keep_tokens=False)
+        untrained = Experiment(table, experiment.model.untrained(), pooled_only)
+        theirs["shuffled labels"] = predicting.at_best_layers(shuffled)
+        theirs["random weights"] = predicting.at_best_layers(untrained)
+        theirs["layer 0"] = predicting.predicted(experiment)[:, :, :1]
 
-    def frame(ours: np.ndarray, rivals: dict[str, Any]) -> pd.DataFrame:
-        scorers, theirs = _scorers(experiment), list(map(np.asarray, rivals.values()))
-        scorer = scorers[metric]
-        scores = pd.concat([_scores(own, scorers) for own in theirs], ignore_index=True)
-        scores.insert(0, "baseline", list(rivals))
-        leads = pd.concat([scorer.intervals(ours, minus=own) for own in theirs])
-        scores[["lead", "lead_low", "lead_high"]] = leads.to_numpy()
-        scores["p"] = holm([scorer.p_values(ours, own).item() for own in theirs])
-        scores["beaten"] = (scores["lead"] > 0) & (scores["p"] < LEVEL)
-        # With very few groups, or rows of a class, not even a perfect probe could pass.
-        perfect = table.gold(experiment.tested(None))[None, :, None]
-        scores["testable"] = len(theirs) * scorer.p_values(perfect, theirs[0]).item() < LEVEL
-        return scores
-
-    return fits.at_best_layers(experiment).pipe(frame, rivals)
-
-
-def layers(experiment: Experiment, _: None) -> Job:
-    scorer = _scorers(experiment)[experiment.metric]
-
-    def frame(predicted: np.ndarray, at_best: np.ndarray, best: np.ndarray) -> pd.DataFrame:
-        scores = scorer.intervals(predicted).reset_index(names="layer")
-        scores["best_in_folds"] = np.bincount(best, minlength=len(scores))
-        scores["p"] = holm(scorer.p_values(predicted, at_best))
-        sides = [scores["p"] >= LEVEL, scores["value"] > scorer.scores(at_best).item()]
-        scores["against_the_best"] = np.select(sides, ["cannot be told apart", "higher"], "lower")
-        return scores
-
-    chosen = fits.at_best_layers(experiment), fits.best_layers(experiment)
-    return fits.predicted(experiment).pipe(frame, *chosen)
+    scorers, others = _scorers(experiment), list(theirs.values())
+    scorer = scorers[table.metric]
+    scores = pd.concat([_scores(other, scorers) for other in others], ignore_index=True)
+    scores.insert(0, "baseline", list(theirs))
+    leads = pd.concat([scorer.intervals(ours, minus=other) for other in others])
+    scores[["lead", "lead_low", "lead_high"]] = leads.to_numpy()
+    scores["p"] = holm([scorer.p_values(ours, other).item() for other in others])
+    scores["beaten"] = (scores["lead"] > 0) & (scores["p"] < LEVEL)
+    # With very few groups, or rows of a class, not even a perfect probe could pass.
+    perfect = table.gold(experiment.tested(None))[None, :, None]
+    scores["testable"] = len(others) * scorer.p_values(perfect, others[0]).item() < LEVEL
+    return scores
 
 
-def difference(experiment: Experiment, _: None, *, other: Experiment) -> Job:
-    if experiment.probe == "senteval":
+def layers(experiment: Experiment, _: None) -> pd.DataFrame:
+    scorer = _scorers(experiment)[experiment.table.metric]
+    predicted, at_best = predicting.predicted(experiment), predicting.at_best_layers(experiment)
+    scores = scorer.intervals(predicted).reset_index(names="layer")
+    scores["best_in_folds"] = np.bincount(predicting.best_layers(experiment), minlength=len(scores))
+    scores["p"] = holm(scorer.p_values(predicted, at_best))
+    sides = [scores["p"] >= LEVEL, scores["value"] > scorer.scores(at_best).item()]
+    scores["against_the_best"] = np.select(sides, ["cannot be told apart", "higher"], "lower")
+    return scores
+
+
+def difference(experiment: Experiment, other: Experiment) -> pd.DataFrame:
+    """`paired_curves` of two experiments on the same rows."""
+    if experiment.options.probe == "senteval":
         rows = experiment.tested(None)
-        scorer, outcome = Scorer("mean", rows["target"], rows["cluster"]), fits.hits
-    else:
-        scorer, outcome = _scorers(experiment)[experiment.metric], fits.predicted
-    return step(paired_curves, scorer, outcome(experiment), outcome(other))
+        scorer = Scorer("mean", rows["target"], rows["cluster"])
+        return paired_curves(scorer, predicting.hits(experiment), predicting.hits(other))
+    scorer = _scorers(experiment)[experiment.table.metric]
+    return paired_curves(scorer, predicting.predicted(experiment), predicting.predicted(other))

@@ -4,9 +4,8 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -65,81 +64,92 @@ def entries(store: Store) -> list[Entry]:
     return stored
 
 
-class Lease:
-    """The shards that one process is using, which no process will evict while it lives."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._holding = ExitStack()
-        self._file: Path | None = None
-        self._now: set[str] = set()
-        self._later: set[str] = set()
-
-    def hold(self, now: Iterable[str], later: Iterable[str] = ()) -> None:
-        """Add shards, which need not exist yet. Those wanted `later` are evicted last."""
-        added = set(now) - self._now
-        self._now |= added
-        self._later |= set(later)
-        with self._store.lock("eviction"):
-            if self._file is None:
-                self._file = self._store.root / "leases" / f"{uuid4().hex}.json"
-                self._holding.enter_context(held(self._file))
-            self._file.write_text(json.dumps([sorted(self._now), sorted(self._later)]))
-            for name in added:
-                with suppress(OSError):
-                    os.utime(self._store.root / name)
-
-    def release(self) -> None:
-        if self._file:
-            self._file.unlink(missing_ok=True)
-        self._holding.close()
-        self._file, self._now, self._later = None, set(), set()
-
-
 @contextmanager
-def running(store: Store) -> Iterator[None]:
-    """Mark the store as in use, even while no shard is."""
-    lease = Lease(store)
-    lease.hold([])
-    try:
-        yield
-    finally:
-        lease.release()
+def lease(store: Store) -> Iterator[Callable[[Iterable[str]], None]]:
+    """Gives a function that takes the names of shards, which need not exist yet.
+
+    No process evicts those until the context is left, or this process dies.
+    """
+    file, names = store.root / "leases" / f"{uuid4().hex}.json", set[str]()
+
+    def hold(more: Iterable[str]) -> None:
+        names.update(more)
+        with store.lock("eviction"):
+            file.write_text(json.dumps([sorted(names), []]))  # as older releases read it
+            for name in names:
+                with suppress(OSError):
+                    os.utime(store.root / name)
+
+    with held(file):
+        try:
+            hold([])
+            yield hold
+        finally:
+            file.unlink(missing_ok=True)
 
 
 def in_use(store: Store) -> bool:
     return any(map(is_held, (store.root / "leases").glob(f"{KEY}.json")))
 
 
-def leased(store: Store) -> tuple[set[str], set[str]]:
-    """The shards that living processes use now, and will want later. Hold the eviction lock."""
-    now: set[str] = set()
-    later: set[str] = set()
+def leased(store: Store) -> set[str]:
+    """The shards that living processes are using. Hold the eviction lock."""
+    names: set[str] = set()
     for file in (store.root / "leases").glob(f"{KEY}.json"):
-        if not is_held(file):
+        if is_held(file):
+            with suppress(FileNotFoundError, ValueError):
+                names.update(json.loads(file.read_text())[0])
+        else:
             file.unlink(missing_ok=True)
-            continue
-        with suppress(FileNotFoundError, ValueError):
-            using, wanting = json.loads(file.read_text())
-            now.update(using)
-            later.update(wanting)
-    return now, later
+    return names
 
 
-def make_room(store: Store, size: int, limit: int) -> None:
+class Room(NamedTuple):
+    """The bytes of vectors that fit beside the stored results, once all others are evicted."""
+
+    in_budget: int
+    on_disk: int
+
+    @classmethod
+    def of(cls, store: Store) -> "Room":
+        stored = entries(store)
+        vectors = sum(entry.size for entry in stored if entry.kind == "vectors")
+        results = sum(entry.size for entry in stored) - vectors
+        return cls(budget() - results, vectors + shutil.disk_usage(store.root).free - SPARE)
+
+    def fits(self, size: float) -> bool:
+        return size <= min(self)
+
+    def check(self, size: float) -> None:
+        """Refuse vectors that must be stored together, and cannot be."""
+        need = f"This run needs {size_text(size)} for its vectors"
+        cure = "use fewer sentences or a smaller model"
+        if stated_budget() and size > self.in_budget:
+            raise InputError(
+                f"{need}, and {VARIABLE} leaves room for {size_text(max(self.in_budget, 0))}. "
+                f"Raise that, or {cure}."
+            )
+        if size > self.on_disk:
+            raise InputError(
+                f"{need}, and the store's disk has room for {size_text(max(self.on_disk, 0))}. "
+                f"Free some, set PROBEBOOK_CACHE to a larger disk, or {cure}."
+            )
+
+
+def make_room(store: Store, size: int) -> None:
     """Evict vectors, the longest unused first, until `size` more bytes fit the budget and the disk.
 
     Results and vectors in use always stay, even if that leaves the store over its budget.
     """
     with store.lock("eviction"):
         stored = entries(store)
-        over = sum(entry.size for entry in stored) + size - limit
+        over = sum(entry.size for entry in stored) + size - budget()
         excess = max(over, size + SPARE - shutil.disk_usage(store.root).free)
         if excess <= 0:
             return
-        now, later = leased(store)
-        idle = [entry for entry in stored if entry.kind == "vectors" and entry.name not in now]
-        for entry in sorted(idle, key=lambda entry: (entry.name in later, entry.used)):
+        busy = leased(store)
+        idle = [entry for entry in stored if entry.kind == "vectors" and entry.name not in busy]
+        for entry in sorted(idle, key=lambda entry: entry.used):
             if excess > 0:
                 store.remove(store.root / entry.name)
                 excess -= entry.size

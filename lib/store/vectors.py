@@ -1,38 +1,34 @@
-"""Requests for vectors, met sentence by sentence from the store, so that none is encoded twice."""
+"""A model's stored vectors, found sentence by sentence so that none is encoded twice.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+They lie in shards, and a shard's manifest lists the fingerprints of its sentences.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from lib.extraction import Encoding
+from lib import source
+from lib.extraction import Encoder, Encoding, gather, pack, unpack
 from lib.models.checkpoints import Checkpoint
-from lib.store.budget import Lease
+from lib.store.budget import make_room
 from lib.store.entries import Missing, Store
-from lib.store.shards import VERSION, Shard, Shelf, word_count
+from lib.store.keys import version
 from lib.support.digests import digest
 
 _SHARD_WORDS = 6000  # about 150 MB of token vectors for BERT-base
 
-# For each fingerprint, the sentence and whether it needs token vectors.
-Needs = dict[str, tuple[str, bool]]
-
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """A request for an `Encoding`, to be used as a job or as a job's input.
+    """Names the vectors of some sentences without reading them, so that a key can rest on them.
 
     Attributes:
-        with_tokens: How many of the first sentences keep their token vectors.
-        task: The task that trains on them, if any. Like `with_tokens` it changes no value, so it
-            is not in the key.
         spans: Those to pool in each sentence, in place of all of it.
     """
 
     checkpoint: Checkpoint
     sentences: Sequence[str]
-    with_tokens: int
-    task: str | None = None
     spans: Sequence[Sequence[tuple[int, int]]] = ()
 
     @cached_property
@@ -41,9 +37,8 @@ class Vectors:
 
     @cached_property
     def key(self) -> str:
-        return digest(
-            "vectors", VERSION, self.checkpoint, self.fingerprints, *filter(None, [self.spans])
-        )
+        spans = [self.spans] if self.spans else []
+        return digest("vectors", version("vectors"), self.checkpoint, self.fingerprints, *spans)
 
 
 @lru_cache(maxsize=1 << 18)  # a chapter asks for the same sentences many times
@@ -51,102 +46,114 @@ def _fingerprint(sentence: str) -> str:
     return digest(" ".join(sentence.split()))
 
 
-def combine(requests: Iterable[Vectors]) -> dict[Checkpoint, Needs]:
-    needs: dict[Checkpoint, Needs] = {}
-    for request in {(r.key, r.with_tokens): r for r in requests}.values():
-        own = needs.setdefault(request.checkpoint, {})
-        for row, fingerprint in enumerate(request.fingerprints):
-            if row < request.with_tokens or fingerprint not in own:
-                own[fingerprint] = (request.sentences[row], row < request.with_tokens)
-    return needs
+def word_count(sentence: str) -> int:
+    """A rough measure of work, which also suits scripts without spaces."""
+    return max(len(sentence.split()), len(sentence) // 8)
 
 
-class VectorStore:
-    """Holds the shards that it has been asked for against eviction, until `release`.
-
-    Args:
-        encode: Writes shards to the store.
-    """
-
-    def __init__(self, store: Store, encode: Callable[[list[Shard]], None]) -> None:
-        self._store = store
-        self._encode = encode
-        self._lease = Lease(store)
-        self._shelves: dict[str, Shelf] = {}
-        self._filled: dict[tuple[str, int], Vectors] = {}
-
-    def shelf(self, checkpoint: Checkpoint) -> Shelf:
-        if checkpoint.key not in self._shelves:
-            self._shelves[checkpoint.key] = Shelf(self._store, checkpoint)
-        return self._shelves[checkpoint.key]
-
-    def fill(self, requests: Sequence[Vectors], later: Iterable[Vectors] = ()) -> None:
-        """Store every sentence that the requests name.
-
-        Args:
-            later: Requests still to come. What they share with these is stored as they will need
-                it, and in shards of its own, so that the rest can be evicted without it.
-        """
-        ahead = combine(later)
-        for checkpoint, wanted in ahead.items():
-            self._lease.hold([], self.shelf(checkpoint).names(wanted))
-        for checkpoint, needs in combine(requests).items():
-            wanted = ahead.get(checkpoint, {})
-            if self._hold(checkpoint, needs):
-                with self._store.lock(checkpoint.key):
-                    # Another process may have done the work meanwhile.
-                    shards = list(_shards(checkpoint, self._hold(checkpoint, needs), wanted))
-                    self._lease.hold(shard.name for shard in shards)
-                    self._encode(shards)
-                    self.shelf(checkpoint).scan()
-        self._filled |= {(request.key, request.with_tokens): request for request in requests}
-
-    def load(self, request: Vectors) -> Encoding:
-        """The encoding, memory-mapped. A damaged shard is encoded again."""
-        if (request.key, request.with_tokens) not in self._filled:
-            self.fill([request])
-        while True:
-            with suppress(Missing):
-                found = self.shelf(request.checkpoint).read(request.fingerprints)
-                return replace(found, _spans=request.spans)
-            self.fill(list(self._filled.values()))  # all of them, to remake the same batches
-
-    def release(self) -> None:
-        self._filled.clear()
-        for shelf in self._shelves.values():
-            shelf.close()
-        self._lease.release()
-
-    def _hold(self, checkpoint: Checkpoint, needs: Needs) -> Needs:
-        """Lease the shards that are there, and return what they lack."""
-        shelf, leased = self.shelf(checkpoint), None
-        shelf.scan()
-        while (names := shelf.names(needs)) != leased:  # one may be evicted before it is leased
-            self._lease.hold(leased := names)
-            shelf.scan()
-        return {name: need for name, need in needs.items() if not shelf.has(name, need[1])}
+def shards_folder(checkpoint: Checkpoint) -> str:
+    """Where in the store a model's shards lie. An edit to how they are made gives another."""
+    edited = [source.edits()["vectors"]] if "vectors" in source.edits() else []
+    return f"vectors/{digest(version('vectors'), checkpoint, *edited)}"
 
 
-def _shards(
-    checkpoint: Checkpoint, lacking: Needs, later: Mapping[str, tuple[str, bool]]
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Sentences to encode and store together, here or on a worker."""
+
+    checkpoint: Checkpoint
+    sentences: dict[str, str]  # by fingerprint
+    with_tokens: bool
+
+    @property
+    def words(self) -> int:
+        return sum(map(word_count, self.sentences.values()))
+
+    @cached_property
+    def key(self) -> str:
+        return digest({"sentences": list(self.sentences), "tokens": self.with_tokens})
+
+    @property
+    def name(self) -> str:
+        return f"{shards_folder(self.checkpoint)}/{self.key}"
+
+    def write(self, store: Store, encoder: Encoder) -> None:
+        """Encode the sentences, unless another process does so first."""
+        folder = shards_folder(self.checkpoint)
+        with store.lock(digest(self.name)):
+            if store.has(folder, self.key):
+                return
+            texts = list(self.sentences.values())
+            value = pack(encoder.encode(texts, keep_tokens=self.with_tokens))
+            tensors = (value[name] for name in ("summaries", "states"))
+            make_room(store, sum(tensor.nbytes for tensor in tensors if tensor is not None))
+            contents = {
+                "sentences": list(self.sentences),
+                "tokens": self.with_tokens,
+                "model": self.checkpoint.title,
+            }
+            store.write(folder, self.key, value, contents=contents)
+
+
+def make_shards(
+    checkpoint: Checkpoint, sentences: dict[str, str], with_tokens: bool
 ) -> Iterator[Shard]:
-    """Groups of similar length, which need little padding.
+    """Deal sentences, given by fingerprint, into shards of similar length.
 
     Taking away some whole shards leaves the others as they were, so a resumed run repeats the
     batches, and hence the rounding, of an undisturbed one.
     """
-    kinds: dict[tuple[bool, bool], list[tuple[int, str, str]]] = {}
-    for name, (text, tokens) in lacking.items():
-        kind = (tokens or (name in later and later[name][1]), name in later)
-        kinds.setdefault(kind, []).append((word_count(text), name, text))
-    for (with_tokens, _), group in sorted(kinds.items(), reverse=True):
-        sentences: dict[str, str] = {}
-        words = 0
-        for count, name, text in sorted(group):
-            sentences[name] = text
-            words += count
-            if words >= _SHARD_WORDS:
-                yield Shard(checkpoint, sentences, with_tokens)
-                sentences, words = {}, 0
-        if sentences:
-            yield Shard(checkpoint, sentences, with_tokens)
+    shard: dict[str, str] = {}
+    words = 0
+    for count, name in sorted((word_count(text), name) for name, text in sentences.items()):
+        shard[name] = sentences[name]
+        words += count
+        if words >= _SHARD_WORDS:
+            yield Shard(checkpoint, shard, with_tokens)
+            shard, words = {}, 0
+    if shard:
+        yield Shard(checkpoint, shard, with_tokens)
+
+
+class ShardIndex:
+    """Which of a model's shards holds each sentence, as of the last `scan`."""
+
+    def __init__(self, store: Store, checkpoint: Checkpoint) -> None:
+        self._store, self._folder = store, shards_folder(checkpoint)
+        self._scanned: set[str] = set()
+        # fingerprint: (has token vectors, shard, row); the greatest is the most useful copy
+        self._places: dict[str, tuple[bool, str, int]] = {}
+
+    def scan(self) -> None:
+        present = set(self._store.keys(self._folder))
+        if self._scanned - present:
+            self._places.clear()
+            self._scanned.clear()
+        for shard in present - self._scanned:
+            with suppress(Missing):
+                contents = self._store.contents(self._folder, shard)
+                self._scanned.add(shard)
+                for row, fingerprint in enumerate(contents["sentences"]):
+                    place = (contents["tokens"], shard, row)
+                    self._places[fingerprint] = max(place, self._places.get(fingerprint, place))
+
+    def lacking(self, vectors: Vectors, with_tokens: bool) -> dict[str, str]:
+        """The sentences that are still to be encoded, by fingerprint."""
+        return {
+            name: text
+            for name, text in zip(vectors.fingerprints, vectors.sentences, strict=True)
+            if name not in self._places or (with_tokens and not self._places[name][0])
+        }
+
+    def names(self, fingerprints: Iterable[str]) -> set[str]:
+        """The entries that hold any of these sentences."""
+        shards = {place[1] for place in map(self._places.get, fingerprints) if place}
+        return {f"{self._folder}/{shard}" for shard in shards}
+
+    def read(self, vectors: Vectors) -> Encoding:
+        """The vectors, memory-mapped. Raises `Missing` if a shard proves damaged or gone."""
+        places = [self._places[fingerprint] for fingerprint in vectors.fingerprints]
+        shards = {shard for _, shard, _ in places}
+        encodings = {shard: unpack(self._store.read(self._folder, shard)) for shard in shards}
+        encoding = gather([(encodings[shard], row) for _, shard, row in places])
+        return replace(encoding, _spans=vectors.spans)

@@ -1,6 +1,7 @@
 """Choosing the torch device, and living within its memory."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -13,7 +14,8 @@ from torch.nn import functional
 from lib.errors import InputError
 
 Result = TypeVar("Result")
-SAVE_MEMORY = "Use --precision bfloat16, --device cpu or a smaller model."
+# Names the kind of device on which a cluster has computed the results that this process reads.
+WORKERS_VARIABLE = "_PROBEBOOK_WORKERS"
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -29,6 +31,11 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             "Choose cpu, cuda, cuda:N or mps, or leave it out to use the best one present."
         ) from error
     return _tried(torch.device(name))
+
+
+def stored_as(device: torch.device) -> str:
+    """The kind of device under which results are stored."""
+    return os.environ.get(WORKERS_VARIABLE, device.type)
 
 
 @cache

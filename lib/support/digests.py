@@ -45,9 +45,9 @@ def checksum(path: Path) -> str:
 
 
 def recent_checksum(path: Path) -> str:
-    """`checksum`, which a process computes once for a large file that has not changed."""
+    """`checksum`, which a process computes once for a file that has not changed."""
     status = path.stat()
-    if status.st_size < _WORTH_REMEMBERING or time.time() - status.st_ctime < _SETTLED:
+    if time.time() - status.st_ctime < _SETTLED:
         return checksum(path)
     return _checksum_once(path, status.st_ino, status.st_size, status.st_ctime_ns)
 
@@ -82,7 +82,7 @@ def source_digest(package: Path = PACKAGE) -> str:
 
     Neither imports the command, so a change to how the book is compiled outdates no chapter.
     """
-    files = (path for path in package.rglob("*") if path.suffix in (".py", ".html"))
+    files = (path for path in package.rglob("*") if path.suffix in (".py", ".html", ".json"))
     return files_digest(
         package, (f for f in files if f.relative_to(package).parts[0] not in ("_bundled", "cli"))
     )

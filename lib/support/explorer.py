@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lib.support.phrases import shortened
+
 TITLES = {
     "saliency": "Saliency: the token's share of its layer",
     "weight": "GridLoc: token weight within the layer",
 }
 _MOST_ROWS, _MOST_TOKENS = 100, 4000
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def sample(rows: pd.DataFrame, first: Sequence[Any] = ()) -> pd.DataFrame:

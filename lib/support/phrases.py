@@ -1,16 +1,36 @@
-"""Lists, counts and times in words."""
+"""Lists, counts, excerpts and times in words."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
-def listing(items: Iterable[object], empty: str = "none", *, joint: str = "and") -> str:
-    """`a`, `a and b`, or `a, b and c`."""
-    *most, last = [str(item) for item in items] or [empty]
-    return f"{', '.join(most)} {joint} {last}" if most else last
+def listing(
+    items: Iterable[object], empty: str = "none", *, joint: str = "and", most: int | None = None
+) -> str:
+    """`a`, `a and b`, or `a, b and c`. With more than `most` items, `a, b and more`."""
+    names = [str(item) for item in items] or [empty]
+    if most and len(names) > most:
+        names = [*names[:most], "more"]
+    *first, last = names
+    return f"{', '.join(first)} {joint} {last}" if first else last
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def row_list(numbers: Collection[object], most: int = 10) -> str:
+    """`1 row (7)`, or `3 rows (2, 5 and 9)`."""
+    return f"{counted(len(numbers), 'row')} ({listing(numbers, most=most)})"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def excerpt(text: str, size: int) -> str:
+    """The beginning of a text, or what surrounds a span in brackets that lies further on."""
+    start = text.find("[") - size // 3
+    return f"…{text[start : start + size]}" if start > size // 3 else text[:size]
 
 
 def duration(seconds: float) -> str:

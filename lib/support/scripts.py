@@ -37,6 +37,10 @@ def is_full_stop(text: str) -> bool:
     )
 
 
+def is_punctuation(word: str) -> bool:
+    return all(unicodedata.category(character)[0] in "PSC" for character in word)
+
+
 def is_comma(text: str) -> bool:
     return len(text) == 1 and unicodedata.name(text, "").endswith("COMMA")
 
