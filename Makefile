@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup book read edition test test-slow lint lab sync bench spacy
+.PHONY: setup book read edition stamp test test-slow lint lab sync bench spacy
 
 setup: .venv/ready
 
@@ -16,6 +16,11 @@ read: .venv/ready
 # Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
 edition: .venv/spacy
 	$(BIN)/python -m probebook.cli.edition $(ARGS)
+
+# After an edit to the code that computes: keep stored results, if the golden values are unmoved.
+stamp: .venv/ready
+	$(BIN)/python -m pytest --quiet tests/test_golden.py
+	$(BIN)/python -m probebook.cli.stamp --write
 
 test: .venv/ready
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -68,5 +73,5 @@ spacy: .venv/spacy
 	else \
 		$(BIN)/python -m spacy download en_core_web_sm; \
 	fi
-	$(BIN)/python -c 'from lib.corpora import tagging; tagging.pipeline()'
+	$(BIN)/python -c 'from probebook.corpora import tagging; tagging.pipeline()'
 	touch $@

@@ -1,277 +1,178 @@
-"""A notebook's link to the book: its settings, its tasks, and its one measurement."""
+"""A notebook's link to the book: its settings, its tasks and its studies."""
 
 import os
-from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import Markdown, display
-from matplotlib.figure import Figure
 
-from lib import plots
-from lib.corpora.builders.sampling import SENTEVAL_SIZES
-from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Task
-from lib.errors import InputError, Unavailable, unknown
-from lib.support.code import code_digest
-from lib.support.digests import digest
-from probebook import markup, parameters, saved
-from probebook.claims.ledger import Ledger
-from probebook.findings import Assertion, Finding
-from probebook.notices import drawn_from, origins, outdated_notice, run_notice
-from probebook.page import Page
-from probebook.paths import EDITION
-from probebook.settings import CHAPTER_VARIABLE, Settings
+from lib.errors import InputError, Unavailable, check_choice
+from probebook import saved
+from probebook.corpora.builders.sampling import SENTEVAL_SIZES
+from probebook.corpora.tasks import TASK_FILES
+from probebook.markup import listing
+from probebook.measuring import MeasuringPage
+from probebook.paths import EXAMPLE_TABLE
+from probebook.settings import CHAPTER_VARIABLE
 
 if TYPE_CHECKING:
     from lib.models.checkpoints import Checkpoint
-    from probebook.live import Gathered, Live
+    from lib.study import Study
+    from probebook.corpora.task import Task
+    from probebook.pair_study import PairStudy
+
+# While a large run fills the store, the one task that chapters are given; or REST, for none.
+only_task: ContextVar[str | None] = ContextVar("only_task", default=None)
+REST = "the rest"
 
 
-class Chapter(Page):
+class OtherTask(BaseException):
+    """Skips work that is not for the task with which the store is being filled."""
+
+
+def _is_wanted(task: str) -> bool:
+    return only_task.get() in (None, task)
+
+
+class Chapter(MeasuringPage):
     """Start a chapter, and state its model, data and profile on the page.
+
+    Whatever needs the model or the data, such as `study`, belongs in a function that is given to
+    `measure`, since a replay has neither.
 
     Args:
         name: The notebook's name without its number; its results go to a folder of that name.
         variables: The notebook's `globals()`, of which its parameters are read. A replay sets the
             chapter's own parameters to their saved values.
+        reads: What the run gives it: `tasks`; a report's `table` or `pairs`; or the `example`.
 
     Attributes:
-        model, rivals: `ModelFacts` of the model, and of any to compare.
-        data_kind: As `Source.kind`.
+        settings: The profile, with the parameters that override it.
+        model, compared_models: The `ModelFacts` of the model, and of any to compare it with.
+        data_kind: Such as `builtin`, `senteval`, `public` or `treebank`.
         claims: Judges the papers' claims: see `Ledger`.
+        example_table: The path of the book's small table of active and passive sentences.
     """
 
-    _reads = "tasks"
+    example_table = EXAMPLE_TABLE
 
-    def __init__(self, name: str, variables: MutableMapping[str, Any]) -> None:
-        # A copied notebook that kept the old name would overwrite that chapter's results.
-        if name != (expected := os.environ.get(CHAPTER_VARIABLE, name)):
-            raise InputError(
-                f"The notebook calls itself {name!r}. Write Chapter({expected!r}, ...)."
-            )
-        self._parameters = parameters.read(name, variables)
-        asked = Settings.from_parameters(self._parameters)
-        self._replayed: saved.Saved | None = None
-        if asked.replay:
-            if not saved.has_saved(run := saved.run_path(asked.replay), name):
-                raise saved.nothing_saved(asked.replay, f"the chapter {name}")
-            self._replayed = saved.Saved(run, name)
-            self._replayed.check(self._parameters)
-            variables.update(self._replayed.record["parameters"])
-            self.settings, self._about = self._replayed.settings, self._replayed.about
-        else:
-            from probebook.live import Live
-
-            self._sources = Live(asked, reads=self._reads)
-            self.settings, self._about = asked, self._sources.about
-        about = self._about
-        super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
-        self.model, self.rivals, self.data_kind = about.model, about.rivals, about.kind
-        self.claims = Ledger(self, self.settings, about.kind, papers_model=about.papers_model)
-        self._notes: list[str] = []
-        self._doubts: list[str] = []
-        facts = about.model.label, about.data, about.kind, self.settings.profile
-        self.say(run_notice(*facts, replayed=bool(self._replayed)))
-
-    @property
-    def key(self) -> str:
-        """For a notebook's own stored step that reads the chapter."""
-        return digest(asdict(replace(self.settings, out=None)), asdict(self._about))
-
-    def measure(self, function: Callable[[], Any]) -> Any:
-        """Call the function, fill in its placeholders, and save what it returns; or replay that.
-
-        It may return frames and plain values, nested in dicts. A list of frames is stacked.
-        """
-        code = code_digest(function, ignoring=(Chapter, Settings))  # those are recorded apart
-        return (
-            self._replay(self._replayed, code) if self._replayed else self._measure(function, code)
-        )
-
-    def _measure(self, function: Callable[[], Any], code: str) -> Any:
-        from probebook.live import provenance
-
-        self._notes, self._doubts, self._stopped, jobs = [], [], "", None
-
-        def keep(results: Any) -> None:
-            own = {n: v for n, v in self._parameters.items() if n not in parameters.SETTINGS}
-            defaults = parameters.declared(self.name)
-            saved.write(
-                self._written,
-                self.name,
-                results,
-                self._about,
-                self.settings,
-                self._parameters,
-                code=code,
-                **provenance(jobs, self._live.models),
-                defaults={name: defaults[name] for name in sorted(own)},
-                tasks=sorted(self.claims.tasks),
-                sizes=self.claims.sizes,
-                notes=self._notes,
-                doubts=self._doubts,
-                stopped=self._stopped,
-            )
-
-        try:
-            keep(self._live.run(jobs := function()))
-        except SystemExit:
-            keep(None)
-            raise
-        self._name_the_data()
-        # Reading back makes a run and its replay see exactly the same frames.
-        return saved.Saved(self._written.root, self.name).results()
-
-    def _replay(self, replayed: saved.Saved, code: str) -> Any:
-        results, record = replayed.results(), replayed.record
-        self._written.replace(f"results/{self.name}/{saved.FOLDER}", replayed.files)
-        if causes := replayed.why_outdated(code):
-            self._mark_outdated(causes)
-        for reason in record["notes"]:
-            self.note(reason)
-        self._doubts = []
-        for doubt in record["doubts"]:
-            self._doubt(doubt)
-        self.claims.tasks, self.claims.sizes = set(record["tasks"]), record.get("sizes", {})
-        self._name_the_data()
-        return self.stop(record["stopped"]) if record["stopped"] else results
-
-    def _mark_outdated(self, causes: str) -> None:
-        display(Markdown(outdated_notice(causes)), metadata={"probebook": {"outdated": causes}})
-
-    def finding(self, function: Assertion) -> Assertion:
-        """Show the function's docstring, if these are the edition's results and its asserts pass.
-
-        If it returns a small figure, that goes on the front page with the docstring's first part.
-        """
-        if not (self._replayed and self._replayed.folder.resolve().is_relative_to(EDITION)):
-            return function
-        finding = Finding.of(function)
-        try:
-            figure = function()
-        except Exception:  # other results may even lack what it asserts something of
-            display(
-                Markdown(finding.withdrawal), metadata={"probebook": {"withdrawn": finding.name}}
-            )
-            return function
-        link = self._write(f"{finding.name}.svg", plots.image(figure, "svg")) if figure else ""
-        plt.close(figure or "all")
-        notes = {"finding": finding.name, "lead": finding.lead, "figure": link}
-        display(Markdown(finding.text), metadata={"probebook": notes})
-        return function
-
-    def _name_the_data(self) -> None:
-        if self.claims.sizes:
-            self.say(markup.callout("Data.", markup.plain(origins(self.claims.sizes))))
-
-    def figure(
-        self, figure: Figure, name: str, data: pd.DataFrame | None, caption: str, *, task: str = ""
+    def __init__(
+        self, name: str, variables: MutableMapping[str, Any], *, reads: str = "tasks"
     ) -> None:
-        """The caption names the sources of the tasks in `data`, or of the one `task` drawn."""
-        shown = set() if data is None else set(self.claims.sizes)
-        if task:
-            shown = {task}
-        elif data is not None and "task" in [*data.columns, *data.index.names]:
-            shown = set(data.reset_index(allow_duplicates=True)["task"])
-        sizes = {own: size for own, size in self.claims.sizes.items() if own in shown}
-        super().figure(figure, name, data, f"{caption.strip()} {drawn_from(sizes)}".strip())
+        check_choice("reads", reads, ("tasks", "table", "pairs", "example"))
+        if reads != "tasks" and not _is_wanted(REST):
+            raise OtherTask
+        super().__init__(name, variables, reads=reads)
 
-    def note(self, reason: str) -> None:
-        self._notes.append(reason)
-        super().note(reason)
+    # Studies
 
-    def _doubt(self, doubt: str) -> None:
-        if doubt not in self._doubts:
-            self._doubts.append(doubt)
-            self.say(markup.callout("Take care.", markup.plain(doubt), "warning"))
-
-    # The rest needs the model or the data, and so belongs in the function that measures.
-
-    @property
-    def _live(self) -> "Live":
-        if self._replayed:
-            raise InputError(
-                "A replay has no model and no data. Move this call into the function that "
-                "measures, or drop replay."
-            )
-        return self._sources
-
-    def study(
-        self, task: str | Task, models: "list[Checkpoint] | None" = None, **options: Any
-    ) -> "Gathered":
-        """A `Study` with the papers' probes and the run's settings, whose calls are gathered.
-
-        Its frames of tokens start at layer 1, as the papers' figures do.
+    def study(self, table: Any = None, **arguments: Any) -> "Study":
+        """A `Study` with the run's model and settings, and any other `arguments` of `Study`.
 
         Args:
-            models: In place of the run's own.
-            options: Other arguments of `Study`.
+            table: A task or its name, a path, or a DataFrame; by default a report's own table. A
+                task gets the papers' probes, and its frames of tokens start at layer 1.
         """
-        return self._live.study(
-            self.task(task) if isinstance(task, str) else task, models, **options
-        )
+        if table is None and self._reads == "table":
+            table, arguments = self._live.table, {"keep_tokens": True} | arguments  # for GridLoc
+            if not self.settings.wants(table.name):
+                self.stop(f"This run's list of tasks leaves out {table.name}.")
+        elif isinstance(table, str) and (table in TASK_FILES or not _is_path(table)):
+            table = self.task(table)
+        is_own = isinstance(table, str | os.PathLike | pd.DataFrame)
+        if is_own and not _is_wanted(REST):
+            raise OtherTask
+        study = self._live.study(table, **arguments)
+        for checkpoint in (experiment.model.checkpoint for experiment in study.experiments):
+            self._current.models[checkpoint.key] = checkpoint.title
+        if is_own and self._reads != "example":
+            path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
+            self._current.tables[path] = path and saved.table_digest(path)
+            for doubt in study.table.doubts():
+                self._doubt(doubt)
+        return study
 
     def studies(
-        self, *names: str, word_counts: bool = False, most: int | None = None, **options: Any
-    ) -> dict[str, "Gathered"]:
-        """A `study` of each of the `tasks`.
+        self, *names: str, word_counts: bool = False, most: int | None = None, **arguments: Any
+    ) -> dict[str, "Study"]:
+        """A `study` of each of these `tasks`, by its name.
 
         Args:
             word_counts: SentLen is a regression, as in Mohebbi et al.
         """
-        found = self.tasks(*names, most=most)
-        if word_counts and "SentLen" in found:
-            found["SentLen"] = found["SentLen"].as_word_counts()
-        return {name: self.study(task, **options) for name, task in found.items()}
+        tasks = self.tasks(*names, most=most)
+        if word_counts and "SentLen" in tasks:
+            tasks["SentLen"] = tasks["SentLen"].as_word_counts()
+        return {name: self.study(task, **arguments) for name, task in tasks.items()}
 
-    def span_studies(self) -> dict[str, "Gathered"]:
+    def span_studies(self) -> dict[str, "Study"]:
         """A study of each of Tenney's tasks that the data has, with the report's probes."""
         from lib.corpora.table import losses
+        from probebook.live import span_tables
 
-        found, lacking, repeated, settings = {}, {}, {}, self.settings
-        limits = filter(None, [settings.train_size, settings.span_train_size])
-        sizes = settings.sizes._replace(train=min(limits, default=None))
-        options = {"seeds": settings.span_seeds, "epochs": settings.span_epochs}
-        for name in SPAN_TASKS:
-            try:
-                if not settings.wants(name):
-                    raise Unavailable("this run's list of tasks leaves it out")
-                table = self._live.fitted(self._live.source.span_task(name, sizes))
-            except Unavailable as reason:
-                lacking[name] = str(reason)
+        options = {"seeds": self.settings.span_seeds, "epochs": self.settings.span_epochs}
+        studies, leaks, lacking = {}, [], dict[str, list[str]]()
+        for name, table in span_tables(self._live.source, self.settings, _is_wanted).items():
+            if isinstance(table, str):
+                lacking.setdefault(table, []).append(name)
                 continue
-            for loss in losses(table.dropped):
+            studies[name] = self.study(table, probe="mlp", pooling="mean", **options)
+            for loss in losses(studies[name].table.dropped):
                 self._doubt(f"{name}: {loss}")
-            if len(table.leaks):
-                repeated[name] = f"{len(table.leaks):,} in {name}"
-            found[name] = self._live.study(table, None, probe="mlp", pooling="mean", **options)
-        if repeated:
-            counts = markup.listing(repeated.values())
-            self._doubt(
-                f"Held-out targets whose sentence or document is in an earlier split: {counts}."
-            )
-        reasons = [
-            f"No {markup.listing((n for n in lacking if lacking[n] == why), joint='or')}: {why}."
-            for why in dict.fromkeys(lacking.values())
-        ]
-        if reasons:
-            (self.note if found else self.stop)(
-                " ".join([*reasons, "The data source named spans has all eight."])
-            )
-        self.claims.tasks |= set(found)
-        return found
+            if count := len(studies[name].table.leaks):
+                leaks.append(f"{count:,} in {name}")
+        if leaks:
+            doubt = "Held-out targets whose sentence or document is in an earlier split"
+            self._doubt(f"{doubt}: {listing(leaks)}.")
+        if lacking:
+            reasons = [f"No {listing(names, joint='or')}: {why}." for why, names in lacking.items()]
+            tell = self.note if studies else self.stop
+            tell(" ".join([*reasons, "The data source named spans has all eight."]))
+        if not studies:
+            raise OtherTask
+        self._current.tasks = sorted({*self._current.tasks, *studies})
+        return studies
 
-    def later(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """A placeholder for a slow call, which is then not made while a build only plans."""
-        from lib.jobs import step
+    def pair_studies(self) -> dict[str, "PairStudy"]:
+        """A `PairStudy` of each property and model, by a title. The templates take every model."""
+        from probebook.own_files import open_pairs
+        from probebook.pair_study import PairStudy
 
-        return step(function, *arguments)
+        live, is_own_file = self._live, self.settings.pairs is not None
+        models = live.models[:1] if is_own_file else self.all_models(needed=False)
+        studies, sets = {}, open_pairs(self.settings)
+        for model in (model for model in models if model.random_seed is None):
+            try:
+                for pairs in sets:
+                    title = model.label if is_own_file else f"{model.label}, {pairs.name}"
+                    studies[title] = PairStudy(pairs, live.stored(model), live.study)
+                    for doubt in pairs.notes + [f"{title}: {x}" for x in studies[title].losses]:
+                        self._doubt(doubt)
+            except InputError as error:
+                if is_own_file:
+                    raise
+                self.note(str(error))
+        return studies or self.stop("None of this run's models can be patched.")
 
-    def task(self, name: str, **options: Any) -> Task:
-        """The task, or a clean end to the chapter if the data lacks it."""
+    def with_fewer(
+        self, call: Callable[["Study"], Any], studies: Any, *, tenths: Sequence[int] = (3, 1)
+    ) -> dict[str, Any]:
+        """`call` of a task's study, or of each in a dict, at some tenths of the training size."""
+
+        def smaller(study: Any, size: int) -> Any:
+            if isinstance(study, dict):
+                return {name: smaller(each, size) for name, each in study.items()}
+            return call(study.replace(study.table.smaller(size)))
+
+        sizes = ((self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10 for share in tenths)
+        return {f"trained on ≤ {size:,}": smaller(studies, size) for size in sizes}
+
+    # Tasks and tables
+
+    def task(self, name: str, **options: Any) -> "Task":
+        """One of the `tasks`."""
         return self.tasks(name, **options)[name]
 
     def tasks(
@@ -280,73 +181,154 @@ class Chapter(Page):
         target_cap: bool | None = None,
         train_size: int | None = None,
         most: int | None = None,
-    ) -> dict[str, Task]:
-        """Those that the data has, or the first `most`. The page says why any is missing."""
-        usual = self.settings.target_cap
-        cap = usual if target_cap is None else target_cap
-        variant = "main" if cap == usual else "capped" if cap else "uncapped"
-        sizes = self.settings.sizes._replace(train=train_size or self.settings.train_size)
-        found, reasons = {}, []
+    ) -> dict[str, "Task"]:
+        """The tasks of these names that the run has, or the first `most` of them.
+
+        The page says why any is missing, and ends there if all are.
+        """
+        # The first few are always chosen from the whole list, even if only one is wanted now.
+        chosen = names if most else [name for name in names if _is_wanted(name)]
+        if not any(map(_is_wanted, names)):
+            raise OtherTask
+        tasks, reasons = self._find_tasks(chosen, target_cap, train_size)
+        if not tasks:
+            self.stop(" ".join(dict.fromkeys(reasons)))
+        if most is not None and len(tasks) > most:
+            tasks = dict(list(tasks.items())[:most])
+            reasons.append(
+                f"To save time, this chapter takes only {listing(tasks)}; the parameter "
+                "most_tasks allows more."
+            )
+        if not (tasks := {name: task for name, task in tasks.items() if _is_wanted(name)}):
+            raise OtherTask
+        if reasons:
+            self.note(" ".join(reasons))
+        for doubt in (note for task in tasks.values() for note in task.notes):
+            of = [name for name, task in tasks.items() if doubt in task.notes]
+            self._doubt(doubt if len(of) == len(tasks) else f"{listing(of)}: {doubt}")
+        self._current.tasks = sorted({*self._current.tasks, *tasks})
+        if self.data_kind == "public" and not train_size:
+            self._current.sizes |= {name: len(task.rows) for name, task in tasks.items()}
+        return tasks
+
+    def available(self, *names: str) -> list[str]:
+        """Which of these tasks the run has. Unlike `tasks`, this says nothing on the page."""
+        return list(self._find_tasks(names, None, None)[0])
+
+    def _find_tasks(
+        self, names: Sequence[str], target_cap: bool | None, train_size: int | None
+    ) -> tuple[dict[str, "Task"], list[str]]:
+        """The tasks that the run has, and the reasons why it lacks the others."""
+        cap = self.settings.target_cap if target_cap is None else target_cap
+        tasks, reasons = {}, []
         for name in names:
-            if name not in TASK_FILES:
-                raise unknown("task", name, TASK_FILES)
-            if name in self.settings.tasks:
+            if check_choice("task", name, TASK_FILES) in self.settings.tasks:
                 try:
-                    task = self._live.source.task(name, sizes, target_cap=cap)
-                    found[name] = replace(task, variant=variant)
+                    tasks[name] = self._live.task(name, train_size, cap)
                 except Unavailable as reason:
                     reasons.append(str(reason))
         if left_out := [name for name in names if name not in self.settings.tasks]:
-            reasons.append(f"This run's list of tasks leaves out {markup.listing(left_out)}.")
-        if not found:
-            self.stop(" ".join(dict.fromkeys(reasons)))
-        if most is not None and len(found) > most:
-            found = dict(list(found.items())[:most])
-            reasons.append(
-                f"To save time, this chapter takes only {markup.listing(found)}; the parameter "
-                "most_tasks allows more."
-            )
-        if reasons:
-            self.note(" ".join(reasons))
-        for doubt in (note for task in found.values() for note in task.notes):
-            of = [name for name, task in found.items() if doubt in task.notes]
-            self._doubt(doubt if len(of) == len(found) else f"{markup.listing(of)}: {doubt}")
-        self.claims.tasks |= set(found)
-        if self.data_kind == "public" and not train_size:
-            self.claims.sizes |= {name: len(task.examples) for name, task in found.items()}
-        return found
+            reasons.append(f"This run's list of tasks leaves out {listing(left_out)}.")
+        return tasks, reasons
 
-    def whole_file(self, name: str) -> Task | None:
+    def whole_file(self, name: str) -> "Task | None":
         """Every row of a task, if the data is SentEval's own files."""
+        if not _is_wanted(name):
+            raise OtherTask
         return self._live.source.whole_file(name)
 
-    def with_fewer(
-        self, call: Callable[["Gathered"], Any], studies: Any, *, tenths: Sequence[int] = (3, 1)
-    ) -> dict[str, Any]:
-        """`call` of a study, or of each in a dict, at some tenths of the training size."""
+    def describe(self, study: "Study") -> pd.DataFrame:
+        """A row for each model: the task, its splits' sizes, and its number of classes.
 
-        def smaller(study: Any, size: int) -> Any:
-            if isinstance(study, dict):
-                return {name: smaller(own, size) for name, own in study.items()}
-            return call(study.but(study.task.smaller(size)))
+        Beside them stand the share of the `majority` class, the `chance_ceiling` two standard
+        errors above that, and whether the task is an `analogue`.
+        """
+        table = study.table
+        tested = table.rows["target"].iloc[table.tested]
+        share = tested.value_counts(normalize=True).max()
+        facts = {
+            "task": table.name,
+            **{split: len(rows) for split, rows in table.folds[0]._asdict().items()},
+            "classes": len(table.classes),
+            "majority": share,
+            "chance_ceiling": share + 2 * (share * (1 - share) / len(tested)) ** 0.5,
+            "analogue": getattr(table, "analogue", False),
+        }
+        return pd.DataFrame([{"model": model} | facts for model in study.models])
 
-        sizes = ((self.settings.train_size or SENTEVAL_SIZES[0]) * share // 10 for share in tenths)
-        return {f"trained on ≤ {size:,}": smaller(studies, size) for size in sizes}
+    def what_was_read(self) -> dict[str, Any]:
+        """The rows of a report's table and their faults, as frames and plain values."""
+        return self._live.what_was_read()
 
-    def compared(self, study: "Gathered") -> "dict[str, Gathered]":
+    def unread_text(self) -> str:
+        """A warning if the tokenizer loses much of a report's table; otherwise an empty string."""
+        from lib.analyses.tokenising import unread_text
+
+        return unread_text(self._live.stored(self._live.models[0]), self._live.table.texts)
+
+    # Models
+
+    def compared(self, study: "Study") -> dict[str, "Study"]:
         """The same study of each model to compare, by its label."""
-        return {rival.label: study.but(checkpoint=rival) for rival in self._live.rivals}
+        return {model.label: study.replace(model=model) for model in self._live.models[1:]}
 
-    def all_models(self, *, needed: bool = True) -> "list[Checkpoint]":
+    def compare(self, studies: Mapping[str, "Study"], *, one_token: bool = False) -> dict[str, Any]:
+        """For each model to compare, its `accuracy` by seed, and each study's paired `curves`.
+
+        Args:
+            one_token: The studies pool by the model's summary token, so the others use their own.
+        """
+        from lib.analyses.scoring import difference
+
+        compared = {}
+        for facts, model in zip(self.compared_models, self._live.models[1:], strict=True):
+            options: dict[str, Any] = {"pooling": facts.summary_pooling} if one_token else {}
+            accuracy, curves = [], {}
+            for name, study in studies.items():
+                other = study.replace(model=model, **options)
+                accuracy.append(other.accuracy(by_seed=True))
+                curves[name] = difference(study.experiments[0], other.experiments[0])
+                curves[name].insert(0, "model", self.model.label)
+            compared[facts.label] = {"accuracy": accuracy, "curves": curves}
+        return compared
+
+    def listed_models(self) -> list["Checkpoint"]:
+        """The models of the parameter `models`, or else the run's one model."""
+        return self._live.models[: len(self.settings.model_list) or 1]
+
+    def all_models(self, *, needed: bool = True) -> list["Checkpoint"]:
         """The run's model and its `other_models`. If those are `needed`, it ends without any."""
         from probebook.other_models import find_others
 
         # A build has tried the download already, and its record names what it found.
         main, download = self._live.models[0], CHAPTER_VARIABLE not in os.environ
-        found, missing = find_others(self.settings, main, download=download)
-        lack = f"{markup.listing(missing)} could not be downloaded. " * bool(missing)
-        if needed and not found:
+        others, missing = find_others(self.settings, main, download=download)
+        lack = f"{listing(missing)} could not be downloaded. " if missing else ""
+        if needed and not others:
             self.stop(f"{lack}This run has no second model; other_models can name one.")
         if missing:
             self.note(lack)
-        return [main, *found]
+        return [main, *others]
+
+    def published_as(self, name: str) -> list[str]:
+        """The labels of `all_models` whose weights are those of `roberta-base`, say, on the hub."""
+        from probebook.other_models import is_published
+
+        return [model.label for model in self.all_models() if is_published(model, name)]
+
+    def model_folders(self) -> tuple[str, str]:
+        """The folders of the model and its tokenizer, if plain `transformers` calls can run it."""
+        from transformers import AutoConfig, logging
+
+        logging.set_verbosity_error()  # or it reports the weights of the head that is left out
+        logging.disable_progress_bar()
+        model = self._live.models[0]
+        config = AutoConfig.from_pretrained(model.folder)
+        if config.is_encoder_decoder or hasattr(config, "num_decoder_layers"):  # T5's encoder too
+            self.stop("These plain calls run an encoder or a decoder, and this model has both.")
+        return str(model.folder), str(model.tokenizer_folder)
+
+
+def _is_path(text: str) -> bool:
+    """Whether it is meant as one, and is not a misspelt task."""
+    return not text.isalpha() or Path(text).exists()

@@ -1,36 +1,39 @@
-"""Code as data: identifying what is written in a notebook, and quoting the library."""
+"""Identifying the code that is written in a notebook."""
 
-import ast
 import dis
 import inspect
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from pickle import PicklingError
+from tokenize import TokenError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
 
+from lib.source import code_lines
 from lib.support.digests import digest
 
 
 def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()) -> str:
-    """Of a function, the functions of its own notebook that it reaches, and the values they read.
+    """A digest of a function, of the notebook's functions that it reaches, and of what they read.
 
-    Blank lines and lines of comment do not count, and what is imported counts by its name alone.
+    Blank lines, comments and docstrings do not count, and what is imported counts by its name.
     """
     home, seen = function.__globals__, set()
 
     def describe(value: Any) -> Any:
-        value = inspect.unwrap(getattr(value, "__dict__", {}).get("function", value))
+        value = inspect.unwrap(value)
         match value:
             case _ if isinstance(value, ignoring):
                 return None
             case partial():
                 return describe([value.func, value.args, value.keywords])
+            case Path():  # its folders differ between machines
+                return value.name
             case dict() | list() | tuple():
                 return list(map(describe, value.items() if isinstance(value, dict) else value))
             case type() if value.__module__ == home.get("__name__"):
@@ -61,7 +64,7 @@ def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()
 
 
 def _globals_read(code: CodeType) -> list[str]:
-    steps = (step for own in _nested(code) for step in dis.get_instructions(own))
+    steps = (step for part in _nested(code) for step in dis.get_instructions(part))
     return sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
 
 
@@ -74,14 +77,6 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _source(code: CodeType) -> list[str]:
     try:
-        lines = inspect.getsource(code).splitlines()
-    except OSError:  # typed at a prompt
-        return [repr((own.co_code, own.co_names, own.co_consts)) for own in _nested(code)]
-    return [line.rstrip() for line in lines if line.strip() and not line.strip().startswith("#")]
-
-
-def source_of(module: str, name: str) -> str:
-    """Of a class or a function, without importing its module, and so without torch."""
-    text = Path(getattr(find_spec(module), "origin", "")).read_text(encoding="utf-8")
-    node = next(node for node in ast.parse(text).body if getattr(node, "name", "") == name)
-    return ast.get_source_segment(text, node) or ""
+        return code_lines(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError, TokenError):  # typed at a prompt, or a part of a statement
+        return [repr((part.co_code, part.co_names, part.co_consts)) for part in _nested(code)]

@@ -1,7 +1,10 @@
-"""The two diagrams: a probe and GridLoc, each on the grid of a model's vectors."""
+"""Showing a method: diagrams of a probe and of GridLoc, and the library's own source."""
 
+import ast
 from collections.abc import Sequence
+from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -67,3 +70,10 @@ def _on_grid(
             "", head.get_position(), tail.get_position(), arrowprops=arrow | ends, zorder=4
         )
     return figure, grid
+
+
+def source_of(module: str, name: str) -> str:
+    """The source of a class or a function. Its module is not imported, and so nor is torch."""
+    text = Path(getattr(find_spec(module), "origin", "")).read_text(encoding="utf-8")
+    node = next(node for node in ast.parse(text).body if getattr(node, "name", "") == name)
+    return ast.get_source_segment(text, node) or ""

@@ -8,9 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from lib.support.phrases import counted, listing
+from lib.support.phrases import counted, excerpt, listing, row_list, shortened
 
-__all__ = ["callout", "caption", "code", "counted", "layer_list", "listing", "number", "plain"]
+# The phrases are the library's too, and chapters take them from here with the rest.
+__all__ = [
+    "analogue_note",
+    "callout",
+    "code",
+    "counted",
+    "excerpt",
+    "layer_list",
+    "listing",
+    "number",
+    "plain",
+    "row_list",
+    "shortened",
+]
 
 # A spreadsheet would run a cell that starts so, unless it is a lone sign or a plain number.
 _FORMULA = re.compile(r"(?![-+]([\d.]+(e[-+]?\d+)?|inf)$)[=+\-@\t\r].", re.DOTALL)
@@ -36,12 +49,19 @@ def layer_list(layers: Iterable[int]) -> str:
     parts = [
         p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
     ]
-    return f"layer{'s' * (len(numbers) > 1)} {listing(parts)}"
+    return f"{'layers' if len(numbers) > 1 else 'layer'} {listing(parts)}"
 
 
 def number(value: float, form: str = "z.2f") -> str:
     """A formatted number; `undefined` for NaN."""
     return "undefined" if pd.isna(value) else format(value, form)
+
+
+def analogue_note(tasks: pd.DataFrame) -> str:
+    """A sentence that names the dependency analogues among some rows of `Chapter.describe`."""
+    names = list(tasks.reset_index().query("analogue")["task"])
+    verb = "is an analogue" if len(names) == 1 else "are analogues"
+    return f"{listing(names)} {verb}, built on dependency trees." if names else ""
 
 
 def callout(title: str, body: str, kind: str = "note") -> str:
@@ -53,15 +73,15 @@ def caption(text: str, links: Mapping[str, str], *, name: str = "") -> str:
     """HTML for plain text whose first sentence is its label, with files to download by title."""
     label, stop, rest = map(html.escape, text.partition(". "))
     files = "".join(f' <a href="{html.escape(to)}" download>{by}</a>' for by, to in links.items())
-    opening = '<p class="result-caption mathjax_ignore"' + f' id="result-{name}"' * bool(name)
-    return f"{opening}><b>{label}{stop}</b>{rest}{files}</p>"
+    anchor = f' id="result-{name}"' if name else ""
+    return f'<p class="result-caption mathjax_ignore"{anchor}><b>{label}{stop}</b>{rest}{files}</p>'
 
 
 def table(frame: pd.DataFrame, digits: int) -> str:
     body = frame.to_html(
         float_format=lambda value: f"{value:z.{digits}f}", na_rep="–", border=0, escape=True
     )
-    kind = " of-intervals" * bool(_INTERVAL.search(body))  # a phone must show those whole
+    kind = " of-intervals" if _INTERVAL.search(body) else ""  # a phone must show those whole
     return f'<div class="result-table{kind} mathjax_ignore">{body}</div>'
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
-from lib.corpora.tasks import PUBLIC
 from probebook import markup
+from probebook.corpora.tasks import PUBLIC
 
 _REBUILT = "The tasks are rebuilt from this corpus; the papers used SentEval's own files."
 _LIMITS = {
@@ -27,12 +25,12 @@ def run_notice(model: str, data: str, kind: str, profile: str, *, replayed: bool
     facts = f"Model {markup.code(model)}, data {markup.code(data)}, profile {markup.code(profile)}."
     limits = _LIMITS.get(kind, _REBUILT)
     if kind in ("table", "example", "pairs"):
-        limits += " This profile barely trains: it only checks that everything runs." * (
-            profile == "smoke"
-        )
+        if profile == "smoke":
+            limits += " This profile barely trains: it only checks that everything runs."
     elif kind != "builtin" and profile in ("smoke", "quick"):
         limits += " This profile is a small trial: expect noise."
-    limits += " The results are replayed from those that a build saved." * replayed
+    if replayed:
+        limits += " The results are replayed from those that a build saved."
     return markup.callout("This run.", f"{facts} {limits}")
 
 
@@ -45,8 +43,8 @@ def origins(sizes: Mapping[str, int]) -> str:
     """Plain text on where some tasks of the source `public` come from, with their sentences."""
     parts = []
     for origin in dict.fromkeys(PUBLIC[name] for name in sizes):
-        own = (f"{size:,} for {name}" for name, size in sizes.items() if PUBLIC[name] == origin)
-        parts.append(f"From {origin}: {markup.listing(own)}.")
+        counted = (f"{size:,} for {name}" for name, size in sizes.items() if PUBLIC[name] == origin)
+        parts.append(f"From {origin}: {markup.listing(counted)}.")
     return " ".join(["Sentences in all splits.", *parts]) if parts else ""
 
 
@@ -54,14 +52,7 @@ def drawn_from(sizes: Mapping[str, int]) -> str:
     """The same as `origins`, short enough for a caption."""
     parts = []
     for origin in dict.fromkeys(PUBLIC[name] for name in sizes):
-        own = [size for name, size in sizes.items() if PUBLIC[name] == origin]
-        counts = " to ".join(dict.fromkeys(f"{end(own):,}" for end in (min, max)))
-        parts.append(f"{origin} ({counts} sentences{' a task' * (len(own) > 1)})")
+        counted = [size for name, size in sizes.items() if PUBLIC[name] == origin]
+        counts = " to ".join(dict.fromkeys(f"{end(counted):,}" for end in (min, max)))
+        parts.append(f"{origin} ({counts} sentences{' a task' if len(counted) > 1 else ''})")
     return f"Drawn from {markup.listing(parts)}." if parts else ""
-
-
-def analogue_note(tasks: pd.DataFrame) -> str:
-    """A sentence that names the dependency analogues among some rows of `Study.describe`."""
-    names = list(tasks.reset_index().query("analogue")["task"])
-    verb = "is an analogue" if len(names) == 1 else "are analogues"
-    return f"{markup.listing(names)} {verb}, built on dependency trees." if names else ""

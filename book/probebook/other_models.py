@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lib.errors import InputError
-from lib.models.checkpoints import Checkpoint, find_rival, is_local
+from lib.models.checkpoints import Checkpoint, find_checkpoints, is_local
 from lib.support.digests import file_digest
 from probebook.settings import PROFILES, Settings
 
@@ -31,7 +31,7 @@ def find_others(
     if settings.other_models is None:
         return [replace(main.untrained(), label=f"{main.label} (untrained)")], []
     chosen = settings.other_models != PROFILES[settings.profile].other_models
-    found: dict[str, Checkpoint] = {main.key: main}
+    models: dict[str, Checkpoint] = {main.key: main}
     missing = []
     for name in filter(None, map(str.strip, settings.other_models.split(","))):
         if name.lower() == "none":
@@ -40,13 +40,13 @@ def find_others(
             missing.append(name)
             continue
         try:
-            other = find_rival(name, main)
+            other = find_checkpoints([main, name])[1].at(main.precision)
         except InputError:
             if chosen:
                 raise
             missing.append(name)
             continue
-        if other.label in [model.label for model in found.values()]:
-            other = replace(other, label=f"{other.label} ({len(found) + 1})")
-        found.setdefault(other.key, other)
-    return list(found.values())[1:], missing
+        if other.label in [model.label for model in models.values()]:
+            other = replace(other, label=f"{other.label} ({len(models) + 1})")
+        models.setdefault(other.key, other)
+    return list(models.values())[1:], missing

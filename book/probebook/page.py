@@ -4,16 +4,18 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+from uuid import uuid4
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import HTML, Markdown, display
+from IPython.display import HTML, Markdown, display, update_display
 from matplotlib.figure import Figure
 
 from lib import plots
 from lib.support import explorer
 from probebook import figures, markup, saved
+from probebook.findings import Assertion, Finding
 from probebook.paths import PROJECT
 from probebook.written import SET_ASIDE, Written, tree
 
@@ -32,10 +34,10 @@ class Page:
         self.name, self._model_label = name, model
         self._written, self._folder = Written(out), f"results/{name}"
         self._first_labels: dict[str, str] = {}
-        self._stopped = ""
+        self._summary_id = uuid4().hex
         if not self._written.has_list:  # an earlier release may have written here
             self._written.adopt(dict.fromkeys(tree(out / "results").values(), SET_ASIDE))
-        self._written.remove(self._folder, but=[f"{self._folder}/{saved.FOLDER}"])
+        self._written.remove(self._folder, keep=[f"{self._folder}/{saved.FOLDER}"])
         plots.use_style()
 
     def published(self, name: str) -> pd.DataFrame:
@@ -92,10 +94,24 @@ class Page:
         """Offer what `save` wrote."""
         display(HTML(markup.caption(caption, {"CSV": link})))
 
-    def explore(self, sentences: Sequence[str], maps: Mapping[str, pd.DataFrame]) -> None:
-        """The explorer. Each map has a `value` by token and layer, and rows numbered from 0."""
-        rows = pd.DataFrame({"row": range(len(sentences)), "text": sentences, "note": ""})
-        display(HTML(explorer.page(rows, maps)))
+    def explore(
+        self,
+        sentences: Sequence[str] | pd.DataFrame,
+        maps: Mapping[str, pd.DataFrame],
+        *,
+        first: Sequence[Any] = (),
+    ) -> None:
+        """Show the explorer. Each map has a `value` by row, token and layer.
+
+        Args:
+            sentences: Those of the rows from 0, or a frame with `row`, `text` and a `note`.
+            first: The labels, in that frame's index, of the rows that a sample must include.
+        """
+        if isinstance(sentences, pd.DataFrame):
+            display(HTML(explorer.page(explorer.sample(sentences, first), maps, least=10)))
+        else:
+            rows = pd.DataFrame({"row": range(len(sentences)), "text": sentences, "note": ""})
+            display(HTML(explorer.page(rows, maps)))
 
     def say(self, *sentences: str) -> None:
         """Show computed Markdown. Pass any text from the data through `markup.code`."""
@@ -111,12 +127,39 @@ class Page:
         box = Markdown(markup.callout("Answer.", text, "answer"))
         display(box, metadata={"probebook": {"answer": text}})
 
+    def summary(self, *paragraphs: str, omit: str = "") -> None:
+        """A report's answer, which stands at its top. The front page repeats the first paragraph.
+
+        Args:
+            omit: The tag of the cells that are about another kind of input. The page drops them.
+        """
+        box = Markdown(markup.callout("Summary.", "\n\n".join(filter(None, paragraphs)), "answer"))
+        notes = {"probebook": {"answer": paragraphs[0], "omit": omit}}
+        update_display(box, display_id=self._summary_id, metadata=notes)
+
+    def _keep_place_for_summary(self) -> None:
+        display(
+            Markdown("The summary appears here when the run ends."), display_id=self._summary_id
+        )
+
+    def _show_finding(self, function: Assertion) -> None:
+        finding = Finding.of(function)
+        try:
+            figure = function()
+        except Exception:  # other results may even lack what it asserts something of
+            withdrawn = {"probebook": {"withdrawn": finding.name}}
+            display(Markdown(finding.withdrawal), metadata=withdrawn)
+            return
+        link = self._write(f"{finding.name}.svg", plots.image(figure, "svg")) if figure else ""
+        plt.close(figure or "all")
+        notes = {"finding": finding.name, "lead": finding.lead, "figure": link}
+        display(Markdown(finding.text), metadata={"probebook": notes})
+
     def stop(self, reason: str) -> NoReturn:
         """End the notebook without an error. The reason replaces the rest of the page."""
         box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason)))
         display(box, metadata={"probebook": {"stopped": reason}})
         warnings.filterwarnings("ignore", message="To exit: use")
-        self._stopped = reason
         raise SystemExit(0)  # the one exception that papermill counts as success
 
     def _write(self, file: str, content: bytes) -> str:

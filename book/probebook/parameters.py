@@ -36,6 +36,16 @@ def read(chapter: str, variables: MutableMapping[str, Any]) -> dict[str, Any]:
     """The declared parameters, and whichever settings the kernel held when it first got here.
 
     On a second run it also holds the later cells' variables, of which one may be called `seeds`.
+    A parameter that a measurement such as `tasks` has replaced since keeps the value that it had.
     """
     first = variables.setdefault("_first_settings", SETTINGS & variables.keys())
-    return {name: variables[name] for name in {*declared(chapter), *first} if name in variables}
+    values = {name: variables[name] for name in {*declared(chapter), *first} if name in variables}
+    for name, (measured, parameter) in variables.get("_replaced", {}).items():
+        if name in values and values[name] is measured:
+            values[name] = parameter
+    return values
+
+
+def note_replaced(variables: MutableMapping[str, Any], name: str, result: Any, value: Any) -> None:
+    """Tell a later `read` that a measured `result` has taken the name of a parameter."""
+    variables.setdefault("_replaced", {})[name] = result, value

@@ -1,4 +1,4 @@
-"""Making `Study`'s frames small enough to save, for the statistics that several chapters share.
+"""The measuring helpers that chapters share, which make a study's frames small enough to save.
 
 What comes out has a row per test sentence and word types, but no sentence can be read from it.
 """
@@ -8,11 +8,26 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from lib.models.facts import PAPERS_DEPTH
+from lib.stats import bootstrap
 from lib.stats.bootstrap import with_documents
+from lib.stats.scores import Scorer, paired_curves
 from lib.stats.tokens import correlations, frequent, pooled, top_rows
+from lib.support.depths import matching_layer
 
 OFFSETS = range(-9, 11)
+DRAWN_LAYERS = [1, 4, 7, 10, 12]
+# All that M2, M5, M6 and M15 read of each task's saliencies.
+RANKED_LAYERS = {
+    "SentLen": [8, 9, 10, 11, 12],
+    "ObjNum": DRAWN_LAYERS,
+    "Tense": DRAWN_LAYERS,
+    "CoordInv": [1, 2, 3, 7, 8, 9, 10, 11, 12],
+}
 _RUN = ["seed", "row"]
+_LEAST_OCCURRENCES, _FOLDS, _PARTS = 10, 5, 10
+_PENALTIES = 10.0 ** np.arange(6)
+_PERPLEXITY = 40
 
 
 def shortened(values: pd.Series) -> np.ndarray:
@@ -47,7 +62,7 @@ def mask_correlation(saliency: pd.DataFrame) -> pd.DataFrame:
 def agreement(full: pd.DataFrame, weak: Sequence[pd.DataFrame], method: str) -> pd.DataFrame:
     """Each sentence's correlation of the k-th seed's saliency with that of the k-th weak probe."""
     order = ["seed", "row", "position", "layer"]
-    ours, theirs = (pooled(own).sort_values(order) for own in (full, pd.concat(weak)))
+    ours, theirs = (pooled(side).sort_values(order) for side in (full, pd.concat(weak)))
     return correlations(ours.assign(weak=theirs["saliency"].to_numpy()), "saliency", "weak", method)
 
 
@@ -67,7 +82,9 @@ def centred_changes(norms: pd.DataFrame) -> pd.DataFrame:
 def change_by_offset(changes: pd.DataFrame) -> pd.DataFrame:
     """Each pair's total `change` in each row of its map, and the part in the `central` block."""
     central = changes["i"].between(-1, 2) & changes["j"].between(-1, 2)
-    cells = changes.assign(central=changes["change"] * central).rename(columns={"i": "offset"})
+    cells = changes.assign(central=changes["change"].where(central, 0)).rename(
+        columns={"i": "offset"}
+    )
     sums = cells.groupby(["row", "offset", "layer"])[["change", "central"]].sum()
     # Beyond the sentence nothing changes, and those zeros count in a mean.
     every = pd.MultiIndex.from_product(sums.index.levels, names=sums.index.names)
@@ -122,3 +139,79 @@ def attended_layers(weights: pd.DataFrame, tagged: pd.DataFrame) -> pd.DataFrame
         peak=shortened(words["weight"]),
         depth=words["layer"] / weights["layer"].max(),
     )
+
+
+def paired_weights(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """`paired_curves` of two models' `Study.gridloc(by_row=True)`."""
+    sides = [side.pivot_table("weight", "row", "layer").to_numpy()[None] for side in (ours, theirs)]
+    return paired_curves(Scorer("mean", np.zeros(sides[0].shape[1])), *sides, first=1)
+
+
+def tsne(sample: pd.DataFrame, layers: Sequence[int]) -> pd.DataFrame:
+    """The tokens of `Study.tokens(kinds=...)` with layer, x and y; empty for fewer than ten."""
+    from sklearn.manifold import TSNE
+
+    sample = sample.sort_values("draw")
+    tokens = sample.drop(columns=["draw", "vectors"]).assign(layer=0, x=0.0, y=0.0)
+    tokens = tokens[sorted(tokens, key=lambda column: column in ("target", "document"))]
+    if len(tokens) < _LEAST_OCCURRENCES:
+        return tokens[:0].reset_index(drop=True)
+    # t-SNE weighs three times `perplexity` neighbours, so a small sample needs a smaller one.
+    method = TSNE(perplexity=min(_PERPLEXITY, (len(tokens) - 1) / 3), random_state=0)
+    vectors, frames = np.stack(sample["vectors"]), []
+    for layer in layers:
+        x, y = method.fit_transform(vectors[:, layer].astype("float32")).T
+        frames.append(tokens.assign(layer=layer, x=x, y=y))
+    return pd.concat(frames).sort_values("row", kind="stable", ignore_index=True)
+
+
+def position_fits(sample: pd.DataFrame) -> pd.DataFrame:
+    """token, layer and the cross-validated `r2`, from `Study.tokens(kinds=...)`.
+
+    Every type with enough `occurrences` gets equally many. At the two layers that M3 compares,
+    all is fitted again with each tenth of the sentences `left_out`; the full fit has -1 there.
+    """
+    sample = sample.assign(part=pd.factorize(bootstrap.units(sample))[0] % _PARTS)
+    counts = sample["token"].value_counts().loc[lambda count: count >= _LEAST_OCCURRENCES]
+    fits = []
+    for token, occurrences in sample[sample["token"].isin(counts.index)].groupby(
+        "token", sort=False
+    ):
+        occurrences = occurrences.head(counts.min())
+        vectors, (position, part) = (
+            np.stack(occurrences["vectors"]),
+            occurrences[["position", "part"]].to_numpy().T,
+        )
+        about, depth = (
+            (token, *occurrences[["text", "role"]].iloc[0], len(occurrences)),
+            vectors.shape[1] - 1,
+        )
+        for layer in range(1, depth + 1) if len(set(part % _FOLDS)) > 2 else ():
+            compared = layer in (matching_layer(1, PAPERS_DEPTH, depth), depth)
+            for left_out in range(-1, _PARTS * compared):
+                kept = part != left_out
+                r2 = _r2(vectors[kept, layer].astype(float), position[kept], part[kept] % _FOLDS)
+                fits.append((*about, layer, left_out, r2))
+    return pd.DataFrame(fits, columns="token text role occurrences layer left_out r2".split())
+
+
+def _r2(vectors: np.ndarray, positions: np.ndarray, folds: np.ndarray) -> float:
+    from sklearn.linear_model import RidgeCV
+    from sklearn.metrics import r2_score
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    # Unstandardised, a token whose vectors vary little would be penalised more than the others.
+    ridge = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+    estimates = cross_val_predict(ridge, vectors, positions, cv=PredefinedSplit(folds))
+    return r2_score(positions, estimates) if np.ptp(positions) else np.nan
+
+
+def r2_draws(fits: pd.DataFrame) -> pd.DataFrame:
+    """(draws, compared layers) for one token, by the jackknife."""
+    r2 = fits.pivot(index="left_out", columns="layer", values="r2")
+    r2 = r2[fits["layer"][fits["left_out"] >= 0].unique()]
+    apart = (_PARTS - 1) * (r2.loc[0:].mean() - r2.loc[0:])
+    error = bootstrap.error_of_mean(apart.to_numpy(), "positions")
+    return pd.DataFrame(error, columns=r2.columns) + r2.loc[-1]

@@ -3,27 +3,29 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lib import source
 from lib.errors import InputError
 from lib.models.facts import ModelFacts
-from lib.support.digests import checksum, digest
+from lib.store.keys import VERSIONS
+from lib.support.digests import checksum, digest, file_digest, files_digest
 from lib.support.phrases import listing
-from lib.support.versions import VERSIONS
 from probebook.parameters import SETTINGS
 from probebook.paths import EDITION
-from probebook.settings import LOCATIONS, PROFILES, Settings
+from probebook.settings import PROFILES, Settings
 from probebook.written import Written
 
-FORMAT = 1
+FORMAT = 2  # in format 1, a chapter had one measuring function
 FOLDER = "saved"  # among the chapter's results
 _RECORD = "saved.json"
+UNSAVED = "The saved results have nothing called"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,57 @@ class About:
     papers_model: bool
     data: str
     kind: str
+
+
+@dataclass
+class Measurement:
+    """What one measuring function gave, and what that came from.
+
+    Attributes:
+        code: The function's `code_digest`; empty in format 1.
+        edits, versions: The identity of the library's code: see `lib.source`.
+        models: The names of those that were studied, by their digests.
+        tables: The digest of each of the notebook's own tables, by its path; a frame has none.
+        tasks, sizes: As in `Ledger`.
+        notes, doubts, stopped: What the page said meanwhile.
+        result: The value, with the name and the checksum of a file in place of each frame.
+    """
+
+    code: str
+    edits: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, int] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, str] = field(default_factory=dict)
+    tasks: list[str] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    stopped: str = ""
+    result: dict[str, Any] = field(default_factory=lambda: {"value": None})
+
+    def why_outdated(self, name: str, code: str) -> list[str]:
+        """What has changed since, if anything has. `code` is the function's digest now."""
+        if not self.code:
+            return ["the release of Probebook"]
+        causes = [f"the measuring code of {name}"] if code != self.code else []
+        if self.edits != source.edits():
+            causes.append("the library's code")
+        changed = [kind for kind, number in self.versions.items() if VERSIONS.get(kind) != number]
+        causes += [f"the method behind {kind}" for kind in changed]
+        return causes + [f"the table {Path(path).name}" for path in self.changed_tables()]
+
+    def changed_tables(self) -> list[str]:
+        """The files that now differ. A replay needs no data, so one that is absent does not."""
+        files = (path for path in self.tables if path and Path(path).expanduser().exists())
+        return [path for path in files if table_digest(path) != self.tables[path]]
+
+
+def table_digest(path: str) -> str:
+    """A digest of a table's file, or of the folder of a treebank."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        return files_digest(file, filter(Path.is_file, file.rglob("*")))
+    return file_digest(file)
 
 
 def run_path(replay: str) -> Path:
@@ -61,12 +114,7 @@ def nothing_saved(replay: str, what: str) -> InputError:
 
 
 class Saved:
-    """What `write` left in a chapter's results.
-
-    Attributes:
-        record: `code`, `versions`, `inputs` and `settings` say what the results came from.
-            `tasks`, `notes` and `stopped` are what else measuring found.
-    """
+    """A chapter's saved results, of any format."""
 
     def __init__(self, run: Path, chapter: str) -> None:
         self.folder = run / "results" / chapter / FOLDER
@@ -86,8 +134,9 @@ class Saved:
 
     @property
     def settings(self) -> Settings:
-        saved = self.record["settings"]
-        return replace(PROFILES[saved["profile"]], **saved | {"tasks": tuple(saved["tasks"])})
+        saved = {name: value for name, value in self.record["settings"].items() if name in SETTINGS}
+        saved["tasks"] = tuple(saved["tasks"])
+        return replace(PROFILES[saved["profile"]], **saved)
 
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse any that is neither at its default nor as it was when these were measured."""
@@ -109,64 +158,109 @@ class Saved:
                 f"{listing(others)}. Drop {'those' if others[1:] else 'that'}, or drop replay."
             )
 
-    def why_outdated(self, code: str) -> str:
-        """Empty if measuring again would give the same."""
-        versions = self.record["versions"].items()
-        changed = [kind for kind, version in versions if VERSIONS.get(kind) != version]
-        causes = ["the chapter's measuring code"] * (code != self.record["code"])
-        return listing(causes + [f"the method behind {kind}" for kind in changed], "")
+    @property
+    def measurements(self) -> dict[str, Measurement]:
+        """By the names of their functions."""
+        record = self.record
+        if record["format"] > 1:
+            return {name: Measurement(**entry) for name, entry in record["functions"].items()}
+        # A function called `results` gets the whole dict, and any other the key of its name.
+        whole = record["results"]
+        nodes = {re.sub("[^A-Za-z]", "_", str(key)): node for key, node in whole.get("dict", [])}
+        if self.folder.parent.name == "first_probe":
+            nodes = {name: dict(node["dict"])["value"] for name, node in nodes.items()}
+        said = {part: record[part] for part in ("tasks", "notes", "doubts", "stopped")}
+        return {
+            name: Measurement("", sizes=record.get("sizes", {}), result=node, **said)
+            for name, node in (nodes | {"results": whole}).items()
+        }
 
-    def results(self) -> Any:
-        def load(node: dict[str, Any]) -> Any:
-            if "frame" in node:
-                file = self.folder / Path(node["frame"]).name
-                if not file.is_file() or checksum(file) != node["checksum"]:
-                    raise InputError(f"{file} is missing or damaged. Build that chapter again.")
-                return pd.read_parquet(file)
-            return {k: load(own) for k, own in node["dict"]} if "dict" in node else node["value"]
+    def measurement(self, name: str) -> Measurement | None:
+        if self.record["format"] == 1 and self.record["stopped"]:  # nothing else was saved then
+            name = "results"
+        return self.measurements.get(name)
 
-        return load(self.record["results"])
+    def load(self, node: dict[str, Any]) -> Any:
+        """The value of a measurement's `result`."""
+        if "dict" in node:
+            return {key: self.load(child) for key, child in node["dict"]}
+        if "frame" not in node:
+            return node["value"]
+        file = self.folder / Path(node["frame"]).name
+        if not file.is_file() or checksum(file) != node["checksum"]:
+            raise InputError(f"{file} is missing or damaged. Build that chapter again.")
+        frame = pd.read_parquet(file)
+        return frame["value"].rename(node["series"]) if "series" in node else frame
 
     @property
     def files(self) -> dict[str, Path]:
-        names = [_RECORD, *re.findall(r'"frame": "(\w+\.parquet)"', json.dumps(self.record))]
-        return {name: self.folder / name for name in names}
+        """The record and all its frames, by name."""
+        frames = (name for m in self.measurements.values() for name in frame_files(m.result))
+        return {name: self.folder / name for name in [_RECORD, *frames]}
+
+
+def frame_files(node: dict[str, Any]) -> Iterator[str]:
+    if "frame" in node:
+        yield Path(node["frame"]).name
+    for _, child in node.get("dict", []):
+        yield from frame_files(child)
+
+
+def pack(name: str, value: Any) -> tuple[dict[str, Any], dict[str, bytes | Path]]:
+    """A function's value as a measurement's `result`, and the Parquet files that it names.
+
+    The value is made of frames and plain values, nested in dicts. A list of frames is stacked.
+    """
+    files: dict[str, bytes | Path] = {}
+
+    def node(value: Any, keys: str) -> dict[str, Any]:
+        if isinstance(value, dict):
+            return {"dict": [[key, node(child, f"{keys} {key}")] for key, child in value.items()]}
+        if isinstance(value, pd.Series):
+            return node(value.to_frame("value"), keys) | {"series": value.name}
+        if isinstance(value, list) and value and isinstance(value[0], pd.DataFrame):
+            value = pd.concat(value, ignore_index=True)
+        if not isinstance(value, pd.DataFrame):
+            return {"value": value}
+        words = "_".join([f"{len(files):02}", *re.findall(r"\w+", keys, re.ASCII)])[:60]
+        content = files[f"{name}-{words}.parquet"] = value.to_parquet(compression="zstd")
+        return {"frame": f"{name}-{words}.parquet", "checksum": hashlib.sha256(content).hexdigest()}
+
+    return json.loads(json.dumps(node(value, ""), default=_plain)), files
+
+
+def heading(
+    about: About, settings: Settings, parameters: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What all of a chapter's measurements share. Of a path, only the digest is kept."""
+    own = {name: value for name, value in sorted(parameters.items()) if name not in SETTINGS}
+    record = {
+        "format": FORMAT,
+        "about": asdict(about),
+        "settings": settings.recorded,
+        "parameters": own,
+        "defaults": {name: defaults[name] for name in own},
+        "given": {n: _given(value) for n, value in sorted(parameters.items()) if n != "out"},
+    }
+    return json.loads(json.dumps(record, default=_plain))
 
 
 def write(
     written: Written,
     chapter: str,
-    results: Any,
-    about: About,
-    settings: Settings,
-    parameters: Mapping[str, Any],
-    **record: Any,
+    shared: dict[str, Any],
+    measurements: Mapping[str, Measurement],
+    new_files: Mapping[str, bytes | Path],
 ) -> None:
-    """Save frames and plain values, nested in dicts. A list of frames is stacked into one."""
-    files: dict[str, bytes] = {}
-
-    def keep(value: Any, name: str) -> dict[str, Any]:
-        if isinstance(value, dict):
-            return {"dict": [[k, keep(own, f"{name} {k}")] for k, own in value.items()]}
-        if isinstance(value, list) and value and isinstance(value[0], pd.DataFrame):
-            value = pd.concat(value, ignore_index=True)
-        if not isinstance(value, pd.DataFrame):
-            return {"value": value}
-        stem = "_".join(re.findall(r"\w+", name, re.ASCII))[:80]
-        file = f"{len(files):02}_{stem}.parquet"
-        files[file] = value.to_parquet(compression="zstd")
-        return {"frame": file, "checksum": hashlib.sha256(files[file]).hexdigest()}
-
-    # A path says where things were on one machine, so only its digest is kept.
-    record |= {
-        "about": asdict(about),
-        "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
-        "parameters": {n: value for n, value in sorted(parameters.items()) if n not in SETTINGS},
-        "given": {n: _given(value) for n, value in sorted(parameters.items()) if n != "out"},
-        "results": keep(results, ""),
-    }
-    text = json.dumps({"format": FORMAT} | record, indent=1, default=_plain)
-    written.replace(f"results/{chapter}/{FOLDER}", files | {_RECORD: text.encode()})
+    """Save a `heading` and the measurements so far, and remove the files of any others."""
+    functions = {name: asdict(measurement) for name, measurement in measurements.items()}
+    record = json.dumps(shared | {"functions": functions}, indent=1).encode()
+    folder = f"results/{chapter}/{FOLDER}"
+    written.write(
+        {f"{folder}/{name}": file for name, file in {**new_files, _RECORD: record}.items()}
+    )
+    kept = [_RECORD, *(name for m in measurements.values() for name in frame_files(m.result))]
+    written.remove(folder, keep=[f"{folder}/{name}" for name in kept])
 
 
 def _given(value: Any) -> str:

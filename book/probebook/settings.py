@@ -1,15 +1,16 @@
 """One object for the profile, the flags and the notebook parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lib.corpora.tasks import SPAN_TASKS, TASK_FILES, Sizes, is_table, table_name
+from lib.corpora.readers.reading import is_table, table_name
 from lib.errors import InputError, unknown
 from lib.models.facts import POOLINGS, PRECISIONS
+from probebook.corpora.tasks import SPAN_TASKS, TASK_FILES, Sizes
 from probebook.paths import EXAMPLE_TABLE
 
 # These are recorded by content, or not at all since they change no result.
@@ -20,8 +21,8 @@ LOCATIONS = (
 _CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear")}
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
-# Tells it the kind of device on which a cluster has computed its results.
-WORKERS_VARIABLE = "_PROBEBOOK_WORKERS"
+# Tells it to keep those of the edition's results that are not out of date.
+RENEWING_VARIABLE = "_PROBEBOOK_RENEWING"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ class Settings:
     gridloc_epochs: int
     gridloc_learning_rate: float
     gridloc_train_size: int | None = None
-    gridloc_group: int | None = None
     length_train_size: int | None = None
     mix_learning_rate: float = 1e-2
     span_train_size: int | None = None
@@ -89,6 +89,11 @@ class Settings:
     def model_list(self) -> list[str]:
         return [name.strip() for name in (self.models or "").split(",") if name.strip()]
 
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """The settings that are written down with results."""
+        return {name: value for name, value in asdict(self).items() if name not in LOCATIONS}
+
     def wants(self, table: str) -> bool:
         """Whether a table, or a span task, is chosen, as it is when there was no choice."""
         return table in self.tasks or self.tasks == tuple(TASK_FILES)
@@ -103,8 +108,8 @@ class Settings:
         }
         if parameters.get("tasks") is not None:
             path = Path(given.get("table") or given.get("data", ""))
-            own = table_name(path if "table" in given or is_table(path) else EXAMPLE_TABLE)
-            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, *SPAN_TASKS, own])
+            table = table_name(path if "table" in given or is_table(path) else EXAMPLE_TABLE)
+            given["tasks"] = _task_names(parameters["tasks"], [*TASK_FILES, *SPAN_TASKS, table])
         profile = given.get("profile", "quick")
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
@@ -213,7 +218,7 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    elif name in ("gridloc_group", "span_train_size", "length_train_size") or isinstance(
+    elif name in ("span_train_size", "length_train_size") or isinstance(
         getattr(PROFILES["reference"], name), int
     ):
         least = _LEAST.get(name, 1)

@@ -67,11 +67,11 @@ class Written:
         """Make `files`, named from `folder`, all that we have in it."""
         named = {f"{folder}/{name}": content for name, content in files.items()}
         self.write(named)
-        self.remove(folder, but=named)
+        self.remove(folder, keep=named)
 
-    def remove(self, folder: str, *, but: Iterable[str] = ()) -> None:
+    def remove(self, folder: str, *, keep: Iterable[str] = ()) -> None:
         """Our unedited files in a folder, or one file; and the folders that this empties."""
-        spared = set(but)
+        spared = set(keep)
         for name, sums in self._read(folder).items():
             parents = PurePosixPath(name).parents
             if spared.isdisjoint([name, *map(str, parents)]) and self._present(name) in sums:
@@ -116,7 +116,7 @@ class Written:
         self.root.mkdir(parents=True, exist_ok=True)
         with self._list.open("ab") as file:
             lines = "".join(f"\n{json.dumps(version)}" for version in versions)
-            file.write((_HEADER * (not file.tell()) + lines).encode())
+            file.write((lines if file.tell() else _HEADER + lines).encode())
 
 
 def tree(folder: Path) -> dict[str, Path]:

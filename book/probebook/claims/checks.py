@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lib.errors import Unavailable
+from lib.models.facts import PAPERS_DEPTH
 from lib.stats.bootstrap import as_if, interval
+from lib.support.depths import matching_layer
 
 MET, OPEN, MISSED = "met", "open", "missed"
 _MULTIPLES = (2, 3, 5, 10, 30, 100)
@@ -135,3 +138,18 @@ def _narrowed(check: Check, share: float) -> Check:
 def summary(checks: Sequence[Check]) -> str:
     """The values that decide, in one line."""
     return "; ".join(f"{c.label}: {c.found}" for c in checks if c.role != "beside")
+
+
+def as_in_bert(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns of the layers at the depths of BERT-base's 1 to 12, which the rules name.
+
+    A shallow model's layers repeat.
+    """
+    depth, layers = max(table.columns), pd.RangeIndex(1, PAPERS_DEPTH + 1, name="layer")
+    return table[matching_layer(layers, PAPERS_DEPTH, depth)].set_axis(layers, axis=1)
+
+
+def peak(by_layer: pd.DataFrame) -> pd.Series:
+    """Each row's first highest layer from 1, on a scale where the model's last layer is 12."""
+    blocks = by_layer.loc[:, 1:].round(9)  # equal counts must tie
+    return blocks.idxmax(axis=1) * PAPERS_DEPTH / max(blocks.columns)

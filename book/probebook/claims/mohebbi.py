@@ -11,23 +11,13 @@ import pandas as pd
 from lib.errors import Unavailable
 from lib.stats import bootstrap
 from lib.support.scripts import is_full_stop
-from probebook.claims.checks import Check, beside, require
-from probebook.claims.layers import twelve
-from probebook.positions import r2_draws
-
-_DRAWN_LAYERS = [1, 4, 7, 10, 12]
-# All that M2, M5, M6 and M15 read of each task's saliencies.
-RANKED_LAYERS = {
-    "SentLen": [8, 9, 10, 11, 12],
-    "ObjNum": _DRAWN_LAYERS,
-    "Tense": _DRAWN_LAYERS,
-    "CoordInv": [1, 2, 3, 7, 8, 9, 10, 11, 12],
-}
+from probebook.claims.checks import Check, as_in_bert, beside, require
+from probebook.reduce import DRAWN_LAYERS, r2_draws
 
 
 def accuracy_draws(correct: pd.DataFrame, task: str) -> pd.DataFrame:
     """(draws, layers 1 to 12)."""
-    return twelve(bootstrap.means(correct, "correct", task))
+    return as_in_bert(bootstrap.means(correct, "correct", task))
 
 
 class Ranking:
@@ -58,7 +48,7 @@ class Ranking:
 
     def _by_layer(self, values: np.ndarray) -> pd.DataFrame:
         every = range(1, max(self._layers) + 1)
-        return twelve(pd.DataFrame(values, columns=self._layers).reindex(columns=every))
+        return as_in_bert(pd.DataFrame(values, columns=self._layers).reindex(columns=every))
 
 
 def _layers_in_top(label: str, ranks: pd.DataFrame, top: int, least: int) -> Check:
@@ -105,14 +95,14 @@ def m5_number_tokens_lead(scores: pd.DataFrame) -> list[Check]:
     ending = ranking.rank("role == 'suffix' and text == 's'", "the ending -s")
     article = ranking.rank("role == 'word' and text in ['a', 'an']", "“a” or “an”")
     return [
-        _layers_in_top("layers of five with -s in the top 4", ending[_DRAWN_LAYERS], 4, 3),
-        _layers_in_top("the same for “a” or “an”", article[_DRAWN_LAYERS], 4, 2),
+        _layers_in_top("layers of five with -s in the top 4", ending[DRAWN_LAYERS], 4, 3),
+        _layers_in_top("the same for “a” or “an”", article[DRAWN_LAYERS], 4, 2),
     ]
 
 
 def m6_verb_endings_lead(scores: pd.DataFrame) -> list[Check]:
     endings = "role == 'suffix' and text in ['ed', 'd', 's']"
-    ranks = Ranking(scores, "Tense").rank(endings, "endings")[_DRAWN_LAYERS]
+    ranks = Ranking(scores, "Tense").rank(endings, "endings")[DRAWN_LAYERS]
     return [_layers_in_top("layers of five with an ending in the top 4", ranks, 4, 4)]
 
 
@@ -128,7 +118,8 @@ def m9_upper_half_detects_swaps(correct: pd.DataFrame) -> list[Check]:
 def m10_saliency_finds_swaps(rho: Mapping[str, pd.DataFrame]) -> list[Check]:
     """`rho` has the `shifted` and the `original` side of the same pairs."""
     shifted, original = (
-        twelve(bootstrap.means(rho[side], "r", "BShift pairs")) for side in ("shifted", "original")
+        as_in_bert(bootstrap.means(rho[side], "r", "BShift pairs"))
+        for side in ("shifted", "original")
     )
     upper = shifted.loc[:, 4:].mean(axis=1)
     return [
@@ -143,7 +134,7 @@ def distance_draws(distances: pd.DataFrame, sample: str) -> tuple[pd.DataFrame, 
     if distances["target"].nunique() < 2:
         raise Unavailable("The moved words split into other tokens in the other order.")
     means = bootstrap.means(distances, "distance", sample, by=["target", "layer"])
-    moved, others = (twelve(means.xs(side, axis=1, level="target")) for side in (True, False))
+    moved, others = (as_in_bert(means.xs(side, axis=1, level="target")) for side in (True, False))
     return moved, others
 
 
@@ -164,7 +155,7 @@ def m13_change_stays_at_the_pair(sums: pd.DataFrame) -> list[Check]:
 
     def cumulative(value: str) -> dict[int, pd.DataFrame]:
         means = bootstrap.means(sums, value, "BShift pairs", by=["offset", "layer"])
-        return {at: twelve(means[at].cumsum(axis=1)) for at in means.columns.unique("offset")}
+        return {at: as_in_bert(means[at].cumsum(axis=1)) for at in means.columns.unique("offset")}
 
     rows = cumulative("change")
     others = np.max([own for at, own in rows.items() if at not in (0, 1)], axis=0)

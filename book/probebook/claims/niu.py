@@ -10,12 +10,13 @@ from itertools import combinations
 
 import pandas as pd
 
-from lib.corpora import tagging
 from lib.errors import Unavailable
 from lib.models.facts import PAPERS_DEPTH
-from lib.stats import bootstrap, levels
+from lib.stats import bootstrap
 from lib.stats.tokens import top_rows
+from probebook import levels
 from probebook.claims.checks import Check, beside, either, require
+from probebook.corpora.tasks import NEEDS_SPACY
 
 PAPERS_EPOCH = 1563  # updates
 ENOUGH_UPDATES = 15 * PAPERS_EPOCH  # half of the paper's
@@ -169,7 +170,7 @@ def n16_top_constituents_look_at_the_start(at_targets: ByTask) -> list[Check]:
 def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
     """For each draw and run, each tag's `share` of the words, and its `mean` and `square` layer."""
     if words.empty:
-        raise Unavailable(tagging.HOW_TO_INSTALL)
+        raise Unavailable(NEEDS_SPACY)
     if lacking := sorted(set(tags) - set(words["tag"])):
         raise Unavailable(f"No test word has the tag {lacking[0]}.")
     marks = pd.DataFrame({tag: words["tag"] == tag for tag in tags})

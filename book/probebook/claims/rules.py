@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from lib.corpora.tasks import ANALOGUES, OFFICIAL, PUBLIC, SPAN_TASKS, TASK_FILES
 from probebook.claims.checks import MET, MISSED, OPEN
+from probebook.corpora.tasks import ANALOGUES, OFFICIAL, PUBLIC, SPAN_TASKS, TASK_FILES
 from probebook.paths import PROJECT
 
 RULES_FILE = PROJECT / "book" / "claim_rules.csv"

@@ -1,25 +1,37 @@
-"""`build` and `probe`: check the input, do the work, run the stale pages, and render."""
+"""`build`, `probe` and `pairs`: check the input, run the stale pages, and render."""
 
-import gc
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+from lib.analyses.stored_model import unload
 from lib.errors import InputError
-from lib.store.budget import running
+from lib.store.budget import lease, make_room
+from lib.support.cores import lanes
+from lib.support.devices import WORKERS_VARIABLE, choose_device
+from lib.support.phrases import counted
+from probebook.cli import cluster
 from probebook.cli.compiler import Compiler
+from probebook.cli.estimate import Estimate, estimate, table_passes
 from probebook.cli.execute import run_chapters
+from probebook.cli.filling import fill
 from probebook.cli.kernels import Kernels
-from probebook.cli.notebooks import choose, find_notebooks, parse_parameters
-from probebook.cli.planning import collect
-from probebook.cli.record import describe_run, inputs_key
+from probebook.cli.notebooks import REPORT, Notebook, choose, find_notebooks, parse_parameters
+from probebook.cli.record import Inputs, check_inputs, describe_run, inputs_key
 from probebook.cli.render import render
-from probebook.cli.run_folder import RunFolder, check_not_edition, make_folder
-from probebook.cli.work import computers, do_work, quote, workers
+from probebook.cli.run_folder import RunFolder, check_not_edition
 from probebook.settings import Settings
 
 # These go to every notebook, whatever its own defaults say.
-_STATED = "model tokenizer other_models precision data encoding table pairs profile replay".split()
+_STATED = [
+    *("model", "tokenizer", "other_models", "device", "precision"),
+    *("data", "encoding", "table", "pairs", "profile", "replay"),
+]
 
 
 def build(
@@ -50,52 +62,81 @@ def build(
     folder = RunFolder(out)
     files = filter(None, [settings.table, settings.pairs, settings.data, *settings.test])
     folder.check_not_among(Path(file).expanduser() for file in files)
-    with computers(scheduler, settings.device, contact=not dry_run) as (local, client, device):
+    with _computing(scheduler, settings.device, contact=not dry_run) as (client, device):
+        settings = replace(settings, device="cpu" if scheduler else device)  # that of this machine
         needs_others = not alone and any("other_models" in notebook.defaults for notebook in chosen)
-        record, models = describe_run(
-            settings,
-            parameters,
-            local,
-            device,
-            alone=alone,
-            needs_others=needs_others,
-        )
-        parameters |= {name: getattr(settings, name) for name in _STATED} | {"out": str(out)}
-        parameters |= {"device": str(local.device), "compare": list(settings.compare) or None}
-        inputs = {n.name: {"inputs": inputs_key(n, parameters, record)} for n in notebooks}
-        keys = {n.name: n.page_key(inputs[n.name]["inputs"]) for n in notebooks}
+        inputs = check_inputs(settings, device, alone=alone, needs_others=needs_others)
+        record = describe_run(inputs, settings, parameters, device, alone)
+        parameters |= {name: getattr(settings, name) for name in _STATED}
+        parameters |= {"out": str(out), "compare": list(settings.compare) or None}
+        marks = {n.name: {"inputs": inputs_key(n, parameters, record)} for n in notebooks}
+        keys = {n.name: n.page_key(marks[n.name]["inputs"]) for n in notebooks}
 
-        def current() -> dict[str, dict[str, Any]]:
-            return {name: c for name, c in folder.finished().items() if c["key"] == keys.get(name)}
-
-        if kept := current():
+        if kept := folder.up_to_date(keys):
             print(f"{len(kept)} of {len(notebooks)} chapters are up to date.")
         due = [notebook for notebook in chosen if notebook.name not in kept]
-        plan, unknown = collect(due, parameters, local)
-        quoted = quote(plan, local, len(due))
-        if dry_run or quoted.stages:
-            print(*quoted.lines(), sep="\n", flush=True)
-        if unknown:
-            print(
-                f"Not priced, since they fail before asking for their jobs: {', '.join(unknown)}."
-            )
-        quoted.check()
+        store = inputs.models[0].store
+        store.sweep()
+        work = estimate(inputs, settings, {name for notebook in due for name in notebook.defaults})
+        if dry_run or due:
+            print(*work.lines(), sep="\n", flush=True)
+        work.check()
         if dry_run:
             return None
 
-        with workers(local, client, models, device) as runner, running(local.store):
-            make_folder(out)
-            with folder.reserved():
-                do_work(quoted, runner, folder.written)
-                record["work_seconds"] = {
-                    kind: round(spent, 1) for kind, spent in runner.seconds.items()
-                }
-                local.unload()
-                del plan, quoted
-                gc.collect()
-                kept = current()
-                folder.start(record, notebooks, chosen, kept)
-                due = [notebook for notebook in chosen if notebook.name not in kept]
-                with Compiler() as compiler:
-                    run_chapters(due, parameters, inputs, folder, kernels)
-                    return render(folder, compiler)
+        with lease(store), folder.reserved():  # the lease tells `cache clear` that a build runs
+            if due and client:
+                _fill_on_workers(client, device, inputs, work, due, parameters)
+            elif due and not work.fits:
+                for task in work.disk:
+                    print(f"Computing {task}", flush=True)
+                    fill(task, due, parameters)
+            del inputs
+            unload()
+            kept = folder.up_to_date(keys)  # another build may have written here meanwhile
+            folder.start(record, notebooks, chosen, kept)
+            due = [notebook for notebook in chosen if notebook.name not in kept]
+            with Compiler() as compiler:
+                run_chapters(due, parameters, marks, folder, kernels, _pages_at_once(work, device))
+                make_room(store, 0)  # results are written without asking
+                return render(folder, compiler)
+
+
+@contextmanager
+def _computing(
+    scheduler: str | None, device: str | None, *, contact: bool
+) -> Iterator[tuple[Any, str]]:
+    """Dask's client if there is one, and the device that will compute."""
+    if scheduler is None:
+        yield None, str(choose_device(device))
+        return
+    with cluster.connect(scheduler) if contact else nullcontext() as client:
+        device = device or (cluster.workers_device(client) if client else "cpu")
+        os.environ[WORKERS_VARIABLE] = device.partition(":")[0]
+        try:
+            yield client, device
+        finally:
+            del os.environ[WORKERS_VARIABLE]
+
+
+def _fill_on_workers(
+    client: Any,
+    device: str,
+    inputs: Inputs,
+    work: Estimate,
+    due: Sequence[Notebook],
+    parameters: Mapping[str, Any],
+) -> None:
+    with inputs.models[0].store.scratch() as marker:
+        workers = cluster.Cluster(client, marker, [*inputs.models, *inputs.others], device)
+        print(f"Using {counted(len(client.nthreads()), 'worker')}, on {device}.", flush=True)
+        if work.fits and any(notebook.name == REPORT for notebook in due):
+            workers.encode(table_passes(inputs))
+        workers.fill(work, due, parameters)
+
+
+def _pages_at_once(work: Estimate, device: str) -> int:
+    """Each page's kernel may load a model, and a GPU is not shared."""
+    if device != "cpu":
+        return 1
+    return max(1, min(lanes(), int(psutil.virtual_memory().available / (2 * work.memory + 1))))

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from lib.store import Missing, Store
 from lib.store.budget import Entry, budget, entries, in_use, leased, size_text
+from lib.store.entries import Missing, Store
 
 
 def list_cache() -> None:
@@ -23,7 +23,7 @@ def list_cache() -> None:
 def clear_cache(*, only_vectors: bool) -> None:
     store = Store()
     with store.lock("eviction"):
-        held, busy = leased(store)[0], in_use(store)
+        held, busy = leased(store), in_use(store)
         keep_results = only_vectors or busy
         doomed = [
             entry

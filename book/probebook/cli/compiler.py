@@ -1,5 +1,6 @@
 """jupyter-book, in a process of its own that can load while the chapters run."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -7,13 +8,6 @@ import sys
 from pathlib import Path
 
 from lib.errors import BuildError
-from probebook.cli import QUICK_START
-
-_LAUNCH = (
-    f"{QUICK_START}; import os, jupyter_book.sphinx, myst_nb.sphinx_ext, sphinx_book_theme; "
-    "import sphinx.builders.html; from jupyter_book.cli.main import main; "
-    "os.chdir(os.fsdecode(sys.stdin.buffer.read()) or sys.exit()); main()"
-)
 
 
 class Compiler:
@@ -23,7 +17,7 @@ class Compiler:
         files = ["--config", "_config.yml", "--toc", "_toc.yml"]
         strict = ["--warningiserror", "--nitpick", "--keep-going", "--quiet"]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _LAUNCH, "build", ".", *files, *strict],
+            [sys.executable, "-P", "-m", __name__, "build", ".", *files, *strict],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -50,3 +44,18 @@ class Compiler:
 
 def uncoloured(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
+def _wait_and_compile() -> None:
+    """Load jupyter-book, and run it in the folder whose name then comes as the input."""
+    for module in ("jupyter_book.sphinx", "myst_nb.sphinx_ext", "sphinx_book_theme"):
+        importlib.import_module(module)
+    from jupyter_book.cli.main import main
+
+    if stage := sys.stdin.buffer.read():
+        os.chdir(stage)
+        main()
+
+
+if __name__ == "__main__":
+    _wait_and_compile()

@@ -1,10 +1,11 @@
-"""`make edition`: measure the chapters that book/edition lacks or has out of date, and keep them.
+"""`make edition`: measure what book/edition lacks or has out of date, and keep it.
 
 The edition is each chapter's saved results, a record of the run, and two files that a replay
 derives for those who do not run one: the verdicts and the overview.
 """
 
 import argparse
+import os
 import shutil
 import sys
 import tempfile
@@ -15,11 +16,13 @@ from typing import Any
 from lib.errors import BuildError, InputError
 from lib.support.phrases import listing
 from probebook import saved
+from probebook.cli import stamp
 from probebook.cli.main import main as probebook
 from probebook.cli.notebooks import find_notebooks
 from probebook.cli.replay import read_edition
 from probebook.cli.run_folder import RunFolder
 from probebook.paths import EDITION
+from probebook.settings import RENEWING_VARIABLE
 from probebook.written import write_whole
 
 BUILD = Path("_build/reference")
@@ -31,7 +34,11 @@ _SHARED = ("model", "data")  # and the settings, by all the chapters
 def outstanding() -> list[str]:
     """Only a replay can tell whether a chapter's measuring code has changed."""
     replayed = read_edition().finished() if RunFolder(EDITION).record else {}
-    current = {name for name, chapter in replayed.items() if "outdated" not in chapter}
+    current = {
+        name
+        for name, chapter in replayed.items()
+        if "outdated" not in chapter and not chapter.get("stopped", "").startswith(saved.UNSAVED)
+    }
     return [notebook.name for notebook in find_notebooks() if notebook.name not in current]
 
 
@@ -57,7 +64,6 @@ def keep(build: Path) -> int:
             if name in earlier or name in measured:
                 for file, path in saved.Saved(source.path, name).files.items():
                     write_whole(renewed.results / name / saved.FOLDER / file, path.read_bytes())
-        renewed.record.pop("work_seconds", None)  # of the last chapters alone
         renewed.save()
         size = sum(file.stat().st_size for file in renewed.path.rglob("*") if file.is_file())
         if size >= LIMIT:
@@ -70,7 +76,7 @@ def keep(build: Path) -> int:
 
 def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     settings = ours["settings"]
-    changed = [name for name, own in theirs["settings"].items() if settings.get(name, own) != own]
+    changed = [name for name, old in theirs["settings"].items() if settings.get(name, old) != old]
     return [part for part in _SHARED if ours[part]["digest"] != theirs[part]["digest"]] + changed
 
 
@@ -80,10 +86,17 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--only", action="append")
     parser.add_argument("--data", default="public")
     parser.add_argument("--profile", default="edition")
-    own, flags = parser.parse_known_args(argv)
-    if due := own.only or outstanding():
-        flags += ["--data", own.data, "--profile", own.profile, "--only", ",".join(due)]
-        if (status := probebook(["build", *flags, "--out", str(BUILD)])) or "--dry-run" in flags:
+    asked, flags = parser.parse_known_args(argv)
+    stamp.check()
+    if due := asked.only or outstanding():
+        flags += ["--data", asked.data, "--profile", asked.profile, "--only", ",".join(due)]
+        if not asked.only:  # a chapter that is named is measured whole
+            os.environ[RENEWING_VARIABLE] = "1"
+        try:
+            status = probebook(["build", *flags, "--out", str(BUILD)])
+        finally:
+            os.environ.pop(RENEWING_VARIABLE, None)
+        if status or "--dry-run" in flags:
             return status
         print(f"Wrote {EDITION}, {keep(BUILD) / 1e6:.1f} MB.")
     replayed = read_edition().results

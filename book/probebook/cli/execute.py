@@ -1,6 +1,8 @@
 """Running notebooks with papermill, several at a time."""
 
 import logging
+import os
+import re
 import sys
 import tempfile
 import time
@@ -14,8 +16,8 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
 
-from lib.errors import BuildError, InputError
-from lib.support.cores import lanes
+from lib.corpora.readers.columns import Unnamed
+from lib.errors import DISK_FULL, NOT_ALLOWED, SAVE_MEMORY, BuildError, InputError
 from lib.support.phrases import duration
 from probebook.cli.compiler import uncoloured
 from probebook.cli.kernels import Kernels
@@ -30,6 +32,7 @@ def run_chapters(
     marks: Mapping[str, dict[str, str]],
     folder: RunFolder,
     kernels: Kernels,
+    at_once: int,
 ) -> None:
     """`marks` has, for each chapter's record, the key of its `inputs` and anything else."""
 
@@ -40,7 +43,7 @@ def run_chapters(
 
     chapters = folder.record["chapters"]
     chapters |= {n.name: {"file": n.path.stem, "title": n.title} for n in due}
-    pool, started = ThreadPoolExecutor(lanes()), time.monotonic()
+    pool, started = ThreadPoolExecutor(at_once), time.monotonic()
     try:
         for done, (notebook, page) in enumerate([(n, pool.submit(run, n)) for n in due]):
             spent = time.monotonic() - started
@@ -121,6 +124,14 @@ def _papermill(
             stderr_file=sys.stderr,
         )
     except PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
+        # Only the name and the text of an error come back from a kernel.
+        if error.ename in (InputError.__name__, Unnamed.__name__):
             raise InputError(f"In the chapter {notebook.name}: {error.evalue}") from error
+        system = re.match(r"\[Errno (\d+)\] [^:]*(?:: '([^']*)')?", error.evalue)
+        if system and int(system[1]) in (*DISK_FULL, *NOT_ALLOWED):
+            raise OSError(int(system[1]), os.strerror(int(system[1])), system[2]) from error
+        if "MemoryError" in error.ename or re.search("out of memory|allocate memory", error.evalue):
+            raise BuildError(
+                f"The chapter {notebook.name} ran out of memory. {SAVE_MEMORY}"
+            ) from error
         raise

@@ -1,8 +1,8 @@
 """Kernels that are sure to be this installation's, and that start at once.
 
 Importing what a page needs takes longer than running most pages. So one process does that, while
-the build computes, and each kernel is a fork of it. Only Linux forks safely; elsewhere a kernel
-starts afresh.
+the build checks its input, and each kernel is a fork of it. Only Linux forks safely; elsewhere a
+kernel starts afresh.
 """
 
 import json
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -18,39 +19,12 @@ from jupyter_client import AsyncKernelManager, LocalProvisioner
 from jupyter_client.kernelspec import KernelSpec
 
 from lib.errors import BuildError
-from lib.support.paths import PACKAGE
-from probebook.cli import QUICK_START
-from probebook.paths import BOOK_PACKAGE
+from lib.support.progress import LOG_VARIABLE
 from probebook.settings import CHAPTER_VARIABLE
 
 _FORKS = sys.platform == "linux"
-# Importing both packages before the kernel starts means that no other `lib` can take their place.
-_PYTHON = [sys.executable, "-P", "-c"]
-_PRELUDE = (
-    f"{QUICK_START}; sys.path[:0] = {[str(PACKAGE.parent), str(BOOK_PACKAGE.parent)]!r}; "
-    "import lib, probebook; del sys.path[:2]; "
-    "from ipykernel.kernelapp import launch_new_instance\n"
-)
-_TEMPLATE = """
-import json, os, signal
-replies = os.fdopen(os.dup(1), "w")
-os.dup2(2, 1)
-import probebook.chapter, {modules}, fontTools.subset, pyarrow.parquet
-from matplotlib.backends import backend_agg, backend_pdf, backend_svg
-gc.freeze()
-signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-for request in sys.stdin:
-    if kernel := os.fork():
-        print(kernel, file=replies, flush=True)
-        continue
-    replies.close()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    options, variables = json.loads(request)
-    os.environ.update(variables)
-    launch_new_instance(options, parent_handle=os.getppid())
-os._exit(0)
-"""
+# As a script, it is this installation's whatever the path says.
+_START = [sys.executable, "-P", str(Path(__file__).with_name("kernel_process.py"))]
 _TEMPLATE_VARIABLES = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as a kernel would set it
     # Kernels run side by side, so threads that spin while they wait would starve one another.
@@ -66,9 +40,9 @@ class Kernels:
     def __init__(self, *, live: bool) -> None:
         self._started: list[psutil.Process] = []
         self._turn, self._ended = threading.Lock(), False
-        modules = "probebook.live" if live else "probebook.reduce"
+        role = "nothing" if not _FORKS else "live" if live else "replay"
         self._template = subprocess.Popen(
-            [*_PYTHON, _PRELUDE + _TEMPLATE.format(modules=modules) if _FORKS else ""],
+            [*_START, role],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _TEMPLATE_VARIABLES,
@@ -92,11 +66,13 @@ class Kernels:
 
     def manager(self, chapter: str) -> type[AsyncKernelManager]:
         """For papermill. It ignores the kernelspecs, any of which may point at another Python."""
-        start = self._start
+        start, variables = self._start, os.environ | {CHAPTER_VARIABLE: chapter}
+        if not sys.stderr.isatty():
+            variables[LOG_VARIABLE] = "1"
 
         class Provisioner(LocalProvisioner):
             async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
-                self.process = start(cmd, os.environ | {CHAPTER_VARIABLE: chapter})
+                self.process = start(cmd, variables)
                 return self.connection_info
 
         class Manager(AsyncKernelManager):
@@ -120,8 +96,7 @@ class Kernels:
 
     def _launch(self, options: list[str], variables: dict[str, str]) -> psutil.Process:
         if not _FORKS:
-            command = [*_PYTHON, _PRELUDE + "launch_new_instance()", *options]
-            return psutil.Popen(command, env=variables)
+            return psutil.Popen([*_START, "kernel", *options], env=variables)
         assert self._template.stdout
         print(json.dumps([options, variables]), file=self._template.stdin, flush=True)
         return _Forked(int(self._template.stdout.readline()))

@@ -1,14 +1,13 @@
 """The `probebook` command."""
 
 import argparse
-import errno
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from lib.errors import BuildError, InputError
+from lib.errors import DISK_FULL, NOT_ALLOWED, BuildError, InputError
 from probebook.cli import interrupts
 
 if TYPE_CHECKING:
@@ -17,6 +16,12 @@ if TYPE_CHECKING:
 DEFAULT_OUT = Path("_build/book")
 REPORTS = Path("_build/reports")
 _NOT_PARAMETERS = ("command", "only", "parameters", "out", "scheduler", "dry_run")
+# The flag for each argument that the library's errors may ask for.
+_FLAGS = {
+    **{role: f"--{role}-column" for role in ("text", "label", "split", "group", "span", "word")},
+    **{name: f"--{name}" for name in ("sheet", "encoding", "tokenizer")},
+    "regression": "--regression or --no-regression",
+}
 
 
 class _Last(argparse.Action):
@@ -105,7 +110,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", help="cpu, cuda, cuda:N or mps; default: the best one present")
     add("--precision", help="of the model's arithmetic: float32 (the default), bfloat16 or float16")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers share the store")
-    add("--dry-run", action="store_true", help="say what is left and what it will cost, and stop")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="say what is left to encode and what that takes, and stop",
+    )
     add(
         "--out",
         metavar="DIR",
@@ -247,21 +256,26 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
         with interrupts.never_lost():
             _run(arguments)
-    except (InputError, BuildError) as error:
+    except InputError as error:
+        flags = [f"{name}= is {_FLAGS[name]}" for name in error.arguments]
+        where = f" On the command line, {' and '.join(flags)}." if flags else ""
+        print(f"probebook: {error}{where}", file=sys.stderr)
+        return 2
+    except BuildError as error:
         print(f"probebook: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return 1
     except MemoryError:
         print("probebook: there is not enough memory. Give a sample of the data.", file=sys.stderr)
         return 1
     except OSError as error:
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        if error.errno in NOT_ALLOWED:
             print(
                 f"probebook: cannot use {error.filename} ({error.strerror}). Change its "
                 "permissions, or choose another --out or PROBEBOOK_CACHE.",
                 file=sys.stderr,
             )
             return 2
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         where = f" at {error.filename}" if error.filename else ""
         print(

@@ -2,55 +2,74 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from lib.analyses.spans import without_lost_spans
+from lib.analyses.stored_model import StoredModel
+from lib.analyses.tokenising import unread_text
+from lib.corpora.readers.pairs import Pairs
 from lib.corpora.readers.tables import read_like
-from lib.corpora.table import losses
-from lib.corpora.tagging import parser_version
-from lib.corpora.tasks import TASK_FILES
+from lib.corpora.table import Table, losses
 from lib.errors import InputError, unknown
-from lib.experiments.experiment import describe_model, unread_text
-from lib.experiments.finding import find_source
-from lib.experiments.spans import fitted
-from lib.jobs.runner import Runner
-from lib.models.checkpoints import Checkpoint, find_rivals
 from lib.models.tokens import MASK
+from lib.store.entries import Store
+from lib.support.devices import choose_device
 from lib.support.digests import digest, file_digest, files_digest, source_digest
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import PAIRS, Notebook
 from probebook.cli.run_folder import origin
 from probebook.cli.show_tasks import load_tasks, remarks
+from probebook.corpora.finding import find_source
+from probebook.corpora.sources import Source
+from probebook.corpora.tagging import parser_version
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import TASK_FILES
 from probebook.live import find_models
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
-from probebook.own_table import open_table
-from probebook.pair_report import open_pairs
+from probebook.own_files import open_pairs, open_table
 from probebook.paths import BOOK_PACKAGE, PROJECT
 from probebook.settings import LOCATIONS, Settings
 
 _PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
 
 
-def describe_run(
-    settings: Settings,
-    parameters: Mapping[str, Any],
-    runner: Runner,
-    device: str,
-    *,
-    alone: str | None,
-    needs_others: bool,
-) -> tuple[dict[str, Any], list[Checkpoint]]:
-    """Reads the data and then loads the models, so that any fault in either shows now.
+@dataclass(frozen=True)
+class Inputs:
+    """A run's data and models, once they have been checked.
+
+    Attributes:
+        table, is_example: The report's table, which is the book's example unless one is named.
+        tests: The other tables that its probes are tested on.
+        source: Of the tasks; a report has none.
+        models: The main one, and those to compare it with.
+        others: Those of `other_models`.
+    """
+
+    table: Table
+    is_example: bool
+    tests: list[Table]
+    pairs: Pairs | None
+    source: Source | None
+    tasks: dict[str, Task]
+    models: list[StoredModel]
+    others: list[StoredModel]
+
+
+def check_inputs(
+    settings: Settings, device: str, *, alone: str | None, needs_others: bool
+) -> Inputs:
+    """Read the data and then load the models, so that any fault in either shows now.
 
     Args:
         device: That which will compute, here or on the workers.
         needs_others: A chapter to run takes `other_models`, so those may be downloaded.
     """
-    table, example = open_table(settings)
-    if not example:
+    table, is_example = open_table(settings)
+    if not is_example:
         if alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
         print(*table.describe(), *table.preview(), sep="\n")
@@ -62,63 +81,83 @@ def describe_run(
     pairs = open_pairs(settings)[0] if settings.pairs else None
     if pairs:
         print(f"{pairs.name} gives {len(pairs.rows):,} pairs.", *pairs.notes, sep="\n")
-        first = pairs.rows.iloc[0, : 4 if pairs.has_sources else 2].replace(
-            MASK, "[MASK]", regex=True
-        )
-        print(*(f"  {name}: {cell[:80]!r}" for name, cell in first.items()), sep="\n")
-    pairs_record = pairs and {"name": pairs.name, "kind": "pairs", "digest": pairs.key}
-    data = table_record = {"name": table.file, "kind": "table", "digest": digest(table, example)}
+        for name, cell in pairs.rows.iloc[0, : 4 if pairs.has_sources else 2].items():
+            print(f"  {name}: {cell.replace(MASK, '[MASK]')[:80]!r}")
     source = None if alone else find_source(settings.data, settings.encoding)
-    checkpoint, *further = find_models(settings)
-    rivals = find_rivals(settings.compare, checkpoint)
-    names = [model.label for model in (checkpoint, *further, *rivals, source) if model]
+
+    checkpoints, store, here = find_models(settings), Store(), choose_device(settings.device)
+    names = [part.label for part in (*checkpoints, source) if part]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
-    models = [checkpoint, *further, *rivals]
+    models = [StoredModel(checkpoint, store, here) for checkpoint in checkpoints]
     for model in models:
-        describe_model(model, runner)
-        for loss in losses(fitted(table, [model], runner).dropped[len(table.dropped) :]):
-            print(f"With {model.label}: {loss}")
-        for own in [] if example else [table, *tests]:
-            if unread := runner.run(unread_text(model, own.texts)):
-                print(f"In {own.file}: {unread}")
-    others: list[Checkpoint] = []
-    missing: list[str] = []
+        facts = model.facts()
+        if settings.pooling == "cls" and facts.summary_pooling != "cls":
+            raise InputError(
+                f"{facts.label} has no opening token that sees the whole sentence. Give --pooling "
+                "last or mean."
+            )
+        for loss in losses(without_lost_spans(table, [model]).dropped[len(table.dropped) :]):
+            print(f"With {facts.label}: {loss}")
+        for checked in [] if is_example else [table, *tests]:
+            if unread := unread_text(model, checked.texts):
+                print(f"In {checked.file}: {unread}")
+
+    tasks = _check_tasks(source, settings, models[0]) if source else {}
+    others: list[StoredModel] = []
     if source and source.kind != "table":
-        others, missing = find_others(settings, checkpoint, download=needs_others)
-    if needs_others:
-        models += others
-        for model in others:
-            describe_model(model, runner)
-        if missing:
+        checkpoints, missing = find_others(settings, checkpoints[0], download=needs_others)
+        others = [StoredModel(checkpoint, store, here) for checkpoint in checkpoints]
+        for model in others if needs_others else ():
+            model.facts()
+        if needs_others and missing:
             print(f"Going on without {listing(missing)}, which could not be downloaded.")
+    return Inputs(table, is_example, tests, pairs, source, tasks, models, others)
+
+
+def _check_tasks(source: Source, settings: Settings, model: StoredModel) -> dict[str, Task]:
+    loaded = load_tasks(source, settings)
+    tasks = {name: task for name, task in loaded.items() if isinstance(task, Task)}
+    for remark in remarks(loaded):
+        print(remark)
+    texts = [text for task in tasks.values() for text in task.rows["text"].iloc[task.tested]]
+    if texts and (unread := unread_text(model, texts[:: len(texts) // 2000 + 1])):
+        print(unread)
+    return tasks
+
+
+def describe_run(
+    inputs: Inputs,
+    settings: Settings,
+    parameters: Mapping[str, Any],
+    device: str,
+    alone: str | None,
+) -> dict[str, Any]:
+    """The record of a run, without its chapters."""
+
+    def named(model: StoredModel) -> dict[str, Any]:
+        return {"name": model.checkpoint.label, "digest": model.checkpoint.key}
+
+    pairs, source, main = inputs.pairs, inputs.source, inputs.models[0]
+    pairs_record = pairs and {"name": pairs.name, "kind": "pairs", "digest": pairs.key}
+    table_key = digest(inputs.table, inputs.is_example)
+    data = table_record = {"name": inputs.table.file, "kind": "table", "digest": table_key}
     if source:
-        tasks = load_tasks(source, settings)
-        texts = [e.text for task in tasks.values() if not isinstance(task, str) for e in task.test]
-        unread = (
-            runner.run(unread_text(checkpoint, texts[:: len(texts) // 2000 + 1])) if texts else ""
-        )
-        for remark in filter(None, [*remarks(tasks), unread]):
-            print(remark)
-        key = digest({name: source.key(name) for name in tasks or TASK_FILES})
+        chosen = [name for name in settings.tasks if name in TASK_FILES] or TASK_FILES
+        key = digest({name: source.key(name) for name in chosen})
         data = {"name": source.label, "kind": source.kind, "digest": key}
-    compared = [{"name": model.label, "digest": model.key} for model in rivals]
     published = PROJECT / "book" / "published"
-    record = {
+    return {
         "book": "report" if alone else "whole",
         "origin": alone and origin(alone, str(settings.pairs or settings.table)),
-        "settings": {n: value for n, value in asdict(settings).items() if n not in LOCATIONS},
+        "settings": settings.recorded,
         "parameters": {n: value for n, value in parameters.items() if n not in LOCATIONS},
         "device": device,
-        "model": {
-            "name": checkpoint.label,
-            "digest": checkpoint.key,
-            "as_in_the_papers": is_published(checkpoint, "bert-base-uncased"),
-        },
-        "other_models": [{"name": model.label, "digest": model.key} for model in others],
-        "models": [{"name": model.label, "digest": model.key} for model in further],
-        "test": [{"name": test.file, "digest": test.key} for test in tests],
-        "compare": compared[0] if compared else None,
-        "also_compared": compared[1:],
+        "model": named(main)
+        | {"as_in_the_papers": is_published(main.checkpoint, "bert-base-uncased")},
+        "other_models": list(map(named, inputs.others)),
+        "models": list(map(named, inputs.models[1 : len(settings.model_list)])),
+        "compared": list(map(named, inputs.models[1:])),
+        "test": [{"name": test.file, "digest": test.key} for test in inputs.tests],
         "data": pairs_record if alone == PAIRS else data,
         "pairs": pairs_record,
         "table": table_record,
@@ -135,16 +174,17 @@ def describe_run(
             "parser": parser_version(),
         },
     }
-    return record, models
 
 
 def inputs_key(notebook: Notebook, parameters: Mapping[str, Any], record: dict[str, Any]) -> str:
-    """Of all that a page depends on but its notebook."""
+    """A digest of all that a page depends on but its notebook."""
     effective = notebook.defaults | notebook.takes(parameters)
     resolved = asdict(Settings.from_parameters(effective))
     values = {n: value for n, value in (effective | resolved).items() if n not in LOCATIONS}
-    optional = ("compare", "models", "other_models", "table", "pairs", "test")
-    own = [part for part in optional if part in notebook.defaults]
-    inputs = [record[part] for part in ("model", "data", "code", "versions", *own)]
-    inputs += record["also_compared"] * ("compare" in own)
-    return digest(values, inputs, record["device"].partition(":")[0])
+    parts = ["model", "data", "code", "versions"]
+    parts += [
+        n for n in ("models", "other_models", "table", "pairs", "test") if n in notebook.defaults
+    ]
+    if "compare" in notebook.defaults:
+        parts.append("compared")
+    return digest(values, [record[part] for part in parts], record["device"].partition(":")[0])

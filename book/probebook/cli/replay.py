@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lib.errors import InputError
+from lib.support.cores import lanes
 from lib.support.digests import digest, source_digest
 from probebook.cli.compiler import Compiler
 from probebook.cli.execute import run_chapters
@@ -71,7 +72,7 @@ def replay(
     marks = {
         n.name: {
             "inputs": source.record["chapters"][n.name].get("inputs", ""),
-            "replayed": digest(n, saved[n.name].record, code),
+            "replayed": digest(n, saved[n.name].record, code, _changed_tables(saved[n.name])),
         }
         for n in notebooks
         if n.name in saved
@@ -85,5 +86,11 @@ def replay(
         if not out.samefile(source.path):
             folder.start(source.record | {"edition": as_edition}, notebooks, chosen, kept)
         due = [n for n in chosen if n.name in saved and n.name not in kept]
-        run_chapters(due, {"replay": str(source.path), "out": str(out)}, marks, folder, kernels)
+        run_chapters(
+            due, {"replay": str(source.path), "out": str(out)}, marks, folder, kernels, lanes()
+        )
         return render(folder, compiler)
+
+
+def _changed_tables(saved: Saved) -> list[list[str]]:
+    return [measurement.changed_tables() for measurement in saved.measurements.values()]

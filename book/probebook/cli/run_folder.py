@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from lib.corpora.tasks import table_name
+from lib.corpora.readers.reading import table_name
 from lib.errors import InputError
 from lib.support.digests import checksum, digest, files_digest
 from probebook.paths import EDITION
@@ -160,6 +160,21 @@ class RunFolder:
             for name, chapter in self.record.get("chapters", {}).items()
             if "key" in chapter and chapter["outputs"] == self.outputs_digest(name, chapter)
         }
+
+    def up_to_date(self, keys: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        """The finished chapters that have these keys, and whose own tables are surely the same."""
+        return {
+            name: chapter
+            for name, chapter in self.finished().items()
+            if chapter["key"] == keys.get(name) and self._has_same_tables(name)
+        }
+
+    def _has_same_tables(self, chapter: str) -> bool:
+        if not has_saved(self.path, chapter):
+            return True
+        measurements = Saved(self.path, chapter).measurements.values()
+        # A frame has no path, and only running the notebook can tell where it came from.
+        return not any("" in m.tables or m.changed_tables() for m in measurements)
 
     def start(
         self,

@@ -212,19 +212,11 @@ def differences(run: Run, edition: Run | None) -> str:
 
 
 def _facts(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for part in (
-        "model",
-        "compare",
-        "also_compared",
-        "models",
-        "other_models",
-        "data",
-        "table",
-        "test",
-    ):
-        found = record.get(part) or []
-        named = [found] if isinstance(found, Mapping) else found
-        yield part, [f"{own['name']} ({own.get('digest', '')[:8]})" for own in named]
+    models = ("model", "compare", "also_compared", "compared", "other_models")
+    for part in (*models, "data", "table", "test"):
+        entry = record.get(part) or []
+        named = [entry] if isinstance(entry, Mapping) else entry
+        yield part, [f"{each['name']} ({each.get('digest', '')[:8]})" for each in named]
     yield from (record.get("parameters", {}) | record["settings"]).items()
     yield "device", record.get("device")
     yield from ((f"version of {name}", own) for name, own in record.get("versions", {}).items())

@@ -1,12 +1,14 @@
-"""The table that a run's settings name."""
+"""The table and the pairs that a run's settings name."""
 
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from lib.corpora.readers.columns import Layout
+from lib.corpora.readers.pairs import Pairs, of_frame, read_pairs
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
-from lib.experiments.finding import find_source
+from probebook.corpora.builtin.pairs import templates
+from probebook.corpora.finding import find_source
 from probebook.paths import EXAMPLE_TABLE
 from probebook.settings import Settings
 
@@ -21,3 +23,11 @@ def open_table(settings: Settings) -> tuple[Table, bool]:
         return read_table(source.files[0], layout), False
     grouped = replace(layout, group_column=layout.group_column or "scene", encoding=None)
     return read_table(EXAMPLE_TABLE, grouped), True
+
+
+def open_pairs(settings: Settings) -> list[Pairs]:
+    """The user's file, or else the templates."""
+    if settings.pairs is None:
+        return [of_frame(name, rows, []) for name, rows in templates(settings.test_pairs).items()]
+    path = Path(settings.pairs).expanduser()
+    return [read_pairs(path, sheet=settings.sheet, encoding=settings.encoding)]

@@ -1,0 +1,178 @@
+"""What a run will encode at the most, and whether the disk and the memory can hold that.
+
+Nothing here knows what the chapters will ask for. It goes by the run's data and models, and by
+the parameters that the chapters declare.
+"""
+
+import math
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from lib.analyses.stored_model import StoredModel, check_memory
+from lib.corpora.table import Table
+from lib.models.tokens import MASK
+from lib.store.budget import Room, size_text
+from lib.store.vectors import Vectors
+from lib.support.phrases import counted, duration
+from probebook.chapter import REST
+from probebook.cli.record import Inputs
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import INFLECTED
+from probebook.live import span_tables
+from probebook.own_files import open_pairs
+from probebook.settings import Settings
+
+_SHARE_OF_PEAK = 0.72  # that encoding reaches, of the speed of one large product
+
+
+class Pass(NamedTuple):
+    """One model's pass over some sentences.
+
+    Attributes:
+        task: For which it is made, or `REST`.
+        times: If given, the texts only stand in for so many times as much other work, such as
+            the passes with random weights.
+        with_tokens: How many of the first sentences cannot do without their token vectors.
+    """
+
+    task: str
+    model: StoredModel
+    texts: list[str]
+    times: float | None = None
+    with_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Sizes are in bytes.
+
+    Attributes:
+        sentences, seconds: Those still to encode, and the time for that on this machine.
+        disk: For each task, all its vectors.
+        least_disk: The vectors that must be stored at one time.
+        memory: For the weights and a batch, in one process.
+    """
+
+    sentences: int
+    seconds: float
+    disk: dict[str, float]
+    least_disk: float
+    memory: float
+    room: Room
+
+    @property
+    def fits(self) -> bool:
+        """Whether all the run's vectors can be stored together."""
+        return self.room.fits(sum(self.disk.values()))
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"Encode:  at most {counted(self.sentences, 'sentence')}, in about "
+            f"{duration(self.seconds)} on this machine. Training comes on top.",
+            f"Disk:    at most {size_text(sum(self.disk.values()))} of vectors, and at least "
+            f"{size_text(self.least_disk)} at one time",
+            f"Memory:  {size_text(self.memory)} for the weights and a batch",
+        ]
+        if not self.fits:
+            lines.append("The store may not hold them all, so the run goes one task at a time.")
+        return lines
+
+    def check(self) -> None:
+        """Refuse a run that cannot fit."""
+        self.room.check(self.least_disk)
+        check_memory(self.memory)
+
+
+def estimate(inputs: Inputs, settings: Settings, declared: Collection[str]) -> Estimate:
+    """`declared` holds the parameters of the chapters that are to run."""
+    main = inputs.models[0]
+    sentences = operations = least = memory = 0.0
+    passes = _passes(inputs, settings, declared)
+    disk = dict.fromkeys([*(one.task for one in passes), REST], 0.0)
+    passes.sort(key=lambda one: one.model.checkpoint.files)  # so that each model is loaded once
+    for task, model, texts, times, with_tokens in passes:
+        cost, distinct = model.cost(texts), len(set(texts))
+        model.index.scan()
+        left = times or len(model.index.lacking(Vectors(model.on_device, texts), False)) / distinct
+        sentences += left * distinct
+        operations += left * cost.operations
+        disk[task] += (times or 1) * cost.with_tokens
+        least = max(least, cost.pooled, cost.with_tokens * with_tokens / len(texts))
+        memory = max(memory, cost.memory)
+    seconds = operations / (_SHARE_OF_PEAK * matmul_rate(main.device)) if operations else 0
+    return Estimate(round(sentences), seconds, disk, least, memory, Room.of(main.store))
+
+
+def table_passes(inputs: Inputs) -> list[Pass]:
+    """The report's passes over its own table: each model's, and that of the random weights."""
+    texts, (main, *compared) = inputs.table.texts, inputs.models
+    passes = [Pass(REST, main, texts, with_tokens=len(texts))]
+    return passes + [Pass(REST, model, texts) for model in (main.untrained(), *compared)]
+
+
+def _passes(inputs: Inputs, settings: Settings, declared: Collection[str]) -> list[Pass]:
+    main, passes = inputs.models[0], []
+    if "train_size" in declared:
+        for task in inputs.tasks.values():
+            passes += _task_passes(task, inputs, settings, declared)
+    if "span_train_size" in declared and inputs.source:
+        for name, table in span_tables(inputs.source, settings).items():
+            if isinstance(table, Table):
+                passes.append(Pass(name, main, table.texts, with_tokens=len(table.texts)))
+    if "table" in declared:
+        passes += table_passes(inputs)
+        passes += [Pass(REST, m, test.texts) for test in inputs.tests for m in inputs.models]
+    if "pairs" in declared:
+        columns = ["text", "source", "good", "bad"]
+        cells = (
+            cell for pairs in open_pairs(settings) for cell in pairs.rows.filter(columns).stack()
+        )
+        texts = [cell.replace(MASK, "_") for cell in cells]
+        passes += [
+            Pass(REST, model, texts, with_tokens=len(texts)) for model in (main, *inputs.others)
+        ]
+    return passes
+
+
+def _task_passes(
+    task: Task, inputs: Inputs, settings: Settings, declared: Collection[str]
+) -> list[Pass]:
+    train, validation, test = (task.rows["text"].iloc[rows].tolist() for rows in task.folds[0])
+    main, name, texts = inputs.models[0], task.name, test + validation + train
+    held_out = len(test) + len(validation)
+    with_tokens = len(test)
+    if "gridloc_epochs" in declared:
+        with_tokens = held_out + len(train[: settings.gridloc_train_size])
+    passes = [Pass(name, main, texts, with_tokens=with_tokens)]
+    if "compare" in declared:
+        passes += [Pass(name, model, texts) for model in inputs.models[1:]]
+    if task.built and name in INFLECTED and "cross_fit" in declared:  # with the other cap too
+        passes.append(Pass(name, main, texts, times=1))
+    if name == "SentLen" and settings.length_train_size and "length_train_size" in declared:
+        passes.append(Pass(name, main, train, settings.length_train_size / len(train)))
+    reordered = name in ("BShift", "CoordInv")  # the held-out sentences come in two orders
+    if reordered:
+        passes.append(Pass(name, main, texts[:held_out], times=1))
+    # Which tasks the last chapters choose is not known here, so each takes its share of them.
+    share = min(1, settings.most_tasks / len(inputs.tasks)) * (2 if reordered else 1)
+    if "null_draws" in declared:
+        fewer = texts[: held_out + settings.null_train_size]
+        passes.append(Pass(name, main, fewer, share * settings.null_draws))
+    if "other_train_size" in declared:
+        fewer = texts[: held_out + settings.other_train_size]
+        passes += [Pass(name, model, fewer, share) for model in inputs.others]
+    return passes
+
+
+def matmul_rate(device: torch.device, *, seconds: float = 0.15) -> float:
+    """The best float32 operations a second seen in that time."""
+    left, right = torch.ones(2, 1536, 1536, device=device)
+    best, started = math.inf, time.perf_counter()
+    while (now := time.perf_counter()) - started < seconds or best == math.inf:
+        (left @ right)[0, 0].item()
+        best = min(best, time.perf_counter() - now)
+    return 2 * 1536**3 / best

@@ -1,0 +1,76 @@
+"""A large run's first half: filling the store one task at a time, so that the pages encode nothing.
+
+Each chapter is run up to its last measuring cell, and is given only that task.
+"""
+
+import io
+import linecache
+import os
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import matplotlib
+import matplotlib.pyplot as plt
+from IPython.core.inputtransformer2 import TransformerManager
+
+from lib.errors import SAVE_MEMORY, BuildError, InputError
+from lib.support.devices import is_out_of_memory
+from lib.support.digests import digest
+from probebook.chapter import OtherTask, only_task
+from probebook.cli.notebooks import Notebook
+from probebook.settings import CHAPTER_VARIABLE
+
+_ONLY_SHOW = {"finding", "claims", "solution"}
+
+
+def fill(task: str, notebooks: Sequence[Notebook], parameters: Mapping[str, Any]) -> None:
+    """Store all that the notebooks measure on one task. What they show or save is thrown away."""
+    matplotlib.use("agg")
+    token = only_task.set(task)
+    try:
+        for notebook in notebooks:
+            os.environ[CHAPTER_VARIABLE] = notebook.name
+            with (
+                tempfile.TemporaryDirectory(prefix="probebook-") as scratch,
+                redirect_stdout(io.StringIO()),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                _run(notebook, notebook.takes({**parameters, "out": scratch}))
+    finally:
+        only_task.reset(token)
+        os.environ.pop(CHAPTER_VARIABLE, None)
+        plt.close("all")
+
+
+def _run(notebook: Notebook, parameters: dict[str, Any]) -> None:
+    ends = [at + 1 for at, (_, _, tags) in enumerate(notebook.cells) if "measure" in tags]
+    variables: dict[str, Any] = {"__name__": "__main__"}
+    for kind, source, tags in notebook.cells[: max(ends, default=0)]:
+        measures = "measure" in tags
+        if kind != "code" or _ONLY_SHOW & set(tags) or (".figure(" in source and not measures):
+            continue
+        try:
+            _execute(TransformerManager().transform_cell(source), variables)
+        except OtherTask:
+            if not measures:  # the chapter itself is about something else
+                return
+        except InputError as error:
+            raise InputError(f"In the chapter {notebook.name}: {error}") from error
+        except OSError:
+            raise
+        except (Exception, SystemExit) as error:
+            # A cell may lack the results of the other tasks. The page reports any real fault.
+            if is_out_of_memory(error):
+                raise BuildError(f"{notebook.name} ran out of memory. {SAVE_MEMORY}") from error
+        if "parameters" in tags:
+            variables.update(parameters)
+
+
+def _execute(source: str, variables: dict[str, Any]) -> None:
+    """Run a cell as a kernel does, so that the source of its functions can be found."""
+    name = f"<cell {digest(source)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), variables)
