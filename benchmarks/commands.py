@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.common import Result, ratios
 from benchmarks.memory import watch
-from lib.corpora.tasks import Task
+from probebook.corpora.tasks import Task
 from lib.store.budget import size_text
 from lib.support.paths import cache_folder
 from probebook.paths import EXAMPLE_TABLE, PROJECT

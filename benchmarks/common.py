@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lib.corpora.tasks import Example, Sizes, Task
-from lib.experiments.finding import find_source
+from probebook.corpora.tasks import Example, Sizes, Task
+from probebook.corpora.finding import find_source
 from lib.extraction import Encoding
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
-from lib.store import Store
+from lib.store.entries import Store
 from lib.store.vectors import Vectors
 from probebook.paths import PROJECT
 

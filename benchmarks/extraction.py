@@ -10,11 +10,11 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, profile, ratios, side_by_side
-from lib.corpora.tasks import Task
-from lib.experiments.pricing import matmul_rate
+from probebook.corpora.tasks import Task
+from lib.analyses.pricing import matmul_rate
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
-from lib.store import Store
+from lib.store.entries import Store
 from lib.store.vectors import Vectors
 from lib.support.paths import cache_folder
 

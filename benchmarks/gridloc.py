@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, profile, ratios, side_by_side, stored_states
-from lib.corpora.tasks import Task
+from probebook.corpora.tasks import Task
 from lib.extraction import Encoder
 from lib.gridloc import GridLoc, train_gridloc
 

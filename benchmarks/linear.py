@@ -20,7 +20,7 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.common import Result, label_numbers, ratios, side_by_side, stored
 from lib import Study
 from lib.corpora.folds import Fold
-from lib.corpora.tasks import Task
+from probebook.corpora.tasks import Task
 from lib.fitting.linear import PENALTIES, penalty_path
 from lib.support.paths import cache_folder
 

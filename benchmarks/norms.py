@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchmarks.common import Result, profile, ratios, side_by_side
 from lib.attribution import attention_norms
-from lib.corpora.tasks import Task
+from probebook.corpora.tasks import Task
 from lib.extraction import Encoder
 
 SENTENCES = 300

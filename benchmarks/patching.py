@@ -10,8 +10,8 @@ import transformers
 from torch import Tensor
 
 from benchmarks.common import Result, ratios, side_by_side
-from lib.corpora.builtin.pairs import templates
-from lib.corpora.tasks import Task
+from probebook.corpora.builtin.pairs import templates
+from probebook.corpora.tasks import Task
 from lib.intervention import patch
 
 PAIRS = 32

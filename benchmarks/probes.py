@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.common import Result, label_numbers, profile, ratios, side_by_side, stored
-from lib.corpora.tasks import Task
+from probebook.corpora.tasks import Task
 from lib.fitting.training import mlp_weights
 from lib.probing import WEIGHT_DECAYS, train_probes
 

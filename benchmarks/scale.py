@@ -12,13 +12,13 @@ import torch
 
 from benchmarks.memory import watch
 from lib.corpora.table import Table
-from lib.corpora.tasks import Example, Task
-from lib.experiments import fits, locating
-from lib.experiments.experiment import Experiment
+from probebook.corpora.tasks import Example, Task
+from lib.analyses import fits, locating
+from lib.analyses.experiment import Experiment
 from lib.extraction import Encoding, Tokens
 from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
-from lib.store import Store
+from lib.store.entries import Store
 from lib.support.paths import cache_folder
 
 SIZES = {"probes": (10_000, 100_000), "gridloc": (1_000, 10_000)}

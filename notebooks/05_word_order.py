@@ -42,69 +42,42 @@ swapped_words = "at the"
 import pandas as pd
 
 from lib import plots
-from lib.corpora.inversions import example_swap, shifted_pairs
+from lib.corpora.inversions import example_swap
 from lib.stats import bootstrap
 from lib.stats.tokens import correlations, pooled
 from probebook import Chapter, comparison, reduce
-from probebook.claims import beside, mohebbi, require
+from probebook.claims import mohebbi
+from probebook.claims.checks import beside, require
 from probebook.markup import number
 
 chapter = Chapter("word_order", globals())
 
 # %% [markdown]
-# SentEval does not record which words it swapped. Like the authors, we take the intact test
-# sentences and make a swap of our own in each, away from the first word and from punctuation. That
-# gives *pairs* that differ in nothing else. As a control, we also make swaps that leave a sentence
-# grammatical.
-
-
-# %%
-def mask_correlation(saliency):
-    """In each sentence, Spearman's rho of the saliency with a mask that is 1 on the two words."""
-    return correlations(saliency, "saliency", "target", "spearman")
+# We begin with the [probes](02_probes.ipynb) for BShift: what the task is like, each seed's
+# accuracy by layer, and which test sentences they get right. The claims at the end also use probes
+# that have learnt from fewer sentences.
 
 
 # %% tags=["measure"]
-def effects(study, pairs):
-    sides = {side: study.predictions(on=rows) for side, rows in pairs.groupby("side")}
-    columns = ["row", "document", "seed", "layer", "score"]
-    return {
-        "distances": study.distances(pairs).pipe(reduce.targets_only),
-        "intact": {side: own.pipe(pd.DataFrame.filter, columns) for side, own in sides.items()},
-    }
+@chapter.measure
+def task():
+    return chapter.describe(chapter.study("BShift"))
 
 
 @chapter.measure
-def results():
-    example = example_swap(example_sentence, swapped_words)
-    study = chapter.study("BShift")
-    pairs = shifted_pairs(study.test)
-    if pairs.empty:
-        chapter.stop("No intact test sentence has two words that can be swapped.")
-
-    swaps = {"at random": pairs, "grammatical": study.grammatical_pairs()}
-    enough = all(own.index.nunique() >= 10 for own in swaps.values())
-
-    def rho_by_side(study):
-        sides = pairs.groupby("side")
-        return {side: study.saliency(on=rows).pipe(mask_correlation) for side, rows in sides}
-
-    return {
-        "task": study.describe(),
-        "accuracy": study.runs(),
-        "correct": study.correct(),
-        "example": study.saliency(on=example.reset_index(drop=True)),
-        "rho": rho_by_side(study),
-        "distances": study.distances(pairs).pipe(reduce.targets_only),
-        "swaps": {kind: effects(study, own) for kind, own in swaps.items() if enough},
-        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
-        "rho with fewer": chapter.with_fewer(rho_by_side, study),
-        "compared": comparison.measure(chapter, {"BShift": study}),
-    }
+def accuracy():
+    return chapter.study("BShift").accuracy(by_seed=True)
 
 
-# %%
-accuracy, distances = results["accuracy"], results["distances"]
+@chapter.measure
+def correct():
+    return chapter.study("BShift").accuracy(by_row=True)
+
+
+@chapter.measure
+def correct_with_fewer():
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), chapter.study("BShift"))
+
 
 # %% [markdown]
 # ## One sentence
@@ -113,10 +86,18 @@ accuracy, distances = results["accuracy"], results["distances"]
 # layers. Each version is explained for its own correct label. The parameters `example_sentence` and
 # `swapped_words` set another example.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def example():
+    pair = example_swap(example_sentence, swapped_words)
+    return chapter.study("BShift").saliency(on=pair.reset_index(drop=True))
+
+
 # %%
-example = pooled(results["example"]).rename(columns={"row": "sentence"})
-places = [example[name] for name in ("sentence", "position", "token", "target", "layer")]
-sizes = example["saliency"].abs().groupby(places).mean()
+tokens = pooled(example).rename(columns={"row": "sentence"})
+places = [tokens[name] for name in ("sentence", "position", "token", "target", "layer")]
+sizes = tokens["saliency"].abs().groupby(places).mean()
 sizes = (sizes / sizes.max()).reset_index()
 
 # %% tags=["hide-input"]
@@ -132,6 +113,10 @@ chapter.figure(figure, "example_saliency", sizes, caption)
 # %% [markdown]
 # ## Every sentence
 #
+# SentEval does not record which words it swapped. Like the authors, we take the intact test
+# sentences and make a swap of our own in each, away from the first word and from punctuation. That
+# gives *pairs* that differ in nothing else.
+#
 # Mark the tokens of the two words, the set $V$, with a mask (the paper's Equation 4):
 #
 # $$m_i = \begin{cases} 1 & \text{if token } i \in V \\
@@ -146,15 +131,40 @@ chapter.figure(figure, "example_saliency", sizes, caption)
 toy = pd.DataFrame({"saliency": [0.1, 0.9, 0.7, -0.2, 0.0], "target": [0, 1, 1, 0, 0]})
 toy.assign(rho=toy["saliency"].corr(toy["target"], method="spearman")).T.round(2)
 
-# %%
-by_sentence = pd.concat(results["rho"], names=["side"])
-rho = by_sentence.groupby(["side", "seed", "layer"])["r"].mean().rename("rho").reset_index()
+# %% [markdown]
+# Now the same for every pair, layer and seed. A token's `target` says whether it is in $V$.
 
-# %% tags=["hide-input"]
+
+# %% tags=["measure"]
+def rho_by_side(study):
+    pairs = study.table.shifted_pairs()
+    if pairs.empty:
+        chapter.stop("No intact test sentence has two words that can be swapped.")
+    return {
+        side: correlations(study.saliency(on=rows), "saliency", "target", "spearman")
+        for side, rows in pairs.groupby("side")
+    }
+
+
+@chapter.measure
+def rho():
+    return rho_by_side(chapter.study("BShift"))
+
+
+@chapter.measure
+def rho_with_fewer():
+    return chapter.with_fewer(rho_by_side, chapter.study("BShift"))
+
+
+# %%
+by_sentence = pd.concat(rho, names=["side"])
+mean_rho = by_sentence.groupby(["side", "seed", "layer"])["r"].mean().reset_index(name="rho")
+
+# %%
 curves = chapter.published("mohebbi2021_curves").groupby("series")
 figure, (ax,) = plots.panels([""], height=2.8)
 for side, colour in [("shifted", plots.BLUE), ("original", plots.ORANGE)]:
-    plots.curve(ax, rho[rho["side"] == side], "rho", color=colour, label=side)
+    plots.curve(ax, mean_rho[mean_rho["side"] == side], "rho", color=colour, label=side)
     theirs = curves.get_group(f"{side}_sentences")
     plots.published(ax, theirs, "value", color=colour, label=f"{side}, published")
 ax.set(ylabel="mean Spearman's ρ")
@@ -163,7 +173,7 @@ caption = (
     f"Saliency against the swap. Over {by_sentence['row'].nunique()} pairs; bands span the seeds."
     " An AI model read the published curves off the authors' plots, their Figure 6."
 )
-chapter.figure(figure, "mask_correlation", rho, caption)
+chapter.figure(figure, "mask_correlation", mean_rho, caption)
 
 
 # %% tags=["hide-input", "finding"]
@@ -176,7 +186,7 @@ def swapped_words_are_salient():
     attention could have spread the news evenly over the sentence, and they do not. This is the
     paper's result, almost to the digit.
     """
-    by_side = rho.pivot_table("rho", "layer", "side")
+    by_side = mean_rho.pivot_table("rho", "layer", "side")
     assert by_side["shifted"].loc[4:].between(0.45, 0.55).all()
     assert by_side["original"].abs().max() < 0.15
 
@@ -202,6 +212,14 @@ def swapped_words_are_salient():
 # If the two words have $a$ and $b$ tokens, $\pi$ moves the first word's tokens $b$ places to the
 # right and the second's $a$ to the left.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def distances():
+    study = chapter.study("BShift")
+    return reduce.targets_only(study.distances(study.table.shifted_pairs()))
+
+
 # %%
 kinds = distances["target"].map({True: "shifted", False: "other"}).rename("tokens")
 moved = distances.groupby([kinds, "layer"])["distance"].mean()
@@ -216,14 +234,20 @@ for kind, colour in [("shifted", plots.GREEN), ("other", plots.PINK)]:
     plots.published(left, curves.get_group(f"{kind}_tokens"), "value", color=colour, label=None)
 left.set(ylabel="mean cosine distance")
 published = chapter.published("mohebbi2021_tableA1").query("task == 'BShift'")
-plots.accuracy(right, accuracy, published, results["task"]["majority"].item(), label="probe")
+plots.accuracy(right, accuracy, published, task["majority"].item(), label="probe")
 plots.legend(figure, columns=5)
 chapter.save("accuracy", accuracy)
 caption = "How far a swap moves each token. Beside it is the accuracy; the paper's Figure 7."
 chapter.figure(figure, "distances", moved_rows.merge(by_layer.reset_index()), caption)
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def compared():
+    return chapter.compare({"BShift": chapter.study("BShift")})
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # <!-- nulls: M11 -->
@@ -238,6 +262,29 @@ comparison.show_accuracy(chapter, results["compared"])
 # from the validation sentences too.
 
 
+# %% tags=["measure"]
+def effects(study, pairs):
+    """How far the swap moves each token, and the probability of "intact" before and after it."""
+    columns = ["row", "document", "seed", "layer", "score"]
+    sides = pairs.groupby("side")
+    return {
+        "distances": reduce.targets_only(study.distances(pairs)),
+        "intact": {side: study.predictions(on=rows).filter(columns) for side, rows in sides},
+    }
+
+
+@chapter.measure
+def swaps():
+    study = chapter.study("BShift")
+    pairs = {
+        "at random": study.table.shifted_pairs(),
+        "grammatical": study.table.grammatical_pairs(),
+    }
+    if any(rows.index.nunique() < 10 for rows in pairs.values()):
+        return {}
+    return {kind: effects(study, rows) for kind, rows in pairs.items()}
+
+
 # %%
 def effect_draws(measured, kind):
     moved = bootstrap.means(measured["distances"].query("target"), "distance", kind)
@@ -248,31 +295,31 @@ def effect_draws(measured, kind):
     return {"distance of the two words": moved, "rise in P(shifted)": before - after}
 
 
-swaps = {
+by_swap = {
     (measure, kind): bootstrap.intervals(draws)
-    for kind, measured in results["swaps"].items()
+    for kind, measured in swaps.items()
     for measure, draws in effect_draws(measured, kind).items()
 }
 
 # %% tags=["hide-input"]
 if swaps:
-    swaps = pd.concat(swaps, names=["measure", "swap"]).reset_index()
-    counts = {kind: own["distances"]["row"].nunique() for kind, own in results["swaps"].items()}
+    swap_curves = pd.concat(by_swap, names=["measure", "swap"]).reset_index()
+    counts = {kind: swap["distances"]["row"].nunique() for kind, swap in swaps.items()}
     figure, axes = plots.panels(["The model", "The probe"], height=2.6)
-    for ax, (measure, rows) in zip(axes, swaps.groupby("measure"), strict=True):
+    for ax, (measure, rows) in zip(axes, swap_curves.groupby("measure"), strict=True):
         for kind, colour, marker in [
             ("at random", plots.BLUE, "o"),
             ("grammatical", plots.ORANGE, "s"),
         ]:
-            own = rows[rows["swap"] == kind]
-            plots.interval_curve(ax, own, color=colour, marker=marker, ms=4, label=kind)
+            curve = rows[rows["swap"] == kind]
+            plots.interval_curve(ax, curve, color=colour, marker=marker, ms=4, label=kind)
         ax.set(ylabel=measure)
     plots.legend(figure)
     caption = (
         f"Two kinds of swap. {counts['at random']:,} at random and {counts['grammatical']:,}"
         " grammatical ones, with 95% intervals."
     )
-    chapter.figure(figure, "swaps", swaps, caption)
+    chapter.figure(figure, "swaps", swap_curves, caption)
 else:
     chapter.note("The control needs ten held-out sentences with such words, and parts of speech.")
 
@@ -287,18 +334,18 @@ def the_probe_notices_breaking():
     and raises the probe's suspicion by a sixth as much or less. There are under forty such swaps,
     so trust the gap and not its exact size.
     """
-    effect = swaps.pivot_table("value", "layer", ["measure", "swap"])
+    effect = swap_curves.pivot_table("value", "layer", ["measure", "swap"])
     share = effect.xs("grammatical", axis=1, level=1) / effect.xs("at random", axis=1, level=1)
     assert 0.7 < share["distance of the two words"][1] < 1.3
     assert share["distance of the two words"].loc[7:].max() < 0.5
     assert share["rise in P(shifted)"].loc[7:].max() < 1 / 6
-    assert results["swaps"]["grammatical"]["distances"]["row"].nunique() in range(20, 40)
+    assert swaps["grammatical"]["distances"]["row"].nunique() in range(20, 40)
 
 
 # %% tags=["hide-input"]
 best = by_layer.idxmax()
 ratio = moved.loc["shifted"] / moved.loc["other"]
-at_best = rho[rho["layer"] == best].groupby("side")["rho"].mean()
+at_best = mean_rho[mean_rho["layer"] == best].groupby("side")["rho"].mean()
 chapter.answer(
     f"The probe scores {by_layer[1]:.2f} at layer 1 and peaks at {by_layer[best]:.2f} in layer",
     f"{best}. There, saliency correlates with the swapped words at ρ =",
@@ -333,11 +380,8 @@ def follows_accuracy(curves):
 swapped = mohebbi.distance_draws(distances, "BShift pairs")[0]
 
 # %% tags=["hide-input", "claims"]
-correct, fewer = results["correct"], results["correct with fewer"]
-chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, correct, fewer)
-chapter.claims.judge(
-    "M10", mohebbi.m10_saliency_finds_swaps, results["rho"], results["rho with fewer"]
-)
+chapter.claims.judge("M9", mohebbi.m9_upper_half_detects_swaps, correct, correct_with_fewer)
+chapter.claims.judge("M10", mohebbi.m10_saliency_finds_swaps, rho, rho_with_fewer)
 chapter.claims.judge("M11", mohebbi.m11_swapped_tokens_move, distances)
 remark = "The rule is weak: where accuracy rises with depth, almost any rising curve meets it."
 nulls = {"layer number": (swapped.columns, correct)}
