@@ -11,7 +11,8 @@ from lib.analyses import predicting
 from lib.analyses.experiment import Experiment, tidy
 from lib.baselines import BASELINES, predict_baseline
 from lib.corpora.table import Table
-from lib.stats.scores import LEVEL, F1Scorer, Scorer, holm, paired_curves
+from lib.stats.bootstrap import LEVEL
+from lib.stats.scores import F1Scorer, Scorer, holm, paired_curves
 from lib.word_controls import LOOKUPS, look_up, lookup_keys
 
 

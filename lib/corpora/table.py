@@ -148,6 +148,10 @@ class Table:
         dropped = pd.concat([self.dropped, dropped], ignore_index=True)
         return replace(self, rows=rows, folds=folds, dropped=dropped)
 
+    def first_fold(self) -> "Table":
+        """With only the first of its folds, for a method that is too slow to run on all."""
+        return replace(self, folds=self.folds[:1])
+
     def relabelled(self, targets: np.ndarray) -> "Table":
         """With other class numbers, and everything else as it is."""
         return replace(self, rows=self.rows.assign(target=targets))

@@ -16,6 +16,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 DRAWS = 1000
+EXCHANGES = 9999  # in a paired permutation test
+LEVEL = 0.05  # below which its p counts
 CELLS_AT_ONCE = 4_000_000
 Names = str | Sequence[Any]
 _spread = ContextVar("spread", default=1.0)

@@ -12,10 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from lib.stats import bootstrap
+from lib.stats.bootstrap import EXCHANGES
 from lib.support.depths import matching_layer
-
-EXCHANGES = 9999
-LEVEL = 0.05
 
 
 class Scorer:
