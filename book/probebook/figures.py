@@ -72,7 +72,7 @@ def _marks(ax: Axes) -> Iterator[_Mark]:
             points = {"x": points["x"][:1]} if across else {"y": points["y"][:1]}
         mark = _LINES.get(str(line.get_linestyle()), "line")
         yield line, line.get_color(), {"mark": mark, **points}
-    for bars in (own for own in ax.containers if isinstance(own, BarContainer)):
+    for bars in (group for group in ax.containers if isinstance(group, BarContainer)):
         x, y = np.reshape([bar.get_center() for bar in bars], (-1, 2)).T
         sizes = {"x" if bars.orientation == "horizontal" else "y": bars.datavalues}
         yield bars, None, {"mark": "bar", "x": x, "y": y} | sizes

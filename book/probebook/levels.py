@@ -71,7 +71,7 @@ def tau_draws(shares: Mapping[str, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
     Args:
         shares: For each task, (draws, layers): the share of its points at each layer.
     """
-    counts = np.stack([np.asarray(own, dtype=float) for own in shares.values()], axis=1)
+    counts = np.stack([np.asarray(share, dtype=float) for share in shares.values()], axis=1)
     levels = np.array([LEVELS[task] for task in shares])
     return _taus(counts, levels), _taus(counts[:, levels > 1], levels[levels > 1])
 
@@ -126,4 +126,4 @@ def divergence(values: pd.DataFrame) -> pd.Series:
 
 def rank_tau(gains: pd.DataFrame) -> pd.Series:
     """Kendall's tau between the layer and the rank of its gain, where 1 is the largest."""
-    return gains.apply(lambda own: stats.kendalltau(own.index, -own).statistic, axis=1)
+    return gains.apply(lambda row: stats.kendalltau(row.index, -row).statistic, axis=1)

@@ -14,12 +14,12 @@ SETTINGS = frozenset(field.name for field in fields(Settings))
 
 def assignments(source: str) -> dict[str, Any]:
     """Of a cell of parameters; None for a value that is computed."""
-    found = {}
+    values = {}
     for statement in ast.parse(source).body:
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                found[name] = value.value if isinstance(value, ast.Constant) else None
-    return found
+                values[name] = value.value if isinstance(value, ast.Constant) else None
+    return values
 
 
 def declared(chapter: str) -> dict[str, Any]:
@@ -36,14 +36,13 @@ def read(chapter: str, variables: MutableMapping[str, Any]) -> dict[str, Any]:
     """The declared parameters, and whichever settings the kernel held when it first got here.
 
     On a second run it also holds the later cells' variables, of which one may be called `seeds`.
-    A parameter that a measurement such as `tasks` has replaced since keeps the value that it had.
+    A parameter that a measurement such as `tasks` has replaced since gets its value back.
     """
+    for name, (result, value) in variables.pop("_replaced", {}).items():
+        if name in variables and variables[name] is result:
+            variables[name] = value
     first = variables.setdefault("_first_settings", SETTINGS & variables.keys())
-    values = {name: variables[name] for name in {*declared(chapter), *first} if name in variables}
-    for name, (measured, parameter) in variables.get("_replaced", {}).items():
-        if name in values and values[name] is measured:
-            values[name] = parameter
-    return values
+    return {name: variables[name] for name in {*declared(chapter), *first} if name in variables}
 
 
 def note_replaced(variables: MutableMapping[str, Any], name: str, result: Any, value: Any) -> None:

@@ -233,13 +233,15 @@ def heading(
     about: About, settings: Settings, parameters: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
     """What all of a chapter's measurements share. Of a path, only the digest is kept."""
-    own = {name: value for name, value in sorted(parameters.items()) if name not in SETTINGS}
+    chapters_own = {
+        name: value for name, value in sorted(parameters.items()) if name not in SETTINGS
+    }
     record = {
         "format": FORMAT,
         "about": asdict(about),
         "settings": settings.recorded,
-        "parameters": own,
-        "defaults": {name: defaults[name] for name in own},
+        "parameters": chapters_own,
+        "defaults": {name: defaults[name] for name in chapters_own},
         "given": {n: _given(value) for n, value in sorted(parameters.items()) if n != "out"},
     }
     return json.loads(json.dumps(record, default=_plain))

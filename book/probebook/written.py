@@ -39,15 +39,17 @@ class Written:
         return sorted(path for path in paths if path.is_file())
 
     def adopt(self, sums: Mapping[Path, str]) -> None:
-        self._add((path.relative_to(self.root).as_posix(), own) for path, own in sums.items())
+        self._add(
+            (path.relative_to(self.root).as_posix(), version) for path, version in sums.items()
+        )
 
     def write(self, files: Mapping[str, bytes | Path]) -> None:
         """Write all or, if someone else's file is in the way, none. An edited one is set aside."""
         listed = self._read("")
         sums = {name: _checksum(content) for name, content in files.items()}
         present = {name: self._present(name) for name in files}
-        for name, found in present.items():
-            if found not in (None, sums[name]) and not (found and name in listed):
+        for name, on_disk in present.items():
+            if on_disk not in (None, sums[name]) and not (on_disk and name in listed):
                 raise InputError(
                     f"{self.root / name} is in the way, and Probebook did not write it. Move it, "
                     "or choose another --out."
@@ -55,11 +57,11 @@ class Written:
         # A file of the user's that happens to be identical stays theirs.
         self._add((name, sums[name]) for name in files if name in listed or not present[name])
         for name, content in files.items():
-            target, found = self.root / name, present[name]
-            if found == sums[name]:
+            target, on_disk = self.root / name, present[name]
+            if on_disk == sums[name]:
                 continue
-            if found and not listed[name] & {found, REPLACE}:
-                aside = target.rename(target.with_stem(f"{target.stem}.kept-{found[:8]}"))
+            if on_disk and not listed[name] & {on_disk, REPLACE}:
+                aside = target.rename(target.with_stem(f"{target.stem}.kept-{on_disk[:8]}"))
                 print(f"{target} was edited, so that is kept as {aside.name}.", file=sys.stderr)
             write_whole(target, content if isinstance(content, bytes) else content.read_bytes())
 
@@ -85,8 +87,10 @@ class Written:
         """Forget what is gone. Nothing else may be writing meanwhile."""
         lines = [_HEADER]
         for name, sums in self._read("").items():
-            if found := self._present(name):
-                lines += (json.dumps([name, own]) for own in sorted(sums & {found} or sums))
+            if on_disk := self._present(name):
+                lines += (
+                    json.dumps([name, version]) for version in sorted(sums & {on_disk} or sums)
+                )
         write_whole(self._list, "".join(f"{line}\n" for line in lines).encode())
 
     def _present(self, name: str) -> str | None:
@@ -106,10 +110,12 @@ class Written:
         listed: dict[str, set[str]] = {}
         for line in lines:
             with suppress(ValueError, TypeError):  # a line that a full disk cut short
-                name, own = json.loads(line)
+                name, version = json.loads(line)
                 inside = ".." not in name.split("/") and not Path(name).anchor
                 if inside and f"{name}/".startswith(f"{folder}/" if folder else ""):
-                    listed[name] = set() if own == _REMOVED else listed.get(name, set()) | {own}
+                    listed[name] = (
+                        set() if version == _REMOVED else listed.get(name, set()) | {version}
+                    )
         return {name: sums for name, sums in listed.items() if sums}
 
     def _add(self, versions: Iterable[tuple[str, str]]) -> None:

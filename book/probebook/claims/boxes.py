@@ -64,8 +64,10 @@ def table(sections: Mapping[str, Columns], *, judged: bool) -> str:
     body = []
     for heading, columns in sections.items():
         results = [
-            _cell("th", name, outcome(own) if own else "–", outcome(own) if own else None)
-            for name, own in columns.items()
+            _cell(
+                "th", name, outcome(checks) if checks else "–", outcome(checks) if checks else None
+            )
+            for name, checks in columns.items()
         ]
         totals = "".join(results) if judged else "<th></th>" * len(names)
         if heading:
@@ -80,10 +82,10 @@ def table(sections: Mapping[str, Columns], *, judged: bool) -> str:
 
 
 def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
-    by_label = [{check.label: check for check in own} for own in columns.values()]
-    first = {label: check for own in reversed(by_label) for label, check in own.items()}
+    by_label = [{check.label: check for check in checks} for checks in columns.values()]
+    first = {label: check for labelled in reversed(by_label) for label, check in labelled.items()}
     rows = []
-    for label in dict.fromkeys(label for own in by_label for label in own):
+    for label in dict.fromkeys(label for labelled in by_label for label in labelled):
         check = first[label]
         if deciding_only and check.role == "beside":
             continue
@@ -92,12 +94,12 @@ def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
             _cell(
                 "td",
                 name,
-                own[label].found,
-                own[label].outcome if judged and check.bounds else None,
+                labelled[label].found,
+                labelled[label].outcome if judged and check.bounds else None,
             )
-            if label in own
+            if label in labelled
             else _cell("td", name, "–", None)
-            for name, own in zip(columns, by_label, strict=True)
+            for name, labelled in zip(columns, by_label, strict=True)
         )
         rows.append(
             f'<tr class="{check.role}"><td>{escape(label)}</td>'
@@ -108,6 +110,6 @@ def _rows(columns: Columns, *, judged: bool, deciding_only: bool) -> list[str]:
 
 def _cell(tag: str, column: str, text: str, outcome: str | None) -> str:
     """It names its column, since a phone shows the cells one below another."""
-    look = f' class="outcome-{outcome}"' * bool(outcome)
+    look = f' class="outcome-{outcome}"' if outcome else ""
     text = re.sub(r"\[.*]", r"<span>\g<0></span>", text)
     return f'<{tag} data-of="{escape(column)}"{look}>{text}</{tag}>'

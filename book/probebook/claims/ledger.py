@@ -106,16 +106,22 @@ class Ledger:
         Returns:
             `met`, `open`, `missed` or nothing, by claim and version, for the claims with a value.
         """
-        found = {c: self._columns(rules()[c], own, versions) for c, own in statistics.items()}
-        found = {claim: columns for claim, columns in found.items() if any(columns.values())}
-        if links := [self._note(claim, columns, nulls) for claim, columns in found.items()]:
-            sections = {f"{claim}. {rules()[claim].claim}": own for claim, own in found.items()}
+        by_claim = {
+            c: self._columns(rules()[c], statistic, versions) for c, statistic in statistics.items()
+        }
+        by_claim = {claim: columns for claim, columns in by_claim.items() if any(columns.values())}
+        if links := [self._note(claim, columns, nulls) for claim, columns in by_claim.items()]:
+            sections = {
+                f"{claim}. {rules()[claim].claim}": columns for claim, columns in by_claim.items()
+            }
             display(HTML(boxes.table(sections, judged=True)))
             display(HTML(markup.caption(caption, {"CSV": links[0]})))
-        if left_out := [claim for claim in statistics if claim not in found]:
+        if left_out := [claim for claim in statistics if claim not in by_claim]:
             self._page.note(f"These tasks give no value for {markup.listing(left_out)}.")
-        outcomes = [[outcome(c) if c else None for c in own.values()] for own in found.values()]
-        return pd.DataFrame(outcomes, list(found), list(versions))
+        outcomes = [
+            [outcome(c) if c else None for c in columns.values()] for columns in by_claim.values()
+        ]
+        return pd.DataFrame(outcomes, list(by_claim), list(versions))
 
     def _checks(self, rule: Rule, statistic: Statistic, results: Any) -> list[Check]:
         if lacking := [task for task in rule.tasks if task not in self.tasks]:
@@ -146,19 +152,19 @@ class Ledger:
             (claim, name): {
                 "id": claim,
                 "null": name,
-                "outcome": outcome(own),
-                "value": summary(own),
+                "outcome": outcome(checks),
+                "value": summary(checks),
             }
-            for name, own in columns.items()
-            if own and name in nulls
+            for name, checks in columns.items()
+            if checks and name in nulls
         }
         if tried:
             self._write("nulls", tried)
         checks = {
             (claim, name, c.label): {"id": claim, "version": name, "statistic": c.label}
             | {"value": c.value, "low": c.low, "high": c.high, "rule": c.asked, "role": c.role}
-            for name, own in columns.items()
-            for c in own
+            for name, checks in columns.items()
+            for c in checks
         }
         return self._write("claim_values", checks)
 

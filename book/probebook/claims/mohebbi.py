@@ -36,9 +36,9 @@ class Ranking:
 
     def relative(self, word: str) -> pd.DataFrame:
         """(draws, layers) a word's mean over the size of the layer's largest."""
-        own = self._best(f"role == 'word' and text == {word!r}", f"“{word}”", commonest=True)
+        mean = self._best(f"role == 'word' and text == {word!r}", f"“{word}”", commonest=True)
         largest = np.abs(self._means.max(axis=1))
-        return self._by_layer(own / np.where(largest > 0, largest, 1))
+        return self._by_layer(mean / np.where(largest > 0, largest, 1))
 
     def _best(self, which: str, name: str, *, commonest: bool = False) -> np.ndarray:
         types = self._tokens.query(which)["token"]
@@ -77,9 +77,11 @@ def m3_position_survives_at_the_end(fits: pd.DataFrame) -> list[Check]:
     """`fits` is from `position_fits`."""
     kinds = {"closing": "role == 'closing'"} | {w: f"text == {w!r}" for w in (".", "the", "and")}
     rows = {kind: fits.query(which) for kind, which in kinds.items()}
-    if any(own.empty for own in rows.values()):
+    if any(token_fits.empty for token_fits in rows.values()):
         raise Unavailable("It needs ten each of a closing token, the full stop, “the” and “and”.")
-    first, last = ({k: r2_draws(own).iloc[:, at] for k, own in rows.items()} for at in (0, -1))
+    first, last = (
+        {k: r2_draws(token_fits).iloc[:, at] for k, token_fits in rows.items()} for at in (0, -1)
+    )
     lead = np.minimum(last["closing"], last["."]) - np.maximum(last["the"], last["and"])
     return [
         *(
@@ -158,10 +160,10 @@ def m13_change_stays_at_the_pair(sums: pd.DataFrame) -> list[Check]:
         return {at: as_in_bert(means[at].cumsum(axis=1)) for at in means.columns.unique("offset")}
 
     rows = cumulative("change")
-    others = np.max([own for at, own in rows.items() if at not in (0, 1)], axis=0)
+    others = np.max([change for at, change in rows.items() if at not in (0, 1)], axis=0)
     led = (np.minimum(rows[0], rows[1]) > others).sum(axis=1)
     central, total = (
-        pd.concat(own).groupby(level=1).sum() for own in (cumulative("central"), rows)
+        pd.concat(parts).groupby(level=1).sum() for parts in (cumulative("central"), rows)
     )
     share = central / total
     return [
@@ -176,8 +178,8 @@ def m15_coordinators_rise(scores: pd.DataFrame) -> list[Check]:
     ranks = ranking.rank("role == 'word' and text in ['but', 'and']", "“but” or “and”")
     checks = [_layers_in_top("layers of 7–12 with either in the top 4", ranks.loc[:, 7:], 4, 4)]
     for word in ("but", "and"):
-        own = ranking.relative(word)
-        rise = own.loc[:, 7:].mean(axis=1) - own.loc[:, :3].mean(axis=1)
+        relative = ranking.relative(word)
+        rise = relative.loc[:, 7:].mean(axis=1) - relative.loc[:, :3].mean(axis=1)
         checks.append(require(f"rise of “{word}”, layers 1–3 to 7–12", rise, ">", 0))
     return checks
 
@@ -189,23 +191,30 @@ def joined_by(distances: pd.DataFrame, word: str) -> pd.DataFrame:
 
 
 def coordinator_draws(distances: pd.DataFrame | None, word: str) -> tuple[pd.DataFrame, ...]:
-    if distances is None or (own := joined_by(distances, word)).empty:
+    if distances is None or (joined := joined_by(distances, word)).empty:
         raise Unavailable(f"No inverted test sentence is joined by “{word}”.")
-    return distance_draws(own, f"CoordInv {word}")
+    return distance_draws(joined, f"CoordInv {word}")
 
 
 def m16_coordinators_move(distances: pd.DataFrame | None) -> list[Check]:
     checks = []
     for word in ("but", "and"):
-        own, others = (side.loc[:, 6:].mean(axis=1) for side in coordinator_draws(distances, word))
-        checks.append(require(f"“{word}” over other tokens, layers 6–12", own / others, ">=", 1.5))
+        coordinator, others = (
+            side.loc[:, 6:].mean(axis=1) for side in coordinator_draws(distances, word)
+        )
+        checks.append(
+            require(f"“{word}” over other tokens, layers 6–12", coordinator / others, ">=", 1.5)
+        )
     return checks
 
 
 def m18_a_tenth_agrees(agreement: Mapping[str, pd.DataFrame]) -> list[Check]:
     """For each task, `reduce.agreement` of the full probes with the weak ones."""
-    r = {task: bootstrap.means(own, "r", task).mean(axis=1) for task, own in agreement.items()}
+    r = {
+        task: bootstrap.means(by_sentence, "r", task).mean(axis=1)
+        for task, by_sentence in agreement.items()
+    }
     return [
         require("tasks with r ≥ 0.5", (pd.DataFrame(r) >= 0.5).sum(axis=1), ">=", 4, digits=0),
-        *(beside(f"r, {task}", own, ">=", 0.5) for task, own in r.items()),
+        *(beside(f"r, {task}", draws, ">=", 0.5) for task, draws in r.items()),
     ]

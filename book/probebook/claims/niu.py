@@ -40,7 +40,7 @@ def layer_drift(history: pd.DataFrame, step: str) -> pd.DataFrame:
 def n7_only_surface_tasks_stand_apart(history: pd.DataFrame) -> list[Check]:
     tops = top_rows(history, "weight", ["task", "seed", "epoch"])
     marked = history.reset_index(drop=True).assign(top=lambda rows: rows.index.isin(tops.index))
-    shares = {task: bootstrap.means(own, "top", task) for task, own in marked.groupby("task")}
+    shares = {task: bootstrap.means(rows, "top", task) for task, rows in marked.groupby("task")}
     ten, eight = levels.tau_draws(shares)
     return [
         require("τ over ten tasks", ten, ">=", 0.3),
@@ -72,7 +72,7 @@ def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
 def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
     largest = {}
     for task, shares in _histograms(layers).items():
-        runs = [own.droplevel("run") for _, own in shares.groupby("run")]
+        runs = [run.droplevel("run") for _, run in shares.groupby("run")]
         if len(runs) < 2:
             raise Unavailable("It needs more than one seed.")
         distances = [(a - b).abs().sum(axis=1) / 2 for a, b in combinations(runs, 2)]
@@ -86,10 +86,10 @@ def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
 
 
 def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
-    own = history.query("task == 'SOMO'")
-    if own.empty:
+    somo = history.query("task == 'SOMO'")
+    if somo.empty:
         raise Unavailable("It needs SOMO.")
-    drift = bootstrap.means(layer_drift(own, "epoch"), "distance", "SOMO", by="epoch")
+    drift = bootstrap.means(layer_drift(somo, "epoch"), "distance", "SOMO", by="epoch")
     drift = drift.clip(0, 1)
     late = drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
     return [
@@ -100,7 +100,7 @@ def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
 
 def _agreement_draws(tokens: ByTask) -> pd.DataFrame:
     """(draws, tasks)."""
-    shares = {t: bootstrap.means(own, "agreement", t, by=None) for t, own in tokens.items()}
+    shares = {t: bootstrap.means(choices, "agreement", t, by=None) for t, choices in tokens.items()}
     return pd.concat(shares, axis=1).droplevel(1, axis=1).clip(0, 1)
 
 
@@ -176,8 +176,8 @@ def _layers_by_tag(words: pd.DataFrame, tags: list[str]) -> pd.DataFrame:
     marks = pd.DataFrame({tag: words["tag"] == tag for tag in tags})
     layers = marks.mul(words["depth"] * PAPERS_DEPTH, axis=0).where(marks)
     draws = {
-        name: bootstrap.per_seed(words.filter(_DRAWN).join(own), tags, "TreeDepth", by=None)
-        for name, own in {"share": marks, "mean": layers, "square": layers**2}.items()
+        name: bootstrap.per_seed(words.filter(_DRAWN).join(values), tags, "TreeDepth", by=None)
+        for name, values in {"share": marks, "mean": layers, "square": layers**2}.items()
     }
     return pd.concat(draws, axis=1)
 
@@ -186,7 +186,7 @@ def n17_prepositions_are_attended_low(words: pd.DataFrame) -> list[Check]:
     mean = _layers_by_tag(words, ["ADP", "VERB", "PRON", "PUNCT", "NOUN"])["mean"]
     gap = mean[["NOUN", "PUNCT"]].min(axis=1) - mean["ADP"]
     passing = (mean["ADP"] < mean[["VERB", "PRON"]].min(axis=1)) & (gap >= 1)
-    share, gap = (bootstrap.over_seeds(own, "TreeDepth") for own in (passing, gap))
+    share, gap = (bootstrap.over_seeds(runs, "TreeDepth") for runs in (passing, gap))
     return [
         require("share of seeds with the pattern", share.clip(0, 1), ">", 0.5),
         beside("layers from ADP up to NOUN and PUNCT", gap, ">=", 1),
@@ -195,10 +195,10 @@ def n17_prepositions_are_attended_low(words: pd.DataFrame) -> list[Check]:
 
 def n18_tags_go_with_layers(words: pd.DataFrame) -> list[Check]:
     others = ["PUNCT", "ADJ", "DET", "NOUN", "PRON"]
-    found = _layers_by_tag(words, ["ADP", *others])
+    by_tag = _layers_by_tag(words, ["ADP", *others])
     sizes = []
     for tag in others:
-        share, mean, square = (found[part][["ADP", tag]] for part in ("share", "mean", "square"))
+        share, mean, square = (by_tag[part][["ADP", tag]] for part in ("share", "mean", "square"))
         share = share.div(share.sum(axis=1), axis=0)
         variance = (share * square).sum(axis=1) - (share * mean).sum(axis=1) ** 2
         gap = (mean["ADP"] - mean[tag]).abs()

@@ -30,7 +30,9 @@ def _definitions(module: str) -> dict[str, tuple[str, ast.ClassDef | ast.Functio
     for node in _tree(module).body:
         if isinstance(node, ast.ClassDef | ast.FunctionDef):
             definitions[node.name] = module, node
-        elif isinstance(node, ast.ImportFrom) and str(node.module).startswith(("lib.", "probebook.")):
+        elif isinstance(node, ast.ImportFrom) and str(node.module).startswith(
+            ("lib.", "probebook.")
+        ):
             imported = [alias.name for alias in node.names]
             for other in _tree(str(node.module)).body:
                 if isinstance(other, ast.ClassDef | ast.FunctionDef) and other.name in imported:
