@@ -35,12 +35,10 @@ import numpy as np
 import pandas as pd
 
 from lib import plots
-from probebook import diagrams
-from probebook.lesson import Lesson
+from probebook import Chapter, diagrams
 from probebook.markup import code
-from probebook.paths import EXAMPLE_TABLE
 
-lesson = Lesson("first_probe", globals())
+chapter = Chapter("first_probe", globals(), reads="example")
 
 # %% [markdown]
 # ## The idea in one picture
@@ -56,13 +54,13 @@ lesson = Lesson("first_probe", globals())
 
 # %% tags=["hide-input"]
 caption = "A probe. It sees one layer of the model, here the third of four, and never the words."
-lesson.figure(diagrams.probe(), "diagram", None, caption)
+chapter.figure(diagrams.probe(), "diagram", None, caption)
 
 # %% [markdown]
 # ## One sentence's vectors
 #
 # The library `transformers` loads a model, and the *tokenizer* that cuts sentences up for it.
-# The helper `lesson` finds the model's files, and puts our figures and findings on this page.
+# The helper `chapter` finds the model's files, and puts our figures and findings on this page.
 
 
 # %%
@@ -70,7 +68,7 @@ lesson.figure(diagrams.probe(), "diagram", None, caption)
 def load():
     from transformers import AutoModel, AutoTokenizer
 
-    weights, vocabulary = lesson.folders()  # where `model` was downloaded to
+    weights, vocabulary = chapter.model_folders()  # where `model` was downloaded to
     network = AutoModel.from_pretrained(weights, dtype="float32").requires_grad_(False)
     return AutoTokenizer.from_pretrained(vocabulary), network
 
@@ -78,23 +76,23 @@ def load():
 # %%
 def token_vectors(sentence):
     """The tokens, and an array of their vectors: (layers, tokens, width)."""
-    cut, network = load()
-    numbers = cut(sentence, return_tensors="pt")["input_ids"]
+    cutter, network = load()
+    numbers = cutter(sentence, return_tensors="pt")["input_ids"]
     layers = network(numbers, output_hidden_states=True).hidden_states
-    return cut.convert_ids_to_tokens(numbers[0]), np.concatenate(layers, dtype=float)
+    return cutter.convert_ids_to_tokens(numbers[0]), np.concatenate(layers, dtype=float)
 
 
 # %% [markdown]
 # Here are the first five numbers of each token's vector in our `example_sentence`, at one layer.
 # BERT adds two tokens of its own, `[CLS]` and `[SEP]`, to mark the start and the end.
-# (`@lesson.step` runs a function at once, and keeps what it returns under the function's name. That
-# lets the book show it again later without the model.)
+# (`@chapter.measure` runs a function at once, and keeps what it returns under the function's name.
+# That lets the book show it again later without the model.)
 
-# %%
-(layer,) = lesson.model.like(8)  # layer 8 of BERT, or one as high up in another model
+# %% tags=["measure"]
+(layer,) = chapter.model.like(8)  # layer 8 of BERT, or one as high up in another model
 
 
-@lesson.step
+@chapter.measure
 def first_numbers():
     tokens, vectors = token_vectors(example_sentence)
     return pd.DataFrame(vectors[layer, :, :5], index=tokens)
@@ -124,7 +122,7 @@ def swap(sentence, turn):
     return " ".join(words)
 
 
-source = pd.read_csv(EXAMPLE_TABLE)
+source = pd.read_csv(chapter.example_table)
 intact = pd.DataFrame({"text": source["sentence"], "label": "intact"})
 intact["split"] = np.where(source["scene"] % 4 == 0, "test", "train")
 swapped = intact.assign(text=list(map(swap, intact["text"], intact.index)), label="swapped")
@@ -138,7 +136,7 @@ table.head(4)
 # mean is called *pooling*.
 
 # %%
-start = int(bool(lesson.model.opening))
+start = 1 if chapter.model.opening else 0
 train, test = (table["split"] == "train").to_numpy(), (table["split"] == "test").to_numpy()
 
 
@@ -173,8 +171,8 @@ def train_probe(layer):
 # half. We train one probe for each layer.
 
 
-# %%
-@lesson.step
+# %% tags=["measure"]
+@chapter.measure
 def accuracy():
     vectors, labels = sentence_vectors()[test], table["label"][test]
     layers = range(vectors.shape[1])
@@ -182,17 +180,17 @@ def accuracy():
     return pd.DataFrame({"layer": layers, "accuracy": scores})
 
 
-# %% tags=["hide-input"]
+# %%
 figure, (ax,) = plots.panels([""], height=2.4)
 plots.curve(ax, accuracy, "accuracy", label="probe")
 ax.axhline(0.5, color=plots.GREY, linestyle=":", label="guessing")
 plots.legend(figure)
 caption = f"Accuracy by layer. On {test.sum()} test sentences."
-lesson.figure(figure, "scores", accuracy, caption)
+chapter.figure(figure, "scores", accuracy, caption)
 
 
 # %% tags=["hide-input", "finding"]
-@lesson.finding
+@chapter.finding
 def order_is_worked_out_by_the_layers():
     """BERT's layers find the swap, and the mean of its embeddings does not show it.
 
@@ -240,8 +238,8 @@ example = swap(example_sentence, 2)
 pd.DataFrame({"text": [example_sentence, example]}, ["intact", "swapped"])
 
 
-# %%
-@lesson.step
+# %% tags=["measure"]
+@chapter.measure
 def shares():
     probe, (tokens, vectors) = train_probe(layer), token_vectors(example)
     h = vectors[layer, start:]
@@ -249,18 +247,18 @@ def shares():
     return pd.DataFrame({"token": tokens[start:], "share": saliency / abs(saliency).sum()})
 
 
-# %% tags=["hide-input"]
+# %%
 figure, (ax,) = plots.panels([""], height=2.2)
 ax.bar(shares.index, shares["share"])
 ax.set_xticks(shares.index, plots.token_labels(shares["token"]))
 ax.axhline(0, color=plots.GREY, linewidth=0.8)
 ax.set(ylabel="share of the saliency")
 caption = f"Saliency by token. At layer {layer}; a bar above zero speaks for a swap."
-lesson.figure(figure, "shares", shares, caption)
+chapter.figure(figure, "shares", shares, caption)
 
 
 # %% tags=["hide-input", "finding"]
-@lesson.finding
+@chapter.finding
 def the_probe_looks_at_the_swap():
     """The two words that were swapped are the two most salient.
 
@@ -276,16 +274,14 @@ def the_probe_looks_at_the_swap():
 #
 # The other chapters leave these steps to Probebook's [`Study`](../manual/study.md), which batches
 # them, keeps what it computes, and adds baselines and *intervals*, which say how far a score may be
-# off. It limits the weights by a `penalty`, which is one over `C`.
+# off. `chapter.study` gives a plain `Study` with this page's model. It limits the weights by a
+# `penalty`, which is one over `C`.
 
 
-# %%
-@lesson.step
+# %% tags=["measure"]
+@chapter.measure
 def by_study():
-    from lib import Study
-
-    weights, vocabulary = lesson.folders()
-    study = Study(table, model=weights, tokenizer=vocabulary, probe="linear", penalty=100)
+    study = chapter.study(table, probe="linear", penalty=100)
     saliency = study.saliency(on=pd.DataFrame({"text": [example], "label": "swapped"}))
     return {
         "accuracy": study.accuracy()["accuracy"].tolist(),
@@ -306,7 +302,7 @@ pd.DataFrame(gaps, index=["largest difference"]).round(4)
 
 
 # %% tags=["hide-input", "finding"]
-@lesson.finding
+@chapter.finding
 def the_two_ways_agree():
     """They agree.
 
@@ -320,7 +316,7 @@ def the_two_ways_agree():
 
 # %% tags=["hide-input"]
 scores = accuracy["accuracy"]
-lesson.answer(
+chapter.answer(
     f"A probe tells swapped sentences from intact ones with an accuracy of {scores[0]:.2f} at",
     f"layer 0, and of {scores.max():.2f} at its best, in layer {scores.idxmax()}.",
     f"In the example, the most salient token is {code(shares['token'][shares['share'].idxmax()])}.",
