@@ -55,88 +55,45 @@ import pandas as pd
 import seaborn as sns
 
 from lib import plots
-from lib.corpora import tagging
-from lib.corpora.tasks import TASK_FILES, as_frame
-from lib.errors import Unavailable
 from lib.stats import bootstrap
 from probebook import Chapter
-from probebook.claims import require
+from probebook.claims.checks import Unavailable, require
+from probebook.corpora.tasks import NEEDS_SPACY, TASK_FILES
 from probebook.markup import code, listing
 
 chapter = Chapter("data", globals())
 
 # %% [markdown]
-# We gather each task's sentences, and keep only what can be counted. The folded code scores a
-# classifier that sees only words, and finds the names of the last section.
-
-
-# %% tags=["hide-input"]
-def words_only_accuracy(rows):
-    from sklearn.feature_extraction.text import CountVectorizer
-    from sklearn.naive_bayes import MultinomialNB
-    from sklearn.pipeline import make_pipeline
-
-    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
-    bag = CountVectorizer(analyzer=str.split, binary=True)
-    classifier = make_pipeline(bag, MultinomialNB()).fit(train["text"], train["label"])
-    return classifier.score(test["text"], test["label"])
-
-
-def without_text(lengths, rows):
-    """Each sentence's length, its target form, and a number that it shares with its repeats."""
-    words = rows["text"].str.split(" ")
-    forms = [
-        " ".join(own[at] for at in marked)
-        for own, marked in zip(words, rows["marked"], strict=True)
-    ]
-    same = pd.factorize(rows["text"].str.casefold())[0]
-    kept = lengths[["split", "label", "tokens", "cut"]]
-    return kept.assign(words=words.str.len().to_numpy(), target=forms, sentence=same)
-
-
-def is_name_in_s(words, tags, marked):
-    if not marked or not words[marked[0]].endswith("s"):
-        return False
-    at = start = marked[0]
-    while start and tags[start - 1] in ("PROPN", "ADJ"):
-        start -= 1
-    return tags[at] == "PROPN" and (not start or tags[start - 1] != "DET")
-
-
-def suspect_plurals(official):
-    """The words that the screens of the last section pick out."""
-    from lib.experiments.annotation import annotate
-
-    lower_case = {word for example in official.examples for word in example.words if word.islower()}
-    suspects = []
-    for split, examples in official.splits.items():
-        plurals = as_frame([example for example in examples if example.label == "NNS"][:10_000])
-        for text, _, tags, marked in annotate("SubjNum", plurals).to_numpy():
-            words = text.split(" ")
-            opener = words[0] if words[0].istitle() and words[0].lower() not in lower_case else ""
-            name = "".join(words[at] for at in marked if tags[at] == "PROPN")
-            suspects.append((split, opener, name, is_name_in_s(words, tags, marked), bool(tags)))
-    columns = ["split", "opening word", "proper subject", "name in s", "parsed"]
-    return pd.DataFrame(suspects, columns=columns)
+# We gather each task's sentences, and keep only what can be counted: a sentence's length, its
+# *target form* (the word that decides its label), and a number that it shares with its repeats.
 
 
 # %% tags=["measure"]
+def without_text(study):
+    rows = study.rows
+    words = rows["text"].str.split(" ")
+    forms = [
+        " ".join(sentence[at] for at in marked)
+        for sentence, marked in zip(words, rows["marked"], strict=True)
+    ]
+    same = pd.factorize(rows["text"].str.casefold())[0]
+    lengths = study.lengths()[["split", "label", "tokens", "cut"]]
+    return lengths.assign(words=words.str.len().to_numpy(), target=forms, sentence=same)
+
+
 @chapter.measure
-def results():
-    studies = chapter.studies(*TASK_FILES)
-    official = chapter.whole_file("SubjNum") if "SubjNum" in studies else None
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "sentences": {n: s.lengths().pipe(without_text, s.rows) for n, s in studies.items()},
-        "words only": {n: s.lengths().pipe(words_only_accuracy) for n, s in studies.items()},
-        "suspects": official and chapter.later(suspect_plurals, official),
-    }
+def tasks():
+    return [chapter.describe(study) for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def sentences():
+    return {name: without_text(study) for name, study in chapter.studies(*TASK_FILES).items()}
 
 
 # %%
-found = results["tasks"].set_index("task")
-sentences = pd.concat(results["sentences"], names=["task"]).reset_index("task")
-sentences = sentences.reset_index(drop=True)
+facts = tasks.set_index("task")
+all_sentences = pd.concat(sentences, names=["task"]).reset_index("task").reset_index(drop=True)
 
 # %% [markdown]
 # ## Size and balance
@@ -145,14 +102,14 @@ sentences = sentences.reset_index(drop=True)
 # largest class in any split as a multiple of an equal share, so 1.00 is perfect balance.
 
 # %%
-by_task = sentences.groupby("task", sort=False)
-shares = sentences.groupby(["task", "split"])["label"].value_counts(normalize=True)
+by_task = all_sentences.groupby("task", sort=False)
+shares = all_sentences.groupby(["task", "split"])["label"].value_counts(normalize=True)
 
-sizes = found[["train", "validation", "test", "classes"]]
+sizes = facts[["train", "validation", "test", "classes"]]
 sizes = sizes.assign(imbalance=shares.groupby("task").max() * sizes["classes"])
 
 # %% tags=["hide-input"]
-marked = sizes.rename(index={name: f"{name} (analogue)" for name in found.query("analogue").index})
+marked = sizes.rename(index={name: f"{name} (analogue)" for name in facts.query("analogue").index})
 chapter.table(marked.rename_axis(None), "sizes", sizes, "Sizes. Sentences in each split.")
 
 # %% [markdown]
@@ -162,19 +119,19 @@ chapter.table(marked.rename_axis(None), "sizes", sizes, "Sizes. Sentences in eac
 # First the lengths themselves.
 
 # %%
-figure, axes = plots.panels(found.index, columns=5, height=1.5, sharex=True, sharey=True)
+figure, axes = plots.panels(facts.index, columns=5, height=1.5, sharex=True, sharey=True)
 for ax, (_, rows) in zip(axes, by_task, strict=True):
     sns.histplot(rows, x="words", discrete=True, stat="percent", linewidth=0, alpha=1, ax=ax)
 plots.axis_labels(figure, "words in the sentence", "% of sentences")
 
-lengths = sentences.value_counts(["task", "words"], sort=False).reset_index()
+lengths = all_sentences.value_counts(["task", "words"], sort=False).reset_index()
 chapter.figure(figure, "lengths", lengths, "Lengths. All three splits of each task.")
 
 # %% tags=["hide-input"]
 chapter.say(
-    f"This model's tokenizer makes {sentences['tokens'].mean():.1f} tokens of a sentence on",
+    f"This model's tokenizer makes {all_sentences['tokens'].mean():.1f} tokens of a sentence on",
     "average.",
-    f"Sentences that run past its limit, and are cut there: {sentences['cut'].sum():,}.",
+    f"Sentences that run past its limit, and are cut there: {all_sentences['cut'].sum():,}.",
 )
 
 # %% [markdown]
@@ -202,7 +159,7 @@ toy.assign(accuracy=length_only_accuracy(toy))
 # We put the real tasks to the same test, and keep the scores for the table below.
 
 # %%
-checks = pd.DataFrame({"commonest label": found["majority"]})
+checks = pd.DataFrame({"commonest label": facts["majority"]})
 checks["length only"] = by_task.apply(length_only_accuracy)
 
 # %% [markdown]
@@ -211,17 +168,36 @@ checks["length only"] = by_task.apply(length_only_accuracy)
 # a capital tells it which word came first. In SOMO it can fall *below* chance, because a word that
 # intrudes in the training split is always innocent in the test split.
 
+
+# %% tags=["measure"]
+def words_only_accuracy(rows):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.pipeline import make_pipeline
+
+    train, test = rows.query("split == 'train'"), rows.query("split == 'test'")
+    bag = CountVectorizer(analyzer=str.split, binary=True)
+    classifier = make_pipeline(bag, MultinomialNB()).fit(train["text"], train["label"])
+    return classifier.score(test["text"], test["label"])
+
+
+@chapter.measure
+def words_only():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: words_only_accuracy(study.rows) for name, study in studies.items()}
+
+
 # %%
-checks["words only"] = pd.Series(results["words only"])
+checks["words only"] = pd.Series(words_only)
 
 # %% [markdown]
 # ## Does the test split repeat the training split?
 #
 # We count repeated sentences, ignoring letter case, and those that lie in more than one split. In
 # Tense, SubjNum and ObjNum, a probe could also memorise that *lanterns* is plural, and in SOMO that
-# some word is always the intruder. So no *target form*, the word that decides the label, may serve
-# in two splits. SentEval's files do not mark their targets, which leaves that column empty. For the
-# source `public`, a parser finds those of Tense, SubjNum and ObjNum.
+# some word is always the intruder. So no target form may serve in two splits. SentEval's files do
+# not mark their targets, which leaves that column empty. For the source `public`, a parser finds
+# those of Tense, SubjNum and ObjNum.
 
 
 # %%
@@ -231,7 +207,7 @@ def in_several_splits(rows, column):
 
 checks["repeats"] = by_task["sentence"].agg(lambda numbers: numbers.duplicated().sum())
 checks["shared sentences"] = by_task.apply(in_several_splits, "sentence")
-targeted = sentences.query("task in ['Tense', 'SubjNum', 'ObjNum', 'SOMO'] and target != ''")
+targeted = all_sentences.query("task in ['Tense', 'SubjNum', 'ObjNum', 'SOMO'] and target != ''")
 shared = {name: in_several_splits(rows, "target") for name, rows in targeted.groupby("task")}
 checks["shared targets"] = pd.Series(shared, dtype=float)
 
@@ -244,20 +220,20 @@ chapter.table(shown, "short_cuts", checks.rename_axis("task"), caption)
 
 # %% tags=["hide-input"]
 imbalance = sizes["imbalance"].max()
-others = [name for name in found.index if name != "SentLen"]
+others = [name for name in facts.index if name != "SentLen"]
 by_length = [
-    f"{name} ({checks['length only'][name]:.2f} against {found['majority'][name]:.2f})"
+    f"{name} ({checks['length only'][name]:.2f} against {facts['majority'][name]:.2f})"
     for name in others
-    if checks["length only"][name] > found["chance_ceiling"][name]
+    if checks["length only"][name] > facts["chance_ceiling"][name]
 ]
 by_words = [
     f"{name} ({checks['words only'][name]:.2f})"
     for name in ("Tense", "SubjNum", "ObjNum")
-    if name in found.index and checks["words only"][name] > found["chance_ceiling"][name]
+    if name in facts.index and checks["words only"][name] > facts["chance_ceiling"][name]
 ]
 leaking = list(checks.index[checks[["shared sentences", "shared targets"]].sum(axis=1) > 0])
 chapter.answer(
-    f"The data yields {len(found)} of the 10 tasks.",
+    f"The data yields {len(facts)} of the 10 tasks.",
     "Their classes are equal in every split."
     if imbalance < 1.001
     else f"The most frequent class has {imbalance:.2f} times its equal share.",
@@ -268,7 +244,8 @@ chapter.answer(
     if by_length
     else "Outside SentLen, length alone predicts no label better than luck could.",
     f"The words alone, with no model, reach scores that a probe has to beat in {listing(by_words)}."
-    * bool(by_words),
+    if by_words
+    else "",
 )
 
 
@@ -296,7 +273,7 @@ def words_alone_go_far():
 # longest class and its shortest.
 
 # %% tags=["solution"]
-mean_words = sentences.groupby(["task", "label"], sort=False)["words"].mean().groupby("task")
+mean_words = all_sentences.groupby(["task", "label"], sort=False)["words"].mean().groupby("task")
 # With many small classes, as in WC, a wide gap is mostly luck.
 (mean_words.max() - mean_words.min()).to_frame("gap in words").T.round(1)
 
@@ -305,7 +282,7 @@ mean_words = sentences.groupby(["task", "label"], sort=False)["words"].mean().gr
 # errors, for its test split and for one a tenth as large.
 
 # %% tags=["solution"]
-p, n = found["majority"], found["test"]
+p, n = facts["majority"], facts["test"]
 ceilings = {f"1/{k} of the test split": p + 2 * (p * (1 - p) * k / n) ** 0.5 for k in (1, 10)}
 pd.DataFrame(ceilings).T.round(2)
 
@@ -316,31 +293,60 @@ pd.DataFrame(ceilings).T.round(2)
 # often labels a sentence plural when its subject is a name that ends in *s*, and they give five
 # examples but no rate. Built tasks take common nouns only, so the fault can be measured only on
 # SentEval's own file.
-
-# %%
-suspects = results["suspects"]
-if suspects is None:
-    chapter.stop("This count needs SentEval's own SubjNum file, as the data named public has.")
-
-# %% [markdown]
+#
 # A first screen needs no parser. It takes the plural-labelled sentences that open with a
 # capitalised word in *s* which the file never has in lower case. That catches names, but also rare
 # true plurals. With spaCy, a second screen takes those whose main subject is a proper noun in *s*.
 # That one still lets in true plurals such as *the Romans*. We list the words, so that you can
 # judge.
 
-# %% tags=["hide-input"]
+
+# %% tags=["measure"]
+def is_name_in_s(words, tags, marked):
+    """Whether the subject is a proper noun in -s, with no determiner before it."""
+    if not marked or not words[marked[0]].endswith("s"):
+        return False
+    at = start = marked[0]
+    while start and tags[start - 1] in ("PROPN", "ADJ"):
+        start -= 1
+    return tags[at] == "PROPN" and (not start or tags[start - 1] != "DET")
+
+
+@chapter.measure
+def suspects():
+    official = chapter.whole_file("SubjNum") if "SubjNum" in chapter.tasks(*TASK_FILES) else None
+    if official is None:
+        return None
+    rows, screened = official.rows, []
+    lower_case = {word for text in rows["text"] for word in text.split(" ") if word.islower()}
+    for split, plurals in rows.query("label == 'NNS'").groupby("split", sort=False):
+        for row in official.tagged(plurals.head(10_000)).itertuples():
+            words, tags, marked = row.text.split(" "), row.tags, row.marked
+            opener = words[0] if words[0].istitle() and words[0].lower() not in lower_case else ""
+            name = "".join(words[at] for at in marked if tags[at] == "PROPN")
+            screened.append((split, opener, name, is_name_in_s(words, tags, marked), bool(tags)))
+    columns = ["split", "opening word", "proper subject", "name in s", "parsed"]
+    return pd.DataFrame(screened, columns=columns)
+
+
+# %%
+if suspects is None:
+    chapter.stop("This count needs SentEval's own SubjNum file, as the data named public has.")
+
+# %%
 screens = ["opening word", "proper subject"][: 2 if suspects["parsed"].any() else 1]
 flagged = suspects[screens].apply(lambda words: words.str.endswith("s"))
 rates = 100 * flagged.groupby(suspects["split"], sort=False).mean().add_suffix(", %")
 rates.insert(0, "labelled plural", suspects["split"].value_counts())
+
+# %% tags=["hide-input"]
 caption = "Suspect plurals. Of up to 10,000 plural-labelled sentences a split, the share flagged."
 chapter.table(rates.rename_axis(None), "suspect_plurals", rates, caption, digits=1)
 for screen in screens:
     commonest = suspects.loc[flagged[screen], screen].value_counts().index[:12]
     chapter.say(f"Flagged most often as the {screen}: {listing(map(code, commonest))}.")
 if len(screens) == 1:
-    chapter.note(f"The second screen needs a parser. {tagging.HOW_TO_INSTALL}")
+    chapter.note(f"The second screen needs a parser. {NEEDS_SPACY}")
 
 
 # %% tags=["hide-input", "finding"]
