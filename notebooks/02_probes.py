@@ -46,10 +46,11 @@ example_tense = "PAST"  # PAST or PRES
 import pandas as pd
 
 from lib import plots
-from lib.corpora.tasks import own_sentences
 from lib.stats import bootstrap
 from probebook import Chapter, comparison
-from probebook.claims import mohebbi, require
+from probebook.claims import mohebbi
+from probebook.claims.checks import require
+from probebook.corpora.tasks import own_sentences
 from probebook.markup import code, listing
 
 chapter = Chapter("probes", globals())
@@ -109,51 +110,59 @@ toy = pd.DataFrame([[2, 5], [0, 9], [-1, 4]], index=["walked", "the", "now"], co
 toy.assign(saliency=toy @ [1, 0])
 
 # %% [markdown]
-# ## Accuracy
-#
-# We ask for the probes of every task, pooling and seed, and for the saliency of a few sentences.
-# We also train on fewer sentences, to see whether the claims below depend on their number.
+# At the end of the page we try it on real vectors, those of these four sentences. The parameters
+# `example_sentence` and `example_tense` set the first.
 
-# %% tags=["measure"]
-more_examples = [
-    own_sentences(text, label=tense, allowed=[tense])
-    for text, tense in [
+
+# %%
+def example_rows():
+    labelled = [
+        (example_sentence, example_tense),
         ("A badger burrows under the hedges .", "PRES"),
         ("The beekeepers took a ladder to the orchard .", "PAST"),
         ("She says that the ferry left at dawn .", "PRES"),
     ]
-]
+    rows = [own_sentences(text, label=tense, allowed=["PAST", "PRES"]) for text, tense in labelled]
+    return pd.concat(rows, ignore_index=True)
+
+
+example_rows().set_index("text")[["label"]].rename_axis(None)
+
+# %% [markdown]
+# ## Accuracy
+#
+# We train the probes of every task, pooling and seed.
+
+
+# %% tags=["measure"]
+def studies(pooling="mean"):
+    names = "SentLen", "BShift", "Tense", "ObjNum", "CoordInv"
+    return chapter.studies(*names, word_counts=True, pooling=pooling)
 
 
 @chapter.measure
-def results():
-    example = own_sentences(example_sentence, label=example_tense, allowed=["PAST", "PRES"])
-    example = pd.concat([example, *more_examples], ignore_index=True)
-    studies = chapter.studies("SentLen", "BShift", "Tense", "ObjNum", "CoordInv", word_counts=True)
-    single = {n: study.but(pooling=chapter.model.summary_pooling) for n, study in studies.items()}
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": [own[name].runs() for name in studies for own in (studies, single)],
-        "mean": {name: study.correct() for name, study in studies.items()},
-        "one token": {name: study.correct() for name, study in single.items()},
-        "fewer": chapter.with_fewer(lambda study: study.correct(), studies),
-        "example": studies["Tense"].saliency(on=example) if "Tense" in studies else None,
-        "compared": comparison.measure(chapter, studies),
-    }
+def tasks():
+    return [chapter.describe(study) for study in studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    both = studies(), studies(chapter.model.summary_pooling)
+    return [by_task[name].accuracy(by_seed=True) for name in both[0] for by_task in both]
 
 
 # %%
-accuracy, majority = results["accuracy"], results["tasks"].set_index("task")["majority"]
-found, poolings = list(majority.index), ["mean", chapter.model.summary_pooling]
+majority = tasks.set_index("task")["majority"]
+task_names, poolings = list(majority.index), ["mean", chapter.model.summary_pooling]
 
 # %% tags=["hide-input"]
 published = chapter.published("mohebbi2021_tableA1").set_index("task")
 by_run = accuracy.groupby(["task", "pooling"])
-figure, axes = plots.panels(found, columns=3, sharex=True, sharey=True)
-for ax, name in zip(axes, found, strict=True):
-    mean, single = (by_run.get_group((name, pooling)) for pooling in poolings)
+figure, axes = plots.panels(task_names, columns=3, sharex=True, sharey=True)
+for ax, name in zip(axes, task_names, strict=True):
+    pooled, single = (by_run.get_group((name, pooling)) for pooling in poolings)
     plots.curve(ax, single, "accuracy", color=plots.ORANGE, label=chapter.model.summary_token)
-    plots.accuracy(ax, mean, published.loc[[name]], majority[name], label="mean")
+    plots.accuracy(ax, pooled, published.loc[[name]], majority[name], label="mean")
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "test accuracy")
 
@@ -163,23 +172,31 @@ caption = (
 )
 chapter.figure(figure, "accuracy", accuracy, caption)
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def compared():
+    return chapter.compare(studies())
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # The paper's Table A.1 holds the mean-pooled numbers. Its Table A.2 subtracts the `[CLS]` ones.
 
 # %%
 means = accuracy.query("layer > 0").pivot_table("accuracy", "layer", ["pooling", "task"])
-mean_pooled = means["mean"][found]
-gain = mean_pooled - means[chapter.model.summary_pooling][found]
+mean_pooled = means["mean"][task_names]
+gain = mean_pooled - means[chapter.model.summary_pooling][task_names]
 
 
 # %% tags=["hide-input"]
 def beside_published(ours, table, column, name, caption):
     theirs = chapter.published(table).pivot_table(column, "layer", "task")
     both = pd.concat({"ours": ours, "paper": theirs}, axis=1, names=["source"])
-    both = both.swaplevel(axis=1)[[(task, side) for task in found for side in ("ours", "paper")]]
+    both = both.swaplevel(axis=1)[
+        [(task, side) for task in task_names for side in ("ours", "paper")]
+    ]
     tidy = both.stack(["task", "source"]).dropna().rename(column).reset_index()
     chapter.table(both.rename_axis(index=None, columns=[None, "layer"]), name, tidy, caption)
 
@@ -194,7 +211,7 @@ caption = (
 beside_published(gain, "mohebbi2021_tableA2", "mean_minus_cls_accuracy", "table_a2", caption)
 
 # %% tags=["hide-input"]
-peaks = [f"{t} {mean_pooled[t].max():.2f} at layer {mean_pooled[t].idxmax()}" for t in found]
+peaks = [f"{t} {mean_pooled[t].max():.2f} at layer {mean_pooled[t].idxmax()}" for t in task_names]
 gains = [f"{task} {value:+z.3f}" for task, value in gain.mean().items()]
 chapter.answer(
     f"With mean pooling, test accuracy from layer 1 up peaks as follows: {listing(peaks)}.",
@@ -265,14 +282,35 @@ def the_mean_beats_one_token():
     assert means["mean"]["BShift"][3] > 0.795 > means["cls"]["BShift"].loc[:8].max()
 
 
+# %% [markdown]
+# The paper's claims are judged with intervals, for which we keep whether each test sentence was
+# right. We also train on fewer sentences, to see whether the verdicts depend on their number.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def mean():
+    return {name: study.accuracy(by_row=True) for name, study in studies().items()}
+
+
+@chapter.measure
+def one_token():
+    by_task = studies(chapter.model.summary_pooling)
+    return {name: study.accuracy(by_row=True) for name, study in by_task.items()}
+
+
+@chapter.measure
+def fewer():
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies())
+
+
 # %% tags=["hide-input", "claims"]
-def mean_pooling_is_as_good(results):
+def mean_pooling_is_as_good(both):
     checks = []
-    for name in results["mean"]:
-        both = (results[pooling][name] for pooling in ("mean", "one token"))
-        mean, single = (mohebbi.accuracy_draws(correct, name).mean(axis=1) for correct in both)
+    for name in both[0]:
+        pooled, single = (mohebbi.accuracy_draws(side[name], name).mean(axis=1) for side in both)
         bar = (">=", -0.02) if name in ("Tense", "CoordInv") else (">", 0)
-        checks.append(require(name, mean - single, *bar, digits=3))
+        checks.append(require(name, pooled - single, *bar, digits=3))
     return checks
 
 
@@ -288,26 +326,32 @@ def trends_resemble_jawahar(correct):
 
 
 # %% tags=["hide-input", "claims"]
-chapter.claims.judge("M19", mean_pooling_is_as_good, results)
-chapter.claims.judge("M20", trends_resemble_jawahar, results["mean"], results["fewer"])
+chapter.claims.judge("M19", mean_pooling_is_as_good, (mean, one_token))
+chapter.claims.judge("M20", trends_resemble_jawahar, mean, fewer)
 
 # %% [markdown]
 # ## Explore the saliency
 #
-# Here is {eq}`saliency` for the Tense probes and four sentences of our own. Red tokens support the
-# right tense, and blue ones speak against it. One colour scale serves all the layers, so a pale row
-# is a layer whose probe would hardly change its mind. The parameters `example_sentence` and
-# `example_tense` set the first sentence.
+# Here is {eq}`saliency` for the Tense probes and our four sentences. Red tokens support the right
+# tense, and blue ones speak against it. One colour scale serves all the layers, so a pale row is a
+# layer whose probe would hardly change its mind.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def example():
+    study = studies().get("Tense")
+    return None if study is None else study.saliency(on=example_rows())
+
 
 # %%
-if results["example"] is None:
+if example is None:
     chapter.stop("The example needs the Tense task.")
-examples = [example_sentence, *(own["text"].item() for own in more_examples)]
-saliency = results["example"].assign(value=results["example"]["saliency"])
-chapter.explore(examples, {"Saliency for the right tense": saliency})
+maps = {"Saliency for the right tense": example.assign(value=example["saliency"])}
+chapter.explore(example_rows()["text"].tolist(), maps)
 
 # %% tags=["hide-input"]
-first = saliency.query("row == 0").groupby(["position", "token", "layer"])["saliency"].mean()
+first = example.query("row == 0").groupby(["position", "token", "layer"])["saliency"].mean()
 relative = (first / first.abs().max()).reset_index()
 chapter.link(
     "The first sentence. Scaled by its largest size.", chapter.save("example_saliency", relative)
