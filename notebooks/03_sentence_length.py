@@ -41,66 +41,59 @@ tsne_points = None
 
 # %%
 import pandas as pd
+import regex
 
 from lib import plots
 from lib.stats.tokens import top_types
-from lib.support.scripts import ends_sentence
 from probebook import Chapter, comparison, reduce
 from probebook.claims import mohebbi
 from probebook.markup import code, listing
-from probebook.positions import position_fits
 
 chapter = Chapter("sentence_length", globals())
 layers = chapter.model.layers
 
 # %%
 toy = {n: pd.Series(range(1, n + 1)) for n in (3, 5, 9)}
-pd.DataFrame({f"{n} tokens": {"mean": own.mean(), "last": own.max()} for n, own in toy.items()})
-
-# %% [markdown]
-# The probe is the regression of the [previous chapter](02_probes.ipynb). Besides its accuracy and
-# saliency, we sample the vectors of four frequent tokens: two that end a sentence (the closing
-# marker and the full stop) and two that can stand anywhere. The paper has 10,000 test sentences to
-# sample from. No probe is involved, so we make up a shortfall from the other splits.
-
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
-    study = chapter.study(chapter.task("SentLen").as_word_counts())
-    kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
-    sample = study.sampling_pool, kinds, chapter.settings.tsne_points
-
-    def frequent_saliency(study):
-        return study.saliency().pipe(reduce.frequent_tokens)
-
-    return {
-        "task": study.describe(),
-        "accuracy": study.runs(),
-        "correct": study.correct(),
-        "saliency": frequent_saliency(study),
-        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, study, tenths=[1]),
-        "positions": study.token_vectors(*sample).pipe(position_fits),
-        "tsne": study.tsne(*sample, layers),
-        "compared": comparison.measure(chapter, {"SentLen": study}),
-    }
-
-
-# %%
-accuracy, scores = results["accuracy"], results["saliency"]
-embedding = results["tsne"].rename(columns={"row": "sentence"})
+pd.DataFrame({f"{n} tokens": {"mean": at.mean(), "last": at.max()} for n, at in toy.items()})
 
 # %% [markdown]
 # ## Accuracy
 #
-# An estimate counts only if it rounds to the exact number of words, which is a hard test. The mean
-# error, on the right, shows how far off the probe is.
+# The probe is the regression of the [previous chapter](02_probes.ipynb). An estimate counts only if
+# it rounds to the exact number of words, which is a hard test. The mean error, on the right, shows
+# how far off the probe is. For the claims at the end, we also keep which test sentences are right,
+# and train on fewer sentences.
+
+
+# %% tags=["measure"]
+def length_study():
+    return chapter.study(chapter.task("SentLen").as_word_counts())
+
+
+@chapter.measure
+def task():
+    return chapter.describe(length_study())
+
+
+@chapter.measure
+def accuracy():
+    return length_study().accuracy(by_seed=True)
+
+
+@chapter.measure
+def correct():
+    return length_study().accuracy(by_row=True)
+
+
+@chapter.measure
+def correct_with_fewer():
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), length_study())
+
 
 # %% tags=["hide-input"]
 figure, (exact, error) = plots.panels(["Exactly right", "Mean error"], height=2.6)
 published = chapter.published("mohebbi2021_tableA1").query("task == 'SentLen'")
-plots.accuracy(exact, accuracy, published, results["task"]["majority"].item())
+plots.accuracy(exact, accuracy, published, task["majority"].item())
 plots.curve(error, accuracy, "mean_absolute_error")
 curves = chapter.published("mohebbi2021_curves")
 plots.published(error, curves.query("quantity == 'mean_absolute_error'"), "value")
@@ -112,8 +105,14 @@ caption = (
 )
 chapter.figure(figure, "accuracy", accuracy, caption)
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def compared():
+    return chapter.compare({"SentLen": length_study()})
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens
@@ -127,8 +126,22 @@ comparison.show_accuracy(chapter, results["compared"])
 # The paper keeps those with more than 128 occurrences in 10,000 sentences; we keep the same share,
 # and ask for at least ten. BERT splits *n't* into three tokens, hence a lone `n`.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def saliency():
+    return reduce.frequent_tokens(length_study().saliency())
+
+
+@chapter.measure
+def saliency_with_fewer():
+    return chapter.with_fewer(
+        lambda study: reduce.frequent_tokens(study.saliency()), length_study(), tenths=[1]
+    )
+
+
 # %%
-top = top_types(scores.assign(saliency=scores["saliency"].abs()))
+top = top_types(saliency.assign(saliency=saliency["saliency"].abs()))
 top = top.assign(task="SentLen", variant="regression")
 figure = plots.top_tokens(top, chapter.model.like(1, 4, 7, 10, 12))
 caption = "The tokens that tell the length. The top four at five layers; the paper's Figure 1."
@@ -140,8 +153,9 @@ chapter.figure(
 )
 
 # %% tags=["hide-input"]
-is_final = (scores["role"] == "closing") | scores["text"].map(ends_sentence)
-final_tokens = scores["token"][is_final].unique()
+final_marks = filter(regex.compile(r"\p{Sentence_Terminal}").fullmatch, saliency["text"].unique())
+is_final = (saliency["role"] == "closing") | saliency["text"].isin(list(final_marks))
+final_tokens = saliency["token"][is_final].unique()
 leaders = top.query("rank == 1").set_index("layer")["token"]
 upper = [layer for layer in layers if layer > chapter.model.depth / 2]
 led = leaders.isin(final_tokens)
@@ -176,12 +190,11 @@ def length_is_read_at_the_end():
 
 
 # %% tags=["hide-input", "claims"]
-chapter.claims.judge(
-    "M1", mohebbi.m1_length_fades, results["correct"], results["correct with fewer"]
-)
+chapter.claims.judge("M1", mohebbi.m1_length_fades, correct, correct_with_fewer)
 remark = "Final tokens lead most of the lower layers too." if led.drop(upper).mean() > 0.5 else ""
-fewer = results["saliency with fewer"]
-chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, fewer, remark=remark)
+chapter.claims.judge(
+    "M2", mohebbi.m2_final_tokens_lead, saliency, saliency_with_fewer, remark=remark
+)
 
 # %% [markdown]
 # ## Where position survives
@@ -190,8 +203,27 @@ chapter.claims.judge("M2", mohebbi.m2_final_tokens_lead, scores, fewer, remark=r
 # and Hinton 2008) draws vectors in a plane so that close ones stay close. Each panel is a separate
 # fit, and only neighbourhoods mean anything in it. A smooth run of colour within one token's
 # cluster shows that position is encoded.
+#
+# We sample the vectors of four frequent tokens: two that end a sentence (the closing marker and the
+# full stop) and two that can stand anywhere. The paper has 10,000 test sentences to sample from. No
+# probe is involved, so we make up a shortfall from the other splits.
+
+
+# %% tags=["measure"]
+def four_tokens():
+    study = length_study()
+    pool = study.table.sampling_pool(chapter.settings.gridloc_train_size)
+    kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
+    return study.tokens(pool, kinds=kinds, most=chapter.settings.tsne_points)
+
+
+@chapter.measure
+def tsne():
+    return reduce.tsne(four_tokens(), chapter.model.layers)
+
 
 # %% tags=["hide-input"]
+embedding = tsne.rename(columns={"row": "sentence"})
 if embedding.empty:
     chapter.stop("The sentences have too few of the four tokens to draw.")
 
@@ -226,8 +258,15 @@ chapter.figure(
 # predicts a token's position from its standardised vector, and we report the cross-validated $R^2$:
 # 1 is perfect, and 0 is no better than the mean. Every token gets the same number of occurrences.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def positions():
+    return reduce.position_fits(four_tokens())
+
+
 # %%
-fits = results["positions"].query("left_out == -1")[["token", "occurrences", "layer", "r2"]]
+fits = positions.query("left_out == -1")[["token", "occurrences", "layer", "r2"]]
 if fits.empty:
     chapter.stop("None of the four tokens occurs ten times in the sample.")
 r2 = fits.set_index(["layer", "token"])["r2"].unstack()
@@ -278,13 +317,11 @@ def position_fades_in_every_token():
 
 # %% tags=["hide-input", "claims"]
 remark = ""
-is_final = r2.columns.isin(final_tokens)
-reverse = r2.loc[:, is_final].max(axis=1) < r2.loc[:, ~is_final].min(axis=1)
+at_end = r2.columns.isin(final_tokens)
+reverse = r2.loc[:, at_end].max(axis=1) < r2.loc[:, ~at_end].min(axis=1)
 if behind := [str(layer) for layer in upper if reverse[layer]]:
     remark = f"Upper layers where both final tokens trail the other two: {listing(behind)}."
-chapter.claims.judge(
-    "M3", mohebbi.m3_position_survives_at_the_end, results["positions"], remark=remark
-)
+chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, positions, remark=remark)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -294,7 +331,7 @@ chapter.claims.judge(
 
 # %% tags=["solution"]
 # A final token raises the estimate in long sentences and lowers it in short ones, so it can cancel.
-signed = top_types(scores)
+signed = top_types(saliency)
 signed[signed["layer"] == layers[-1]].set_index("rank")[["token", "mean"]]
 
 # %% [markdown] tags=["exercise"]
