@@ -49,145 +49,82 @@ import pandas as pd
 import seaborn as sns
 
 from lib import plots
-from lib.corpora import tagging
-from lib.errors import Unavailable
 from lib.stats import bootstrap
 from lib.stats.tokens import top_types
 from probebook import Chapter, comparison, reduce
-from probebook.claims import mohebbi, require, twelve
-from probebook.claims.checks import outcome
+from probebook.claims import mohebbi
+from probebook.claims.checks import Unavailable, as_in_bert, outcome, require
+from probebook.corpora.tasks import NEEDS_SPACY
 from probebook.markup import code, listing
 
 chapter = Chapter("tense_and_number", globals())
 shown_layers = chapter.model.like(1, 4, 7, 10, 12)
 
 # %% [markdown]
-# A sentence's *target* is the verb or noun that decides its label. SentEval leaves out very
-# frequent targets. A task that we build from a corpus caps the sentences that any one may supply,
-# and for such a task we ask for a version without the cap too. For the last section we sample the
-# ending *-s* from up to 10,000 Tense sentences, the test ones first, and also whole words that may
-# end in it. The folded code measures that sample.
-
-
-# %% tags=["hide-input"]
-def nouns_and_verbs(sample, role, tagged):
-    """Their documents or rows, whether each is a noun, and their (rows, layers, width) vectors."""
-    rows = sample[(sample["role"] == role) & any(tagged["tags"])]
-    tags = pd.Series([tagged["tags"][r.row][r.word] for r in rows.itertuples()], rows.index, str)
-    rows = rows[tags.isin(["NOUN", "VERB"])]
-    is_noun = (tags[rows.index] == "NOUN").to_numpy()
-    return bootstrap.units(rows), is_noun, np.array(list(rows["vectors"]))
-
-
-def unit(vectors):
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-
-
-@np.errstate(all="ignore")  # a draw may hold one noun alone
-def silhouettes(sample, tagged):
-    """How far the ending -s on nouns lies from that on verbs: a row per draw, a column a layer."""
-    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
-    found = {"nouns": is_noun.sum(), "verbs": (~is_noun).sum(), "tagged": any(tagged["tags"])}
-    if min(found["nouns"], found["verbs"]) < 5:
-        return found
-    drawn = bootstrap.row_weights(rows, "endings")  # (draws, endings): how often each is drawn
-    groups = drawn * is_noun, drawn * ~is_noun
-    sizes = [group.sum(axis=1, keepdims=True) for group in groups]
-    draws = {}
-    for layer, units in enumerate(unit(vectors.astype(float)).swapaxes(0, 1)):
-        totals = [size - group @ units @ units.T for group, size in zip(groups, sizes, strict=True)]
-        own = np.where(is_noun, *totals) / (np.where(is_noun, *sizes) - drawn)
-        other = np.where(~is_noun, *totals) / np.where(~is_noun, *sizes)
-        draws[layer] = np.average((other - own) / np.maximum(own, other), axis=1, weights=drawn)
-    return found | {"draws": pd.DataFrame(draws)}
-
-
-def nearer_centre(whole, sample, tagged):
-    """How often an unsplit word lies nearer to the endings of its own part of speech; as above."""
-    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
-    words, word_is_noun, word_vectors = nouns_and_verbs(whole, "word", tagged)
-    if min(own.sum() for own in (is_noun, ~is_noun, word_is_noun, ~word_is_noun)) < 20:
-        return None
-    drawn, weights = bootstrap.row_weights(rows, "endings"), bootstrap.row_weights(words, "words")
-    draws = {}
-    for layer in range(vectors.shape[1]):
-        centres = (
-            unit(drawn * own @ vectors[:, layer].astype(float)) for own in (is_noun, ~is_noun)
-        )
-        noun, verb = (centre @ word_vectors[:, layer].astype(float).T for centre in centres)
-        right = (noun > verb) == word_is_noun
-        by_tag = [np.average(right, 1, weights * own) for own in (word_is_noun, ~word_is_noun)]
-        draws[layer] = np.mean(by_tag, axis=0)
-    return pd.DataFrame(draws)
+# ## Accuracy
+#
+# A sentence's *target* is the verb or noun that decides its label. The target words of the test
+# split never serve as targets in training, so the probe cannot succeed by memorising them.
+#
+# SentEval leaves out very frequent targets. A task that we build from a corpus caps the sentences
+# that any one may supply, and for such a task we study a version without the cap too. For the
+# claims at the end, we keep which test sentences are right, and also train on fewer sentences.
 
 
 # %% tags=["measure"]
-def frequent_saliency(study):
-    return study.saliency().pipe(reduce.frequent_tokens)
+def studies():
+    return chapter.studies("ObjNum", "Tense")
 
 
-def ranked_saliency(study):
-    return frequent_saliency(study.cross_fitted() if chapter.settings.cross_fit else study)
-
-
-def endings(study):
-    pool, most = study.sampling_pool, chapter.settings.tsne_points
-    kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
-    seen = {word for text in pool["text"] for word in text.lower().split(" ")}
-    forms = [w for w in sorted(seen) if re.search("[^su]s$", w) and {w[:-1], w[:-2]} & seen]
-    whole = study.token_vectors(pool, [("word", w) for w in ["men", "children", *forms]], most)
-    sample, tagged = study.token_vectors(pool, kinds, most), study.tagged(pool)
-    plane = study.tsne(pool, kinds, most, chapter.model.like(1, 3, 9, 12))
-    return {
-        "tsne": plane.pipe(pd.DataFrame.join, pool["label"].rename("tense"), on="row"),
-        "silhouettes": sample.pipe(silhouettes, tagged),
-        "nearer centre": whole.pipe(nearer_centre, sample, tagged),
-    }
+def with_other_cap():
+    built = [name for name, study in studies().items() if study.table.built]
+    cap = not chapter.settings.target_cap
+    return {name: chapter.study(chapter.task(name, target_cap=cap)) for name in built}
 
 
 @chapter.measure
-def results():
-    studies, cap = chapter.studies("ObjNum", "Tense"), chapter.settings.target_cap
-    built = [name for name, study in studies.items() if study.task.built]
-    others = {name: chapter.study(chapter.task(name, target_cap=not cap)) for name in built}
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": [study.runs() for study in [*studies.values(), *others.values()]],
-        "correct": {name: study.correct() for name, study in studies.items()},
-        "saliency": {
-            "main": {name: ranked_saliency(study) for name, study in studies.items()},
-            "uncapped" if cap else "capped": {n: ranked_saliency(s) for n, s in others.items()},
-        },
-        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), studies),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, studies, tenths=[1]),
-        "endings": endings(studies["Tense"]) if "Tense" in studies else None,
-        "compared": comparison.measure(chapter, studies),
-    }
+def tasks():
+    return [chapter.describe(study) for study in studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    versions = [*studies().values(), *with_other_cap().values()]
+    return [study.accuracy(by_seed=True) for study in versions]
+
+
+@chapter.measure
+def correct():
+    return {name: study.accuracy(by_row=True) for name, study in studies().items()}
+
+
+@chapter.measure
+def correct_with_fewer():
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies())
 
 
 # %%
-accuracy, majority = results["accuracy"], results["tasks"].set_index("task")["majority"]
-found = list(majority.index)
-scores = {(v, name): own[name] for v, own in results["saliency"].items() for name in own}
+majority = tasks.set_index("task")["majority"]
+task_names = list(majority.index)
 
-# %% [markdown]
-# ## Accuracy
-#
-# The target words of the test split never serve as targets in training, so the probe cannot succeed
-# by memorising them.
-
-# %% tags=["hide-input"]
+# %%
 main_accuracy = accuracy.query("variant == 'main'")
 published = chapter.published("mohebbi2021_tableA1")
-figure, axes = plots.panels(found, height=2.5, sharey=True)
-for ax, name in zip(axes, found, strict=True):
+figure, axes = plots.panels(task_names, height=2.5, sharey=True)
+for ax, name in zip(axes, task_names, strict=True):
     ours, theirs = (table[table["task"] == name] for table in (main_accuracy, published))
     plots.accuracy(ax, ours, theirs, majority[name])
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. Bands span the seeds.")
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def compared():
+    return chapter.compare(studies())
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens
@@ -213,8 +150,33 @@ toy.T.assign(mean=toy.mean()).astype(object).fillna("absent")
 # take turns as the test split, and every sentence counts. The runs on fewer training sentences, in
 # the claims' boxes, keep the one test split.
 
+
+# %% tags=["measure"]
+def ranked_saliency(study):
+    if chapter.settings.cross_fit:
+        study = study.replace(study.table.cross_fitted())
+    return reduce.frequent_tokens(study.saliency())
+
+
+@chapter.measure
+def saliency():
+    other = "uncapped" if chapter.settings.target_cap else "capped"
+    return {
+        "main": {name: ranked_saliency(study) for name, study in studies().items()},
+        other: {name: ranked_saliency(study) for name, study in with_other_cap().items()},
+    }
+
+
+@chapter.measure
+def saliency_with_fewer():
+    return chapter.with_fewer(
+        lambda study: reduce.frequent_tokens(study.saliency()), studies(), tenths=[1]
+    )
+
+
 # %%
-top = pd.concat({key: top_types(own) for key, own in scores.items()}, names=["variant", "task"])
+scores = {(key, name): rows for key, by_task in saliency.items() for name, rows in by_task.items()}
+top = pd.concat({key: top_types(rows) for key, rows in scores.items()}, names=["variant", "task"])
 top = top.reset_index(["task", "variant"]).reset_index(drop=True)
 main = top.query("variant == 'main'")
 figure = plots.top_tokens(main, shown_layers)
@@ -222,7 +184,7 @@ caption = "The tokens that tell number and tense. The top four; the paper's Figu
 chapter.figure(figure, "top_tokens", top, caption)
 
 # %% tags=["hide-input"]
-for name in found:
+for name in task_names:
     number = {"ObjNum": "A.3", "Tense": "A.4"}[name]
     figure = plots.top_tokens(main[main["task"] == name])
     caption = f"{name} at every layer. The paper's Figure {number}."
@@ -244,7 +206,7 @@ labels = {
     "main": ("capped" if chapter.settings.target_cap else "uncapped") if both_ways else "ours"
 }
 theirs = chapter.published("mohebbi2021_top_tokens").assign(variant="paper")
-both = pd.concat([top.replace({"variant": labels}), theirs[theirs["task"].isin(found)]])
+both = pd.concat([top.replace({"variant": labels}), theirs[theirs["task"].isin(task_names)]])
 both = both[both["layer"].isin(shown_layers)][["task", "variant", "layer", "rank", "token"]]
 ranking = both.groupby(["task", "layer", "variant"])["token"].agg(" · ".join).unstack()
 ranking = ranking[both["variant"].unique()]
@@ -275,7 +237,7 @@ for variant, name in scores:
     else:
         opening = f"In {variant} {name},"
     sentences.append(f"{opening} {describe(variant, name)} of {chapter.model.depth} layers.")
-if "ObjNum" in found:
+if "ObjNum" in task_names:
     articles = scores["main", "ObjNum"].query("role == 'word' and text in ['a', 'an']")["token"]
     count = main.query("task == 'ObjNum' and token in @articles")["layer"].nunique()
     sentences.insert(1, f"*A* or *an* is there in {count}.")
@@ -300,8 +262,7 @@ def tense_is_read_from_endings():
     tense = main.query("task == 'Tense'")
     assert tense.query("rank == 1")["token"].isin(["##d", "##ed", "##s"]).all()
 
-    own = scores["main", "Tense"]
-    means = own.groupby(["token", "layer"])["saliency"].mean().unstack()
+    means = scores["main", "Tense"].groupby(["token", "layer"])["saliency"].mean().unstack()
     shown = (means / means.max()).mean(axis=1)[["##s", "##ed", "##d", "the", "."]]
     figure, ax = plots.sketch("saliency", "token")
     ax.bar(["-s", "-ed", "-d", "the", "stop"], shown)
@@ -327,8 +288,8 @@ def number_is_read_from_quantifiers():
 # %% tags=["hide-input", "claims"]
 def readable_everywhere(correct):
     checks = []
-    for name, own in correct.items():
-        accuracy = mohebbi.accuracy_draws(own, name)
+    for name, rows in correct.items():
+        accuracy = mohebbi.accuracy_draws(rows, name)
         worst, best = accuracy.min(axis=1), accuracy.max(axis=1)
         checks.append(require(f"{name}, worst layer", worst, ">=", 0.72))
         checks.append(require(f"{name}, best minus worst", best - worst, "<=", 0.1))
@@ -337,20 +298,19 @@ def readable_everywhere(correct):
 
 # %% tags=["hide-input", "claims"]
 remark = "The bar is low: chapter 1 shows how far the words alone go, with no model."
-fewer = results["correct with fewer"]
-chapter.claims.judge("M4", readable_everywhere, results["correct"], fewer, remark=remark)
+chapter.claims.judge("M4", readable_everywhere, correct, correct_with_fewer, remark=remark)
 for claim, name, statistic in [
     ("M5", "ObjNum", mohebbi.m5_number_tokens_lead),
     ("M6", "Tense", mohebbi.m6_verb_endings_lead),
 ]:
-    own = {variant: table for (variant, task), table in scores.items() if task == name}
-    ours = own.pop("main", None)
-    remark = "The cap on target forms was chosen after a trial." * bool(own)
-    for variant, table in own.items():
+    variants = {variant: table for (variant, task), table in scores.items() if task == name}
+    ours = variants.pop("main", None)
+    remark = "The cap on target forms was chosen after a trial." if variants else ""
+    for variant, table in variants.items():
         with suppress(Unavailable):
             remark += f" In the {variant} task, the rule is {outcome(statistic(table))}."
-    fewer = {size: tables.get(name) for size, tables in results["saliency with fewer"].items()}
-    chapter.claims.judge(claim, statistic, ours, own | fewer, remark=remark)
+    fewer = {size: tables.get(name) for size, tables in saliency_with_fewer.items()}
+    chapter.claims.judge(claim, statistic, ours, variants | fewer, remark=remark)
 
 # %% [markdown]
 # <!-- nulls: M5 M6 -->
@@ -358,14 +318,105 @@ for claim, name, statistic in [
 # ## One ending, two meanings
 #
 # The tokenizer writes the same `##s` after nouns and verbs, so at layer 0 the two differ only by
-# position. We draw its vectors with t-SNE, along with two verbs and two plurals that are not split.
-# As in the paper, colour is the tense of the *sentence*. A verbal ending should occur mostly in
-# present sentences, and a plural one in both kinds.
+# position. The paper sees two clusters from the middle layers on, with *does* and *works* beside
+# one and *men* and *children* beside the other.
+#
+# Parts of speech let us measure the split. The *silhouette* (Rousseeuw 1987) compares each vector's
+# cosine distance to its own group, nouns or verbs, with that to the other. It is 0 when the groups
+# mingle, and nears 1 as they part. For an interval, we compute it in many random draws of the
+# sample.
+
+
+# %%
+def nouns_and_verbs(sample, role, tagged):
+    """Their documents or rows, whether each is a noun, and their (rows, layers, width) vectors."""
+    rows = sample[(sample["role"] == role) & any(tagged["tags"])]
+    tags = pd.Series([tagged["tags"][r.row][r.word] for r in rows.itertuples()], rows.index, str)
+    rows = rows[tags.isin(["NOUN", "VERB"])]
+    is_noun = (tags[rows.index] == "NOUN").to_numpy()
+    return bootstrap.units(rows), is_noun, np.array(list(rows["vectors"]))
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+@np.errstate(all="ignore")  # a draw may hold one noun alone
+def silhouettes(sample, tagged):
+    """How far the ending -s on nouns lies from that on verbs: a row per draw, a column a layer."""
+    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
+    counts = {"nouns": is_noun.sum(), "verbs": (~is_noun).sum(), "tagged": any(tagged["tags"])}
+    if min(counts["nouns"], counts["verbs"]) < 5:
+        return counts
+    drawn = bootstrap.row_weights(rows, "endings")  # (draws, endings): how often each is drawn
+    groups = drawn * is_noun, drawn * ~is_noun
+    sizes = [group.sum(axis=1, keepdims=True) for group in groups]
+    draws = {}
+    for layer, units in enumerate(unit(vectors.astype(float)).swapaxes(0, 1)):
+        totals = [size - group @ units @ units.T for group, size in zip(groups, sizes, strict=True)]
+        same = np.where(is_noun, *totals) / (np.where(is_noun, *sizes) - drawn)
+        other = np.where(~is_noun, *totals) / np.where(~is_noun, *sizes)
+        draws[layer] = np.average((other - same) / np.maximum(same, other), axis=1, weights=drawn)
+    return counts | {"draws": pd.DataFrame(draws)}
+
+
+# %% [markdown]
+# Do words that are not split lie near the matching cluster? For the claim M8, we take plurals and
+# third-person verbs of one token: *men*, *children*, and nouns and verbs in *-s* whose stem also
+# occurs. Each goes to the nearer of the two clusters' centres, and we average the accuracies for
+# nouns and for verbs.
+
+
+# %%
+def nearer_centre(whole, sample, tagged):
+    """How often an unsplit word lies nearer to the endings of its own part of speech; as above."""
+    rows, is_noun, vectors = nouns_and_verbs(sample, "suffix", tagged)
+    words, word_is_noun, word_vectors = nouns_and_verbs(whole, "word", tagged)
+    groups, word_groups = (is_noun, ~is_noun), (word_is_noun, ~word_is_noun)
+    if min(group.sum() for group in (*groups, *word_groups)) < 20:
+        return None
+    drawn, weights = bootstrap.row_weights(rows, "endings"), bootstrap.row_weights(words, "words")
+    draws = {}
+    for layer in range(vectors.shape[1]):
+        centres = (unit(drawn * group @ vectors[:, layer].astype(float)) for group in groups)
+        noun, verb = (centre @ word_vectors[:, layer].astype(float).T for centre in centres)
+        right = (noun > verb) == word_is_noun
+        by_tag = [np.average(right, 1, weights * group) for group in word_groups]
+        draws[layer] = np.mean(by_tag, axis=0)
+    return pd.DataFrame(draws)
+
+
+# %% [markdown]
+# We sample the ending and the whole words from up to 10,000 Tense sentences, the test ones first.
+# Then we draw the ending's vectors with t-SNE, along with two verbs and two plurals that are not
+# split. As in the paper, colour is the tense of the *sentence*. A verbal ending should occur mostly
+# in present sentences, and a plural one in both kinds.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def endings():
+    study, most = studies().get("Tense"), chapter.settings.tsne_points
+    if study is None:
+        return None
+    pool = study.table.sampling_pool(chapter.settings.gridloc_train_size)
+    kinds = [("suffix", "s"), *(("word", word) for word in comparison_words.lower().split())]
+    seen = {word for text in pool["text"] for word in text.lower().split(" ")}
+    forms = [w for w in sorted(seen) if re.search("[^su]s$", w) and {w[:-1], w[:-2]} & seen]
+    whole = study.tokens(pool, kinds=[("word", w) for w in ["men", "children", *forms]], most=most)
+    sample, tagged = study.tokens(pool, kinds=kinds, most=most), study.table.tagged(pool)
+    plane = reduce.tsne(sample, chapter.model.like(1, 3, 9, 12))
+    return {
+        "tsne": plane.join(pool["label"].rename("tense"), on="row"),
+        "silhouettes": silhouettes(sample, tagged),
+        "nearer centre": nearer_centre(whole, sample, tagged),
+    }
+
 
 # %% tags=["hide-input"]
-if results["endings"] is None:
+if endings is None:
     chapter.stop("The ending -s is sampled from the Tense task, which this run lacks.")
-embedding = results["endings"]["tsne"].rename(columns={"row": "sentence"})
+embedding = endings["tsne"].rename(columns={"row": "sentence"})
 if (embedding["role"] == "suffix").sum() < 10 * max(embedding["layer"].nunique(), 1):
     chapter.stop("This tokenizer splits off -s fewer than ten times in the Tense sentences.")
 
@@ -384,16 +435,13 @@ caption = "The ending -s in a plane. Whole words are named at their centres; the
 chapter.figure(figure, "tsne", embedding, caption, task="Tense")
 
 # %% [markdown]
-# The paper sees two clusters from the middle layers on, with *does* and *works* beside one and
-# *men* and *children* beside the other. Parts of speech let us measure the split. The *silhouette*
-# (Rousseeuw 1987) compares each vector's cosine distance to its own group, nouns or verbs, with
-# that to the other. It is 0 when the groups mingle, and nears 1 as they part.
+# A picture can mislead, so here is the silhouette at every layer.
 
 # %%
-split = results["endings"]["silhouettes"]
+split = endings["silhouettes"]
 nouns, verbs = split["nouns"], split["verbs"]
 if not split["tagged"]:
-    chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
+    chapter.stop(f"These sentences have no parts of speech. {NEEDS_SPACY}")
 if "draws" not in split:
     chapter.stop(f"The ending -s is on {nouns} nouns and {verbs} verbs; it needs five of each.")
 apart = split["draws"].iloc[0].rename("silhouette").rename_axis("layer").reset_index()
@@ -424,11 +472,6 @@ def one_ending_gets_two_meanings():
     assert values[2] > 0.9 * values.max() and 0.2 < values.max() < 0.3
 
 
-# %% [markdown] tags=["claims"]
-# Do words that are not split lie near the matching cluster? We take plurals and third-person verbs
-# of one token: *men*, *children*, and nouns and verbs in *-s* whose stem also occurs. Each goes to
-# the nearer of the two clusters' centres, and we average the accuracies for nouns and for verbs.
-
 # %% tags=["hide-input", "claims"]
 too_few = "The sample has fewer than 20 of the nouns or of the verbs."
 
@@ -436,7 +479,7 @@ too_few = "The sample has fewer than 20 of the nouns or of the verbs."
 def endings_part(split):
     if min(split["nouns"], split["verbs"]) < 20:
         raise Unavailable(too_few)
-    mean = twelve(split["draws"])
+    mean = as_in_bert(split["draws"])
     return [
         *(require(f"silhouette, layer {n}", mean[n], ">=", 0.1) for n in (9, 12)),
         *(require(f"layer {n} minus layer 1", mean[n] - mean[1], ">=", 0.05) for n in (9, 12)),
@@ -446,12 +489,12 @@ def endings_part(split):
 def whole_words_lie_near(draws):
     if draws is None:
         raise Unavailable(too_few)
-    return [require(f"accuracy, layer {n}", twelve(draws)[n], ">=", 0.8) for n in (9, 12)]
+    return [require(f"accuracy, layer {n}", as_in_bert(draws)[n], ">=", 0.8) for n in (9, 12)]
 
 
 # %% tags=["hide-input", "claims"]
 chapter.claims.judge("M7", endings_part, split)
-chapter.claims.judge("M8", whole_words_lie_near, results["endings"]["nearer centre"])
+chapter.claims.judge("M8", whole_words_lie_near, endings["nearer centre"])
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -460,8 +503,8 @@ chapter.claims.judge("M8", whole_words_lie_near, results["endings"]["nearer cent
 # top layer, in the first task.
 
 # %% tags=["solution"]
-own = scores["main", found[0]]
-at_top = own[own["layer"] == chapter.model.depth]
+first_task = scores["main", task_names[0]]
+at_top = first_task[first_task["layer"] == chapter.model.depth]
 at_top.groupby("token")["saliency"].agg(["mean", "size"]).nsmallest(4, "mean")
 
 # %% [markdown] tags=["exercise"]
@@ -469,7 +512,8 @@ at_top.groupby("token")["saliency"].agg(["mean", "size"]).nsmallest(4, "mean")
 
 # %% tags=["solution"]
 by_seed = {
-    seed: top_types(rows, 1).set_index("layer")["token"] for seed, rows in own.groupby("seed")
+    seed: top_types(rows, 1).set_index("layer")["token"]
+    for seed, rows in first_task.groupby("seed")
 }
 # The seeds share their sentences, so their agreement says nothing of another sample.
 pd.DataFrame(by_seed).loc[shown_layers].rename_axis(columns="seed")
