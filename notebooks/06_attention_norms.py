@@ -36,7 +36,7 @@ import pandas as pd
 from matplotlib.patches import Rectangle
 
 from lib import plots
-from lib.corpora.inversions import example_swap, shifted_pairs
+from lib.corpora.inversions import example_swap
 from lib.stats import bootstrap
 from probebook import Chapter, reduce
 from probebook.claims import mohebbi
@@ -66,51 +66,6 @@ chapter = Chapter("attention_norms", globals())
 toy = pd.DataFrame({"weight": [0.9, 0.1], "length of f": [0.1, 5.0]}, ["the", "ferry"])
 toy.assign(norm=toy["weight"] * toy["length of f"])
 
-
-# %% tags=["hide-input"]
-def mean_change(changes):
-    """Over the pairs, of which one that ends before some offset counts as zero there."""
-    return changes.groupby(["layer", "i", "j"])[["change"]].sum() / changes["row"].nunique()
-
-
-def against_position(norms):
-    """By pair and layer, sums over the cells of the two words, for the regression further down."""
-    cells = norms.query("moved == 2").groupby("row").filter(lambda own: own.notna().all(axis=None))
-    i, j = (
-        cells[axis] + (cells[axis] == cells["start"]) - (cells[axis] == cells["start"] + 1)
-        for axis in "ij"
-    )
-    maps = cells.set_index(["row", "layer", "i", "j"])["original"]
-    place = maps.reindex(pd.MultiIndex.from_arrays([cells["row"], cells["layer"], i, j])).to_numpy()
-    word, new = cells["original"], cells["reordered"]
-    terms = {"count": 1, "word": word, "word word": word**2, "word place": word * place}
-    terms |= {"new": new, "new word": new * word, "new place": new * place}
-    affected = cells.assign(**terms)[(i != cells["i"]) | (j != cells["j"])]
-    sums = affected.groupby(["row", "layer"])[list(terms)].sum().astype(float)
-    return bootstrap.with_documents(sums.reset_index(), cells)
-
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
-    example = example_swap(example_sentence, swapped_words)
-    if chapter.model.why_no_attention_norms:
-        chapter.stop(chapter.model.why_no_attention_norms)
-    study = chapter.study("BShift")
-    pairs = shifted_pairs(study.test)
-    if pairs.empty:
-        chapter.stop("No intact test sentence has two words that can be swapped.")
-    norms = study.attention_norms(pairs)
-    changes = norms.pipe(reduce.centred_changes)
-    return {
-        "example": study.attention_norms(example),
-        "example tokens": study.tokens(on=example.reset_index(drop=True)),
-        "mean change": changes.pipe(mean_change),
-        "by pair": changes.pipe(reduce.change_by_offset),
-        "position": norms.pipe(against_position),
-    }
-
-
 # %% [markdown]
 # ## One sentence
 #
@@ -122,9 +77,29 @@ def results():
 # The authors' code reorders correctly only when the two words have equally many tokens. Our $\pi$
 # follows each word's own tokens.
 
+
+# %% tags=["measure"]
+def swap_study():
+    if chapter.model.why_no_attention_norms:
+        chapter.stop(chapter.model.why_no_attention_norms)
+    return chapter.study("BShift")
+
+
+@chapter.measure
+def example():
+    pair = example_swap(example_sentence, swapped_words)
+    return swap_study().attention_norms(pair)
+
+
+@chapter.measure
+def example_tokens():
+    pair = example_swap(example_sentence, swapped_words)
+    return swap_study().tokens(on=pair.reset_index(drop=True))
+
+
 # %%
 (layer,) = chapter.model.like(3)
-maps = results["example"].query("layer == @layer").set_index(["i", "j"])
+maps = example.query("layer == @layer").set_index(["i", "j"])
 steps = maps[["original", "shifted", "reordered"]].rename(columns={"shifted": "inverted"})
 steps["change"] = (steps["reordered"] - steps["original"]).abs()
 
@@ -139,7 +114,7 @@ titles = ["(a) original", "(b) shifted", "(c) shifted, reordered", "(d) change"]
 figure, axes = plots.panels(titles, columns=2, height=3.3)
 cells = []
 for ax, (step, values) in zip(axes, steps.items(), strict=True):
-    rows = results["example tokens"].query(f"row == {int(step == 'inverted')}")
+    rows = example_tokens.query("row == 1" if step == "inverted" else "row == 0")
     tokens = rows["token"].tolist()
     values = values.unstack().to_numpy()[: len(tokens), : len(tokens)]
     image = ax.imshow(values, cmap=plots.HEAT, vmin=0)
@@ -166,14 +141,33 @@ chapter.figure(figure, "example_norms", cells, caption)
 # fill with zeros beyond the sentence, and average. A token's vector is built up block by block, so
 # we then add the layers up to $\ell$.
 
+
+# %% tags=["measure"]
+def norms_of_pairs():
+    study = swap_study()
+    pairs = study.table.shifted_pairs()
+    if pairs.empty:
+        chapter.stop("No intact test sentence has two words that can be swapped.")
+    return study.attention_norms(pairs)
+
+
+@chapter.measure
+def mean_change():
+    centred = reduce.centred_changes(norms_of_pairs())
+    return centred.groupby(["layer", "i", "j"])[["change"]].sum() / centred["row"].nunique()
+
+
+@chapter.measure
+def by_pair():
+    return reduce.change_by_offset(reduce.centred_changes(norms_of_pairs()))
+
+
 # %%
-offsets, usable = reduce.OFFSETS, results["by pair"]["row"].nunique()
+offsets, usable = reduce.OFFSETS, by_pair["row"].nunique()
 if not usable:
     chapter.stop("In no pair do both orders split into the same tokens.")
 window = pd.MultiIndex.from_product([chapter.model.layers, offsets, offsets])
-changes = (
-    results["mean change"].reindex(window, fill_value=0).rename_axis(["layer", "row", "column"])
-)
+changes = mean_change.reindex(window, fill_value=0).rename_axis(["layer", "row", "column"])
 changes = changes.groupby(["row", "column"]).cumsum()
 
 
@@ -261,7 +255,27 @@ def the_change_stays_near_the_pair():
 #
 # Attention that follows the words has $b = 1$, and attention that merely follows position has
 # $c = 1$. Where the two add up to less than 1, some of the old pattern is gone. We take the rows
-# and columns of the pair, where both of its words are single tokens.
+# and columns of the pair, where both of its words are single tokens. The fit needs only a few sums
+# over those cells, which we keep for each pair and layer.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def position():
+    pairs = norms_of_pairs().query("moved == 2").groupby("row")
+    cells = pairs.filter(lambda pair: pair.notna().all(axis=None))
+    i, j = (
+        cells[axis] + (cells[axis] == cells["start"]) - (cells[axis] == cells["start"] + 1)
+        for axis in "ij"
+    )
+    maps = cells.set_index(["row", "layer", "i", "j"])["original"]
+    place = maps.reindex(pd.MultiIndex.from_arrays([cells["row"], cells["layer"], i, j])).to_numpy()
+    word, new = cells["original"], cells["reordered"]
+    terms = {"count": 1, "word": word, "word word": word**2, "word place": word * place}
+    terms |= {"new": new, "new word": new * word, "new place": new * place}
+    affected = cells.assign(**terms)[(i != cells["i"]) | (j != cells["j"])]
+    sums = affected.groupby(["row", "layer"])[list(terms)].sum().astype(float)
+    return bootstrap.with_documents(sums.reset_index(), cells)
 
 
 # %%
@@ -276,18 +290,20 @@ def words_or_places(sums):
         "b, the words": (variance * word - shared * place) / (variance**2 - shared**2),
         "c, the places": (variance * place - shared * word) / (variance**2 - shared**2),
     }
-    return pd.concat({n: bootstrap.intervals(own) for n, own in slopes.items()}, names=["slope"])
+    intervals = {name: bootstrap.intervals(draws) for name, draws in slopes.items()}
+    return pd.concat(intervals, names=["slope"])
 
 
 # %% tags=["hide-input"]
-if len(sums := results["position"]):
-    slopes = words_or_places(sums).reset_index()
+if len(position):
+    slopes = words_or_places(position).reset_index()
     figure, (ax,) = plots.panels([""], height=2.6)
     for marker, (name, rows) in zip("os", slopes.groupby("slope"), strict=True):
         plots.interval_curve(ax, rows, marker=marker, ms=4, label=name)
     ax.set(ylabel="slope")
     plots.legend(figure)
-    caption = f"Words or places. Each layer alone, in {sums['row'].nunique()} pairs; 95% intervals."
+    pair_count = position["row"].nunique()
+    caption = f"Words or places. Each layer alone, in {pair_count} pairs; 95% intervals."
     chapter.figure(figure, "position", slopes, caption)
 else:
     chapter.note("In no pair are both of the swapped words single tokens.")
@@ -324,7 +340,7 @@ chapter.answer(
 
 # %% tags=["hide-input", "claims"]
 remark = "The rule asks for a quarter of the change, which is less than “mostly” suggests."
-chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, results["by pair"], remark=remark)
+chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, by_pair, remark=remark)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -341,5 +357,5 @@ parts = {"rows": last.loc[[0, 1]].sum(axis=None), "columns": last[[0, 1]].sum(ax
 # **2.** The maps are cumulative. Which single layers add the most change?
 
 # %% tags=["solution"]
-added = results["mean change"]["change"].groupby("layer").sum()
+added = mean_change["change"].groupby("layer").sum()
 (added / added.sum()).to_frame("share of all change").T.round(2)
