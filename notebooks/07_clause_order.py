@@ -41,71 +41,61 @@ import pandas as pd
 from scipy.spatial.distance import cosine
 
 from lib import plots
-from lib.corpora.inversions import restored_pairs
 from lib.stats import bootstrap
 from lib.stats.tokens import top_types
 from probebook import Chapter, comparison, reduce
-from probebook.claims import beside, mohebbi, peak, require
+from probebook.claims import mohebbi
+from probebook.claims.checks import beside, peak, require
 from probebook.markup import code, listing, number
 
 chapter = Chapter("clause_order", globals())
-
-# %% [markdown]
-# No sentence appears in both orders. As the authors do, we take the inverted test sentences and
-# restore each by exchanging the text around its coordinator. A comma before the coordinator stays
-# there, the final mark stays last, and the capital stays first.
-
-
-# %%
-def of_coordinators(saliency):
-    """Their mean at each layer, even if they are too rare to be ranked."""
-    rows = saliency[(saliency["role"] == "word") & saliency["text"].isin(coordinators.split())]
-    return rows.pivot_table("saliency", "layer", "text")
-
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
-    study = chapter.study("CoordInv")
-    pairs = restored_pairs(study.test, study.rows["text"])
-    ranked = study.cross_fitted() if chapter.settings.cross_fit else study
-
-    def frequent_saliency(study):
-        return study.saliency().pipe(reduce.frequent_tokens)
-
-    return {
-        "task": study.describe(),
-        "accuracy": study.runs(),
-        "correct": study.correct(),
-        "saliency": frequent_saliency(ranked),
-        "coordinators": ranked.saliency().pipe(of_coordinators),
-        "distances": study.distances(pairs).pipe(reduce.targets_only) if len(pairs) else None,
-        "correct with fewer": chapter.with_fewer(lambda study: study.correct(), study),
-        "saliency with fewer": chapter.with_fewer(frequent_saliency, study, tenths=[1]),
-        "compared": comparison.measure(chapter, {"CoordInv": study}),
-    }
-
-
-# %%
-task, accuracy, correct = results["task"].iloc[0], results["accuracy"], results["correct"]
-scores, distances = results["saliency"], results["distances"]
+words = coordinators.split()
 
 # %% [markdown]
 # ## Accuracy
 #
 # Both classes hold the same kinds of words and clause lengths. So at the bottom of the model, where
 # a sentence vector is little more than a bag of words, the probe should be near chance. If it is
-# not, suspect a short cut in the data.
+# not, suspect a short cut in the data. For the claims at the end, we also keep which test sentences
+# are right, and train on fewer sentences.
 
-# %% tags=["hide-input"]
+
+# %% tags=["measure"]
+@chapter.measure
+def task():
+    return chapter.describe(chapter.study("CoordInv"))
+
+
+@chapter.measure
+def accuracy():
+    return chapter.study("CoordInv").accuracy(by_seed=True)
+
+
+@chapter.measure
+def correct():
+    return chapter.study("CoordInv").accuracy(by_row=True)
+
+
+@chapter.measure
+def correct_with_fewer():
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), chapter.study("CoordInv"))
+
+
+# %%
 published = chapter.published("mohebbi2021_tableA1").query("task == 'CoordInv'")
 figure, (ax,) = plots.panels([""], height=2.5)
-plots.accuracy(ax, accuracy, published, task.majority)
+plots.accuracy(ax, accuracy, published, task["majority"].item())
 plots.legend(figure)
 chapter.figure(figure, "accuracy", accuracy, "Accuracy by layer. The band spans the seeds.")
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def compared():
+    return chapter.compare({"CoordInv": chapter.study("CoordInv")})
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% [markdown]
 # ## The most salient tokens
@@ -114,8 +104,28 @@ comparison.show_accuracy(chapter, results["compared"])
 # number](04_tense_and_number.ipynb). Where the probe is near chance, this ranking is noise. With
 # `cross_fit`, it counts every sentence here too, and the runs on fewer keep the one test split.
 
+
+# %% tags=["measure"]
+def token_saliency():
+    task = chapter.task("CoordInv")
+    return chapter.study(task.cross_fitted() if chapter.settings.cross_fit else task).saliency()
+
+
+@chapter.measure
+def saliency():
+    return reduce.frequent_tokens(token_saliency())
+
+
+@chapter.measure
+def saliency_with_fewer():
+    study = chapter.study("CoordInv")
+    return chapter.with_fewer(
+        lambda smaller: reduce.frequent_tokens(smaller.saliency()), study, tenths=[1]
+    )
+
+
 # %%
-top = top_types(scores).assign(task="CoordInv", variant="main")
+top = top_types(saliency).assign(task="CoordInv", variant="main")
 caption = "The tokens that tell clause order. The top four at every layer; the paper's Figure A.6."
 chapter.figure(plots.top_tokens(top), "top_tokens", top, caption)
 
@@ -131,8 +141,8 @@ def climbs_and_dips(correct):
     ]
 
 
-chapter.claims.judge("M14", climbs_and_dips, correct, results["correct with fewer"])
-chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, scores, results["saliency with fewer"])
+chapter.claims.judge("M14", climbs_and_dips, correct, correct_with_fewer)
+chapter.claims.judge("M15", mohebbi.m15_coordinators_rise, saliency, saliency_with_fewer)
 
 # %% [markdown]
 # <!-- nulls: M15 -->
@@ -155,19 +165,41 @@ toy = {"longer": [3, 0], "half turned": [1, 1], "at a right angle": [0, 1]}
 apart = {name: round(cosine([1, 0], h), 2) for name, h in toy.items()}
 pd.DataFrame(apart, ["distance from (1, 0)"])
 
+# %% [markdown]
+# No sentence appears in both orders. As the authors do, we take the inverted test sentences and
+# restore each by exchanging the text around its coordinator. A comma before the coordinator stays
+# there, the final mark stays last, and the capital stays first. We take the coordinators' saliency
+# even if they are too rare to be ranked.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def distances():
+    study = chapter.study("CoordInv")
+    pairs = study.table.restored_pairs()
+    return reduce.targets_only(study.distances(pairs)) if len(pairs) else None
+
+
+@chapter.measure
+def coordinators():
+    tokens = token_saliency()
+    rows = tokens[(tokens["role"] == "word") & tokens["text"].isin(words)]
+    return rows.pivot_table("saliency", "layer", "text")
+
+
 # %%
-joined = {w: mohebbi.joined_by(distances, w) for w in coordinators.split() if distances is not None}
+joined = {word: mohebbi.joined_by(distances, word) for word in words if distances is not None}
 followed = [word for word, rows in joined.items() if len(rows)]
 if not followed:
-    chapter.stop(f"No inverted test sentence is joined by one of: {coordinators}.")
+    chapter.stop(f"No inverted test sentence is joined by one of: {' '.join(words)}.")
 by_layer = accuracy.query("layer > 0").groupby("layer")["accuracy"].mean()
 largest = top.query("rank == 1").set_index("layer")["mean"].abs().replace(0, 1)
 
 
 def follow(word):
     moved = joined[word].groupby(["target", "layer"])["distance"].mean()
-    saliency = results["coordinators"].reindex(columns=[word])[word] / largest
-    columns = {"saliency": saliency, "coordinator": moved.loc[True], "others": moved.loc[False]}
+    relative = coordinators.reindex(columns=[word])[word] / largest
+    columns = {"saliency": relative, "coordinator": moved.loc[True], "others": moved.loc[False]}
     return pd.DataFrame({"accuracy": by_layer, **columns})
 
 
@@ -220,11 +252,11 @@ def the_coordinator_carries_clause_order():
 
 # %% tags=["hide-input"]
 def describe(word):
-    own = curves.loc[word]
-    upper = own.loc[chapter.model.like(6)[0] :]
+    curve = curves.loc[word]
+    upper = curve.loc[chapter.model.like(6)[0] :]
     ratio = upper["coordinator"].mean() / upper["others"].mean()
     with_saliency, with_distance = (
-        number(own[c].corr(by_layer)) for c in ("saliency", "coordinator")
+        number(curve[c].corr(by_layer)) for c in ("saliency", "coordinator")
     )
     return (
         f"From layer {upper.index[0]} up, {code(word)} moves {ratio:.1f} times as far as the other"
@@ -238,7 +270,7 @@ chapter.answer(
     f"{by_layer.idxmax()}.",
     *map(describe, followed),
     "The probe averages within noise of chance, so those correlations mean little."
-    if by_layer.mean() <= task.chance_ceiling
+    if by_layer.mean() <= task["chance_ceiling"].item()
     else "",
 )
 
@@ -261,11 +293,11 @@ def curves_follow_accuracy(frames):
     accuracy, curves = mohebbi.accuracy_draws(correct, "CoordInv"), {}
     ranking = None if scores is None else mohebbi.Ranking(scores, "CoordInv")
     for word in ("but", "and"):
-        own = {"saliency": accuracy.columns, "distance": accuracy.columns}  # the null
+        by_kind = {"saliency": accuracy.columns, "distance": accuracy.columns}  # the null
         if ranking:
-            own["saliency"] = ranking.relative(word)
-            own["distance"] = mohebbi.coordinator_draws(distances, word)[0]
-        curves |= {f"{kind} of “{word}”": curve for kind, curve in own.items()}
+            by_kind["saliency"] = ranking.relative(word)
+            by_kind["distance"] = mohebbi.coordinator_draws(distances, word)[0]
+        curves |= {f"{kind} of “{word}”": curve for kind, curve in by_kind.items()}
     r = {name: bootstrap.correlate(curve, accuracy) for name, curve in curves.items()}
     bends = {
         name: bootstrap.correlate(bootstrap.detrended(curve), bootstrap.detrended(accuracy))
@@ -283,10 +315,10 @@ chapter.claims.judge("M16", mohebbi.m16_coordinators_move, distances)
 chapter.claims.judge(
     "M17",
     curves_follow_accuracy,
-    (correct, scores, distances),
+    (correct, saliency, distances),
     {
-        size: (results["correct with fewer"][size], own, distances)
-        for size, own in results["saliency with fewer"].items()
+        size: (correct_with_fewer[size], scores, distances)
+        for size, scores in saliency_with_fewer.items()
     },
     nulls={"layer number": (correct, None, None)},
     remark="The rule is weak: where accuracy rises with depth, almost any rising curve meets it.",
@@ -299,8 +331,8 @@ chapter.claims.judge(
 # with accuracy, beside the first coordinator's curves?
 
 # %% tags=["solution"]
-own = curves.loc[followed[0]].reset_index()
-own[["layer", "saliency", "coordinator"]].corrwith(own["accuracy"]).to_frame("r").round(2)
+first = curves.loc[followed[0]].reset_index()
+first[["layer", "saliency", "coordinator"]].corrwith(first["accuracy"]).to_frame("r").round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Does the first coordinator move farther than the other tokens in most sentences, or only on
