@@ -50,30 +50,14 @@ methods = ["pearson", "spearman"]
 
 
 # %%
+def studies():
+    return chapter.studies("SentLen", "ObjNum", "Tense", "BShift", "CoordInv", word_counts=True)
+
+
 def on_tenths(study):
     runs = range(chapter.settings.seeds)
-    return [study.but(study.task.tenth(run), seeds=[len(runs) + run]) for run in runs]
+    return [study.replace(study.table.tenth(run), seeds=[len(runs) + run]) for run in runs]
 
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
-    studies = chapter.studies("SentLen", "ObjNum", "Tense", "BShift", "CoordInv", word_counts=True)
-    tenths = [weak for study in studies.values() for weak in on_tenths(study)]
-
-    def agreement(study, method):
-        weak = [own.saliency() for own in on_tenths(study)]
-        return study.saliency().pipe(reduce.agreement, weak, method)
-
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": [study.runs() for study in [*studies.values(), *tenths]],
-        "r": {m: {name: agreement(study, m) for name, study in studies.items()} for m in methods},
-    }
-
-
-# %%
-found, accuracy = results["tasks"].set_index("task"), results["accuracy"]
 
 # %% [markdown]
 # ## What a tenth of the data costs
@@ -81,9 +65,26 @@ found, accuracy = results["tasks"].set_index("task"), results["accuracy"]
 # The paper's tenth is still 10,000 sentences. Ours is usually far less, which makes the control
 # harsher. So we first look at how much the weak probes learn.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def tasks():
+    return [chapter.describe(study) for study in studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    full = list(studies().values())
+    tenths = [tenth for study in full for tenth in on_tenths(study)]
+    return [study.accuracy(by_seed=True) for study in full + tenths]
+
+
+# %%
+facts = tasks.set_index("task")
+
 # %% tags=["hide-input"]
-figure, axes = plots.panels(found.index, columns=3, height=2, sharex=True, sharey=True)
-for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
+figure, axes = plots.panels(facts.index, columns=3, height=2, sharex=True, sharey=True)
+for ax, (name, task) in zip(axes, facts.iterrows(), strict=True):
     rows = accuracy[accuracy["task"] == name]
     plots.curve(ax, rows.query("variant != 'tenth'"), "accuracy", label="all training data")
     plots.curve(ax, rows.query("variant == 'tenth'"), "accuracy", label="a tenth", marker="s")
@@ -111,11 +112,23 @@ chapter.figure(figure, "accuracy", accuracy, caption)
 toy = pd.DataFrame({"full": [4, 0, 2], "half as sure": [2, 0, 1], "elsewhere": [0, 4, 2]})
 toy.T.assign(r=toy.corr()["full"])
 
+
+# %% tags=["measure"]
+@chapter.measure
+def r():
+    by_method = {method: {} for method in methods}
+    for name, study in studies().items():
+        full, weak = study.saliency(), [tenth.saliency() for tenth in on_tenths(study)]
+        for method in methods:
+            by_method[method][name] = reduce.agreement(full, weak, method)
+    return by_method
+
+
 # %%
-by_sentence = {(name, m): results["r"][m][name] for name in found.index for m in methods}
-r = pd.concat(by_sentence, names=["task", "correlation"])
-r = r.groupby(["task", "correlation", "seed", "layer"], sort=False)["r"].mean()
-ours = r.unstack().agg(["mean", "max"], axis=1).groupby(["task", "correlation"]).mean()
+frames = {(name, method): r[method][name] for name in facts.index for method in methods}
+by_sentence = pd.concat(frames, names=["task", "correlation"])
+mean_r = by_sentence.groupby(["task", "correlation", "seed", "layer"], sort=False)["r"].mean()
+ours = mean_r.unstack().agg(["mean", "max"], axis=1).groupby(["task", "correlation"]).mean()
 
 # %% tags=["hide-input"]
 ours_tidy = ours.rename_axis(columns="over_layers").stack().rename("ours").reset_index()
@@ -123,15 +136,15 @@ published = chapter.published("mohebbi2021_table1").rename(columns={"value": "pa
 both = ours_tidy.merge(published[["task", "correlation", "over_layers", "paper"]])
 shown = both.pivot_table(["ours", "paper"], "task", ["correlation", "over_layers"])
 order = [(s, m, o) for m in methods for o in ("mean", "max") for s in ("ours", "paper")]
-shown = shown.reindex(index=found.index, columns=order).reorder_levels([1, 2, 0], axis=1)
+shown = shown.reindex(index=facts.index, columns=order).reorder_levels([1, 2, 0], axis=1)
 shown = shown.rename(columns=str.capitalize, level=0).rename_axis(index=None, columns=[None] * 3)
 caption = (
     "Agreement. Ours is over all test sentences; the paper's Table 1 rests on one (see below)."
 )
 chapter.table(shown, "table_1", both, caption)
 
-# %% tags=["hide-input"]
-by_layer = r.rename("value").reset_index()
+# %%
+by_layer = mean_r.rename("value").reset_index()
 figure, (ax,) = plots.panels([""], height=2.8)
 pearson = by_layer.query("correlation == 'pearson'")
 plots.curve(ax, pearson, "value", hue="task", style="task", markers=True, dashes=False)
@@ -178,7 +191,7 @@ def saliency_is_steady_where_the_probe_works():
 # by the same token vectors, so a token with an unusual vector stands out for both.
 
 # %% tags=["hide-input", "claims"]
-chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, results["r"]["pearson"])
+chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, r["pearson"])
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -187,8 +200,8 @@ chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, results["r"]["pearson"])
 # Pearson's $r$, averaged over the layers, for each sentence alone.
 
 # %% tags=["solution"]
-alone = {name: own.groupby("row")["r"].mean() for name, own in results["r"]["pearson"].items()}
-pd.DataFrame({name: own.quantile([0.05, 0.5, 0.95]) for name, own in alone.items()}).round(2)
+alone = {name: rows.groupby("row")["r"].mean() for name, rows in r["pearson"].items()}
+pd.DataFrame({name: means.quantile([0.05, 0.5, 0.95]) for name, means in alone.items()}).round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Do the two probes agree more at the layers where the weak one is more accurate?
