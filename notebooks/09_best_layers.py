@@ -41,11 +41,12 @@ import pandas as pd
 import seaborn as sns
 
 from lib import plots
-from lib.stats import bootstrap, levels
-from probebook import Chapter, comparison
-from probebook.claims import beside, mohebbi, peak, require
-from probebook.markup import code, listing, number
-from probebook.notices import analogue_note
+from lib.stats import bootstrap
+from probebook import Chapter, comparison, levels
+from probebook.claims import mohebbi
+from probebook.claims.checks import beside, peak, require
+from probebook.corpora.tasks import TASK_FILES
+from probebook.markup import analogue_note, code, listing, number
 
 chapter = Chapter("best_layers", globals())
 
@@ -147,24 +148,38 @@ chapter.table(tests, "published_tau", tests.assign(model="published"), caption, 
 # ## Our own probes
 #
 # Now the same analysis on this run's model and data. Following Jawahar, the
-# [probes](02_probes.ipynb) read one token's vector, and SentLen has six classes of length.
+# [probes](02_probes.ipynb) read one token's vector, and SentLen has six classes of length. We
+# measure each seed's accuracy by layer. The claims at the end also need to know which test
+# sentences a probe gets right, and the same for one that has learnt from a tenth of the sentences.
 
 
 # %% tags=["measure"]
+def one_token_studies():
+    return chapter.studies(*TASK_FILES, pooling=chapter.model.summary_pooling)
+
+
 @chapter.measure
-def results():
-    studies = chapter.studies(*levels.LEVELS, pooling=chapter.model.summary_pooling)
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": [study.runs() for study in studies.values()],
-        "correct": {name: study.correct() for name, study in studies.items()},
-        "fewer": chapter.with_fewer(lambda study: study.correct(), studies, tenths=[1]),
-        "compared": comparison.measure(chapter, studies, one_token=True),
-    }
+def tasks():
+    return [chapter.describe(study) for study in one_token_studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    return [study.accuracy(by_seed=True) for study in one_token_studies().values()]
+
+
+@chapter.measure
+def correct():
+    return {name: study.accuracy(by_row=True) for name, study in one_token_studies().items()}
+
+
+@chapter.measure
+def fewer():
+    studies = one_token_studies()
+    return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies, tenths=[1])
 
 
 # %%
-found, accuracy = results["tasks"].set_index("task"), results["accuracy"]
 ours = 100 * accuracy.query("layer > 0").pivot_table("accuracy", "task", "layer", sort=False)
 ours = ours.round(6)  # equal counts must tie, whatever the order of summing
 our_layers = assign_layers(ours)
@@ -173,12 +188,18 @@ our_tests = test_levels(our_layers)
 # %% tags=["hide-input"]
 caption = (
     f"Our accuracy. That of the {chapter.model.summary_token} probes, averaged over"
-    f" {chapter.settings.seeds} seeds. {analogue_note(found)}"
+    f" {chapter.settings.seeds} seeds. {analogue_note(tasks)}"
 )
 chapter.figure(draw_gaps(ours), "accuracy", accuracy, caption)
 
-# %% tags=["hide-input"]
-comparison.show_accuracy(chapter, results["compared"])
+
+# %% tags=["measure"]
+@chapter.measure
+def compared():
+    return chapter.compare(one_token_studies(), one_token=True)
+
+
+comparison.show_accuracy(chapter, compared)
 
 # %% tags=["hide-input"]
 show_layers(our_layers, "layers", "Our layers. Ties go to the lower layer.")
@@ -187,7 +208,7 @@ if "distinct" not in our_layers:
 if chapter.model.depth == len(jawahar.columns):
     same = (our_layers == published_layers.loc[our_layers.index, our_layers.columns]).sum()
     matches = listing(f"the {name} layer for {count}" for name, count in same.items())
-    chapter.say(f"Of these {len(found)} tasks, our probes and the published ones share {matches}.")
+    chapter.say(f"Of these {len(tasks)} tasks, our probes and the published ones share {matches}.")
 caption = "Our correlations. They are undefined with only one level or one layer."
 chapter.table(our_tests, "tau", our_tests, caption, digits=3)
 
@@ -218,7 +239,7 @@ def no_step_from_syntax_to_meaning():
 
 # %%
 best = ours.max(axis=1)
-error = (best * (100 - best) / found["test"]) ** 0.5
+error = (best * (100 - best) / tasks.set_index("task")["test"]) ** 0.5
 close = ours.ge(best - error, axis=0).sum(axis=1)
 
 
@@ -240,7 +261,7 @@ chapter.say(f"Layers within one standard error of the best, itself included: {co
 everything, deeper = (row for _, row in our_tests.loc["top"].iterrows())
 chapter.answer(
     f"With the {code(chapter.model.summary_token)} probes of this run, top layer and level",
-    f"correlate at τ = {number(everything['tau'])} over {len(found)} tasks (p =",
+    f"correlate at τ = {number(everything['tau'])} over {len(tasks)} tasks (p =",
     f"{number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
     f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). For",
     f"{(close > 1).sum()} tasks, another layer is within one standard error of the best.",
@@ -253,13 +274,13 @@ chapter.answer(
 
 # %% tags=["hide-input", "claims"]
 def accuracy_by_task(correct):
-    return {name: bootstrap.means(own, "correct", name) for name, own in correct.items()}
+    return {name: bootstrap.means(rows, "correct", name) for name, rows in correct.items()}
 
 
 def peaks_share_the_middle(correct):
-    peaks = pd.DataFrame({name: peak(own) for name, own in accuracy_by_task(correct).items()})
+    peaks = pd.DataFrame({name: peak(draws) for name, draws in accuracy_by_task(correct).items()})
     syntax, meaning = (peaks[[t for t in peaks if levels.LEVELS[t] == level]] for level in (2, 3))
-    middle = syntax.join(meaning).apply(lambda own: own.between(5, 10)).sum(axis=1)
+    middle = syntax.join(meaning).apply(lambda layers: layers.between(5, 10)).sum(axis=1)
     top = np.minimum(syntax.max(axis=1), meaning.max(axis=1))
     bottom = np.maximum(syntax.min(axis=1), meaning.min(axis=1))
     return [
@@ -269,7 +290,7 @@ def peaks_share_the_middle(correct):
 
 
 def order_needs_the_surface_tasks(correct):
-    by_task = [own.loc[:, 1:].round(9) for own in accuracy_by_task(correct).values()]
+    by_task = [task.loc[:, 1:].round(9) for task in accuracy_by_task(correct).values()]
     draws = np.stack(by_task, axis=1)  # (draws, tasks, layers)
     assigned, marks = {"top": draws.argmax(axis=2)}, np.eye(draws.shape[2])
     gap = float((tests["tau"] - tests["printed tau"]).abs().max())
@@ -310,14 +331,14 @@ def tense_is_flat(correct):
 
 
 # %% tags=["hide-input", "claims"]
-chapter.claims.judge("N1", peaks_share_the_middle, results["correct"], results["fewer"])
-chapter.claims.judge("N2", order_needs_the_surface_tasks, results["correct"], results["fewer"])
+chapter.claims.judge("N1", peaks_share_the_middle, correct, fewer)
+chapter.claims.judge("N2", order_needs_the_surface_tasks, correct, fewer)
 remark = (
     "The rule is ill-posed. Its bar loosens as the test split shrinks; and since resampling"
     " inflates a range, even a flat curve's interval seldom clears it. The equivalence test has"
     " neither fault."
 )
-chapter.claims.judge("N6", tense_is_flat, results["correct"], results["fewer"], remark=remark)
+chapter.claims.judge("N6", tense_is_flat, correct, fewer, remark=remark)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
