@@ -38,13 +38,12 @@ import pandas as pd
 from scipy import stats
 
 from lib import plots
-from lib.corpora.tasks import SPAN_TASKS
-from lib.stats import bootstrap, levels
-from lib.stats.mixes import divergence, expected_layer, gains, rank_tau, shortfall
+from lib.stats import bootstrap
 from probebook import Chapter
-from probebook.claims import require
-from probebook.markup import listing, number
-from probebook.notices import analogue_note
+from probebook.claims.checks import require
+from probebook.corpora.tasks import SPAN_TASKS, TASK_FILES
+from probebook.levels import divergence, expected_layer, gains, level_test, rank_tau, shortfall
+from probebook.markup import analogue_note, listing, number
 
 chapter = Chapter("scalar_mix", globals())
 
@@ -172,27 +171,25 @@ chapter.claims.judge("N3", arithmetic_agrees, gaps, remark=remark)
 
 # %% tags=["measure"]
 @chapter.measure
-def results():
-    studies = chapter.studies(*levels.LEVELS)
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "mixes": {name: study.scalar_mix() for name, study in studies.items()},
-        "correct": {name: study.scalar_mix(by_row=True) for name, study in studies.items()},
-    }
+def tasks():
+    return [chapter.describe(study) for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def mixes():
+    return {name: study.scalar_mix() for name, study in chapter.studies(*TASK_FILES).items()}
 
 
 # %%
-found = list(results["mixes"])
-mixes = pd.concat(results["mixes"], names=["task"]).reset_index("task").reset_index(drop=True)
-mixes["differential"] = mixes.groupby(["task", "seed"])["score"].diff()
+runs = pd.concat(mixes, names=["task"]).reset_index("task").reset_index(drop=True)
+runs["differential"] = runs.groupby(["task", "seed"])["score"].diff()
+means = 100 * runs.groupby(["task", "layer"], sort=False)[["weight", "differential"]].mean()
+
 
 # %% tags=["hide-input"]
-means = 100 * mixes.groupby(["task", "layer"], sort=False)[["weight", "differential"]].mean()
-
-
 def bars(column, label, colour):
-    figure, axes = plots.panels(found, columns=5, height=1.5, sharex=True, sharey=True)
-    for ax, name in zip(axes, found, strict=True):
+    figure, axes = plots.panels(list(mixes), columns=5, height=1.5, sharex=True, sharey=True)
+    for ax, name in zip(axes, mixes, strict=True):
         ax.bar(means.loc[name].index, means.loc[name, column], color=colour)
         ax.axhline(0, color=plots.GREY, linewidth=0.6)
     plots.axis_labels(figure, "layer", label)
@@ -202,18 +199,18 @@ def bars(column, label, colour):
 caption = (
     f"Where the weight lies. Means over {chapter.settings.seeds} seeds, with the mixing logits"
     f" learning at {chapter.settings.mix_learning_rate:g}. This and the next follow Figure 2 of Niu"
-    f" et al. {analogue_note(results['tasks'])}"
+    f" et al. {analogue_note(tasks)}"
 )
-chapter.figure(bars("weight", "mixing weight, %", plots.BLUE), "mixes", mixes, caption)
+chapter.figure(bars("weight", "mixing weight, %", plots.BLUE), "mixes", runs, caption)
 figure = bars("differential", "gain in accuracy, points", plots.ORANGE)
-chapter.figure(figure, "mixes", mixes, "What each layer adds. The differential scores.")
+chapter.figure(figure, "mixes", runs, "What each layer adds. The differential scores.")
 
 
 # %%
-def summarise(mixes):
+def summarise(runs):
     """A row per task, from the means over the seeds."""
     weights, scores = (
-        mixes.pivot_table(own, "task", "layer", sort=False) for own in ("weight", "score")
+        runs.pivot_table(column, "task", "layer", sort=False) for column in ("weight", "score")
     )
     deltas = gains(scores).round(6)
     return pd.DataFrame(
@@ -229,7 +226,7 @@ def summarise(mixes):
     )
 
 
-ours = summarise(mixes)
+ours = summarise(runs)
 
 # %% tags=["hide-input"]
 caption = (
@@ -263,7 +260,7 @@ def two_summaries_give_two_depths():
 deeper_is_more = ours[["centre of gravity", "expected layer"]].join(
     -ours[["K of Δ", "τ of ranks"]].add_prefix("minus ")
 )
-order = {name: levels.level_test(values.dropna()) for name, values in deeper_is_more.items()}
+order = {name: level_test(values.dropna()) for name, values in deeper_is_more.items()}
 order = pd.DataFrame(order.values(), pd.Index(order, name="measure"))
 
 # %% tags=["hide-input"]
@@ -275,10 +272,18 @@ chapter.table(order.rename_axis(None), "level_order", order, caption, digits=3)
 # its best, or has fitted its training sentences too closely. Its weights then deserve less trust,
 # so we repeat the first test without such tasks.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def correct():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: study.scalar_mix(by_row=True) for name, study in studies.items()}
+
+
 # %%
-lost = {n: shortfall(bootstrap.means(own, "correct", n)) for n, own in results["correct"].items()}
+lost = {name: shortfall(bootstrap.means(rows, "correct", name)) for name, rows in correct.items()}
 flagged = {name: gap for name, gap in lost.items() if gap}
-without = levels.level_test(ours["centre of gravity"].drop(list(flagged)))
+without = level_test(ours["centre of gravity"].drop(list(flagged)))
 
 # %% tags=["hide-input"]
 doubt = ""
@@ -304,12 +309,12 @@ def mixes_set_only_the_surface_apart():
     centres = ours["centre of gravity"]
     deeper = centres.drop(["SentLen", "WC"])
     assert centres[["SentLen", "WC"]].max() < 1 and deeper.between(5, 9).all()
-    assert levels.level_test(deeper)["p"] > 0.25
+    assert level_test(deeper)["p"] > 0.25
     assert round(100 * ours["total Δ"]["WC"], 1) == -7.5 and 0 < ours["total Δ"]["Tense"] < 0.02
 
 
 # %% tags=["hide-input"]
-single = mixes["differential"].dropna()
+single = runs["differential"].dropna()
 centre, expected = (
     f"τ = {number(row['tau'])} (p = {number(row['p'])}, over {row['count']:.0f} tasks)"
     for _, row in order[:2].iterrows()
@@ -323,7 +328,7 @@ chapter.answer(
     else "",
     doubt,
     "The differential score peaks within the first four layers in",
-    f"{(ours['peak of Δ'] <= 4).sum()} of {len(found)} tasks.",
+    f"{(ours['peak of Δ'] <= 4).sum()} of {len(tasks)} tasks.",
     "In single runs, adding a layer lowers the score",
     f"{(single < -1e-6).mean():.0%} of the time; noise alone would do that up to half of the time.",
 )
@@ -335,7 +340,7 @@ chapter.answer(
 # negative gains to zero?
 
 # %% tags=["solution"]
-deltas = gains(mixes.pivot_table("score", "task", "layer", sort=False))
+deltas = gains(runs.pivot_table("score", "task", "layer", sort=False))
 both = {"as published": expected_layer(deltas), "no losses": expected_layer(deltas.clip(lower=0))}
 # Noise then only ever adds, which pulls every task towards the middle.
 pd.DataFrame(both).T.round(1)
