@@ -34,20 +34,17 @@ target_cap = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
-gridloc_group = None  # seeds trained side by side; None is all of them
 
 # %%
 import pandas as pd
 from IPython.display import Code
 
 from lib import plots
-from lib.stats import levels
 from lib.stats.tokens import top_rows
-from lib.support.code import source_of
-from probebook import Chapter, comparison, diagrams, reduce
+from probebook import Chapter, comparison, diagrams, levels, reduce
 from probebook.claims import niu
-from probebook.markup import number
-from probebook.notices import analogue_note
+from probebook.corpora.tasks import TASK_FILES
+from probebook.markup import analogue_note, number
 
 chapter = Chapter("gridloc", globals())
 
@@ -85,7 +82,7 @@ token_weights.mul([0.25, 0.75], axis=0).rename_axis("layer")
 # The library's plain version follows those equations line by line.
 
 # %%
-Code(source_of("lib.gridloc", "GridLoc"), language="python")
+Code(diagrams.source_of("lib.gridloc", "GridLoc"), language="python")
 
 # %% [markdown]
 # ## Training
@@ -101,42 +98,43 @@ Code(source_of("lib.gridloc", "GridLoc"), language="python")
 # plain one in outputs and gradients. A seed sets a probe's starting weights, and nothing else. The
 # seeds share their batches, which the [next chapter](12_variance.ipynb) checks. A batch holds
 # sentences of similar length, except in SentLen and TopConst, where it would then hold few classes.
+#
+# The *history* has each seed's validation accuracy and mean layer weights after every epoch. At the
+# best epoch we also keep each test sentence's top layer, and whether the probe gets it right.
 
 
 # %% tags=["measure"]
 @chapter.measure
-def results():
-    studies = chapter.studies(*levels.LEVELS)
-    weights = {name: study.gridloc_layers() for name, study in studies.items()}
-    compared = {rival.label: {} for rival in chapter.rivals}
-    for name, study in studies.items():
-        for label, rival in chapter.compared(study).items():
-            compared[label][name] = weights[name].pipe(
-                comparison.paired_weights, rival.gridloc_layers()
-            )
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "history": [study.gridloc_history() for study in studies.values()],
-        "top layers": {name: own.pipe(reduce.top_layers) for name, own in weights.items()},
-        "compared": compared,
-    }
+def tasks():
+    return [chapter.describe(study) for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def history():
+    return [study.gridloc_history() for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def top_layers():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: reduce.top_layers(study.gridloc(by_row=True)) for name, study in studies.items()}
 
 
 # %%
-found, history = results["tasks"].set_index("task"), results["history"]
-right = {name: tops["correct"].mean() for name, tops in results["top layers"].items()}
+facts = tasks.set_index("task")
+right = {name: tops["correct"].mean() for name, tops in top_layers.items()}
 
 # %% tags=["hide-input"]
 settings, paper_epoch = chapter.settings, niu.PAPERS_EPOCH
 fewest, most = history.groupby("task")["updates"].max().agg(["min", "max"])
-sentences = found["train"].clip(upper=settings.gridloc_train_size)
-but_wc = "WC" in found.index and found["train"]["WC"] > sentences["WC"]
+sentences = facts["train"].clip(upper=settings.gridloc_train_size)
+wc_has_more = "WC" in facts.index and facts["train"]["WC"] > sentences["WC"]
 chapter.say(
     f"This run trains {settings.gridloc_seeds} seeds for {settings.gridloc_epochs} epochs at a",
     f"learning rate of {settings.gridloc_learning_rate:g}, which makes",
     f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}",
     f"updates a task, on at most {sentences.max():,} sentences.",
-    "WC may have more, since it keeps 30 for each of its words." * bool(but_wc),
+    "WC may have more, since it keeps 30 for each of its words." if wc_has_more else "",
     "The released code trains 20 seeds at",
     f"0.0001 for 30 epochs of {paper_epoch:,} updates each. We make at most",
     f"{most / (30 * paper_epoch):.1%} as many, so we plot against updates. Most results below",
@@ -145,11 +143,11 @@ chapter.say(
     "longer, or on more sentences, may go elsewhere.",
 )
 
-# %% tags=["hide-input"]
+# %%
 learning = history.query("layer == 1")[["task", "seed", "epoch", "updates", "validation_accuracy"]]
-titles = [f"{name}\ntest {right[name]:.2f}" for name in found.index]
+titles = [f"{name}\ntest {right[name]:.2f}" for name in facts.index]
 figure, axes = plots.panels(titles, columns=5, height=1.8, sharey=True)
-for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
+for ax, (name, task) in zip(axes, facts.iterrows(), strict=True):
     plots.curve(
         ax, learning[learning["task"] == name], "validation_accuracy", x="updates", marker=None
     )
@@ -169,9 +167,9 @@ chapter.figure(figure, "learning", tested, caption)
 # the other seeds as dots. The weights of a probe that has not learnt its task say nothing about the
 # task.
 
-# %% tags=["hide-input"]
+# %%
 best = history.query("best")
-titles = [levels.titled(name).replace(" (", "\n(") for name in found.index]
+titles = [levels.titled(name).replace(" (", "\n(") for name in facts.index]
 figure, axes = plots.panels(titles, columns=5, height=1.9, sharex=True, sharey=True)
 for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
     ax.bar("layer", "weight", data=rows.query("seed == 0"), label="seed 0")
@@ -179,7 +177,7 @@ for ax, (_, rows) in zip(axes, best.groupby("task", sort=False), strict=True):
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "mean layer weight")
-caption = f"Layer weights. At the best epoch; the paper's Figure 4. {analogue_note(found)}"
+caption = f"Layer weights. At the best epoch; the paper's Figure 4. {analogue_note(tasks)}"
 chapter.figure(figure, "gridloc_layers", history, caption)
 
 
@@ -198,8 +196,19 @@ def only_word_content_has_one_layer():
     assert means.loc["SentLen", 4:6].sum() > 0.8
 
 
-# %% tags=["hide-input"]
-comparison.show(chapter, results["compared"], "layer weight")
+# %% tags=["measure"]
+@chapter.measure
+def compared():
+    """For each model to compare, its layer weights against ours, paired by test sentence."""
+    curves = {other.label: {} for other in chapter.compared_models}
+    for name, study in chapter.studies(*TASK_FILES).items():
+        for label, other in chapter.compared(study).items():
+            ours, theirs = study.gridloc(by_row=True), other.gridloc(by_row=True)
+            curves[label][name] = reduce.paired_weights(ours, theirs)
+    return curves
+
+
+comparison.show(chapter, compared, "layer weight")
 
 # %% [markdown]
 # ## Do they follow the levels?
@@ -211,13 +220,13 @@ comparison.show(chapter, results["compared"], "layer weight")
 # layer” as the largest mean weight, which the paper does not spell out.
 
 # %%
-top_layers = top_rows(history, "weight", ["task", "seed", "epoch"]).set_index("task")["layer"]
-tests = levels.level_tests(top_layers)
+checkpoints = top_rows(history, "weight", ["task", "seed", "epoch"]).set_index("task")["layer"]
+tests = levels.level_tests(checkpoints)
 
 # %% tags=["hide-input"]
 printed = chapter.published("niu2022_text_statistics").set_index("id")["value"]
 tests["paper's tau"] = printed[["tau_gridloc_all", "tau_gridloc_syntactic_semantic"]].to_numpy()
-caption = f"Level order. Kendall's tau over {len(top_layers):,} checkpoints, and the exact test."
+caption = f"Level order. Kendall's tau over {len(checkpoints):,} checkpoints, and the exact test."
 chapter.table(tests.rename_axis(None), "tau", tests, caption, digits=3)
 
 
@@ -232,23 +241,23 @@ def attention_finds_no_pipeline_either():
     close to the paper's, on a small part of its training. But even the larger would arise about one
     time in twenty if the levels were dealt at random.
     """
-    depth = top_layers.groupby("task").mean()
+    depth = checkpoints.groupby("task").mean()
     assert set(depth.nsmallest(2).index) == {"SentLen", "WC"}
     assert depth[["SubjNum", "ObjNum"]].round().tolist() == [6, 6]
-    assert top_layers["BShift"].agg(["min", "max"]).tolist() == [8, 12]
+    assert checkpoints["BShift"].agg(["min", "max"]).tolist() == [8, 12]
     assert abs(tests["tau"].iloc[1]) < 0.05 and 0.04 < tests["p"]["all"] < 0.06
     assert (tests["tau"] - tests["paper's tau"]).abs().max() < 0.15
 
 
 # %% tags=["hide-input"]
 everything, deeper = (row for _, row in tests.iterrows())
-learnt = [name for name, task in found.iterrows() if right[name] > task.chance_ceiling]
+learnt = [name for name, task in facts.iterrows() if right[name] > task.chance_ceiling]
 chapter.answer(
     f"GridLoc's top layer and the level correlate at τ = {number(everything['tau'])} over",
-    f"{len(found)} tasks (p = {number(everything['p'], '.3f')}), and at τ =",
+    f"{len(tasks)} tasks (p = {number(everything['p'], '.3f')}), and at τ =",
     f"{number(deeper['tau'])} over the {deeper['count']:.0f} syntactic and semantic ones (p =",
     f"{number(deeper['p'], '.3f')}). The probe beats the commonest label by more than two standard",
-    f"errors on {len(learnt)} of the {len(found)} tasks.",
+    f"errors on {len(learnt)} of the {len(tasks)} tasks.",
 )
 
 # %% [markdown]
