@@ -32,7 +32,6 @@ target_cap = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
-gridloc_group = None  # seeds trained side by side; None is all of them
 example_task = "BShift"  # the task of Figures 5a and 5b
 drift_task = "SOMO"  # the task of Figure 6, and of the check on shared batches
 
@@ -44,63 +43,77 @@ import pandas as pd
 import seaborn as sns
 
 from lib import plots
-from lib.errors import check_choice
-from lib.stats import levels
 from probebook import Chapter, reduce
 from probebook.claims import niu
+from probebook.corpora.tasks import TASK_FILES
 from probebook.markup import number
 
 chapter = Chapter("variance", globals())
 
 # %% [markdown]
-# We reuse the runs of the previous chapter. For a check further down, we also train up to five of
-# one task's seeds again, each alone and on batches of its own.
+# We reuse the runs of the previous chapter, and look closely at the two tasks that `example_task`
+# and `drift_task` name. For a check further down, we also train up to five of the latter's seeds
+# again, each alone and on batches of its own.
 
 
 # %% tags=["measure"]
-def preferred(name, studies):
-    if check_choice("task", name, levels.LEVELS) not in studies:
-        chapter.note(f"This run has no {name}, so {next(iter(studies))} takes its place below.")
-    return name if name in studies else next(iter(studies))
+def preferred(name):
+    if chapter.available(name):
+        return name
+    substitute = chapter.available(*TASK_FILES)[0]
+    chapter.note(f"This run has no {name}, so {substitute} takes its place below.")
+    return substitute
 
 
 @chapter.measure
-def results():
-    studies = chapter.studies(*levels.LEVELS)
-    example, drifting = preferred(example_task, studies), preferred(drift_task, studies)
-    alone = range(chapter.settings.gridloc_seeds)[:5]
-    return {
-        "example": example,
-        "drifting": drifting,
-        "tasks": [study.describe() for study in studies.values()],
-        "history": [study.gridloc_history() for study in studies.values()],
-        "alone": [studies[drifting].gridloc_history(own_batches=seed) for seed in alone],
-        "top layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
-        "first": studies[example]
-        .gridloc_layers()
-        .pipe(pd.DataFrame.query, "seed == 0 and row < 3"),
-    }
+def tasks():
+    return [chapter.describe(study) for study in chapter.studies(*TASK_FILES).values()]
 
 
-# %%
-found, located = results["tasks"].set_index("task"), results["top layers"]
-example, drifting = results["example"], results["drifting"]
-history = pd.concat([results["history"], results["alone"]], ignore_index=True)
+@chapter.measure
+def example():
+    return preferred(example_task)
+
+
+@chapter.measure
+def drifting():
+    return preferred(drift_task)
+
+
+@chapter.measure
+def history():
+    return [study.gridloc_history() for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def alone():
+    study, seeds = chapter.study(preferred(drift_task)), range(chapter.settings.gridloc_seeds)[:5]
+    apart = [study.replace(gridloc_seeds=[seed], gridloc_batch_seed=seed + 1) for seed in seeds]
+    return [run.gridloc_history().assign(variant="own batches") for run in apart]
+
 
 # %% [markdown]
 # ## From sentence to sentence
 #
 # Here are the layer weights that one probe gives to the first three test sentences.
 
-# %% tags=["hide-input"]
-first = results["first"].rename(columns={"row": "sentence", "correct": "right"})
+
+# %% tags=["measure"]
+@chapter.measure
+def first():
+    weights = chapter.study(preferred(example_task)).gridloc(by_row=True)
+    return weights.query("seed == 0 and row < 3")
+
+
+# %%
+sentences = first.rename(columns={"row": "sentence", "correct": "right"})
 figure, axes = plots.panels([f"sentence {n}" for n in (1, 2, 3)], height=1.8, sharey=True)
-for ax, (_, rows) in zip(axes, first.groupby("sentence"), strict=True):
+for ax, (_, rows) in zip(axes, sentences.groupby("sentence"), strict=True):
     ax.bar(rows["layer"], rows["weight"])
     ax.set_xticks(chapter.model.like(1, 4, 8, 12))
 plots.axis_labels(figure, "layer", "layer weight")
 caption = f"Three sentences. {example}, seed 0, best epoch; the paper's Figure 5a."
-chapter.figure(figure, "sentences", first, caption, task=example)
+chapter.figure(figure, "sentences", sentences, caption, task=example)
 
 # %% [markdown]
 # Call the layer with the largest weight a sentence's *top layer*, and let $q_\ell$ be the share of
@@ -110,8 +123,17 @@ chapter.figure(figure, "sentences", first, caption, task=example)
 # $$\sigma = \sqrt{\sum_\ell q_\ell\, (\ell - \mu)^2},
 # \qquad \mu = \sum_\ell q_\ell\, \ell$$ (layer-spread)
 
+
+# %% tags=["measure"]
+@chapter.measure
+def top_layers():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: reduce.top_layers(study.gridloc(by_row=True)) for name, study in studies.items()}
+
+
 # %%
-counts = history.query("best").pivot_table("top_count", ["variant", "task", "seed"], "layer")
+all_runs = pd.concat([history, alone], ignore_index=True)
+counts = all_runs.query("best").pivot_table("top_count", ["variant", "task", "seed"], "layer")
 shares = counts.div(counts.sum(axis=1), axis=0)
 
 
@@ -121,7 +143,7 @@ def spread(q):
 
 sigma = shares.apply(spread, axis=1).rename("sigma")
 
-# %% tags=["hide-input"]
+# %%
 shown = shares.loc["main", example].head(4)
 titles = [f"seed {seed}, σ = {sigma['main', example, seed]:.2f}" for seed in shown.index]
 figure, axes = plots.panels(titles, height=1.8, sharey=True)
@@ -159,9 +181,9 @@ toy.assign(TV=between_seeds(toy)["mean TV"])
 # Now the real histograms.
 
 # %%
-spreads = (
-    sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ").loc[found.index]
-)
+facts = tasks.set_index("task")
+spreads = sigma["main"].groupby("task").agg(["mean", "min", "max"]).add_suffix(" σ")
+spreads = spreads.loc[facts.index]
 spreads["paper's σ"] = chapter.published("niu2022_fig5c_sigma").set_index("task")["sigma"]
 spreads = spreads.join(shares.loc["main"].groupby("task").apply(between_seeds))
 
@@ -216,7 +238,7 @@ check["SD of σ"] = sigma[same.index].groupby("variant").std()
 check = check.rename(index={"main": "shared batches"}).sort_index(ascending=False)
 
 # %% tags=["hide-input"]
-repeated = results["alone"]["seed"].nunique()
+repeated = alone["seed"].nunique()
 caption = f"Shared batches. {drifting} with {repeated} seeds, trained together and apart."
 chapter.table(check.rename_axis(None), "batches", check, caption)
 together, apart = check["mean TV"]
@@ -236,7 +258,7 @@ chapter.say(
 # to zero well before.
 
 # %%
-path = history.query("variant == 'main' and task == @drifting")
+path = history.query("task == @drifting")
 drift = niu.layer_drift(path, "updates")
 path = path.pivot_table("weight", ["seed", "updates"], "layer")
 
@@ -251,8 +273,8 @@ plots.curve(right, drift, "distance", x="updates")
 right.set(ylabel="TV from the last epoch")
 chapter.save("drift", drift.assign(task=drifting))
 caption = f"Drift. {drifting} after each epoch, with a band over the seeds; the paper's Figure 6."
-chapter.figure(figure, "gridloc_layers", history, caption, task=drifting)
-if located[drifting]["correct"].mean() <= found["chance_ceiling"][drifting]:
+chapter.figure(figure, "gridloc_layers", all_runs, caption, task=drifting)
+if top_layers[drifting]["correct"].mean() <= facts["chance_ceiling"][drifting]:
     chapter.say(f"These probes have not learnt {drifting}, so this drift may mean nothing.")
 
 
@@ -268,9 +290,9 @@ def the_best_epoch_comes_before_the_weights_settle():
     """
     distance = drift.groupby("updates")["distance"].mean().to_numpy()
     assert distance[9:].max() < 0.05 and 0.115 < distance[3] < 0.135
-    own = history.query("variant == 'main' and task == 'SOMO'")
-    accuracy = own.groupby("epoch")["validation_accuracy"].mean()
-    assert own.query("best")["epoch"].median() == 3 and accuracy[9:].max() < accuracy[3]
+    somo = history.query("task == 'SOMO'")
+    accuracy = somo.groupby("epoch")["validation_accuracy"].mean()
+    assert somo.query("best")["epoch"].median() == 3 and accuracy[9:].max() < accuracy[3]
 
 
 # %% tags=["hide-input"]
@@ -278,7 +300,7 @@ mean_drift = drift.groupby("updates")["distance"].mean()
 late = mean_drift.iloc[len(mean_drift) * 2 // 3 : -1]  # the last epoch is at 0 by definition
 chapter.answer(
     "From sentence to sentence, the top layer has a standard deviation of one layer or more in",
-    f"{(spreads['mean σ'] >= 1).sum()} of {len(found)} tasks. Two seeds' histograms differ by",
+    f"{(spreads['mean σ'] >= 1).sum()} of {len(tasks)} tasks. Two seeds' histograms differ by",
     f"{number(spreads['mean TV'].mean())} in total variation on average, and by",
     f"{number(spreads['max TV'].max())} at most. {drifting}'s mean weights are",
     f"{mean_drift.iloc[0]:.2f} from their final values after one epoch.",
@@ -294,15 +316,14 @@ chapter.answer(
 # authors conclude that a single best layer is partly an accident of the sentence and the run.
 
 # %% tags=["hide-input", "claims"]
-main = results["history"]
-training = {"full_training": niu.fully_trained(main)}
-chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, located, **training)
+training = {"full_training": niu.fully_trained(history)}
+chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, top_layers, **training)
 remark = (
     "The largest distance grows with the number of seeds, which the rule does not fix. The"
     " intervals are for this run's seeds."
 )
-chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, located, remark=remark, **training)
-chapter.claims.judge("N10", niu.n10_weights_settle, main, **training)
+chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, top_layers, remark=remark, **training)
+chapter.claims.judge("N10", niu.n10_weights_settle, history, **training)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -318,5 +339,5 @@ reported.agg(["min", "max", "nunique"]).T
 # **2.** Does GridLoc choose other layers for the sentences that it gets wrong?
 
 # %% tags=["solution"]
-tops = pd.concat(located, names=["task"])
+tops = pd.concat(top_layers, names=["task"])
 tops.pivot_table("top", "correct", "task").round(1)
