@@ -32,7 +32,6 @@ target_cap = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
-gridloc_group = None  # seeds trained side by side; None is all of them
 length_train_size = None  # the most sentences on which SentLen trains by the paper's recipe
 example_sentence = "Then the beekeepers carried a ladder , and their neighbour grumbled ."
 second_sentence = "A badger burrows under the hedges ."
@@ -47,12 +46,11 @@ import numpy as np
 import pandas as pd
 
 from lib import plots
-from lib.corpora import tagging
 from lib.corpora.inversions import example_swap
-from lib.corpora.tasks import own_sentences
-from lib.stats import bootstrap, levels
+from lib.stats import bootstrap
 from probebook import Chapter, reduce
 from probebook.claims import niu
+from probebook.corpora.tasks import NEEDS_SPACY, TASK_FILES, own_sentences
 from probebook.markup import listing, number
 
 chapter = Chapter("token_positions", globals())
@@ -62,54 +60,18 @@ chapter = Chapter("token_positions", globals())
 # differences between panels come from the probes alone. BShift gets the first with two words
 # swapped. The parameters `example_sentence`, `second_sentence`, `third_sentence` and
 # `swapped_words` set others.
-#
-# Where a probe looks may depend on how long it trains. With `length_train_size`, SentLen is also
-# trained by the paper's own recipe, on that many sentences, and with at most five seeds on fewer.
 
 
 # %% tags=["measure"]
-def by_the_papers_recipe(most):
-    task = chapter.task("SentLen", train_size=most)
-    study = chapter.study(task, gridloc_epochs=30, gridloc_learning_rate=1e-4)
-    size, few = len(task.train), range(chapter.settings.gridloc_seeds)[:5]
-    smaller = {
-        n: study.but(gridloc_train_size=n, gridloc_seeds=few) for n in (size // 8, size // 3)
-    }
-    return smaller | {size: study.but(gridloc_train_size=size)}
-
-
 @chapter.measure
-def results():
+def examples():
     plain = own_sentences(example_sentence, second_sentence, third_sentence)
     shifted = pd.concat([example_swap(example_sentence, swapped_words).tail(1), plain[1:]])
-    studies = chapter.studies(*levels.LEVELS)
-    targeted = {name: study.with_targets() for name, study in studies.items()}
-    most = "SentLen" in studies and chapter.settings.length_train_size
-    by_recipe = by_the_papers_recipe(most) if most else {}
     return {
-        "tasks": [study.describe() for study in studies.values()],
-        "examples": {
-            n: s.gridloc(on=shifted if n == "BShift" else plain) for n, s in studies.items()
-        },
-        "tokens": {n: s.gridloc().pipe(reduce.token_choices) for n, s in studies.items()},
-        "layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
-        "at targets": {
-            name: studies[name].gridloc(on=rows).pipe(reduce.token_choices)
-            for name, rows in targeted.items()
-            if len(rows)
-        },
-        "by recipe": {n: s.gridloc().pipe(reduce.token_choices) for n, s in by_recipe.items()},
-        "recipe's layers": {
-            n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in by_recipe.items()
-        },
-        "recipe's history": {n: s.gridloc_history() for n, s in by_recipe.items()},
-        "history": [study.gridloc_history() for study in studies.values()],
+        name: study.gridloc(on=shifted if name == "BShift" else plain)
+        for name, study in chapter.studies(*TASK_FILES).items()
     }
 
-
-# %%
-tokens, at_targets = results["tokens"], results["at targets"]
-found = list(tokens)
 
 # %% [markdown]
 # ## The maps
@@ -121,15 +83,16 @@ found = list(tokens)
 # token with the most weight.
 
 # %%
-maps = pd.concat(results["examples"], names=["task"]).rename(columns={"row": "sentence"})
+maps = pd.concat(examples, names=["task"]).rename(columns={"row": "sentence"})
 maps = maps.groupby(["task", "sentence", "position", "token", "layer"], sort=False)["weight"].mean()
 maps = maps.reset_index().assign(percent=100 * maps.to_numpy())
 
 # %% tags=["hide-input"]
-names = [n for n in ("SentLen", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst") if n in found]
+in_paper = ("SentLen", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst")
+names = [name for name in in_paper if name in examples] or list(examples)
 first = dict(list(maps.query("sentence == 0").groupby("task")))
-figure, axes = plots.panels(names or found, columns=2, height=2.6, sharey=True)
-for ax, name in zip(axes, names or found, strict=True):
+figure, axes = plots.panels(names, columns=2, height=2.6, sharey=True)
+for ax, name in zip(axes, names, strict=True):
     rows = first[name]
     top = rows.groupby(["position", "token"])["weight"].mean().idxmax()
     rows = rows.assign(target=rows["position"] == top[0])
@@ -167,6 +130,26 @@ chapter.explore(sentences, {f"GridLoc for {name}": rows for name, rows in by_tas
 # %%
 toy = pd.Series(["then", "carried", "carried", "carried"], name="top token")
 toy.value_counts(normalize=True).to_frame("share of layers")
+
+# %% [markdown]
+# Now the real choices, for every test sentence and seed. We take them again on the sentences in
+# which we know the *target*: the words that decide the label.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def tokens():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: reduce.token_choices(study.gridloc()) for name, study in studies.items()}
+
+
+@chapter.measure
+def at_targets():
+    choices = {}
+    for name, study in chapter.studies(*TASK_FILES).items():
+        if len(rows := study.table.with_targets()):
+            choices[name] = reduce.token_choices(study.gridloc(on=rows))
+    return choices
 
 
 # %%
@@ -222,7 +205,7 @@ def the_lines_are_often_broken():
 
 # %%
 hits = {name: choices[["hit", "chance"]].mean() for name, choices in at_targets.items()}
-if "SentLen" in found and chapter.model.opening:
+if "SentLen" in tokens and chapter.model.opening:
     lengths, opens = tokens["SentLen"]["tokens"], tokens["SentLen"]["role"] == "opening"
     hits = {"SentLen": {"hit": opens.mean(), "chance": (1 / lengths).mean()}} | hits
 hits = pd.DataFrame(hits, ["hit", "chance"]).rename({"hit": "GridLoc"}).T.rename_axis("task")
@@ -234,7 +217,9 @@ if len(hits):
     )
     chapter.figure(plots.against_chance(hits, "share of sentences"), "targets", hits, caption)
 if at_targets and chapter.settings.gridloc_seeds > 1:
-    by_seed = pd.DataFrame({n: own.groupby("seed")["hit"].mean() for n, own in at_targets.items()})
+    by_seed = pd.DataFrame(
+        {n: rows.groupby("seed")["hit"].mean() for n, rows in at_targets.items()}
+    )
     widest = by_seed[(by_seed.max() - by_seed.min()).idxmax()]
     chapter.say(
         f"The bars pool the seeds, which differ most on {widest.name}. There they find the",
@@ -250,8 +235,8 @@ if "SentLen" in hits.index:
             " longer ones."
         )
         chapter.say(by_length)
-if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in found and n not in at_targets]:
-    chapter.note(f"The targets of {listing(unmarked)} need a parser. {tagging.HOW_TO_INSTALL}")
+if unmarked := [n for n in ("Tense", "SubjNum", "ObjNum") if n in tokens and n not in at_targets]:
+    chapter.note(f"The targets of {listing(unmarked)} need a parser. {NEEDS_SPACY}")
 
 
 # %% tags=["hide-input", "finding"]
@@ -270,21 +255,74 @@ def gridloc_finds_the_deciding_word():
     assert (by_seed.max() - by_seed.min())[["ObjNum", "SubjNum", "CoordInv"]].min() > 0.45
 
 
-# %% tags=["hide-input"]
-by_recipe = {f"{size:,} sentences": own for size, own in results["by recipe"].items()}
-if by_recipe and chapter.model.opening:
-    trainings = {"as above": tokens["SentLen"]} | by_recipe
-    shares = {
-        name: bootstrap.interval(
-            bootstrap.means(own.assign(hit=own["role"] == "opening"), "hit", "SentLen", by=None)
-        )
-        for name, own in trainings.items()
+# %% [markdown]
+# Where a probe looks may depend on how long it trains. With `length_train_size`, SentLen is also
+# trained by the paper's own recipe, on that many sentences, and with at most five seeds on fewer.
+# A run's history gives its number of updates, and the frame of its top layers gives its accuracy.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def tasks():
+    return [chapter.describe(study) for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def history():
+    return [study.gridloc_history() for study in chapter.studies(*TASK_FILES).values()]
+
+
+@chapter.measure
+def layers():
+    studies = chapter.studies(*TASK_FILES)
+    return {name: reduce.top_layers(study.gridloc(by_row=True)) for name, study in studies.items()}
+
+
+def by_training_size(call):
+    """`call` of each study that follows the paper's recipe."""
+    most = chapter.settings.length_train_size
+    if not most or not chapter.available("SentLen"):
+        return {}
+    task = chapter.task("SentLen", train_size=most)
+    study = chapter.study(task, gridloc_epochs=30, gridloc_learning_rate=1e-4)
+    size, few = len(task.train), range(chapter.settings.gridloc_seeds)[:5]
+    smaller = {
+        part: call(study.replace(gridloc_train_size=part, gridloc_seeds=few))
+        for part in (size // 8, size // 3)
     }
+    return smaller | {size: call(study.replace(gridloc_train_size=size))}
+
+
+@chapter.measure
+def by_recipe():
+    return by_training_size(lambda study: reduce.token_choices(study.gridloc()))
+
+
+@chapter.measure
+def recipe_s_layers():
+    return by_training_size(lambda study: reduce.top_layers(study.gridloc(by_row=True)))
+
+
+@chapter.measure
+def recipe_s_history():
+    return by_training_size(lambda study: study.gridloc_history())
+
+
+# %%
+def share_on_opening(choices):
+    marked = choices.assign(hit=choices["role"] == "opening")
+    return bootstrap.interval(bootstrap.means(marked, "hit", "SentLen", by=None))
+
+
+by_size = {f"{size:,} sentences": choices for size, choices in by_recipe.items()}
+if by_size and chapter.model.opening:
+    trainings = {"as above": tokens["SentLen"]} | by_size
+    shares = {name: share_on_opening(choices) for name, choices in trainings.items()}
     shares = pd.DataFrame(shares, ["share", "low", "high"]).T.rename_axis("training")
-    tops = [results["layers"]["SentLen"], *results["recipe's layers"].values()]
-    pasts = [results["history"].query("task == 'SentLen'"), *results["recipe's history"].values()]
-    shares["test accuracy"] = [own["correct"].mean() for own in tops]
-    shares["updates"] = [own["updates"].max() for own in pasts]
+    tops = [layers["SentLen"], *recipe_s_layers.values()]
+    histories = [history.query("task == 'SentLen'"), *recipe_s_history.values()]
+    shares["test accuracy"] = [rows["correct"].mean() for rows in tops]
+    shares["updates"] = [rows["updates"].max() for rows in histories]
     caption = (
         "Length by training size. How often the top token is the opening one. Below the first row"
         " is the paper's recipe, 30 epochs at 0.0001; the paper has 100,000 sentences."
@@ -395,13 +433,13 @@ def kappas(choices, options):
 
 def stability(name):
     token = tokens[name].pivot_table("position", "seed", "row")
-    layer = results["layers"][name].pivot_table("top", "seed", "row")
+    layer = layers[name].pivot_table("top", "seed", "row")
     lengths = tokens[name].query("seed == 0")["tokens"].to_numpy()
     return kappas(token, lengths) + kappas(layer, np.full_like(lengths, chapter.model.depth))
 
 
 columns = pd.MultiIndex.from_product([["token", "layer"], ["uniform", "habits"]])
-kappa = pd.DataFrame(map(stability, found), index=found, columns=columns)
+kappa = pd.DataFrame(map(stability, tokens), index=list(tokens), columns=columns)
 
 # %% tags=["hide-input"]
 shown = kappa.swaplevel(axis=1)[[(e, c) for e in ("uniform", "habits") for c in ("token", "layer")]]
@@ -451,16 +489,16 @@ chapter.answer(
 # [analogue](../verdicts.md), since attention that trains for longer may go elsewhere.
 
 # %% tags=["hide-input", "claims"]
-judge = partial(chapter.claims.judge, full_training=niu.fully_trained(results["history"]))
+judge = partial(chapter.claims.judge, full_training=niu.fully_trained(history))
 remark = "The paper shows pictures and gives no number, so the bar of 0.75 is our reading of them."
 judge("N11", niu.n11_layers_pick_one_token, tokens, remark=remark)
 judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
-runs = {name: {"SentLen": own} for name, own in by_recipe.items()}
+runs = {name: {"SentLen": choices} for name, choices in by_size.items()}
 if runs:
     most, largest = runs.popitem()
     remark = f"This run is by the paper's recipe, on {most}."
     runs = {"as the other tasks": tokens} | runs
-    full = niu.fully_trained(results["recipe's history"][max(results["by recipe"])])
+    full = niu.fully_trained(recipe_s_history[max(by_recipe)])
     judge(
         "N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full
     )
@@ -468,9 +506,10 @@ else:
     judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
 judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
 judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
-stand_in = results["tasks"].query("task == 'TopConst'")["analogue"].any()
-remark = "Our label lists the root's dependents, which the first two words need not settle."
-judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark * bool(stand_in))
+remark = ""
+if tasks.query("task == 'TopConst'")["analogue"].any():
+    remark = "Our label lists the root's dependents, which the first two words need not settle."
+judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=remark)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -479,7 +518,7 @@ judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=rema
 # opening or the closing one?
 
 # %% tags=["solution"]
-roles = {name: own["role"].value_counts(normalize=True) for name, own in tokens.items()}
+roles = {name: choices["role"].value_counts(normalize=True) for name, choices in tokens.items()}
 pd.DataFrame(roles).fillna(0).round(2)
 
 # %% [markdown] tags=["exercise"]
@@ -487,5 +526,5 @@ pd.DataFrame(roles).fillna(0).round(2)
 # sentences?
 
 # %% tags=["solution"]
-r = {name: own["agreement"].corr(own["tokens"]) for name, own in tokens.items()}
+r = {name: choices["agreement"].corr(choices["tokens"]) for name, choices in tokens.items()}
 pd.DataFrame(r, ["r of agreement with length"]).round(2)
