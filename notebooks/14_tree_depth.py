@@ -33,7 +33,6 @@ target_cap = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
-gridloc_group = None  # seeds trained side by side; None is all of them
 example_sentence = "The keeper of the lighthouse rowed to a cove at the end of the bay ."
 second_sentence = "We knew that the goat in the orchard ate the apples ."
 
@@ -45,51 +44,59 @@ import seaborn as sns
 from scipy import stats
 
 from lib import plots
-from lib.corpora import tagging
-from lib.corpora.tasks import own_sentences
 from probebook import Chapter, reduce
 from probebook.claims import niu
-from probebook.markup import code, listing
-from probebook.notices import analogue_note
+from probebook.corpora.tasks import NEEDS_SPACY, own_sentences
+from probebook.markup import analogue_note, code, listing
 
 chapter = Chapter("tree_depth", globals())
-
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
-    examples = own_sentences(example_sentence, second_sentence)
-    study = chapter.study("TreeDepth")
-    return {
-        "task": study.describe(),
-        "examples": study.gridloc(on=examples),
-        "layers": study.gridloc_layers().pipe(reduce.top_layers),
-        "history": study.gridloc_history(),
-        "words": study.gridloc().pipe(reduce.attended_layers, study.tagged(study.test)),
-    }
-
-
-# %%
-task, accuracy = results["task"].iloc[0], results["layers"]["correct"].mean()
-
-# %% tags=["hide-input"]
-chapter.say(
-    f"The probes make {results['history']['updates'].max():,} updates, where the paper's make",
-    f"{30 * niu.PAPERS_EPOCH:,}. They are right on {accuracy:.0%} of the test sentences, and the",
-    f"commonest of the {task.classes} depths would give {task.majority:.0%}.",
-    ""
-    if accuracy > task.chance_ceiling
-    else "That is within noise, so their weights may mean nothing.",
-    analogue_note(results["task"]),
-)
 
 # %% [markdown]
 # ## Two sentences
 #
-# The parameters `example_sentence` and `second_sentence` set others.
+# We map two sentences of our own with the TreeDepth probes of the [GridLoc
+# chapter](11_gridloc.ipynb). The parameters `example_sentence` and `second_sentence` set others.
+# A map means little unless its probe has learnt the task, so we also measure that.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def examples():
+    sentences = own_sentences(example_sentence, second_sentence)
+    return chapter.study("TreeDepth").gridloc(on=sentences)
+
+
+@chapter.measure
+def task():
+    return chapter.describe(chapter.study("TreeDepth"))
+
+
+@chapter.measure
+def history():
+    return chapter.study("TreeDepth").gridloc_history()
+
+
+@chapter.measure
+def layers():
+    return reduce.top_layers(chapter.study("TreeDepth").gridloc(by_row=True))
+
+
+# %%
+facts, accuracy = task.iloc[0], layers["correct"].mean()
 
 # %% tags=["hide-input"]
-maps = results["examples"].groupby(["row", "position", "token", "layer"])["weight"].mean()
+chapter.say(
+    f"The probes make {history['updates'].max():,} updates, where the paper's make",
+    f"{30 * niu.PAPERS_EPOCH:,}. They are right on {accuracy:.0%} of the test sentences, and the",
+    f"commonest of the {facts.classes} depths would give {facts.majority:.0%}.",
+    ""
+    if accuracy > facts.chance_ceiling
+    else "That is within noise, so their weights may mean nothing.",
+    analogue_note(task),
+)
+
+# %%
+maps = examples.groupby(["row", "position", "token", "layer"])["weight"].mean()
 maps = maps.reset_index().rename(columns={"row": "sentence"})
 maps["percent"] = 100 * maps["weight"]
 figure, axes = plots.panels(["", ""], columns=1, height=2.8)
@@ -113,7 +120,7 @@ def depth_is_read_from_linking_words():
     sentences cannot settle which is the rule.
     """
     weights = maps.pivot_table("weight", ["sentence", "layer"], "token", aggfunc="max")
-    first, second = (own for _, own in weights.idxmax(axis=1).groupby("sentence"))
+    first, second = (tops for _, tops in weights.idxmax(axis=1).groupby("sentence"))
     assert (first == "to").sum() >= 11 and (second == "that").all()
     to = maps.query("token == 'to'").set_index("layer")["weight"]
     assert to[12] < to[1] / 2
@@ -138,10 +145,17 @@ def depth_is_read_from_linking_words():
 toy = pd.DataFrame([[0.70, 0.20, 0.10], [0.01, 0.01, 0.02]], ["of", "bay"], [1, 2, 3])
 toy.assign(layer=toy.idxmax(axis=1), peak=toy.max(axis=1))
 
+
+# %% tags=["measure"]
+@chapter.measure
+def words():
+    study = chapter.study("TreeDepth")
+    return reduce.attended_layers(study.gridloc(), study.table.tagged(study.test))
+
+
 # %%
-words = results["words"]
 if words.empty:
-    chapter.stop(f"These sentences have no parts of speech. {tagging.HOW_TO_INSTALL}")
+    chapter.stop(f"These sentences have no parts of speech. {NEEDS_SPACY}")
 
 counts = words.query("seed == 0")["tag"].value_counts()
 mean_layer = words.groupby(["tag", "seed"])["layer"].mean()
@@ -161,7 +175,7 @@ caption = (
 )
 chapter.table(table_3a.rename_axis(None), "table_3a", table_3a, caption)
 
-# %% tags=["hide-input"]
+# %%
 common = counts.index[counts >= min(20, counts.max())]
 by_seed = mean_layer.loc[common].reset_index()
 figure, (ax,) = plots.panels([""], height=2.6)
@@ -182,11 +196,11 @@ def prepositions_are_read_a_little_lower():
     another of the five lowest. The paper's table is from one seed. Our probes also train far less
     than its probe, so a longer run might widen the gap.
     """
-    layers = mean_layer.loc[counts.index[:5]].unstack()
-    means = layers.mean(axis=1)
-    assert peak_weight[layers.index].idxmax() == "ADP"
+    five = mean_layer.loc[counts.index[:5]].unstack()
+    means = five.mean(axis=1)
+    assert peak_weight[five.index].idxmax() == "ADP"
     assert means.idxmin() == "ADP" and means["NOUN"] - means["ADP"] < 1
-    assert (layers.idxmin() != "ADP").sum() == 6 and layers.shape[1] == 20
+    assert (five.idxmin() != "ADP").sum() == 6 and five.shape[1] == 20
 
 
 # %% [markdown]
@@ -237,7 +251,7 @@ chapter.answer(
     if len(theirs)
     else "",
     f"The probes' accuracy is {accuracy:.2f},",
-    f"against {task.majority:.2f} for the commonest label.",
+    f"against {facts.majority:.2f} for the commonest label.",
 )
 
 # %% [markdown]
@@ -251,7 +265,7 @@ chapter.answer(
 # out by identity alone, and each one tends to deepen the tree.
 
 # %% tags=["hide-input", "claims"]
-training = {"full_training": niu.fully_trained(results["history"])}
+training = {"full_training": niu.fully_trained(history)}
 chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words, **training)
 chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, **training)
 
