@@ -39,12 +39,11 @@ mix_learning_rate = None
 import pandas as pd
 
 from lib import plots
-from lib.corpora.tasks import SPAN_TASKS
-from lib.errors import Unavailable
 from lib.stats import bootstrap
-from lib.stats.mixes import divergence, expected_layer, gains, shortfall
 from probebook import Chapter
-from probebook.claims import beside, require
+from probebook.claims.checks import Unavailable, beside, require
+from probebook.corpora.tasks import SPAN_TASKS
+from probebook.levels import divergence, expected_layer, gains, shortfall
 from probebook.markup import counted, listing, number
 
 chapter = Chapter("spans", globals())
@@ -93,6 +92,8 @@ chapter = Chapter("spans", globals())
 #   noise out of the differences between them.
 # - We score the test split, where they report validation.
 # - A label that they train but do not score, such as `Other` in Relations, is here simply no label.
+#
+# For each probe we count the labels that are true, predicted and right, from which F1 follows.
 
 
 # %% tags=["measure"]
@@ -103,56 +104,58 @@ def by_unit(counts):
 
 
 @chapter.measure
-def results():
+def tasks():
+    return [chapter.describe(study) for study in chapter.span_studies().values()]
+
+
+@chapter.measure
+def counts():
     studies = chapter.span_studies()
-    of_words = [name for name in ("POS", "Deps") if name in studies]
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "updates": {name: study.edge_updates for name, study in studies.items()},
-        "mixes": {name: study.scalar_mix() for name, study in studies.items()},
-        "counts": {n: study.scalar_mix(by_row=True).pipe(by_unit) for n, study in studies.items()},
-        "selectivity": {name: studies[name].but(seeds=[0]).selectivity() for name in of_words},
-    }
+    return {name: by_unit(study.scalar_mix(by_row=True)) for name, study in studies.items()}
+
+
+@chapter.measure
+def updates():
+    studies = chapter.span_studies()
+    return {name: study.scalar_mix()["updates"].max() for name, study in studies.items()}
 
 
 # %%
 def f1_draws(counts):
     """Micro F1 in points: a row per task, bootstrap draw and run, and a column per layer."""
     scores = {}
-    for name, own in counts.items():
+    for name, rows in counts.items():
         right, predicted, actual = (
-            bootstrap.per_seed(own, count, name) for count in ("right", "predicted", "actual")
+            bootstrap.per_seed(rows, count, name) for count in ("right", "predicted", "actual")
         )
         scores[name] = 200 * right / (predicted + actual)
     return pd.concat(scores, names=["task"])
 
 
 def over_seeds(runs):
-    tasks = runs.groupby("task", sort=False)
-    means = {name: bootstrap.over_seeds(own.droplevel("task"), name) for name, own in tasks}
+    by_task = runs.groupby("task", sort=False)
+    means = {name: bootstrap.over_seeds(rows.droplevel("task"), name) for name, rows in by_task}
     return pd.concat(means, names=["task"])
 
 
-found, runs = list(results["counts"]), f1_draws(results["counts"])
+names, runs = list(counts), f1_draws(counts)
 f1 = over_seeds(runs).clip(0, 100)
-curves = pd.concat({name: bootstrap.intervals(f1.loc[name]) for name in found}, names=["task"])
+curves = pd.concat({name: bootstrap.intervals(f1.loc[name]) for name in names}, names=["task"])
 
-published = chapter.published("tenney2019_cumulative_f1").set_index(["model", "task", "layer"])[
-    "f1"
-]
-base, large = (published[f"bert-{size}-uncased"].unstack() for size in ("base", "large"))
-theirs = base.drop("SPR").rename({"SPR2": "SPR"}).loc[found]  # ours is SPR2
+published = chapter.published("tenney2019_cumulative_f1").set_index(["model", "task", "layer"])
+base, large = (published["f1"][f"bert-{size}-uncased"].unstack() for size in ("base", "large"))
+theirs = base.drop("SPR").rename({"SPR2": "SPR"}).loc[names]  # ours is SPR2
 
 # %% tags=["hide-input"]
-sizes = results["tasks"].set_index("task")[["train", "validation", "test", "classes"]]
+sizes = tasks.set_index("task")[["train", "validation", "test", "classes"]]
 sizes = sizes.rename(columns={"classes": "labels"})
-sizes["updates"] = results["updates"]
-sizes["test units"] = [own["row"].nunique() for own in results["counts"].values()]
+sizes["updates"] = updates
+sizes["test units"] = [rows["row"].nunique() for rows in counts.values()]
 caption = "Targets in each split. Intervals resample the test units: documents, or else sentences."
 chapter.table(sizes.rename_axis(None), "sizes", sizes, caption)
 
-figure, axes = plots.panels(found, height=2.0, sharex=True)
-for ax, name in zip(axes, found, strict=True):
+figure, axes = plots.panels(names, height=2.0, sharex=True)
+for ax, name in zip(axes, names, strict=True):
     plots.interval_curve(ax, curves.loc[name].reset_index(), ms=3, label="this run")
     plots.published(ax, theirs.loc[name].reset_index(name="f1"), "f1", label="Tenney, BERT-base")
 plots.legend(figure)
@@ -162,7 +165,7 @@ data_used = f"Each task has {sizes['test'].min():,} test targets or more, from t
 caption = f"Cumulative scores. Means over {counted(seed_count, 'seed')}, with 95% intervals."
 caption += f" {data_used}"
 chapter.figure(figure, "cumulative", curves.join(theirs.stack().rename("published")), caption)
-if flagged := [name for name in found if shortfall(f1.loc[name])]:
+if flagged := [name for name in names if shortfall(f1.loc[name])]:
     chapter.say(
         f"In {listing(flagged)}, the full mix falls clearly short of a shallower one that it could",
         "have copied. It has not trained to its best, so trust its summaries less.",
@@ -187,7 +190,7 @@ def every_span_task_gains_most_at_the_bottom():
     behind = theirs[12] - scores[12]
     assert behind[["Deps", "SPR", "Relations"]].abs().max() < 2
     assert behind.abs().idxmax() == sizes["updates"].idxmin() == "Coref"
-    corefer = results["counts"]["Coref"].query("seed == 0 and layer == 0")["actual"].sum()
+    corefer = counts["Coref"].query("seed == 0 and layer == 0")["actual"].sum()
     assert round(behind["Coref"]) == 20 and round(corefer / sizes["test"]["Coref"], 2) == 0.06
 
 
@@ -198,7 +201,15 @@ def every_span_task_gains_most_at_the_bottom():
 # high when a few layers add nearly everything: see [chapter 10](10_scalar_mix.ipynb). Every task
 # gains most at the bottom in Tenney's results, so a task whose gains are spread out must have a
 # higher expected layer. If the tasks lie on a line in the figure, the two measures say one thing,
-# and "later in the pipeline" need not mean "deeper in the model".
+# and "later in the pipeline" need not mean "deeper in the model". The table also has the *centre of
+# gravity* of the full mix's weights.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def mixes():
+    studies = chapter.span_studies()
+    return {name: study.scalar_mix().drop(columns="updates") for name, study in studies.items()}
 
 
 # %%
@@ -207,8 +218,8 @@ def summarise(scores):
     return pd.DataFrame({"expected layer": expected_layer(deltas), "K of Δ": divergence(deltas)})
 
 
-ours, mine = summarise(f1), f1.xs(0, level="draw")
-summary = pd.concat({"this run": summarise(mine), "Tenney": summarise(theirs)}, axis=1)
+summary_draws, ours = summarise(f1), f1.xs(0, level="draw")
+summary = pd.concat({"this run": summarise(ours), "Tenney": summarise(theirs)}, axis=1)
 
 # %% tags=["hide-input"]
 aside = {
@@ -229,18 +240,19 @@ tidy = summary.stack(0).rename_axis(["task", "source"])
 caption = f"Expected layer against dispersion. A point a task. {data_used}"
 chapter.figure(figure, "dispersion", tidy, caption)
 
-weights = pd.concat(results["mixes"], names=["task"]).pivot_table("weight", "task", "layer")
+# %%
+weights = pd.concat(mixes, names=["task"]).pivot_table("weight", "task", "layer")
 table = pd.DataFrame(
     {
-        "F1, layer 0": mine[0],
-        "F1, full mix": mine.iloc[:, -1],
+        "F1, layer 0": ours[0],
+        "F1, full mix": ours.iloc[:, -1],
         "Tenney's F1": theirs.iloc[:, -1],
-        "r of the curves": mine.corrwith(theirs, axis=1) if mine.shape == theirs.shape else None,
+        "r of the curves": ours.corrwith(theirs, axis=1) if ours.shape == theirs.shape else None,
         "expected layer": summary["this run", "expected layer"],
         "Tenney's": summary["Tenney", "expected layer"],
         "centre of gravity": weights @ weights.columns.to_numpy(),
     },
-    pd.Index(found, name="task"),
+    pd.Index(names, name="task"),
 ).dropna(axis=1, how="all")
 caption = "The tasks in numbers. The expected layer is undefined where the full mix gains nothing."
 chapter.table(table.rename_axis(None), "measures", table, caption)
@@ -262,7 +274,7 @@ def later_tasks_gain_more_evenly():
     assert depth.idxmin() == "POS" and set(depth.nlargest(3).index) == last
     assert last < set(spread.nsmallest(4).index) and round(depth.corr(spread), 1) == -0.9
     assert round(depth.max() - depth.min()) == 2
-    assert (gains(mine).idxmax(axis=1) == 1).all()
+    assert (gains(ours).idxmax(axis=1) == 1).all()
 
 
 # %% [markdown]
@@ -274,14 +286,25 @@ def later_tasks_gain_more_evenly():
 # report](15_own_data.ipynb), so that we can see where the word's identity fades. Memory takes
 # longer to train than a rule, so a short run flatters selectivity.
 
+
+# %% tags=["measure"]
+@chapter.measure
+def selectivity():
+    return {
+        name: study.replace(seeds=[0]).selectivity()
+        for name, study in chapter.span_studies().items()
+        if name in ("POS", "Deps")
+    }
+
+
 # %% tags=["hide-input"]
 selective = ""
-if control := results["selectivity"]:
-    tidy = pd.concat(control, names=["task", None]).reset_index("task").reset_index(drop=True)
+if selectivity:
+    tidy = pd.concat(selectivity, names=["task", None]).reset_index("task").reset_index(drop=True)
     caption = "Selectivity. One seed; the band is a 95% interval."
-    chapter.figure(plots.selectivity(control), "selectivity", tidy, caption)
+    chapter.figure(plots.selectivity(selectivity), "selectivity", tidy, caption)
     peaks = tidy.loc[tidy.groupby("task", sort=False)["selectivity"].idxmax()]
-    places = (f"layer {own.layer} for {own.task}" for own in peaks.itertuples())
+    places = (f"layer {peak.layer} for {peak.task}" for peak in peaks.itertuples())
     selective = f"Selectivity is highest at {listing(places)}."
 else:
     chapter.note("The control task needs POS or Deps.")
@@ -311,13 +334,13 @@ order = pd.Series(range(len(SPAN_TASKS)), SPAN_TASKS)
 def with_order(summaries):
     """Each draw's correlations of the two measures with the pipeline order."""
     by_task = {name: summaries[name].unstack("task") for name in summaries}
-    return [bootstrap.correlate(own, order[own.columns]) for own in by_task.values()]
+    return [bootstrap.correlate(draws, order[draws.columns]) for draws in by_task.values()]
 
 
 # %% tags=["hide-input"]
 depths = summary["this run", "expected layer"].dropna()
 told = listing(f"{layer:.1f} for {name}" for name, layer in depths.items())
-by_depth, by_spread = (number(own[0]) for own in with_order(ours))
+by_depth, by_spread = (number(r[0]) for r in with_order(summary_draws))
 chapter.answer(
     f"The expected layer is {told}." if len(depths) else "No mix does better than layer 0.",
     f"Pipeline order correlates with it at r = {by_depth}, and with $K$ at {by_spread}."
@@ -381,7 +404,6 @@ def dispersion_follows_the_pipeline(given):
 
 
 # %% tags=["hide-input", "claims"]
-counts = results["counts"]
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
 chapter.claims.judge("N4", gains_peak_early, counts, tenneys, remark=remark)
 remark = (
@@ -402,8 +424,8 @@ chapter.claims.judge("N19", dispersion_follows_the_pipeline, counts, tenneys, re
 # **1.** What share of each task's whole gain comes from the lowest third of the layers?
 
 # %% tags=["solution"]
-third = mine.columns[-1] // 3
-((mine[third] - mine[0]) / (mine.iloc[:, -1] - mine[0])).to_frame("share").T.round(2)
+third = ours.columns[-1] // 3
+((ours[third] - ours[0]) / (ours.iloc[:, -1] - ours[0])).to_frame("share").T.round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Tenney's tasks are ordered by a pipeline, but also by difficulty. In the published scores
@@ -411,5 +433,7 @@ third = mine.columns[-1] // 3
 
 # %% tags=["solution"]
 tasks_of = base.loc[list(SPAN_TASKS)]
-rivals = pd.DataFrame({"pipeline order": order, "final error": 100 - tasks_of.iloc[:, -1]})
-rivals.corrwith(expected_layer(gains(tasks_of))).to_frame("r with the expected layer").round(2)
+explanations = pd.DataFrame({"pipeline order": order, "final error": 100 - tasks_of.iloc[:, -1]})
+explanations.corrwith(expected_layer(gains(tasks_of))).to_frame("r with the expected layer").round(
+    2
+)
