@@ -235,6 +235,7 @@ class Study:
         """layer, seed, the full mix's `weight`, and the `score` of the mix up to that layer.
 
         Spans get the edge probes of Tenney et al. (2019), whose score is micro-averaged F1.
+        Their frame also has the number of `updates` that the first fold's probes make.
 
         Args:
             by_row: Give row, layer, seed and `correct` instead. For spans, give the numbers of

@@ -3,6 +3,7 @@
 A numeric target is cut into quartiles.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from torch import Tensor
 from lib.analyses.experiment import Experiment, row_frame, tidy
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
-from lib.edge_probing import Sentence, train_edge_probes
+from lib.edge_probing import BATCH, Sentence, train_edge_probes
 from lib.extraction import Encoding, select, streamed
 from lib.scalar_mix import train_scalar_mixes
 
@@ -41,7 +42,11 @@ def scalar_mix(experiment: Experiment, _: None, *, by_row: bool) -> pd.DataFrame
     if by_row:
         return tidy(items, seeds, 0, **columns)
     weight = np.array([[mix["weight"].numpy() for mix in folds] for folds in mixes]).mean(axis=1)
-    return tidy(pd.DataFrame(index=[0]), seeds, 0, weight=weight[:, None], score=score[:, None])
+    frame = tidy(pd.DataFrame(index=[0]), seeds, 0, weight=weight[:, None], score=score[:, None])
+    if table.slots:
+        sentences = table.rows["text"].iloc[table.folds[0].train].nunique()
+        frame["updates"] = experiment.passes * math.ceil(sentences / BATCH)
+    return frame
 
 
 def _training_options(experiment: Experiment, seed: int) -> dict[str, Any]:
