@@ -51,17 +51,23 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from lib import plots
-from lib.corpora.table import excerpt, row_list
-from lib.stats.bootstrap import DRAWS
-from lib.stats.scores import EXCHANGES, LEVEL
+from lib.stats.bootstrap import DRAWS, EXCHANGES, LEVEL
 from lib.stats.tokens import frequent, pooled, top_types
-from lib.support import explorer
-from probebook import comparison
-from probebook.markup import callout, code, counted, layer_list, listing, plain
-from probebook.report import Report
+from probebook import Chapter, comparison
+from probebook.markup import (
+    callout,
+    code,
+    counted,
+    excerpt,
+    layer_list,
+    listing,
+    plain,
+    row_list,
+    shortened,
+)
 
-report = Report("own_data", globals())
-settings, facts = report.settings, report.model
+chapter = Chapter("own_data", globals(), reads="table")
+settings, facts = chapter.settings, chapter.model
 one_token = f"{facts.summary_token} vector"
 
 # %% [markdown]
@@ -69,58 +75,34 @@ one_token = f"{facts.summary_token} vector"
 
 
 # %% tags=["measure", "hide-input"]
-def over_seeds(weights):
-    places = ["row", "position", "token", "layer"]
-    return weights.groupby(places)[["weight", "layer_weight"]].mean().reset_index()
+@chapter.measure
+def read():
+    return chapter.what_was_read()
 
 
-@report.measure
-def results():
-    study, by_mean, whole = report.table_study(), settings.pooling == "mean", not report.of_spans
-    systems = {
-        "main": study,
-        "random weights": study.untrained().but(keep=False),
-        "shuffled labels": study.but(shuffled=True),
-    }
-    if whole:
-        systems[one_token if by_mean else "mean of the tokens"] = study.but(
-            pooling=facts.summary_pooling if by_mean else "mean", seeds=[0], keep=False
-        )
-    everyone, first = report.table_study(all_models=True), study.first_fold()
-    return {
-        "read": report.what_was_read(),
-        "task": study.describe(),
-        "lengths": study.lengths(),
-        "unread": study.unread_text(),
-        "accuracy": {name: system.accuracy() for name, system in systems.items()},
-        "runs": {name: system.runs() for name, system in systems.items()},
-        "best": study.best(),
-        "baselines": study.baselines(),
-        "layers": study.layers(),
-        "predictions": study.best_predictions(),
-        "codes": {name: systems[name].description_length() for name in ("main", "random weights")},
-        "selectivity": None if study.why_no_control else study.selectivity(),
-        "saliency": study.saliency(by_seed=False) if whole and by_mean else None,
-        "gridloc": first.gridloc().pipe(over_seeds) if whole else None,
-        "gridloc history": first.gridloc_history() if whole else None,
-        "gridloc accuracy": first.gridloc_accuracy() if whole else None,
-        "models": everyone.accuracy() if everyone.models[1:] else None,
-        "runs of models": everyone.runs(),
-        "other tables": everyone.accuracy(on=list(settings.test)) if settings.test else None,
-        "compared": {
-            label: {
-                "accuracy": rival.runs(),
-                "curves": {report.table_name: study.difference(rival)},
-            }
-            for label, rival in report.compared(study.but(keep=False)).items()
-        },
-    }
+@chapter.measure
+def task():
+    return chapter.describe(chapter.study())
+
+
+@chapter.measure
+def lengths():
+    return chapter.study().lengths()
+
+
+@chapter.measure
+def unread():
+    return chapter.unread_text()
+
+
+@chapter.measure
+def predictions():
+    return chapter.study().best(by_row=True)
 
 
 # %% tags=["hide-input"]
-read, task, lengths = results["read"], results["task"].iloc[0], results["lengths"]
 rows, classes, cross_validated = read["rows"], read["classes"], read["cross_validated"]
-numeric, parts = not classes, results["predictions"]["split"]
+about, numeric, parts = task.iloc[0], not classes, predictions["split"]
 tested = rows.index[~parts.isin(["train", "validation"])]
 metric, spans = read["metric"], bool(read["slots"])
 measure = plots.METRICS[metric]
@@ -135,17 +117,18 @@ def with_interval(scores, name=metric):
 # %% tags=["hide-input"]
 cut, repeats = rows["row"][lengths["cut"] & (not spans)], rows["row"][rows["repeat"].duplicated()]
 torn = rows["row"][rows.groupby("repeat")["target"].transform("nunique") > 1]
-report.say(
+uncut = "" if spans else "None runs past the model's limit."
+chapter.say(
     *map(plain, read["sentences"]),
-    plain(results["unread"]),
+    plain(unread),
     "No row was dropped." if read["dropped"].empty else "",
     f"A row's text has {lengths['tokens'].mean():.1f} tokens on average.",
     f"Cut at the model's limit of {lengths['tokens'].max()} tokens: {row_list(cut)}."
     if len(cut)
-    else "None runs past the model's limit." * (not spans),
-    f"Repeats of an earlier text{' and span' * spans}, ignoring case: {row_list(repeats)}."
+    else uncut,
+    f"Repeats of an earlier text{' and span' if spans else ''}, ignoring case: {row_list(repeats)}."
     if len(repeats)
-    else f"No text is repeated{' with the same span' * spans}.",
+    else f"No text is repeated{' with the same span' if spans else ''}.",
     f"One text has different labels in {row_list(torn)}." if len(torn) else "",
     f"The rows form {rows['cluster'].nunique():,} independent groups."
     if rows["cluster"].duplicated().any()
@@ -153,12 +136,12 @@ report.say(
     "No text or group lies on both sides of a split." if read["leaks"].empty else "",
 )
 flagged = {"cut": cut, "repeat": repeats, "conflict": torn, "leak": read["leaks"]["row"]}
-remarks = [pd.DataFrame({"row": own, "reason": why}) for why, own in flagged.items()]
+remarks = [pd.DataFrame({"row": numbers, "reason": why}) for why, numbers in flagged.items()]
 remarks = pd.concat([read["dropped"], *remarks]).sort_values("row", kind="stable")
 if len(remarks):
-    report.link(
+    chapter.link(
         "Rows to look at. All of those above, by their numbers in the file.",
-        report.save("rows", remarks),
+        chapter.save("rows", remarks),
     )
 
 # %% tags=["hide-input"]
@@ -169,8 +152,8 @@ if numeric:
 else:
     sizes = pd.crosstab(rows["label"], parts)[order].assign(all=rows["label"].value_counts())
     sizes = sizes.sort_values("all", ascending=False, kind="stable")
-    caption = f"Classes. Rows in each split{', for the 20 largest' * (len(classes) > 20)}."
-report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", sizes, caption)
+    caption = f"Classes. Rows in each split{', for the 20 largest' if len(classes) > 20 else ''}."
+chapter.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", sizes, caption)
 
 # %% [markdown]
 # ## Layers and baselines
@@ -209,23 +192,56 @@ report.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", size
 # The intervals come from drawing the test rows again with replacement, a whole group at a time.
 # They show the luck of which rows were tested, and not that of which were learnt from.
 
+
+# %% tags=["measure", "hide-input"]
+def systems():
+    """The report's study, two of its baselines, and for sentences the other way of pooling."""
+    study = chapter.study()
+    studies = {
+        "main": study,
+        "random weights": study.replace(random_weights=0, keep_tokens=False),
+        "shuffled labels": study.replace(shuffled_labels=True),
+    }
+    if study.table.slots:
+        return studies
+    if settings.pooling == "mean":
+        return studies | {one_token: study.replace(pooling=facts.summary_pooling, seeds=[0])}
+    return studies | {"mean of the tokens": study.replace(pooling="mean", seeds=[0])}
+
+
+@chapter.measure
+def accuracy():
+    return {name: study.accuracy() for name, study in systems().items()}
+
+
+@chapter.measure
+def runs():
+    return {name: study.accuracy(by_seed=True) for name, study in systems().items()}
+
+
+@chapter.measure
+def baselines():
+    return chapter.study().baselines()
+
+
 # %% tags=["hide-input"]
 majority = "training mean" if numeric else "majority class"
 beside = {"r2": "mean_absolute_error", "balanced_accuracy": "accuracy"}
 metrics = [metric, beside[metric]] if metric in beside else [metric]
-baselines = results["baselines"].set_index("baseline")
-systems = {name: scores.set_index("layer") for name, scores in results["accuracy"].items()}
-flat = [name for name in baselines.index if name not in (*systems, "layer 0")]
-simple = {name: baselines.loc[[name]].set_axis([pd.NA]) for name in flat}
+by_baseline = baselines.set_index("baseline")
+layered = {name: scores.set_index("layer") for name, scores in accuracy.items()}
+flat = [name for name in by_baseline.index if name not in (*layered, "layer 0")]
+simple = {name: by_baseline.loc[[name]].set_axis([pd.NA]) for name in flat}
+by_system = layered | simple
 curves = pd.concat(
-    {(m, name): with_interval(own, m) for m in metrics for name, own in (systems | simple).items()},
+    {(m, name): with_interval(scores, m) for m in metrics for name, scores in by_system.items()},
     names=["metric", "system", "layer"],
 )
 curves = curves.reset_index().astype({"layer": "Int64"})
 
 # %% tags=["hide-input"]
 poolings = {"mean": "mean of the tokens", "cls": one_token, "last": "last-token vector"}
-reference = list(systems)[3:]
+reference = list(accuracy)[3:]
 looks = {
     "main": {"color": plots.BLUE, "label": poolings[settings.pooling], "zorder": 5},
     **{name: {"color": plots.SKY, "marker": "^", "band": False, "ms": 4} for name in reference},
@@ -236,53 +252,76 @@ looks = {
 figure, axes = plots.panels([""] * len(metrics), height=3.3)
 for ax, shown_metric in zip(axes, metrics, strict=True):
     for name, look in looks.items():
-        own = curves[(curves["metric"] == shown_metric) & (curves["system"] == name)]
+        curve = curves[(curves["metric"] == shown_metric) & (curves["system"] == name)]
         if name in simple:
-            ax.axhline(own["value"].item(), label=name, **look)
+            ax.axhline(curve["value"].item(), label=name, **look)
         else:
-            plots.interval_curve(ax, own.astype({"layer": int}), **({"label": name} | look))
+            plots.interval_curve(ax, curve.astype({"layer": int}), **({"label": name} | look))
     ax.set(ylabel=f"test {plots.METRICS.get(shown_metric, 'mean absolute error')}")
 plots.legend(figure)
-seed_count = results["runs"]["main"]["seed"].nunique()
+seed_count = runs["main"]["seed"].nunique()
 caption = (
     f"Score by layer. Means over {counted(seed_count, 'seed')} on {len(tested):,} test rows; the"
     " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
 caption += "".join(f" The {name}, with one seed, is for reference." for name in reference)
-report.figure(figure, "scores", curves, caption)
+chapter.figure(figure, "scores", curves, caption)
 if facts.summary_pooling == "last" and not spans:
-    report.say(
+    chapter.say(
         "This model has no opening token that sees the whole sentence, so its last token stands"
         " in for one."
     )
 
+
+# %% tags=["measure", "hide-input"]
+def study_of_models():
+    return chapter.study(model=chapter.listed_models(), keep_tokens=False)
+
+
+@chapter.measure
+def models():  # noqa: F811
+    study = study_of_models()
+    return study.accuracy() if len(study.models) > 1 else None
+
+
+@chapter.measure
+def runs_of_models():
+    return study_of_models().accuracy(by_seed=True)
+
+
+@chapter.measure
+def other_tables():
+    return study_of_models().accuracy(on=list(settings.test)) if settings.test else None
+
+
+@chapter.measure
+def compared():
+    study = chapter.study(keep_tokens=False)
+    return chapter.compare({study.table.name: study})
+
+
 # %% tags=["hide-input"]
-runs = [own.assign(variant="main" if n in reference else n) for n, own in results["runs"].items()]
-runs.append(results["runs of models"].query("model != @facts.label").assign(variant="other model"))
-report.link("Every seed. The same scores, run by run.", report.save("accuracy", pd.concat(runs)))
-comparison.show_accuracy(report, compared := results["compared"], f"test {measure}")
-if (by_model := results["models"]) is not None:
+every_run = [
+    run.assign(variant="main" if name in reference else name) for name, run in runs.items()
+]
+every_run.append(runs_of_models.query("model != @facts.label").assign(variant="other model"))
+link = chapter.save("accuracy", pd.concat(every_run))
+chapter.link("Every seed. The same scores, run by run.", link)
+comparison.show_accuracy(chapter, compared, f"test {measure}", saved=set(runs_of_models["model"]))
+if models is not None:
+    figure = plots.scores(models, by_baseline.loc[flat].reset_index(), metric=metric)
     caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
-    report.figure(
-        plots.scores(by_model, baselines.loc[list(simple)].reset_index(), metric=metric),
-        "models",
-        by_model,
-        caption,
-    )
-if (elsewhere := results["other tables"]) is not None:
+    chapter.figure(figure, "models", models, caption)
+if other_tables is not None:
     learnt_from = "all of its rows" if cross_validated else "its training split"
     caption = (
         f"Other tables. These probes learnt from the report's table, on {learnt_from}. Bands are"
         " 95% intervals, and dashed lines the scores on that table itself."
     )
-    report.figure(
-        plots.scores(elsewhere, metric=metric if spans else None),
-        "other_tables",
-        elsewhere,
-        caption,
-    )
+    figure = plots.scores(other_tables, metric=metric if spans else None)
+    chapter.figure(figure, "other_tables", other_tables, caption)
     for doubt in read["other tables"]:
-        report.say(callout("Take care.", plain(doubt), "warning"))
+        chapter.say(callout("Take care.", plain(doubt), "warning"))
 
 # %% [markdown]
 # ### Does the model beat the baselines?
@@ -292,10 +331,16 @@ if (elsewhere := results["other tables"]) is not None:
 # let the two sides exchange their predictions at random, group by group, and count how often the
 # gap is as wide. Holm's correction allows for making six such tests.
 
-# %% tags=["hide-input"]
-versus = with_interval(baselines).join(baselines[["lead", "lead_low", "lead_high", "p", "beaten"]])
-score = with_interval(results["best"]).iloc[0]
-found = versus["beaten"][[majority, "shuffled labels"]].all()
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def best():
+    return chapter.study().best()
+
+
+leads = by_baseline[["lead", "lead_low", "lead_high", "p", "beaten"]]
+versus, score = with_interval(by_baseline).join(leads), with_interval(best).iloc[0]
+beats_guessing = versus["beaten"][[majority, "shuffled labels"]].all()
 
 
 # %% tags=["hide-input"]
@@ -305,8 +350,8 @@ def spanned(value, low, high):
 
 shown = pd.DataFrame(
     {
-        measure: [spanned(*own) for own in versus[["value", "low", "high"]].to_numpy()],
-        "the model's lead": [spanned(*own) for own in versus.filter(like="lead").to_numpy()],
+        measure: [spanned(*row) for row in versus[["value", "low", "high"]].to_numpy()],
+        "the model's lead": [spanned(*row) for row in versus.filter(like="lead").to_numpy()],
         "corrected p": versus["p"].map("{:.4f}".format),
         "beaten": versus["beaten"].map({True: "yes", False: "no"}),
     }
@@ -314,7 +359,7 @@ shown = pd.DataFrame(
 shown.loc["the model"] = [spanned(*score), "", "", ""]
 caption = "Baselines. Scores and paired differences. Unlike p, the 95% intervals are uncorrected."
 data_behind = pd.concat([versus, score.to_frame("the model").T]).rename_axis("system")
-report.table(shown, "baselines", data_behind, caption)
+chapter.table(shown, "baselines", data_behind, caption)
 
 # %% [markdown]
 # ### Which layers are as good as the best?
@@ -323,25 +368,31 @@ report.table(shown, "baselines", data_behind, caption)
 # test compares every layer with that choice, on the test rows. A layer that cannot be told from the
 # best may still be worse: with few rows, little can be told apart.
 
-# %% tags=["hide-input"]
-layers = results["layers"].set_index("layer")
-best_layers = layers.query("best_in_folds > 0").index
-good = best_layers.union(layers.query("against_the_best != 'lower'").index)
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def layers():
+    return chapter.study().layers()
+
+
+by_layer = layers.set_index("layer")
+best_layers = by_layer.query("best_in_folds > 0").index
+good = best_layers.union(by_layer.query("against_the_best != 'lower'").index)
 
 # %% tags=["hide-input"]
 shown = pd.DataFrame(
     {
-        measure: [spanned(*own) for own in layers[["value", "low", "high"]].to_numpy()],
-        "best on validation": [counted(n, "fold") if n else "" for n in layers["best_in_folds"]],
-        "corrected p": layers["p"].map("{:.4f}".format),
-        "against the best": layers["against_the_best"],
+        measure: [spanned(*row) for row in by_layer[["value", "low", "high"]].to_numpy()],
+        "best on validation": [counted(n, "fold") if n else "" for n in by_layer["best_in_folds"]],
+        "corrected p": by_layer["p"].map("{:.4f}".format),
+        "against the best": by_layer["against_the_best"],
     }
 )
 caption = "Layers. Test scores, with 95% intervals."
-report.table(shown.rename_axis(index=None, columns="layer"), "layers", layers, caption)
-if not found:
+chapter.table(shown.rename_axis(index=None, columns="layer"), "layers", by_layer, caption)
+if not beats_guessing:
     warning = "The probes are not shown to beat guessing, so what follows may be noise."
-    report.say(callout("Take care.", warning, "warning"))
+    chapter.say(callout("Take care.", warning, "warning"))
 
 # %% [markdown] tags=["of-spans"]
 # ## Selectivity
@@ -352,14 +403,21 @@ if not found:
 # minus the control's. Where it is low, the probe's memory may explain its score. Memory takes
 # longer to train than a rule, so few epochs flatter it.
 
+
+# %% tags=["measure", "hide-input", "of-spans"]
+@chapter.measure
+def selectivity():
+    return None if chapter.what_was_read()["why no control"] else chapter.study().selectivity()
+
+
 # %% tags=["hide-input", "of-spans"]
-if (control := results["selectivity"]) is not None:
+if selectivity is not None:
     caption = (
         "Selectivity. Means over the seeds, on the same test rows. The band is a 95% interval."
     )
-    report.figure(plots.selectivity({"": control}), "selectivity", control, caption)
+    chapter.figure(plots.selectivity({"": selectivity}), "selectivity", selectivity, caption)
 elif spans:
-    report.note(read["why no control"])
+    chapter.note(read["why no control"])
 
 # %% [markdown]
 # ## Description length
@@ -374,28 +432,35 @@ elif spans:
 # Fewer bits mean that the label is easier to read. The line to beat is a code that knows only how
 # common each class has been so far.
 
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure
+def codes():
+    return {name: systems()[name].description_length() for name in ("main", "random weights")}
+
+
 # %% tags=["hide-input"]
-bits = (
-    pd.concat(results["codes"], names=["system", None]).reset_index("system").reset_index(drop=True)
-)
+bits = pd.concat(codes, names=["system", None]).reset_index("system").reset_index(drop=True)
 bits["value"] = bits["bits"] / bits["labels"]
 bits["compression"] = bits["uniform_bits"] / bits["bits"]
 sent = bits.iloc[0]
 figure, (ax,) = plots.panels([""], height=2.6)
-for name, own in bits.groupby("system"):
-    plots.interval_curve(ax, own, **({"label": name} | looks[name] | {"band": False}))
+for name, curve in bits.groupby("system"):
+    plots.interval_curve(ax, curve, **({"label": name} | looks[name] | {"band": False}))
 by_frequency = sent["frequency_bits"] / sent["labels"]
 ax.axhline(by_frequency, label="class frequencies", **looks[majority])
 ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
 caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
-caption += " It uses the probes with a hidden layer." * (settings.probe == "linear")
-caption += " The target is cut into quartiles for this." * numeric
-caption += " Each distinct set of labels counts as a class." * read["several"]
-report.figure(figure, "description_length", bits.rename(columns={"value": "bits_a_label"}), caption)
+caption += " It uses the probes with a hidden layer." if settings.probe == "linear" else ""
+caption += " The target is cut into quartiles for this." if numeric else ""
+caption += " Each distinct set of labels counts as a class." if read["several"] else ""
+chapter.figure(
+    figure, "description_length", bits.rename(columns={"value": "bits_a_label"}), caption
+)
 shortest = bits.loc[bits.groupby("system")["bits"].idxmin()].set_index("system")
-report.say(
+chapter.say(
     f"The code is shortest at layer {shortest['layer']['main']}, with",
     f"{shortest['value']['main']:.2f} bits a label. Random weights need at least",
     f"{shortest['value']['random weights']:.2f}, and class frequencies {by_frequency:.2f}.",
@@ -417,22 +482,28 @@ report.say(
 # in the paper; if none is, the commonest are ranked.
 
 
-# %% tags=["of-sentences", "hide-input"]
+# %% tags=["measure", "hide-input", "of-sentences"]
+@chapter.measure
+def saliency():
+    study = chapter.study()
+    if study.table.slots or settings.pooling != "mean":
+        return None
+    return study.saliency(by_seed=False)
+
+
 def ranked(shares, count):
     return top_types(frequent(shares, as_in_paper=False), count)
 
 
-saliency = results["saliency"]
-
 # %% tags=["hide-input", "of-sentences"]
 if saliency is not None:
     top = ranked(pooled(saliency), 4).rename(columns={"mean": "share"})
-    top = top.assign(task=task.task, variant="main")
+    top = top.assign(task=about.task, variant="main")
     figure = plots.top_tokens(top, measure="mean share, relative to the layer's top token")
     caption = "Top tokens. The four with the highest mean share at each layer."
-    report.figure(figure, "top_tokens", top, caption)
+    chapter.figure(figure, "top_tokens", top, caption)
 elif not spans:
-    report.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
+    chapter.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
 
 # %% [markdown] tags=["of-sentences"]
 # A rare word is split into several tokens. For each class we therefore add up the pieces of each
@@ -458,14 +529,15 @@ class_of = pd.Series(sides if numeric else rows["label"].to_numpy(), rows["row"]
 leading = []
 if saliency is not None:
     leading = top_words(saliency, 3)
-    by_class = {c: top_words(own, 6) for c, own in saliency.groupby(saliency["row"].map(class_of))}
+    of_class = saliency.groupby(saliency["row"].map(class_of))
+    by_class = {name: top_words(shares, 6) for name, shares in of_class}
     by_class = pd.concat(by_class, names=["class", None]).reset_index("class")
-    named = [f"{own.word} ({own.saliency:z.2f})" for own in by_class.itertuples()]
+    named = [f"{row.word} ({row.saliency:z.2f})" for row in by_class.itertuples()]
     cells = by_class.assign(cell=named)
     shown = cells.pivot(index="class", columns="rank", values="cell")
     shown = shown if numeric else shown.reindex(sizes.index[:20]).dropna(how="all")
     caption = "Top words by class. In lower case, with their mean shares in that class's rows."
-    report.table(shown.rename_axis(None), "top_words", by_class, caption)
+    chapter.table(shown.rename_axis(None), "top_words", by_class, caption)
 
 # %% [markdown] tags=["of-sentences"]
 # ## A second opinion: GridLoc
@@ -474,10 +546,36 @@ if saliency is not None:
 # and learns weights that say where to look. It trains on the first fold. Its weights mean something
 # only if it has learnt the task.
 
+
+# %% tags=["measure", "hide-input", "of-sentences"]
+def first_fold(study):
+    return study.replace(study.table.first_fold())
+
+
+@chapter.measure
+def gridloc():
+    study = chapter.study()
+    if study.table.slots:
+        return None
+    places = first_fold(study).gridloc().groupby(["row", "position", "token", "layer"])
+    return places[["weight", "layer_weight"]].mean().reset_index()
+
+
+@chapter.measure
+def gridloc_history():
+    study = chapter.study()
+    return None if study.table.slots else first_fold(study).gridloc_history()
+
+
+@chapter.measure
+def gridloc_accuracy():
+    study = chapter.study()
+    return None if study.table.slots else first_fold(study).gridloc_accuracy()
+
+
 # %% tags=["of-sentences", "hide-input"]
 if not spans:
-    attended, learnt = results["gridloc"], results["gridloc accuracy"].iloc[0]
-    attended = attended.assign(joint=attended["weight"] * attended["layer_weight"])
+    attended = gridloc.assign(joint=gridloc["weight"] * gridloc["layer_weight"])
     weight = attended.groupby(["row", "position", "token"])["joint"].sum()
     relative = (weight * weight.groupby("row").transform("size")).reset_index().assign(layer=0)
     types = top_types(frequent(relative, as_in_paper=False), 8, value="joint").set_index("token")
@@ -485,23 +583,23 @@ if not spans:
 
 # %% tags=["hide-input", "of-sentences"]
 if not spans:
-    history = results["gridloc history"]
+    at_best_epoch, learnt = gridloc_history.query("best"), gridloc_accuracy.iloc[0]
     figure, (left, right_panel) = plots.panels(["Layers", "Tokens"], height=2.6)
-    plots.curve(left, history.query("best"), "weight")
+    plots.curve(left, at_best_epoch, "weight")
     left.set(ylabel="mean layer weight", ylim=(0, None))
     right_panel.barh(range(len(types)), types["weight"])
     right_panel.set_yticks(range(len(types)), plots.token_labels(types.index))
     right_panel.axvline(1, color=plots.GREY, linestyle=":")
     right_panel.invert_yaxis()
     right_panel.set(xlabel="mean weight, where 1 is an even spread")
-    caption = f"GridLoc's weights. On {task.test:,} test rows; the band spans the seeds."
-    report.figure(figure, "gridloc_layers", history, caption)
-    report.link(
-        "GridLoc's tokens. The values of the right panel.", report.save("gridloc_tokens", types)
+    caption = f"GridLoc's weights. On {about.test:,} test rows; the band spans the seeds."
+    chapter.figure(figure, "gridloc_layers", gridloc_history, caption)
+    chapter.link(
+        "GridLoc's tokens. The values of the right panel.", chapter.save("gridloc_tokens", types)
     )
-    favourite = history.query("best").groupby("layer")["weight"].mean().idxmax()
-    report.say(
-        f"GridLoc's balanced accuracy{' on the quartiles' * numeric} is",
+    favourite = at_best_epoch.groupby("layer")["weight"].mean().idxmax()
+    chapter.say(
+        f"GridLoc's balanced accuracy{' on the quartiles' if numeric else ''} is",
         f"{spanned(learnt.balanced_accuracy, learnt.low, learnt.high)}, where guessing gives",
         f"{learnt.chance:.3f}.",
         f"It weighs layer {favourite} most."
@@ -515,37 +613,35 @@ if not spans:
 # The probe's surest mistakes are worth reading: they are often mistakes in the labels.
 
 # %% tags=["hide-input"]
-predictions = results["predictions"].assign(label=rows["label"])
+labelled = predictions.assign(label=rows["label"])
 if numeric:
-    predictions["error"] = predictions["predicted"] - rows["target"]
-    errors = predictions.loc[tested].sort_values("error", key=abs, ascending=False, kind="stable")
+    labelled["error"] = labelled["predicted"] - rows["target"]
+    errors = labelled.loc[tested].sort_values("error", key=abs, ascending=False, kind="stable")
 else:
-    errors = predictions.loc[tested].query("predicted != label")
+    errors = labelled.loc[tested].query("predicted != label")
     errors = errors.sort_values("confidence", ascending=False, kind="stable")
 
 # %% tags=["hide-input"]
 if len(errors):
     shown = errors.head(10).drop(columns=["model", "split", "layer"]).set_index("row")
     shown["text"] = [
-        excerpt(text, 200) if spans else explorer.shortened(text, 300) for text in shown["text"]
+        excerpt(text, 200) if spans else shortened(text, 300) for text in shown["text"]
     ]
     worst = "Largest" if numeric else "Most confident"
     caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
-    report.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
+    chapter.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
     if not spans:
         button = '<button data-explore="{0}">row {0}</button>'
         display(HTML(f"<p>Open in the explorer: {' '.join(map(button.format, shown.index))}</p>"))
 else:
-    report.say("The first seed's probe at the best layer gets every test row right.")
-caption = "Every row's prediction. "
-caption += (
-    "Each is from the fold that tested it."
-    if cross_validated
-    else "Only the test rows were unseen."
-)
+    chapter.say("The first seed's probe at the best layer gets every test row right.")
 if spans:  # a treebank has a row for every word
-    caption, predictions = "Every test row's prediction.", predictions.loc[tested]
-report.link(caption, report.save("predictions", predictions))
+    caption = "Every test row's prediction."
+elif cross_validated:
+    caption = "Every row's prediction. Each is from the fold that tested it."
+else:
+    caption = "Every row's prediction. Only the test rows were unseen."
+chapter.link(caption, chapter.save("predictions", labelled.loc[tested] if spans else labelled))
 
 # %% [markdown] tags=["of-sentences"]
 # ## Explorer
@@ -557,43 +653,38 @@ report.link(caption, report.save("predictions", predictions))
 # %% tags=["hide-input", "of-sentences"]
 if not spans:
     digits = max(0, 3 - int(np.log10(rows["target"].std())))
-    guesses = predictions["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
-    notes = (
-        "Label: "
-        + predictions["label"]
-        + ". Predicted at layer "
-        + predictions["layer"].astype(str)
-    )
-    noted = predictions.assign(note=notes + ": " + guesses + ".")
-    maps = {
-        explorer.TITLES["saliency"]: (saliency, "saliency"),
-        explorer.TITLES["weight"]: (attended, "weight"),
-        "GridLoc: token weight times layer weight": (attended, "joint"),
-    }
-    maps = {
-        title: own.assign(value=own[name]) for title, (own, name) in maps.items() if own is not None
-    }
+    guesses = labelled["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
+    notes = "Label: " + labelled["label"] + ". Predicted at layer " + labelled["layer"].astype(str)
+    noted = labelled.assign(note=notes + ": " + guesses + ".")
+    maps = {}
+    if saliency is not None:
+        shares = saliency.assign(value=saliency["saliency"])
+        maps["Saliency: the token's share of its layer"] = shares
+    maps["GridLoc: token weight within the layer"] = attended.assign(value=attended["weight"])
+    maps["GridLoc: token weight times layer weight"] = attended.assign(value=attended["joint"])
     listed = errors.index[:10]
     offered = noted[parts.isin(["fold 1", "test"]) | noted.index.isin(listed)]
-    display(HTML(explorer.page(explorer.sample(offered, listed), maps, least=10)))
+    chapter.explore(offered, maps, first=listed)
 
 # %% [markdown]
 # ## Methods, for your paper
 
 # %% tags=["hide-input"]
-grouped = ("sentences" if spans else "duplicates") + " and groups" * ("group" in read["columns"])
+grouped = "sentences" if spans else "duplicates"
+grouped += " and groups" if "group" in read["columns"] else ""
 items = ["sentences", "spans", "pairs of spans"][read["slots"]]
 items = "sentence pairs" if "text2" in read["columns"] else items
 design = (
     f"seeded, stratified five-fold cross-validation that kept {grouped} together, holding out a"
     " fifth of each training set for validation"
     if cross_validated
-    else f"{task.train:,} training, {task.validation:,} validation and {task.test:,} test {items}"
+    else f"{about.train:,} training, {about.validation:,} validation and"
+    f" {about.test:,} test {items}"
 )
 weighing = {"balanced_accuracy": "class-weighted ", "f1": "each label's binary "}.get(metric, "")
 loss = "squared error" if numeric else f"{weighing}cross-entropy"
 pooled_as = {
-    "mean": f"averaged the token vectors{' after the opening one' * bool(facts.opening)}",
+    "mean": f"averaged the token vectors{' after the opening one' if facts.opening else ''}",
     "cls": "took the vector of the opening token",
     "last": "took the vector of the last token",
 }
@@ -608,37 +699,47 @@ simple_ones = (
     else "a decision tree on sentence length and a regularised linear model of the lower-cased"
     " words (both tuned on the same validation data)"
 )
+refitted = ", after which this probe and the baselines learnt from those rows too"
 trained = {
     "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
     f" {read['batch size']}, at most {read['passes']} epochs, {counted(seed_count, 'seed')})."
     " Validation loss chose the epoch and the weight decay (four values from 0.00001 to 0.01)",
     "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
     " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)"
-    + ", after which this probe and the baselines learnt from those rows too"
-    * read["carved"],
+    + (refitted if read["carved"] else ""),
 }
-report.say(
+further = ["Description length is the online code of Voita and Titov (2020)."]
+if saliency is not None:
+    further.append(
+        "Token saliency is gradient times centred input (after Mohebbi et al. 2021), normalised"
+        " within each sentence."
+    )
+if selectivity is not None:
+    further.append("Selectivity follows Hewitt and Liang (2019).")
+if not spans:
+    further.append(
+        f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at"
+        f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
+    )
+if numeric:
+    further.append(
+        "Stratification, and each method that needs classes, used the target's quartiles."
+    )
+chapter.say(
     f"> We probed {code(facts.label)} with Probebook, on {len(rows):,}",
     f"{items} with",
     "a numeric target," if numeric else f"{len(classes):,} classes,",
     f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we",
     f"{pooled_as[settings.pooling]}, standardised the result, and trained",
     f"{trained[settings.probe]}, and validation",
-    f"{measure} chose the layer{', separately in each fold' * cross_validated}.",
+    f"{measure} chose the layer{', separately in each fold' if cross_validated else ''}.",
     f"We probed {listing(map(code, compared))} in the same way." if compared else "",
     f"The baselines were the {majority}, {simple_ones}, and the same",
     "probes at layer 0, with shuffled labels and with one randomly initialised copy of the model.",
     f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap draws, and p-values are",
     f"from two-sided paired permutation tests with {EXCHANGES:,} draws and Holm's correction.",
     f"Both treated {grouped} as units." if rows["cluster"].duplicated().any() else "",
-    "Description length is the online code of Voita and Titov (2020).",
-    "Token saliency is gradient times centred input (after Mohebbi et al. 2021), normalised within"
-    " each sentence." * (saliency is not None),
-    "Selectivity follows Hewitt and Liang (2019)." * (control is not None),
-    f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at"
-    f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
-    * (not spans),
-    "Stratification, and each method that needs classes, used the target's quartiles." * numeric,
+    *further,
     '\n\n<button class="copy">Copy this paragraph</button>',
 )
 
@@ -664,17 +765,18 @@ named = versus.index + versus["value"].map(" ({:z.2f})".format)
 behind = (versus["lead"] < 0) & (versus["p"] < LEVEL)
 level = listing(named[~versus["beaten"] & ~behind], "", joint="or")
 shortfalls = [f"clearly below {listing(named[behind])}"] if behind.any() else []
-shortfalls = ", and ".join(shortfalls + [f"not clearly above {level}"] * bool(level))
-if not found and results["unread"]:
+shortfalls += [f"not clearly above {level}"] if level else []
+shortfall = ", and ".join(shortfalls)
+if not beats_guessing and unread:
     verdict = f"The probes reach {result}, which may show only that this is the wrong model."
-elif not found and not baselines["testable"].all():
+elif not beats_guessing and not by_baseline["testable"].all():
     verdict = f"No test could tell: the probes reach {result}, but on so little data"
     verdict += " even perfect ones would not clearly beat guessing."
-elif not found:
-    verdict = f"Nothing was found. With {result}, the probes are {shortfalls}."
+elif not beats_guessing:
+    verdict = f"Nothing was found. With {result}, the probes are {shortfall}."
 elif shortfalls:
     verdict = f"The label can be read, with {result}. But that does not beat every baseline:"
-    verdict += f" it is {shortfalls}."
+    verdict += f" it is {shortfall}."
 else:
     verdict = f"The label can be read, with {result}. That beats all six baselines;"
     verdict += f" the strongest is {named[versus['value'].idxmax()]}."
@@ -687,42 +789,50 @@ if not numeric and not spans and rarest.min() < 10:
     small.append(
         f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
-cautions = [f"**The data is too small to rely on:** {listing(small)}."] * bool(small)
-cautions += [f"**Take care:** {plain(results['unread'])}"] * bool(results["unread"])
+cautions = [f"**The data is too small to rely on:** {listing(small)}."] if small else []
+if unread:
+    cautions.append(f"**Take care:** {plain(unread)}")
 if leaks := len(read["leaks"]):
     cautions.append(
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
     )
 
-guessing, peak = versus["value"][majority], layers["value"].idxmax()
-readable = layers.index[layers["low"] > guessing]
+guessing, peak = versus["value"][majority], by_layer["value"].idxmax()
+readable = by_layer.index[by_layer["low"] > guessing]
 where = [
     f"It can be read at {layer_list(readable)}: there the score is clearly above the"
     f" {guessing:z.2f} of guessing."
     if len(readable)
     else "No single layer is clearly above guessing.",
-    f"It peaks at layer {peak}, with {layers['value'][peak]:z.2f}.",
-    f"The first figure, {value}, is the one to quote, since its layer was chosen without a look at"
-    " the test rows." * (f"{layers['value'][peak]:z.2f}" != value),
+    f"It peaks at layer {peak}, with {by_layer['value'][peak]:z.2f}.",
 ]
-if control is not None:
-    selective = spanned(*control.set_index("layer").loc[peak, ["selectivity", "low", "high"]])
+if f"{by_layer['value'][peak]:z.2f}" != value:
+    where.append(
+        f"The first figure, {value}, is the one to quote, since its layer was chosen without a"
+        " look at the test rows."
+    )
+if selectivity is not None:
+    selective = spanned(*selectivity.set_index("layer").loc[peak, ["selectivity", "low", "high"]])
     where.append(f"At layer {peak}, the selectivity is {selective}.")
 if len(leading):
     words = listing(map(code, leading["word"]))
     where.append(f"The words that the probes lean on most, over all the classes, are {words}.")
 others = [
-    f"The score of {code(label)} is {comparison.clear_layers(own['curves'][task.task])}."
-    for label, own in compared.items()
+    f"The score of {code(label)} is {comparison.clear_layers(other['curves'][about.task])}."
+    for label, other in compared.items()
 ]
 if len(read["dropped"]) or len(cut):
     others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
-paragraphs = " ".join([*cautions, verdict]), " ".join(where) * bool(found), " ".join(others)
-report.answer(*paragraphs, omit="of-sentences" if spans else "of-spans")
+paragraphs = (
+    " ".join([*cautions, verdict]),
+    " ".join(where) if beats_guessing else "",
+    " ".join(others),
+)
+chapter.summary(*paragraphs, omit="of-sentences" if spans else "of-spans")
 
 
 # %% tags=["hide-input", "finding"]
-@report.finding
+@chapter.finding
 def the_passive_is_mostly_words():
     """In this example, the baselines change the story.
 
@@ -733,7 +843,7 @@ def the_passive_is_mostly_words():
     assert 0.95 < score["value"] < 0.97 and versus["value"]["layer 0"] > 0.9
     passive = by_class[by_class["class"] == "passive"]["word"]
     assert passive.isin(["be", "been", "being", "was", "were", "got"]).all()
-    assert layers["value"].loc[11:].max() < layers["value"][0]
+    assert by_layer["value"].loc[11:].max() < by_layer["value"][0]
 
 
 # %% [markdown] tags=["exercise"]
@@ -742,7 +852,7 @@ def the_passive_is_mostly_words():
 # **1.** Layer 0 needs no context. How much does each layer add to it?
 
 # %% tags=["solution"]
-(layers["value"] - layers["value"][0]).to_frame("gain over layer 0").T.round(2)
+(by_layer["value"] - by_layer["value"][0]).to_frame("gain over layer 0").T.round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Look for a short cut. Are the sentences of one class longer than those of another?
