@@ -51,20 +51,15 @@ null_draws = None  # how many times the random weights are drawn
 most_tasks = None
 
 # %%
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from lib import plots
-from lib.corpora.builders.sampling import cut_down
-from lib.corpora.inversions import restored_pairs, shifted_pairs
-from lib.stats import levels
 from probebook import Chapter, reduce
-from probebook.claims import mohebbi, niu, part_of
-from probebook.claims.rules import MOHEBBI_TASKS
+from probebook.claims import mohebbi, niu
+from probebook.claims.checks import part_of
+from probebook.corpora.tasks import TASK_FILES
 from probebook.markup import listing
-from probebook.positions import position_fits
 
 chapter = Chapter("model_or_probe", globals())
 settings, size = chapter.settings, chapter.settings.null_train_size
@@ -86,133 +81,29 @@ terms = {
     "gridloc_epochs": max(settings.gridloc_epochs // 2, 2),
     "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
 }
-draws = ["random weights" + f" {seed + 1}" * bool(seed) for seed in range(settings.null_draws)]
-# Each makes a study of a task.
-versions = {
-    "pretrained": lambda task: chapter.study(task, **terms),
-    **{
-        name: lambda task, seed=seed: chapter.study(task, **terms).untrained(seed)
-        for seed, name in enumerate(draws)
-    },
-    "shuffled labels": lambda task: chapter.study(task.with_shuffled_labels(), **terms),
-}
+draws = ["random weights", *(f"random weights {n}" for n in range(2, settings.null_draws + 1))]
+nulls = [*draws, "shuffled labels"]
+versions = ["pretrained", *nulls]
 
 
-# %%
-def against_baselines(task):
-    study = chapter.study(task, probe="mlp", seeds=1).but(keep=False)
-    untrained, shuffled = study.untrained(), study.but(shuffled=True)
-    return {
-        "task": study.describe(),
-        "best": study.best(),
-        "baselines": study.baselines(),
-        "draws": [study.untrained(seed).best() for seed in range(settings.null_draws)],
-        "runs": {
-            "smaller": study.runs(),
-            "random weights": untrained.runs(),
-            "shuffled labels": shuffled.runs(),
-        },
-        "codes": {
-            "pretrained": study.description_length(),
-            "random weights": untrained.description_length(),
-        },
-    }
+def study_of(version, task):
+    if version == "shuffled labels":
+        return chapter.study(task.with_shuffled_labels(), **terms)
+    seed = draws.index(version) if version in draws else None
+    return chapter.study(task, random_weights=seed, **terms)
 
 
-def distances(study, pairs):
-    return study.distances(pairs).pipe(reduce.targets_only).pipe(reduce.rounded, "distance")
-
-
-def geometry(study_of, found):
-    studies, wanted = {name: study_of(task) for name, task in found.items()}, {}
-    if (study := studies.get("BShift")) and len(pairs := shifted_pairs(study.test)):
-        wanted["BShift"] = distances(study, pairs)
-        if not chapter.model.why_no_attention_norms:
-            changes = study.attention_norms(pairs).pipe(reduce.centred_changes)
-            sums = changes.pipe(reduce.change_by_offset)
-            wanted["changes"] = sums.pipe(reduce.rounded, "change", "central")
-    if (study := studies.get("CoordInv")) and len(
-        pairs := restored_pairs(study.test, study.rows["text"])
-    ):
-        wanted["CoordInv"] = distances(study, pairs)
-    if study := studies.get("SentLen"):
-        kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
-        sample = study.token_vectors(study.sampling_pool, kinds, settings.tsne_points)
-        wanted["positions"] = sample.pipe(position_fits)
-    return wanted
-
-
-def at_ranked_layers(scores, layers):
-    return reduce.frequent_tokens(scores[scores["layer"].isin(layers)])
-
-
-def saliency(study_of, found):
-    studies = {name: study_of(task) for name, task in found.items()}
-    swaps = studies.pop("BShift", None)
-    wanted = {
-        n: study.saliency().pipe(at_ranked_layers, chapter.model.like(*mohebbi.RANKED_LAYERS[n]))
-        for n, study in studies.items()
-    }
-    if swaps and len(pairs := shifted_pairs(swaps.test)):
-        sides = {side: swaps.saliency(on=rows) for side, rows in pairs.groupby("side")}
-        wanted["BShift"] = {side: own.pipe(reduce.mask_correlation) for side, own in sides.items()}
-    return wanted
-
-
-def control(study_of, task):
-    runs = range(settings.seeds)
-    weak = [study_of(task.tenth(run)).but(seeds=[len(runs) + run]).saliency() for run in runs]
-    r = study_of(task).saliency().pipe(reduce.agreement, weak, "pearson")
-    return r.pipe(reduce.rounded, "r")
-
-
-def gridloc(study_of, found):
-    studies = {name: study_of(task) for name, task in found.items()}
-    targeted = {name: rows for name, study in studies.items() if len(rows := study.with_targets())}
-    wanted = {
-        "tasks": [study.describe() for study in studies.values()],
-        "history": [study.gridloc_history() for study in studies.values()],
-        "layers": {n: s.gridloc_layers().pipe(reduce.top_layers) for n, s in studies.items()},
-        "tokens": {n: s.gridloc().pipe(reduce.token_choices) for n, s in studies.items()},
-        "targets": {
-            n: studies[n].gridloc(on=rows).pipe(reduce.token_choices)
-            for n, rows in targeted.items()
-        },
-    }
-    if study := studies.get("TreeDepth"):
-        wanted["words"] = study.gridloc().pipe(reduce.attended_layers, study.tagged(study.test))
-    return wanted
-
-
-# %% tags=["measure"]
-@chapter.measure
-def results():
+def small_tasks():
     whole = chapter.tasks(
-        *dict.fromkeys(["BShift", "Tense", *levels.LEVELS]), most=settings.most_tasks
+        *dict.fromkeys(["BShift", "Tense", *TASK_FILES]), most=settings.most_tasks
     )
-    found = {n: cut_down(whole[n], size, max(size // 7, 40)) for n in levels.LEVELS if n in whole}
-    halved = {
-        n: cut_down(task, max(size // 2, 100), max(size // 14, 40)) for n, task in found.items()
-    }
-    mapped = {name: replace(task, test=task.test[: size // 4]) for name, task in halved.items()}
-    explained = {name: found[name] for name in MOHEBBI_TASKS if name in found}
-    if "SentLen" in found:
-        explained["SentLen"] = found["SentLen"].as_word_counts()
-    return {
-        "most sentences": max(len(task.train) for task in found.values()),
-        "baselines": {name: against_baselines(task) for name, task in halved.items()},
-        "geometry": {v: geometry(versions[v], found) for v in ("pretrained", *draws)},
-        "accuracy": {
-            v: [study_of(task).runs() for task in explained.values()]
-            for v, study_of in versions.items()
-        },
-        "saliency": {v: saliency(study_of, explained) for v, study_of in versions.items()},
-        "control": {
-            v: {name: control(study_of, task) for name, task in explained.items()}
-            for v, study_of in versions.items()
-        },
-        "gridloc": {v: gridloc(study_of, mapped) for v, study_of in versions.items()},
-    }
+    validation = max(size // 7, 40)
+    return {name: whole[name].cut_down(size, validation) for name in TASK_FILES if name in whole}
+
+
+def halved_tasks():
+    sizes = max(size // 2, 100), max(size // 14, 40)
+    return {name: task.cut_down(*sizes) for name, task in small_tasks().items()}
 
 
 # %% [markdown]
@@ -226,6 +117,33 @@ def results():
 # model's embeddings, so what it scores needs no context.
 
 
+# %% tags=["measure"]
+def against_baselines(study):
+    untrained, shuffled = study.replace(random_weights=0), study.replace(shuffled_labels=True)
+    systems = {"smaller": study, "random weights": untrained, "shuffled labels": shuffled}
+    return {
+        "task": chapter.describe(study),
+        "best": study.best(),
+        "baselines": study.baselines(),
+        "runs": {name: system.accuracy(by_seed=True) for name, system in systems.items()},
+        "codes": {
+            "pretrained": study.description_length(),
+            "random weights": untrained.description_length(),
+        },
+    }
+
+
+@chapter.measure
+def baselines():
+    tasks = halved_tasks()
+    studies = {name: chapter.study(task, probe="mlp", seeds=1) for name, task in tasks.items()}
+    by_draw = {name: [] for name in studies}
+    for seed in range(settings.null_draws):  # each model reads every task while it is loaded
+        for name, study in studies.items():
+            by_draw[name].append(study.replace(random_weights=seed).best())
+    return {name: against_baselines(studies[name]) | {"draws": by_draw[name]} for name in studies}
+
+
 # %%
 def by_system(measured):
     table = pd.concat([measured["best"].assign(baseline="pretrained"), measured["baselines"]])
@@ -233,11 +151,9 @@ def by_system(measured):
     return table[["value", "low", "high", "p"]].assign(beaten=table["beaten"].eq(True))
 
 
-baselines = results["baselines"]
-found = pd.concat(own["task"] for own in baselines.values()).set_index("task")
-scores = pd.concat(
-    {name: by_system(own) for name, own in baselines.items()}, names=["task", "system"]
-)
+facts = pd.concat(measured["task"] for measured in baselines.values()).set_index("task")
+scores = {name: by_system(measured) for name, measured in baselines.items()}
+scores = pd.concat(scores, names=["task", "system"])
 
 # %% tags=["hide-input"]
 looks = {
@@ -251,30 +167,28 @@ looks = {
 }
 figure, (ax,) = plots.panels([""], height=3)
 for at, (system, (colour, marker)) in enumerate(looks.items()):
-    own = scores.xs(system, level="system")
-    places = pd.RangeIndex(len(own)) + 0.11 * (at - 3)
-    ax.vlines(places, own["low"], own["high"], color=colour, linewidth=1)
-    ax.plot(places, own["value"], marker, color=colour, ms=4.5, label=system)
-ax.set_xticks(range(len(found)), found.index)
+    rows = scores.xs(system, level="system")
+    places = pd.RangeIndex(len(rows)) + 0.11 * (at - 3)
+    ax.vlines(places, rows["low"], rows["high"], color=colour, linewidth=1)
+    ax.plot(places, rows["value"], marker, color=colour, ms=4.5, label=system)
+ax.set_xticks(range(len(facts)), facts.index)
 ax.set(xlabel="task", ylabel="test accuracy", ylim=(0, 1.03))
 plots.legend(figure, columns=3)
-sizes = " to ".join(dict.fromkeys(f"{end(found['train']):,}" for end in (min, max)))
+sizes = " to ".join(dict.fromkeys(f"{end(facts['train']):,}" for end in (min, max)))
 caption = f"Baselines. With {sizes} training sentences a task, and 95% intervals."
-if "WC" in found.index:
-    caption += f" WC keeps {found['classes']['WC']} words."
+if "WC" in facts.index:
+    caption += f" WC keeps {facts['classes']['WC']} words."
 chapter.figure(figure, "baselines", scores, caption)
 
-rivals = scores.drop(index="pretrained", level="system")
-unbeaten = (
-    rivals[~rivals["beaten"]].reset_index().groupby("task", sort=False)["system"].agg(listing)
-)
+unbeaten = scores.drop(index="pretrained", level="system").query("not beaten").reset_index()
+unbeaten = unbeaten.groupby("task", sort=False)["system"].agg(listing)
 clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
 if clauses:
     chapter.say(
         f"These baselines match or outdo the model, or are too close to tell: {'; '.join(clauses)}."
     )
 if len(draws) > 1:
-    luckiest = pd.Series({name: own["draws"]["accuracy"].max() for name, own in baselines.items()})
+    luckiest = pd.Series({name: baselines[name]["draws"]["accuracy"].max() for name in baselines})
     gain = luckiest - scores["value"].xs("random weights", level="system")
     clear = scores["low"].xs("pretrained", level="system") > luckiest
     chapter.say(
@@ -283,7 +197,7 @@ if len(draws) > 1:
         f"interval in {clear.sum()} of {len(clear)} tasks.",
     )
 
-runs = [own.assign(variant=v) for task in baselines.values() for v, own in task["runs"].items()]
+runs = [run.assign(variant=v) for task in baselines.values() for v, run in task["runs"].items()]
 saved = chapter.save("accuracy", pd.concat(runs).assign(probe="standardised"))
 
 
@@ -316,17 +230,17 @@ def length_and_words_need_no_pretraining():
 
 # %%
 codes = {
-    (name, system): own for name in baselines for system, own in baselines[name]["codes"].items()
+    (name, system): bits for name in baselines for system, bits in baselines[name]["codes"].items()
 }
 codes = pd.concat(codes, names=["task", "system", None]).droplevel(-1).reset_index()
 codes["compression"] = codes["frequency_bits"] / codes["bits"]
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(found.index, columns=5, height=1.7, sharex=True)
+figure, axes = plots.panels(facts.index, columns=5, height=1.7, sharex=True)
 for ax, (_, rows) in zip(axes, codes.groupby("task", sort=False), strict=True):
-    for system, own in rows.groupby("system"):
+    for system, curve in rows.groupby("system"):
         colour, marker = looks[system]
-        plots.curve(ax, own, "compression", color=colour, marker=marker, ms=3, label=system)
+        plots.curve(ax, curve, "compression", color=colour, marker=marker, ms=3, label=system)
     ax.axhline(1, color=plots.GREY, linestyle=":")
 plots.legend(figure)
 plots.axis_labels(figure, "layer", "compression")
@@ -342,8 +256,8 @@ behind = ~useless & (best["pretrained"] <= best["random weights"])
 chapter.say(
     "At their best layers, the pretrained model compresses the labels, and more than the untrained",
     f"one does, in {(~useless & ~behind).sum()} of {len(best)} tasks.",
-    f"The untrained one compresses more on {listing(best.index[behind])}." * bool(behind.any()),
-    f"No pretrained layer compresses {listing(best.index[useless])}." * bool(useless.any()),
+    f"The untrained one compresses more on {listing(best.index[behind])}." if behind.any() else "",
+    f"No pretrained layer compresses {listing(best.index[useless])}." if useless.any() else "",
 )
 
 # %% [markdown]
@@ -358,10 +272,37 @@ chapter.say(
 #
 # These claims need no probe, so there are no labels to shuffle. M11 divides by how far the other
 # tokens move, so its ratio is greatest in a model where they take no notice of the swap.
-#
+
+
+# %% tags=["measure"]
+def distances(study, pairs):
+    return reduce.rounded(reduce.targets_only(study.distances(pairs)), "distance")
+
+
+def geometry_of(version):
+    studies = {name: study_of(version, task) for name, task in small_tasks().items()}
+    measured = {}
+    if (study := studies.get("BShift")) and len(pairs := study.table.shifted_pairs()):
+        measured["BShift"] = distances(study, pairs)
+        if not chapter.model.why_no_attention_norms:
+            changes = reduce.change_by_offset(reduce.centred_changes(study.attention_norms(pairs)))
+            measured["changes"] = reduce.rounded(changes, "change", "central")
+    if (study := studies.get("CoordInv")) and len(pairs := study.table.restored_pairs()):
+        measured["CoordInv"] = distances(study, pairs)
+    if study := studies.get("SentLen"):
+        kinds = [("closing", ""), ("word", "."), ("word", "the"), ("word", "and")]
+        pool = study.table.sampling_pool(settings.gridloc_train_size)
+        sample = study.tokens(pool, kinds=kinds, most=settings.tsne_points)
+        measured["positions"] = reduce.position_fits(sample)
+    return measured
+
+
+@chapter.measure
+def geometry():
+    return {version: geometry_of(version) for version in ["pretrained", *draws]}
+
 
 # %%
-nulls = [*draws, "shuffled labels"]
 statistics = {
     "M3": part_of("positions", mohebbi.m3_position_survives_at_the_end),
     "M11": part_of("BShift", mohebbi.m11_swapped_tokens_move),
@@ -369,7 +310,7 @@ statistics = {
     "M16": part_of("CoordInv", mohebbi.m16_coordinators_move),
 }
 caption = "Geometry. The vectors and attention norms of both models, on the same sentences."
-by_geometry = chapter.claims.compare(statistics, results["geometry"], caption, nulls=nulls)
+by_geometry = chapter.claims.compare(statistics, geometry, caption, nulls=nulls)
 
 
 # %% tags=["hide-input", "finding"]
@@ -391,7 +332,23 @@ def swapped_tokens_move_in_any_model():
 # An untrained model keeps each token's identity in its vector, so a probe can find a telltale
 # ending or article there too. With no other clue, it may even lean on them more than a probe of the
 # pretrained model does. And a token with an unusual vector can stand out to any probe, even one
-# that has learnt nothing. So first we see how much each has learnt.
+# that has learnt nothing. So first we see how much each has learnt, on the five tasks of Mohebbi
+# et al.
+
+
+# %% tags=["measure"]
+def explained_tasks():
+    tasks = small_tasks()
+    if "SentLen" in tasks:
+        tasks["SentLen"] = tasks["SentLen"].as_word_counts()
+    names = ["SentLen", "BShift", "Tense", "ObjNum", "CoordInv"]
+    return {name: tasks[name] for name in names if name in tasks}
+
+
+@chapter.measure
+def accuracy():
+    tasks = explained_tasks().values()
+    return {v: [study_of(v, task).accuracy(by_seed=True) for task in tasks] for v in versions}
 
 
 # %% tags=["hide-input"]
@@ -401,8 +358,8 @@ def at_best_layer(runs):
     return means["accuracy"][chosen].droplevel("layer")
 
 
-if explained := {v: own for v, own in results["accuracy"].items() if len(own)}:
-    learnt = pd.DataFrame({v: at_best_layer(own) for v, own in explained.items()})
+if explained := {version: runs for version, runs in accuracy.items() if len(runs)}:
+    learnt = pd.DataFrame({version: at_best_layer(runs) for version, runs in explained.items()})
     caption = (
         "The saliency probes' accuracy. At the layer that the validation split chooses. An estimate"
         " of length is right if it rounds to the number of words."
@@ -414,6 +371,31 @@ if explained := {v: own for v, own in results["accuracy"].items() if len(own)}:
 # whereas these runs have their test split alone. So a rule that held there may be open here, and
 # then the comparison decides nothing.
 
+
+# %% tags=["measure"]
+def saliency_of(version):
+    measured = {}
+    for name, task in explained_tasks().items():
+        study = study_of(version, task)
+        if name != "BShift":
+            scores, layers = study.saliency(), chapter.model.like(*reduce.RANKED_LAYERS[name])
+            measured[name] = reduce.frequent_tokens(scores[scores["layer"].isin(layers)])
+        elif len(pairs := study.table.shifted_pairs()):
+            sides = {side: study.saliency(on=rows) for side, rows in pairs.groupby("side")}
+            measured[name] = {side: reduce.mask_correlation(sides[side]) for side in sides}
+    return measured
+
+
+@chapter.measure
+def saliency():
+    return {version: saliency_of(version) for version in versions}
+
+
+@chapter.measure
+def most_sentences():
+    return max(len(task.train) for task in small_tasks().values())
+
+
 # %%
 statistics = {
     "M2": part_of("SentLen", mohebbi.m2_final_tokens_lead),
@@ -422,11 +404,11 @@ statistics = {
     "M10": part_of("BShift", mohebbi.m10_saliency_finds_swaps),
     "M15": part_of("CoordInv", mohebbi.m15_coordinators_rise),
 }
-most = results["most sentences"]
 caption = (
-    f"Saliency. The papers' probes: {settings.seeds} seeds, up to {most:,} training sentences."
+    f"Saliency. The papers' probes: {settings.seeds} seeds, up to {most_sentences:,} training"
+    " sentences."
 )
-by_saliency = chapter.claims.compare(statistics, results["saliency"], caption, nulls=nulls)
+by_saliency = chapter.claims.compare(statistics, saliency, caption, nulls=nulls)
 values = chapter.claims.values
 
 
@@ -456,10 +438,26 @@ def endings_stand_out_without_pretraining():
 # labels are the weaker test here. Saliency has a sign, and nonsense can point either way, so the
 # correlation should be near zero whatever the vectors are like.
 
+
+# %% tags=["measure"]
+def agreement(version, task):
+    runs = range(settings.seeds)
+    weak = [study_of(version, task.tenth(run)).replace(seeds=[len(runs) + run]) for run in runs]
+    full = study_of(version, task).saliency()
+    r = reduce.agreement(full, [study.saliency() for study in weak], "pearson")
+    return reduce.rounded(r, "r")
+
+
+@chapter.measure
+def control():
+    tasks = explained_tasks()
+    return {v: {name: agreement(v, task) for name, task in tasks.items()} for v in versions}
+
+
 # %%
 caption = "The control. With shuffled labels, each of the two probes has its own shuffle."
 statistics = {"M18": mohebbi.m18_a_tenth_agrees}
-by_control = chapter.claims.compare(statistics, results["control"], caption, nulls=nulls)
+by_control = chapter.claims.compare(statistics, control, caption, nulls=nulls)
 
 # %% [markdown]
 # ### GridLoc
@@ -469,11 +467,34 @@ by_control = chapter.claims.compare(statistics, results["control"], caption, nul
 # chance, either way, if it happens to lean on a feature that goes with the true ones. Nor has it
 # any reason to prefer a layer, so it can meet N8 and N9, which ask only that the weights vary.
 
+
+# %% tags=["measure"]
+def gridloc_of(version):
+    measured = {"tasks": [], "history": [], "layers": {}, "tokens": {}, "targets": {}}
+    for name, task in halved_tasks().items():
+        study = study_of(version, task.smaller(len(task.train), test=size // 4))
+        weights = study.gridloc()
+        measured["tasks"].append(chapter.describe(study))
+        measured["history"].append(study.gridloc_history())
+        measured["layers"][name] = reduce.top_layers(study.gridloc(by_row=True))
+        measured["tokens"][name] = reduce.token_choices(weights)
+        if len(rows := study.table.with_targets()):
+            measured["targets"][name] = reduce.token_choices(study.gridloc(on=rows))
+        if name == "TreeDepth":
+            measured["words"] = reduce.attended_layers(weights, study.table.tagged(study.test))
+    return measured
+
+
+@chapter.measure
+def gridloc():
+    return {version: gridloc_of(version) for version in versions}
+
+
 # %% tags=["hide-input"]
-mapped = results["gridloc"]["pretrained"]["tasks"].set_index("task")
+mapped = gridloc["pretrained"]["tasks"].set_index("task")
 right = {
     version: {name: tops["correct"].mean() for name, tops in measured["layers"].items()}
-    for version, measured in results["gridloc"].items()
+    for version, measured in gridloc.items()
 }
 right["commonest label"] = mapped["majority"].to_dict()
 right = pd.DataFrame(right).rename_axis("task")
@@ -504,7 +525,7 @@ caption = (
     "GridLoc. The pretrained column repeats the earlier chapters' claims on a shorter run, and so"
     " also shows how far they depend on its size."
 )
-by_gridloc = chapter.claims.compare(statistics, results["gridloc"], caption, nulls=nulls)
+by_gridloc = chapter.claims.compare(statistics, gridloc, caption, nulls=nulls)
 values = chapter.claims.values
 
 # %% [markdown]
@@ -514,7 +535,7 @@ values = chapter.claims.values
 # %%
 vertical = {
     version: {name: choices["agreement"].mean() for name, choices in measured["tokens"].items()}
-    for version, measured in results["gridloc"].items()
+    for version, measured in gridloc.items()
 }
 vertical = pd.DataFrame(vertical).rename_axis("task")
 
@@ -524,7 +545,9 @@ chapter.table(vertical.rename_axis(None), "vertical_lines", vertical, caption)
 trained, untrained = vertical["pretrained"].mean(), vertical[draws].mean(axis=None)
 chapter.say(
     f"The mean is {trained:.2f} for the pretrained model, and {untrained:.2f} with random weights.",
-    "So vertical lines need no pretraining." * bool(untrained >= max(trained, niu.VERTICAL_SHARE)),
+    "So vertical lines need no pretraining."
+    if untrained >= max(trained, niu.VERTICAL_SHARE)
+    else "",
 )
 
 
@@ -557,25 +580,21 @@ if len(outcomes):
         f"Of the papers' {len(met)} rules that are tried here, the pretrained model clearly meets"
         f" {met['pretrained'].sum()}."
     )
-for null, own in {"random weights": draws, "shuffled labels": ["shuffled labels"]}.items():
-    always, ever = met[own].all(axis=1), met[own].any(axis=1)
+for null, columns in {"random weights": draws, "shuffled labels": ["shuffled labels"]}.items():
+    always, ever = met[columns].all(axis=1), met[columns].any(axis=1)
     sometimes = listing(met.index[ever & ~always], "")
-    if outcomes[own].notna().any(axis=None):
-        sentences.append(
-            f"Runs with {null} meet {listing(met.index[always])}"
-            + f" in every draw, and {sometimes} in some" * bool(sometimes)
-            + "."
-        )
-fair = [name for name in found.index if name not in ("SentLen", "WC")]
+    partly = f" in every draw, and {sometimes} in some" if sometimes else ""
+    if outcomes[columns].notna().any(axis=None):
+        sentences.append(f"Runs with {null} meet {listing(met.index[always])}{partly}.")
+fair = [name for name in facts.index if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]
 if fair:
-    sentences.insert(
-        0,
-        f"In accuracy, the model beats all six baselines on {len(clear)} of {len(fair)} tasks"
-        + f" ({listing(clear)})" * bool(clear)
-        + ", leaving aside those whose label a baseline is handed" * (len(fair) < len(found))
-        + ".",
-    )
+    beats = f"In accuracy, the model beats all six baselines on {len(clear)} of {len(fair)} tasks"
+    if clear:
+        beats += f" ({listing(clear)})"
+    if len(fair) < len(facts):
+        beats += ", leaving aside those whose label a baseline is handed"
+    sentences.insert(0, f"{beats}.")
 chapter.answer(*sentences or ["These tasks allow no fair comparison with a null."])
 
 # %% [markdown]
