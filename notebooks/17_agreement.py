@@ -35,7 +35,6 @@ epochs = None
 gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
-gridloc_group = None  # seeds trained side by side; None is all of them
 most_tasks = None
 
 # %%
@@ -45,7 +44,7 @@ import pandas as pd
 
 from lib import plots
 from lib.stats import bootstrap
-from lib.stats.tokens import correlations, top_rows
+from lib.stats.tokens import correlations, pooled, top_rows
 from probebook import Chapter, reduce
 from probebook.markup import listing, number
 
@@ -76,66 +75,66 @@ pairs = {f"{a} and {b}": (a, b) for a, b in combinations(methods, 2)}
 places = ["seed", "row", "layer"]
 
 
-def rank_correlations(rankings):
-    rho = {label: correlations(rankings, *pair, "spearman") for label, pair in pairs.items()}
-    return {label: reduce.rounded(own, "r") for label, own in rho.items()}
+def studies():
+    names = ["BShift", "Tense", "ObjNum", "CoordInv"]
+    return chapter.studies(*names, most=chapter.settings.most_tasks)
 
 
-def top_tokens(rankings):
-    """Each method's top token in each sentence and layer, among so many `tokens`."""
-    sentences = rankings.groupby(places)["target"].agg(tokens="size", chance="mean")
-    tops = {method: top_rows(rankings, method, places).reset_index(drop=True) for method in methods}
-    return {
-        m: own.filter([*places, "document", "position", "target"]).join(sentences, on=places)
-        for m, own in tops.items()
-    }
-
-
-def favourite_layers(weights):
-    return weights.pivot_table("weight", "seed", "layer").idxmax(axis=1).tolist()
+def rankings(study, on=None):
+    """A column for each method, and a row for each token, layer and seed that both probes have."""
+    scores = study.saliency(on, explain="prediction")
+    integrated = study.saliency(on, method="integrated", explain="prediction")
+    integrated = integrated.rename(columns={"saliency": "integrated gradients"})
+    weights = study.gridloc(on).rename(columns={"weight": "GridLoc"})
+    cell = [*places, "position"]
+    scores = scores.merge(integrated[[*cell, "integrated gradients", "incompleteness"]], on=cell)
+    return pooled(scores.merge(weights[[*cell, "GridLoc"]], on=cell))
 
 
 # %% tags=["measure"]
 @chapter.measure
-def results():
-    studies = chapter.studies(
-        "BShift", "Tense", "ObjNum", "CoordInv", most=chapter.settings.most_tasks
-    )
-    rankings = {name: study.rankings() for name, study in studies.items()}
-    targeted = {name: rows for name, study in studies.items() if len(rows := study.with_targets())}
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": {name: study.runs() for name, study in studies.items()},
-        "rho": {name: own.pipe(rank_correlations) for name, own in rankings.items()},
-        "tops": {name: own.pipe(top_tokens) for name, own in rankings.items()},
-        "at targets": {
-            n: studies[n].rankings(on=rows).pipe(top_tokens) for n, rows in targeted.items()
-        },
-        "errors": [
-            own.pipe(lambda rows: rows["incompleteness"].abs().max()) for own in rankings.values()
-        ],
-        "ablations": {name: study.ablations(counts) for name, study in studies.items()},
-        "favourite": {n: s.gridloc_layers().pipe(favourite_layers) for n, s in studies.items()},
-    }
+def errors():
+    return [rankings(study)["incompleteness"].abs().max() for study in studies().values()]
 
 
 # %% [markdown]
 # A method should be judged where its probe works. The figures draw every layer, and for one number
-# we take the layer at which the mean probe has its best validation accuracy. For finding targets,
-# each GridLoc seed may instead use the layer that it weighs most.
+# we take the layer at which the mean probe has its best validation accuracy. `ablations` scores
+# both probes with all the tokens, for the table below, and without each ranking's top few, for the
+# last section.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def tasks():  # noqa: F811
+    return [chapter.describe(study) for study in studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    return {name: study.accuracy(by_seed=True) for name, study in studies().items()}
+
+
+@chapter.measure
+def ablations():
+    return {
+        name: study.ablations(rankings(study), by=methods, counts=counts)
+        for name, study in studies().items()
+    }
+
 
 # %%
 best = {
     name: rows.query("layer > 0").groupby("layer")["validation_accuracy"].mean().idxmax()
-    for name, rows in results["accuracy"].items()
+    for name, rows in accuracy.items()
 }
-found, favourite, at_targets = list(best), results["favourite"], results["at targets"]
-ablations = {name: rows[rows["layer"] == best[name]] for name, rows in results["ablations"].items()}
+names = list(best)
+at_best = {name: rows[rows["layer"] == best[name]] for name, rows in ablations.items()}
 
 # %% tags=["hide-input"]
 facts, seed_count = {}, min(chapter.settings.seeds, chapter.settings.gridloc_seeds)
-for name, sentences in results["tasks"].set_index("task")["train"].items():
-    whole = ablations[name].query("left_out == 0")
+for name, sentences in tasks.set_index("task")["train"].items():
+    whole = at_best[name].query("left_out == 0")
     facts[name] = {
         "mean probe: sentences": sentences,
         "layer": best[name],
@@ -151,7 +150,7 @@ caption = (
 chapter.table(facts.rename_axis(None), "probes", facts, caption)
 chapter.say(
     "Over all the sentences, layers and seeds, the largest error in completeness is",
-    f"{max(results['errors']):.1g}, on a probability's scale of 0 to 1.",
+    f"{max(errors):.1g}, on a probability's scale of 0 to 1.",
 )
 
 # %% [markdown]
@@ -165,20 +164,34 @@ chapter.say(
 toy = pd.DataFrame({"saliency": [9, 3, 2, 1, 0], "GridLoc": [94, 0, 1, 2, 3]})
 toy.T.assign(rho=toy.corr(method="spearman")["saliency"]).round(2)
 
+
+# %% tags=["measure"]
+def rank_correlations(scores):
+    return {
+        label: reduce.rounded(correlations(scores, *pair, "spearman"), "r")
+        for label, pair in pairs.items()
+    }
+
+
+@chapter.measure
+def rho():
+    return {name: rank_correlations(rankings(study)) for name, study in studies().items()}
+
+
 # %%
-rho = {
+mean_rho = {
     (name, label): bootstrap.intervals(bootstrap.means(by_sentence, "r", name))
-    for name in found
-    for label, by_sentence in results["rho"][name].items()
+    for name in names
+    for label, by_sentence in rho[name].items()
 }
-rho = pd.concat(rho, names=["task", "methods", "layer"])
+mean_rho = pd.concat(mean_rho, names=["task", "methods", "layer"])
 
 
 # %% tags=["hide-input"]
 def draw(curves, looks, label):
-    names = curves.index.unique("task")
-    figure, axes = plots.panels(names, height=2.3, sharey=True)
-    for ax, name in zip(axes, names, strict=True):
+    drawn = curves.index.unique("task")
+    figure, axes = plots.panels(drawn, height=2.3, sharey=True)
+    for ax, name in zip(axes, drawn, strict=True):
         for series, look in looks.items():
             plots.interval_curve(ax, curves.xs(name).xs(series).reset_index(), label=series, **look)
     plots.axis_labels(figure, "layer", label)
@@ -189,13 +202,13 @@ dots = {"color": plots.BLUE, "ms": 3}
 # Hollow and without a line, so that saliency shows through where the two coincide.
 frames = {"color": plots.GREEN, "marker": "s", "ms": 6, "mfc": "none", "ls": "", "band": False}
 looks = dict(zip(pairs, [{"color": plots.GREY, "marker": "^", "ms": 3}, dots, frames], strict=True))
-figure = draw(rho, looks, "mean Spearman's ρ")
+figure = draw(mean_rho, looks, "mean Spearman's ρ")
 for ax in figure.axes:
     ax.axhline(0, color=plots.GREY, linestyle=":")
 plots.legend(figure)
 caption = "Rank agreement. Here and below, the intervals of the squares are in the CSV alone."
-chapter.figure(figure, "rank_agreement", rho, caption)
-least = rho.xs("saliency and integrated gradients", level="methods")["value"].min()
+chapter.figure(figure, "rank_agreement", mean_rho, caption)
+least = mean_rho.xs("saliency and integrated gradients", level="methods")["value"].min()
 chapter.say(f"Between the two gradient methods, the lowest ρ of any task and layer is {least:.3f}.")
 
 # %% [markdown]
@@ -206,18 +219,31 @@ chapter.say(f"Between the two gradient methods, the lowest ρ of any task and la
 #
 # $\rho$ is a hard test for GridLoc, which may put nearly all its weight on one or two tokens and
 # leave the order of the rest to chance. So we also ask how often the *top* token is the same.
-#
+
+
+# %% tags=["measure"]
+def top_tokens(scores):
+    """Each method's top token in each sentence and layer, among so many `tokens`."""
+    sentences = scores.groupby(places)["target"].agg(tokens="size", chance="mean")
+    chosen = {method: top_rows(scores, method, places).reset_index(drop=True) for method in methods}
+    columns = [*places, "document", "position", "target"]
+    return {m: top.filter(columns).join(sentences, on=places) for m, top in chosen.items()}
+
+
+@chapter.measure
+def tops():
+    return {name: top_tokens(rankings(study)) for name, study in studies().items()}
 
 
 # %%
 def same_top(name):
-    tops = (results["tops"][name][method] for method in ("saliency", "GridLoc"))
-    saliency, gridloc = (own[own["layer"] == best[name]].set_index(places) for own in tops)
+    both = (tops[name][method] for method in ("saliency", "GridLoc"))
+    saliency, gridloc = (top[top["layer"] == best[name]].set_index(places) for top in both)
     shared = saliency["position"] == gridloc["position"]
     return {"same": shared.mean(), "chance": (1 / gridloc["tokens"]).mean()}
 
 
-same = pd.DataFrame(map(same_top, found), pd.Index(found, name="task"))
+same = pd.DataFrame(map(same_top, names), pd.Index(names, name="task"))
 
 # %% tags=["hide-input"]
 caption = "Top tokens. How often saliency and GridLoc share one, at the mean probe's best layer."
@@ -234,7 +260,7 @@ def the_methods_share_a_favourite_at_most():
     the faint parts of one method's map say little about the other's.
     """
     assert (same["same"] / same["chance"]).drop("CoordInv").min() > 4.9
-    assert 0.3 < rho["value"].xs("saliency and GridLoc", level="methods").max() < 0.33
+    assert 0.3 < mean_rho["value"].xs("saliency and GridLoc", level="methods").max() < 0.33
 
 
 # %% [markdown]
@@ -243,20 +269,38 @@ def the_methods_share_a_favourite_at_most():
 # The target is what decides the label: the swapped pair, the main verb or the object. No one word
 # decides CoordInv, so there we take the coordinator, which marks where the clauses meet; a probe
 # that looks elsewhere is not wrong. We count how often a layer's top token belongs to the target.
-# Chance is the target's share of the tokens.
-#
+# Chance is the target's share of the tokens. For the answer at the end, each GridLoc seed uses the
+# layer that it weighs most, its `favourite`.
+
+
+# %% tags=["measure"]
+@chapter.measure
+def at_targets():
+    return {
+        name: top_tokens(rankings(study, on=rows))
+        for name, study in studies().items()
+        if len(rows := study.table.with_targets())
+    }
+
+
+@chapter.measure
+def favourite():
+    weights = {name: study.gridloc(by_row=True) for name, study in studies().items()}
+    means = {name: rows.pivot_table("weight", "seed", "layer") for name, rows in weights.items()}
+    return {name: by_seed.idxmax(axis=1).tolist() for name, by_seed in means.items()}
+
 
 # %%
-hits = {(name, method): tops[method] for name, tops in at_targets.items() for method in methods}
-chance = {name: tops["GridLoc"]["chance"].mean() for name, tops in at_targets.items()}
+hits = {(name, method): at_targets[name][method] for name in at_targets for method in methods}
+chance = {name: hits[name, "GridLoc"]["chance"].mean() for name in at_targets}
 
 # %% tags=["hide-input"]
 diamonds = {"color": plots.ORANGE, "marker": "D", "ms": 3}
 looks = dict(zip(methods, [dots, frames, diamonds], strict=True))
 if hits:
     curves = {
-        key: bootstrap.intervals(bootstrap.means(own, "target", key[0]))
-        for key, own in hits.items()
+        key: bootstrap.intervals(bootstrap.means(top, "target", key[0]))
+        for key, top in hits.items()
     }
     curves = pd.concat(curves, names=["task", "method", "layer"])
     figure = draw(curves, looks, "share on the target")
@@ -266,15 +310,15 @@ if hits:
     curves["chance"] = curves.index.get_level_values("task").map(chance)
     caption = "Targets. Over the test sentences that have one; for BShift, the shifted ones."
     chapter.figure(figure, "targets", curves, caption)
-    rates = {key: own.pivot_table("target", "seed", "layer") for key, own in hits.items()}
-    by_seed = pd.DataFrame({key: own[best[key[0]]] for key, own in rates.items()})
+    rates = {key: top.pivot_table("target", "seed", "layer") for key, top in hits.items()}
+    by_seed = pd.DataFrame({key: rate[best[key[0]]] for key, rate in rates.items()})
     name, method = (by_seed.max() - by_seed.min()).idxmax()
     if seed_count > 1:
         chapter.say(
             f"The seeds differ most for {method} on {name}: at layer {best[name]}, they find the",
             f"target in {listing(map('{:.0%}'.format, by_seed[name, method]))} of the sentences.",
         )
-if unmarked := [name for name in found if name not in at_targets]:
+if unmarked := [name for name in names if name not in at_targets]:
     chapter.note(f"The targets of {listing(unmarked)} are unknown without a parser.")
 
 
@@ -290,10 +334,10 @@ def both_find_the_swap_and_the_verb():
     whole sentence. Nor does it undo [the coordinator's lead](07_clause_order.ipynb) in saliency: a
     token can be first on average and seldom first in a sentence.
     """
-    found_by = by_seed.mean().unstack()
-    assert found_by.loc[["BShift", "Tense"]].min(axis=None) > 2 / 3
-    assert found_by.loc[["ObjNum", "CoordInv"], "GridLoc"].min() > 0.8
-    assert (1 / found_by.loc[["ObjNum", "CoordInv"], "saliency"]).round().tolist() == [3, 5]
+    on_target = by_seed.mean().unstack()
+    assert on_target.loc[["BShift", "Tense"]].min(axis=None) > 2 / 3
+    assert on_target.loc[["ObjNum", "CoordInv"], "GridLoc"].min() > 0.8
+    assert (1 / on_target.loc[["ObjNum", "CoordInv"], "saliency"]).round().tolist() == [3, 5]
     assert round(facts["its accuracy"]["ObjNum"] - facts["accuracy"]["ObjNum"], 2) == 0.12
 
 
@@ -316,28 +360,28 @@ def both_find_the_swap_and_the_verb():
 def falls(name, probe):
     """Draws of the fall in accuracy, by ranking and number of tokens left out."""
     column = "correct" if probe == "mean probe" else "gridloc_correct"
-    accuracy = bootstrap.means(ablations[name], column, name, by=["ranking", "left_out"])
-    return accuracy.rsub(accuracy["random", 0], axis=0)
+    right = bootstrap.means(at_best[name], column, name, by=["ranking", "left_out"])
+    return right.rsub(right["random", 0], axis=0)
 
 
 probes = ["mean probe", "GridLoc probe"]
-draws = {(name, probe): falls(name, probe) for name in found for probe in probes}
-fall = {key: bootstrap.intervals(own) for key, own in draws.items()}
+draws = {(name, probe): falls(name, probe) for name in names for probe in probes}
+fall = {key: bootstrap.intervals(lost) for key, lost in draws.items()}
 beyond = {
-    key: bootstrap.intervals(own.xs(2, axis=1, level=1)[methods].sub(own["random", 2], axis=0))
-    for key, own in draws.items()
+    key: bootstrap.intervals(lost.xs(2, axis=1, level=1)[methods].sub(lost["random", 2], axis=0))
+    for key, lost in draws.items()
 }
 beyond = pd.concat(beyond, names=["task", "probe", "ranking"])
 
 # %% tags=["hide-input"]
-titles = [f"{name}, {probe}" for probe in probes for name in found]
-figure, axes = plots.panels(titles, columns=len(found), height=2.1, sharex=True, sharey=True)
-for ax, key in zip(axes, [(name, probe) for probe in probes for name in found], strict=True):
+titles = [f"{name}, {probe}" for probe in probes for name in names]
+figure, axes = plots.panels(titles, columns=len(names), height=2.1, sharex=True, sharey=True)
+for ax, key in zip(axes, [(name, probe) for probe in probes for name in names], strict=True):
     for ranking, look in (
         looks | {"random": {"color": plots.GREY, "marker": "x", "ms": 3}}
     ).items():
-        own = fall[key].xs(ranking).rename_axis("layer").sort_index().reset_index()
-        plots.interval_curve(ax, own, label=ranking, **look)
+        curve = fall[key].xs(ranking).rename_axis("layer").sort_index().reset_index()
+        plots.interval_curve(ax, curve, label=ranking, **look)
     ax.set_xticks(counts)
     ax.title.set_fontsize(9)
 plots.legend(figure)
@@ -363,15 +407,15 @@ def a_map_belongs_to_its_probe():
     model, so a map of tokens describes the model *and* a probe, and never the model alone.
     """
     lost = beyond["value"].unstack(["probe", "ranking"])
-    own = [("mean probe", "saliency"), ("GridLoc probe", "GridLoc")]
-    assert beyond["low"].unstack(["probe", "ranking"])[own].min(axis=None) > 0
+    matched = [("mean probe", "saliency"), ("GridLoc probe", "GridLoc")]
+    assert beyond["low"].unstack(["probe", "ranking"])[matched].min(axis=None) > 0
     assert lost.loc[["BShift", "ObjNum"]].min(axis=None) > 0.1
     clauses = lost.loc["CoordInv", "GridLoc probe"]
     assert round(clauses["GridLoc"], 2) == 0.22 and clauses["saliency"] <= 0
 
 
 # %% tags=["hide-input"]
-def at_own_layer(name, method):
+def share_on_target(name, method):
     shares = [
         by_layer[favourite[name][seed] if method == "GridLoc" else best[name]]
         for seed, by_layer in rates[name, method].iterrows()
@@ -384,10 +428,11 @@ def clear_falls(ranking, probe):
 
 
 between = (
-    f"{number(rho.loc[(n, 'saliency and GridLoc', best[n]), 'value'])} for {n}" for n in found
+    f"{number(mean_rho.loc[(n, 'saliency and GridLoc', best[n]), 'value'])} for {n}" for n in names
 )
 finds = (
-    f"{at_own_layer(n, 'saliency')} and {at_own_layer(n, 'GridLoc')} for {n}" for n in at_targets
+    f"{share_on_target(n, 'saliency')} and {share_on_target(n, 'GridLoc')} for {n}"
+    for n in at_targets
 )
 chapter.answer(
     "At the mean probe's best layer, saliency and GridLoc agree on the order of the tokens at ρ =",
@@ -398,7 +443,7 @@ chapter.answer(
     if hits
     else "",
     "The top two tokens by saliency matter more than random ones to its own probe in",
-    f"{clear_falls('saliency', probes[0])} of {len(found)} tasks, and to GridLoc in",
+    f"{clear_falls('saliency', probes[0])} of {len(names)} tasks, and to GridLoc in",
     f"{clear_falls('saliency', probes[1])}. GridLoc's matter more to itself in",
     f"{clear_falls('GridLoc', probes[1])}, and to the mean probe in",
     f"{clear_falls('GridLoc', probes[0])}. That counts the intervals above zero; the smallest",
@@ -413,12 +458,12 @@ chapter.answer(
 
 
 # %% tags=["solution"]
-def with_itself(tops, layer):
-    chosen = tops[tops["layer"] == layer].pivot_table("position", "row", "seed")
+def with_itself(top, layer):
+    chosen = top[top["layer"] == layer].pivot_table("position", "row", "seed")
     return (chosen.iloc[:, 0] == chosen.iloc[:, -1]).mean()
 
 
-repeats = {n: {m: with_itself(results["tops"][n][m], best[n]) for m in methods} for n in found}
+repeats = {n: {m: with_itself(tops[n][m], best[n]) for m in methods} for n in names}
 pd.DataFrame(repeats).round(2)
 
 # %% [markdown] tags=["exercise"]
@@ -426,5 +471,5 @@ pd.DataFrame(repeats).round(2)
 # GridLoc agree most?
 
 # %% tags=["solution"]
-by_layer = rho.xs("saliency and GridLoc", level="methods")["value"].unstack("task")
+by_layer = mean_rho.xs("saliency and GridLoc", level="methods")["value"].unstack("task")
 by_layer.agg(["idxmax", "max"]).round(2)
