@@ -39,13 +39,11 @@ most_tasks = None
 import pandas as pd
 
 from lib import plots
-from lib.corpora.inversions import restored_pairs, shifted_pairs
-from lib.errors import Unavailable
 from lib.stats import bootstrap
 from probebook import Chapter, reduce
-from probebook.claims import Check, beside, mohebbi, part_of
+from probebook.claims import mohebbi
+from probebook.claims.checks import Check, Unavailable, beside, part_of
 from probebook.markup import code, listing
-from probebook.other_models import is_published
 
 chapter = Chapter("other_models", globals())
 size = chapter.settings.other_train_size
@@ -59,46 +57,39 @@ size = chapter.settings.other_train_size
 
 
 # %% tags=["measure"]
-def distances(study, pairs):
-    return study.distances(pairs).pipe(reduce.targets_only).pipe(reduce.rounded, "distance")
+def small_tasks():
+    names = ["BShift", "Tense", "SentLen", "CoordInv"]
+    whole = chapter.tasks(*names, most=chapter.settings.most_tasks)
+    return {name: task.smaller(size) for name, task in whole.items()}
 
 
-def for_claims(found, checkpoint):
-    studies, wanted = {name: chapter.study(task, [checkpoint]) for name, task in found.items()}, {}
-    if study := studies.get("SentLen"):
-        wanted["M1"] = study.but(study.task.as_word_counts()).correct()
-    if (study := studies.get("BShift")) and len(pairs := shifted_pairs(study.test)):
-        sides = {side: study.saliency(on=rows) for side, rows in pairs.groupby("side")}
-        wanted["M9"] = study.correct()
-        wanted["M10"] = {side: own.pipe(reduce.mask_correlation) for side, own in sides.items()}
-        wanted["M11"] = distances(study, pairs)
-    if (study := studies.get("CoordInv")) and len(
-        pairs := restored_pairs(study.test, study.rows["text"])
-    ):
-        wanted["M16"] = distances(study, pairs)
-    return wanted
+def studies():
+    """A study of each task in all the models. The claims read the token vectors of two tasks."""
+    chosen, models, by_token = small_tasks(), chapter.all_models(), ("BShift", "CoordInv")
+    return {
+        name: chapter.study(task, model=models, probe="mlp", keep_tokens=name in by_token)
+        for name, task in chosen.items()
+    }
 
 
 @chapter.measure
-def results():
-    whole = chapter.tasks(
-        "BShift", "Tense", "SentLen", "CoordInv", most=chapter.settings.most_tasks
-    )
-    found, everyone = (
-        {name: task.smaller(size) for name, task in whole.items()},
-        chapter.all_models(),
-    )
-    studies = {
-        n: chapter.study(task, everyone, probe="mlp").but(keep=False) for n, task in found.items()
-    }
-    return {
-        "tasks": [study.describe() for study in studies.values()],
-        "accuracy": [study.runs() for study in studies.values()],
-        "correct": {name: study.correct() for name, study in studies.items()},
-        "layers": {name: study.layers() for name, study in studies.items()},
-        "claims": {checkpoint.label: for_claims(found, checkpoint) for checkpoint in everyone},
-        "roberta": [own.label for own in everyone if is_published(own, "roberta-base")],
-    }
+def tasks():  # noqa: F811
+    return [chapter.describe(study) for study in studies().values()]
+
+
+@chapter.measure
+def accuracy():
+    return [study.accuracy(by_seed=True) for study in studies().values()]
+
+
+@chapter.measure
+def correct():
+    return {name: study.accuracy(by_row=True) for name, study in studies().items()}
+
+
+@chapter.measure
+def layers():
+    return {name: study.layers() for name, study in studies().items()}
 
 
 # %% [markdown]
@@ -113,40 +104,38 @@ toy = pd.DataFrame({"blocks": [6, 12, 24], "layer": [3, 6, 12]})
 toy.assign(depth=toy["layer"] / toy["blocks"])
 
 # %%
-found, subjects = (
-    results["tasks"].drop_duplicates("task").set_index("task"),
-    list(results["claims"]),
-)
-correct = {name: own.groupby("model") for name, own in results["correct"].items()}
+facts, subjects = tasks.drop_duplicates("task").set_index("task"), list(tasks["model"].unique())
+by_model = {name: rows.groupby("model") for name, rows in correct.items()}
 curves = {
-    (label, name): bootstrap.intervals(bootstrap.means(own.get_group(label), "correct", name))
+    (label, name): bootstrap.intervals(bootstrap.means(rows.get_group(label), "correct", name))
     for label in subjects
-    for name, own in correct.items()
+    for name, rows in by_model.items()
 }
 curves = pd.concat(curves, names=["model", "task", "layer"]).reset_index()
 curves["depth"] = curves["layer"] / curves.groupby("model")["layer"].transform("max")
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(found.index, columns=2, height=2.4, sharex=True)
-for ax, (name, task) in zip(axes, found.iterrows(), strict=True):
-    for at, (label, own) in enumerate(curves[curves["task"] == name].groupby("model", sort=False)):
+figure, axes = plots.panels(facts.index, columns=2, height=2.4, sharex=True)
+for ax, (name, task) in zip(axes, facts.iterrows(), strict=True):
+    of_task = curves[curves["task"] == name].groupby("model", sort=False)
+    for at, (label, curve) in enumerate(of_task):
         marker = "osD^v"[at % 5]
-        plots.interval_curve(ax, own, x="depth", marker=marker, ms=3.5, label=f" {label}")
+        plots.interval_curve(ax, curve, x="depth", marker=marker, ms=3.5, label=f" {label}")
     ax.axhline(task.majority, color=plots.GREY, linestyle=":", label="commonest label")
 plots.legend(figure)
 plots.axis_labels(figure, "relative depth", "test accuracy")
 caption = (
-    f"Models by depth. Mean pooling, with up to {found['train'].max():,}"
+    f"Models by depth. Mean pooling, with up to {facts['train'].max():,}"
     " training sentences. Bands are 95% intervals over the test sentences and the seeds."
 )
 chapter.figure(figure, "curves", curves, caption)
 
-is_main = results["accuracy"]["model"] == chapter.model.label
-runs = results["accuracy"].assign(variant=is_main.map({True: "smaller", False: "other model"}))
+is_main = accuracy["model"] == chapter.model.label
+runs = accuracy.assign(variant=is_main.map({True: "smaller", False: "other model"}))
 saved = chapter.save("accuracy", runs.assign(probe="standardised"))
 
 # %% tags=["hide-input"]
-chosen = pd.concat(results["layers"], names=["task"]).query("best_in_folds > 0").reset_index()
+chosen = pd.concat(layers, names=["task"]).query("best_in_folds > 0").reset_index()
 peaks = curves.merge(chosen[["model", "task", "layer"]]).set_index(["model", "task"])
 shown = peaks.apply("{0[value]:.2f} at layer {0[layer]:.0f}".format, axis=1).unstack(sort=False)
 caption = "Best layers. Test accuracy at the layer that validation chooses."
@@ -185,6 +174,32 @@ def the_shapes_carry_over():
 # for a reason that has nothing to do with grammar. And a coordinator there sees only the first
 # clause.
 
+
+# %% tags=["measure"]
+def distances(study, pairs):
+    return reduce.rounded(reduce.targets_only(study.distances(pairs)), "distance")
+
+
+def for_claims(checkpoint):
+    by_task = {name: chapter.study(task, model=checkpoint) for name, task in small_tasks().items()}
+    measured = {}
+    if study := by_task.get("SentLen"):
+        measured["M1"] = study.replace(study.table.as_word_counts()).accuracy(by_row=True)
+    if (study := by_task.get("BShift")) and len(pairs := study.table.shifted_pairs()):
+        sides = {side: study.saliency(on=rows) for side, rows in pairs.groupby("side")}
+        measured["M9"] = study.accuracy(by_row=True)
+        measured["M10"] = {side: reduce.mask_correlation(scores) for side, scores in sides.items()}
+        measured["M11"] = distances(study, pairs)
+    if (study := by_task.get("CoordInv")) and len(pairs := study.table.restored_pairs()):
+        measured["M16"] = distances(study, pairs)
+    return measured
+
+
+@chapter.measure
+def claims():
+    return {checkpoint.label: for_claims(checkpoint) for checkpoint in chapter.all_models()}
+
+
 # %%
 statistics = {
     "M1": mohebbi.m1_length_fades,
@@ -196,7 +211,7 @@ statistics = {
 caption = "Five rules. Met or missed means that the whole 95% interval is on one side of the bar."
 patterns = chapter.claims.compare(
     {claim: part_of(claim, statistic) for claim, statistic in statistics.items()},
-    results["claims"],
+    claims,
     caption,
 )
 
@@ -220,9 +235,14 @@ def the_patterns_are_not_berts_alone():
 # brackets show how far the count could rise if the open rules were settled.
 
 
+# %% tags=["measure", "claims"]
+@chapter.measure
+def roberta():
+    return chapter.published_as("roberta-base")
+
+
 # %% tags=["hide-input", "claims"]
 def roberta_agrees(patterns):
-    roberta = results["roberta"]
     if chapter.model.label in roberta or not roberta or len(patterns.dropna()) < 5:
         raise Unavailable("It needs all five rules, with roberta-base as one of the other models.")
     ours, theirs = patterns[chapter.model.label], patterns[roberta[0]]
@@ -242,8 +262,8 @@ chapter.claims.judge("M21", roberta_agrees, patterns, remark=remark)
 
 # %% tags=["hide-input"]
 def describe(label):
-    own, depth = peaks.loc[label], curves.query("model == @label")["layer"].max()
-    where = listing(f"{name} at layer {row.layer:.0f}" for name, row in own.iterrows())
+    best, depth = peaks.loc[label], curves.query("model == @label")["layer"].max()
+    where = listing(f"{name} at layer {row.layer:.0f}" for name, row in best.iterrows())
     tried = patterns[label].dropna()
     met = f"{(tried == 'met').sum()} of {len(tried)} rules"
     return f"Of its {depth} layers, {code(label)} is best read for {where}. It meets {met}."
