@@ -53,17 +53,20 @@ import pandas as pd
 
 from lib import plots
 from lib.stats import bootstrap
+from probebook import Chapter
 from probebook.markup import callout, code, layer_list, listing
-from probebook.pair_report import PairReport
 
-report = PairReport("intervention", globals())
+chapter = Chapter("intervention", globals(), reads="pairs")
+
+# %% [markdown]
+# There is one study for each model and property. The sections below explain what it measures.
 
 
 # %% tags=["measure"]
-@report.measure
+@chapter.measure
 def results():
     measured = {}
-    for title, study in report.pair_studies().items():
+    for title, study in chapter.pair_studies().items():
         measured[title] = {"preference": study.preference(), "readable": study.readable()}
         if study.has_sources:
             measured[title] |= {
@@ -76,18 +79,22 @@ def results():
 
 
 # %%
-def means(part, value, by, *, over=None):
+def part(name):
+    return {title: measured[name] for title, measured in results.items()}
+
+
+def means(frames, value, by, *, over=None):
     """By study: the mean over the pairs, or its ratio to the mean of `over`, with an interval."""
-    found = {}
-    for title, own in results.items():
-        draws = bootstrap.means(own[part], value, "pairs", by=by)
+    intervals = {}
+    for title, frame in frames.items():
+        draws = bootstrap.means(frame, value, "pairs", by=by)
         if over:
-            draws /= bootstrap.means(own[part], over, "pairs", by=by)
-        found[title] = bootstrap.intervals(draws)
-    return pd.concat(found, names=["study"])
+            draws /= bootstrap.means(frame, over, "pairs", by=by)
+        intervals[title] = bootstrap.intervals(draws)
+    return pd.concat(intervals, names=["study"])
 
 
-patched = all("used" in own for own in results.values())
+patched = all("used" in measured for measured in results.values())
 
 # %% [markdown]
 # ## 1. Does the model prefer the right form?
@@ -96,9 +103,8 @@ patched = all("used" in own for own in results.values())
 # minus that of the wrong one. Every interval on this page is a 95% interval over the pairs.
 
 # %%
-for own in results.values():
-    own["preference"]["right"] = own["preference"]["margin"] > 0
-right, margin = (means("preference", name, None).droplevel(1) for name in ("right", "margin"))
+cases = {title: rows.assign(right=rows["margin"] > 0) for title, rows in part("preference").items()}
+right, margin = (means(cases, name, None).droplevel(1) for name in ("right", "margin"))
 
 
 # %% tags=["hide-input"]
@@ -108,7 +114,7 @@ def spanned(row):
 
 shown = pd.DataFrame(
     {
-        "pairs": {title: own["preference"]["row"].nunique() for title, own in results.items()},
+        "pairs": {title: rows["row"].nunique() for title, rows in cases.items()},
         "share right": right.apply(spanned, axis=1),
         "margin, in nats": margin.apply(spanned, axis=1),
     }
@@ -119,10 +125,10 @@ caption = "Preference. " + (
     else "Whole sentences are compared. A masked model scores each token with that one masked."
 )
 tidy = pd.concat({"share right": right, "margin": margin}, names=["measure"])
-report.table(shown.rename_axis(None), "preference", tidy, caption)
+chapter.table(shown.rename_axis(None), "preference", tidy, caption)
 if len(doubtful := right.index[right["low"] <= 0.5]):
     warning = f"The right form is not clearly preferred by {listing(map(code, doubtful))}."
-    report.say(callout("Take care.", warning, "warning"))
+    chapter.say(callout("Take care.", warning, "warning"))
 
 # %% [markdown]
 # ## 2. Where can the property be read?
@@ -131,7 +137,7 @@ if len(doubtful := right.index[right["low"] <= 0.5]):
 # pairs that it has not seen. Guessing gives 0.5.
 
 # %%
-readable = means("readable", "correct", ["place", "layer"])
+readable = means(part("readable"), "correct", ["place", "layer"])
 
 # %% tags=["hide-input"]
 WORDS = {
@@ -160,9 +166,9 @@ caption = "Readable. " + (
     if patched
     else "Each probe reads the mean of a sentence's tokens, in five folds."
 )
-report.figure(curves(readable, WORDS, "test accuracy", level=0.5), "readable", readable, caption)
+chapter.figure(curves(readable, WORDS, "test accuracy", level=0.5), "readable", readable, caption)
 if not patched:
-    report.say(
+    chapter.say(
         callout(
             "Patching needs more.",
             "A good and a bad sentence give no second prompt to patch from. For parts 3 and 4, "
@@ -189,7 +195,7 @@ if not patched:
 
 # %% tags=["of-patching"]
 if patched:
-    used = means("used", "effect", ["place", "layer"], over="total")
+    used = means(part("used"), "effect", ["place", "layer"], over="total")
 
 # %% tags=["hide-input", "of-patching"]
 if patched:
@@ -200,11 +206,11 @@ if patched:
         )
     figure.colorbar(image, ax=axes, label="share restored", aspect=40)
     caption = "Used. The changed word is bold, and an arrow marks where the model predicts."
-    report.figure(figure, "used", used, caption)
+    chapter.figure(figure, "used", used, caption)
 
 
 # %% tags=["hide-input", "finding", "of-patching"]
-@report.finding
+@chapter.finding
 def readable_is_not_used():
     """What a probe can read is not always what the model uses.
 
@@ -217,7 +223,7 @@ def readable_is_not_used():
     layer 1, while patching there does next to nothing before layer 6. These are two templates, so
     other sentences may hand over at other layers.
     """
-    read, restored = (own["value"].unstack("layer") for own in (readable, used))
+    read, restored = (frame["value"].unstack("layer") for frame in (readable, used))
     subject, verb = (("bert-base-uncased, number", place) for place in ("changed", "prediction"))
     assert read.loc[subject].min() > 0.9
     assert restored.loc[subject][9:].max() < 0.1 and restored.loc[verb][9:].min() > 0.7
@@ -248,21 +254,21 @@ def readable_is_not_used():
 
 # %% tags=["of-patching"]
 if patched:
-    along = means("directions", "effect", ["kind", "layer"])
-    overall = means("directions", "effect", "kind")
+    along = means(part("directions"), "effect", ["kind", "layer"])
+    overall = means(part("directions"), "effect", "kind")
 
 # %% tags=["hide-input", "of-patching"]
 if patched:
     kinds = ["probe", "difference of means", "random", "whole vector"]
     figure = curves(along, dict(zip(kinds, kinds, strict=True)), "effect, in nats", level=0)
-    report.figure(figure, "directions", along, "Directions. The random ones are averaged.")
+    chapter.figure(figure, "directions", along, "Directions. The random ones are averaged.")
     shown = overall.apply(spanned, axis=1).unstack().loc[list(results), kinds]
     caption = "Effects. In nats, averaged over the layers."
-    report.table(shown.rename_axis(index=None, columns=None), "effects", overall, caption)
+    chapter.table(shown.rename_axis(index=None, columns=None), "effects", overall, caption)
 
 
 # %% tags=["hide-input", "finding", "of-patching"]
-@report.finding
+@chapter.finding
 def the_means_steer_better():
     """The plain difference of the means steers a model better than the probe's direction does.
 
@@ -290,25 +296,25 @@ def the_means_steer_better():
 # %% tags=["hide-input", "of-patching"]
 if patched:
     by = ["place", "layer"]
-    weights = means("pointed", "weight", by)
+    weights = means(part("pointed"), "weight", by)
     maps = {
         "readable: accuracy": (readable, {"vmin": 0.5, "vmax": 1}),
-        "saliency: share": (means("pointed", "saliency", by), plots.SIGNED),
+        "saliency: share": (means(part("pointed"), "saliency", by), plots.SIGNED),
         "GridLoc: weight": (weights, {}),
         "used: share restored": (used, plots.SIGNED),
     }
     figure, axes = plots.panels(list(maps) * len(results), height=2.7)
-    panels = [(title, *own) for title in results for own in maps.values()]
+    panels = [(title, frame, look) for title in results for frame, look in maps.values()]
     for at, (ax, (title, frame, look)) in enumerate(zip(axes, panels, strict=True)):
         image = plots.word_map(ax, frame.loc[title, "value"], results[title]["places"], **look)
         figure.colorbar(image, ax=ax, aspect=25, pad=0.06)
         ax.set(ylabel="" if at % len(maps) else f"{title}\nlayer")
     tidy = pd.concat({name: frame for name, (frame, _) in maps.items()}, names=["map"])
-    report.figure(figure, "maps", tidy, "Side by side. GridLoc does not read layer 0.")
+    chapter.figure(figure, "maps", tidy, "Side by side. GridLoc does not read layer 0.")
 
 
 # %% tags=["hide-input", "finding", "of-patching"]
-@report.finding
+@chapter.finding
 def a_probes_map_is_an_unreliable_guide():
     """A map of where a probe looks is an unreliable guide to what the model uses.
 
@@ -347,8 +353,8 @@ def told(title):
 
 
 first_model = list(results)[:2]  # with its two templates
-others = "The figures have the other models too." * (len(results) > 2)
-report.answer(*map(told, first_model), others, omit="" if patched else "of-patching")
+others = "The figures have the other models too." if len(results) > 2 else ""
+chapter.summary(*map(told, first_model), others, omit="" if patched else "of-patching")
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -356,8 +362,8 @@ report.answer(*map(told, first_model), others, omit="" if patched else "of-patch
 # **1.** A mean margin can hide failures. How is the margin spread over the single cases?
 
 # %% tags=["solution"]
-margins = {title: own["preference"]["margin"] for title, own in results.items()}
-pd.DataFrame({title: own.quantile([0.05, 0.5, 0.95]) for title, own in margins.items()}).T.round(1)
+quantiles = {title: rows["margin"].quantile([0.05, 0.5, 0.95]) for title, rows in cases.items()}
+pd.DataFrame(quantiles).T.round(1)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Find the first layer at which the property can clearly be read, in each place.
