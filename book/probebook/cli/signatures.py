@@ -7,16 +7,25 @@ from textwrap import fill
 
 
 def describe(module: str, *names: str) -> str:
-    """Markdown with the signature and docstring of each, and of a class's public methods."""
-    definitions = _definitions(module)
-    parts = []
-    if constants := [f"`{module}.{name}`" for name in names if name not in definitions]:
+    """Markdown with the signature and docstring of each, and of a class's public methods.
+
+    A name such as `Table.slots` gives that one method alone.
+    """
+    definitions, constants, parts = _definitions(module), [], []
+    for name in names:
+        owner, _, method = name.partition(".")
+        if owner not in definitions:
+            constants.append(f"`{module}.{name}`")
+            continue
+        home, node = definitions[owner]
+        calls = _methods(home, node) if isinstance(node, ast.ClassDef) else {}
+        if method:
+            calls = {method: calls[method]}
+        else:
+            parts.append(_entry(f"{module}.{name}", node))
+        parts += [_entry(f"{owner}.{call}", code) for call, code in calls.items()]
+    if constants:
         parts.append(f"Constants: {', '.join(constants)}.")
-    for name in (name for name in names if name in definitions):
-        home, node = definitions[name]
-        parts.append(_entry(f"{module}.{name}", node))
-        if isinstance(node, ast.ClassDef):
-            parts += [_entry(f"{name}.{call}", code) for call, code in methods(home, node).items()]
     return "\n\n".join(parts)
 
 
@@ -40,14 +49,14 @@ def _definitions(module: str) -> dict[str, tuple[str, ast.ClassDef | ast.Functio
     return definitions
 
 
-def methods(module: str, node: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+def _methods(module: str, node: ast.ClassDef) -> dict[str, ast.FunctionDef]:
     """A class's public methods and properties, and those that it inherits from its own package."""
     public = {m.name: m for m in node.body if isinstance(m, ast.FunctionDef) and m.name[0] != "_"}
     definitions = _definitions(module)
     for base in map(ast.unparse, node.bases):
         home, parent = definitions.get(base, ("", None))
         if isinstance(parent, ast.ClassDef) and home.partition(".")[0] == module.partition(".")[0]:
-            public |= {name: m for name, m in methods(home, parent).items() if name not in public}
+            public |= {name: m for name, m in _methods(home, parent).items() if name not in public}
     return public
 
 
