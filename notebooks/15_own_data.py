@@ -279,7 +279,7 @@ def study_of_models():
 
 
 @chapter.measure
-def models():  # noqa: F811
+def models():
     study = study_of_models()
     return study.accuracy() if len(study.models) > 1 else None
 

@@ -106,7 +106,7 @@ def errors():
 
 # %% tags=["measure"]
 @chapter.measure
-def tasks():  # noqa: F811
+def tasks():
     return [chapter.describe(study) for study in studies().values()]
 
 

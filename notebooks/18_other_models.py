@@ -73,7 +73,7 @@ def studies():
 
 
 @chapter.measure
-def tasks():  # noqa: F811
+def tasks():
     return [chapter.describe(study) for study in studies().values()]
 
 
