@@ -183,7 +183,7 @@ class StoredModel:
         """An estimate for the distinct sentences, from the tokens of a sample of them."""
         distinct = list(dict.fromkeys(sentences))
         sample = distinct[:: max(1, len(distinct) // _SAMPLE)]
-        per_character = self.lengths(sample)["tokens"].sum() / sum(map(len, sample))
+        per_character = int(self.lengths(sample)["tokens"].sum()) / sum(map(len, sample))
         tokens = per_character * sum(map(len, distinct))
         inputs = {"model": self.checkpoint.files}  # whatever the weights and their precision
         size = self.recall("model-size", inputs, lambda: self.encoder()._size())
