@@ -16,10 +16,17 @@ from lib.corpora.folds import Fold
 from lib.errors import InputError
 from lib.stats.tokens import pooled
 
+_PLACES = ["row", "position", "layer"]
+
 
 def ablations(
     experiment: Experiment, _: None, *, scores: pd.DataFrame, by: list[str], counts: list[int]
 ) -> pd.DataFrame:
+    for column in ("model", "seed", *_PLACES, *by):
+        if column not in scores:
+            raise InputError(f"The scores lack the column {column}. Give a frame like saliency's.")
+    if scores.duplicated(["model", "seed", *_PLACES]).any():
+        raise InputError("Give one score for each token, layer and seed. No row label may repeat.")
     seeds = experiment.probe_seeds[: len(experiment.options.gridloc_seeds)]
     scores = scores[scores["model"] == experiment.model.checkpoint.label]
     frames = []
@@ -43,9 +50,8 @@ def _as_tensor(
     tokens = tokens_of(experiment, rows)
     tokens["row"] = rows["row"].loc[tokens["row"]].to_numpy()
     layers = pd.DataFrame({"layer": experiment.model.facts().layers})
-    places = ["row", "position", "layer"]
     cells = tokens[["row", "position", "role"]].merge(layers, how="cross")
-    cells = cells.merge(scores[places + by], on=places, how="left", validate="many_to_one")
+    cells = cells.merge(scores[_PLACES + by], on=_PLACES, how="left")
     if pooled(cells)[by].isna().any(axis=None):
         raise InputError("Give a score for every test row's tokens, at every layer and seed.")
     values = torch.tensor(cells[by].fillna(0).to_numpy())

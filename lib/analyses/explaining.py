@@ -12,6 +12,7 @@ from lib.analyses.experiment import Experiment, stacked, tidy
 from lib.analyses.tokenising import tokens_of
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
+from lib.errors import InputError
 from lib.extraction import select, streamed
 from lib.fitting.training import moments
 from lib.stats.tokens import frequent, pooled, top_types
@@ -90,7 +91,9 @@ def _score(
             else:
                 states = states if as_in_paper else [tokens - centre for tokens in states]
                 raw = list(function(probes, vectors, states, targets, first_pooled=first))
-            raw = [torch.as_tensor(sentence).detach() for sentence in raw]
+            raw = [torch.as_tensor(sentence).detach().float() for sentence in raw]
+            if [sentence.shape for sentence in raw] != [tokens.shape[:2] for tokens in states]:
+                raise InputError("The method must give (tokens, layers) scores for each sentence.")
             scores += raw if as_in_paper else _shares(raw, targets, probes.regression)
     columns = {"saliency": scores, "incompleteness": gaps}
     return {name: torch.cat(parts) for name, parts in columns.items() if parts}
