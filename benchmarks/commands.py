@@ -16,9 +16,9 @@ import pandas as pd
 
 from benchmarks.common import Result, ratios
 from benchmarks.memory import watch
-from probebook.corpora.tasks import Task
 from lib.store.budget import size_text
 from lib.support.paths import cache_folder
+from probebook.corpora.task import Task
 from probebook.paths import EXAMPLE_TABLE, PROJECT
 
 RELEASE = "e91d918"

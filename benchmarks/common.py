@@ -11,13 +11,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from probebook.corpora.tasks import Example, Sizes, Task
-from probebook.corpora.finding import find_source
+from lib.analyses.stored_model import StoredModel
 from lib.extraction import Encoding
-from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
 from lib.store.vectors import Vectors
+from probebook.corpora.finding import find_source
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import Example, Sizes
 from probebook.paths import PROJECT
 
 
@@ -81,8 +82,12 @@ def load_task(name: str, arguments: argparse.Namespace) -> Task:
 
 
 def stored(examples: Sequence[Example], model: str) -> Encoding:
-    request = Vectors(find_checkpoint(model), [e.text for e in examples], len(examples))
-    return Runner(Store(), torch.device("cpu")).run(request)
+    checkpoint = find_checkpoint(model)
+    vectors = Vectors(checkpoint, [example.text for example in examples])
+    with StoredModel(checkpoint, Store(), torch.device("cpu")).read(
+        vectors, tokens=True
+    ) as encoding:
+        return encoding
 
 
 def label_numbers(task: Task, examples: Sequence[Example]) -> Tensor:

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.common import Result, ratios, side_by_side, stored
-from probebook.corpora.tasks import Example, Sizes, Task
 from lib.edge_probing import BATCH, Sentence, Weights, logits, starting_weights, train_edge_probes
 from probebook.corpora.finding import find_source
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import Example, Sizes
 
 
 class OneProbe(nn.Module):

@@ -1,5 +1,6 @@
 """All layers of some sentences: ours into an empty store, the others only into memory."""
 
+import shutil
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -10,13 +11,13 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, profile, ratios, side_by_side
-from probebook.corpora.tasks import Task
-from lib.analyses.pricing import matmul_rate
-from lib.jobs.runner import Runner
+from lib.analyses.stored_model import StoredModel
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
 from lib.store.vectors import Vectors
 from lib.support.paths import cache_folder
+from probebook.cli.estimate import matmul_rate
+from probebook.corpora.task import Task
 
 SENTENCES = 1000
 BATCH = 32
@@ -32,7 +33,7 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     from minicons import cwe
 
     sentences = [example.text for example in task.train[:SENTENCES]]
-    request = Vectors(find_checkpoint(arguments.model), sentences, len(sentences))
+    request = Vectors(find_checkpoint(arguments.model), sentences)
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     model = AutoModel.from_pretrained(arguments.model).eval()
     library = cwe.CWE(arguments.model)
@@ -56,19 +57,20 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
         return found
 
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        runner = Runner(Store(Path(scratch)), CPU)
-        states = [own.float() for own in runner.run(request).states()]
+        stored = StoredModel(request.checkpoint, Store(Path(scratch)), CPU)
+        with stored.read(request, tokens=True) as encoding:
+            states = [sentence.float() for sentence in encoding.states()]
         for other in (plain, minicons):
             for row, layers in other().items():
                 theirs = torch.stack(layers, dim=1)[: len(states[row])]
                 torch.testing.assert_close(states[row], theirs, atol=2e-3, rtol=2e-3)
 
         def ours() -> None:
-            runner.vectors.fill([request])
+            for shard in stored.missing_shards(request, tokens=True, keep_tokens=True):
+                shard.write(stored.store, stored.encoder())
 
         def empty_the_store() -> None:
-            runner.vectors.release()
-            runner.store.remove(runner.store.root / "vectors")
+            shutil.rmtree(stored.store.root / "vectors")
 
         peaks: list[float] = []
         sides = {
@@ -81,7 +83,7 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
         seconds = side_by_side(sides, arguments.rounds)
         empty_the_store()
         shares = profile(ours, PARTS)
-        size = runner.encoder(request.checkpoint)._size()
+        size = stored.encoder()._size()
 
     tokens, ours_took = sum(map(len, states)), seconds["ours"]
     at_peak = [tokens * 2 * size["multiplied"] / peak for peak in peaks]

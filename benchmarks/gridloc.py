@@ -11,9 +11,9 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import Result, profile, ratios, side_by_side, stored_states
-from probebook.corpora.tasks import Task
 from lib.extraction import Encoder
 from lib.gridloc import GridLoc, train_gridloc
+from probebook.corpora.task import Task
 
 BATCH = 64
 RECIPE_SENTENCES = 6 * BATCH

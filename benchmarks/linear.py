@@ -20,9 +20,9 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.common import Result, label_numbers, ratios, side_by_side, stored
 from lib import Study
 from lib.corpora.folds import Fold
-from probebook.corpora.tasks import Task
 from lib.fitting.linear import PENALTIES, penalty_path
 from lib.support.paths import cache_folder
+from probebook.corpora.task import Task
 
 SENTENCES, ROWS, FOLDS, BATCH = 4000, 2000, 5, 32
 _PENALTIES = PENALTIES[:5]
@@ -105,7 +105,7 @@ def _study(frame: pd.DataFrame, label: str, work: str, against: str, name: str) 
     def study() -> Study:
         return Study(frame, model=name, text="text", label=label, probe="linear", device="cpu")
 
-    found, folds = {}, study()._table.folds
+    found, folds = {}, study().table.folds
     sides = {
         "ours": lambda: found.update(ours=study().accuracy()["accuracy"]),
         "theirs": lambda: found.update(theirs=_script(frame, label, folds, name)),

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from benchmarks.common import Result, profile, ratios, side_by_side
 from lib.attribution import attention_norms
-from probebook.corpora.tasks import Task
 from lib.extraction import Encoder
+from probebook.corpora.task import Task
 
 SENTENCES = 300
 

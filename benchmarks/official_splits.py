@@ -7,9 +7,9 @@ import argparse
 from pathlib import Path
 
 from lib import Study
+from probebook.corpora.finding import find_source
 from probebook.corpora.senteval import read_task
 from probebook.corpora.tasks import INFLECTED, TASK_FILES, Sizes, as_frame
-from probebook.corpora.finding import find_source
 
 
 def main() -> None:

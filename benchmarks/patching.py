@@ -10,9 +10,9 @@ import transformers
 from torch import Tensor
 
 from benchmarks.common import Result, ratios, side_by_side
-from probebook.corpora.builtin.pairs import templates
-from probebook.corpora.tasks import Task
 from lib.intervention import patch
+from probebook.corpora.builtin.pairs import templates
+from probebook.corpora.task import Task
 
 PAIRS = 32
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.common import Result, label_numbers, profile, ratios, side_by_side, stored
-from probebook.corpora.tasks import Task
 from lib.fitting.training import mlp_weights
 from lib.probing import WEIGHT_DECAYS, train_probes
+from probebook.corpora.task import Task
 
 EPOCHS = 4  # one validation check, so that neither side stops early
 PARTS = {"matrix products": ("mm",), "Adam": ("adam",)}

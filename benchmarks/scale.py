@@ -1,9 +1,10 @@
-"""Time and memory at two sizes, through the real store and jobs, with noise for BERT's vectors."""
+"""Time and memory at two sizes, through the real store, with noise for BERT's vectors."""
 
 import argparse
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,52 +12,68 @@ from typing import Any
 import torch
 
 from benchmarks.memory import watch
-from lib.corpora.table import Table
-from probebook.corpora.tasks import Example, Task
 from lib.analyses import fits, locating
-from lib.analyses.experiment import Experiment
+from lib.analyses.experiment import Experiment, Options
+from lib.analyses.stored_model import StoredModel
 from lib.extraction import Encoding, Tokens
-from lib.jobs.runner import Runner
 from lib.models.checkpoints import Checkpoint
 from lib.store.entries import Store
 from lib.support.paths import cache_folder
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import Example
 
 SIZES = {"probes": (10_000, 100_000), "gridloc": (1_000, 10_000)}
 
 
-class _Noise(Runner):
-    """Stands in for the model: 7 to 30 tokens a sentence, 13 layers, width 768."""
+class _Noise(StoredModel):
+    """Is its own encoder: a token for each word, 13 layers, width 768."""
 
     noise = torch.randn(1000, 13, 768).half()
 
-    def encoder(self, checkpoint: Checkpoint) -> Any:
+    def encoder(self) -> Any:
         return self
 
-    def encode(self, sentences: Sequence[str], *, keep_tokens: bool) -> Encoding:
+    def _size(self) -> dict[str, int]:
+        return {"layers": 12, "width": 768, "weights": 0, "multiplied": 0}
+
+    def tokenize(self, sentences: Sequence[str]) -> Any:
         words = [tuple(sentence.split()) for sentence in sentences]
-        tokens = [Tokens(tuple(range(len(w))), w, w, tuple(range(len(w))), False) for w in words]
-        states = [self.noise[int(w[0]) % 970 :][: len(w)] for w in words]
-        summaries = [own[: 1 if keep_tokens else 3] for own in states]
-        return Encoding(tokens, summaries, [own if keep_tokens else None for own in states])
+        return [Tokens(tuple(range(len(w))), w, w, tuple(range(len(w))), False) for w in words]
+
+    def encode(self, sentences: Sequence[str], *, keep_tokens: bool) -> Encoding:
+        tokens = self.tokenize(sentences)
+        states = [self.noise[int(t.texts[0]) % 970 :][: len(t)] for t in tokens]
+        if keep_tokens:
+            return Encoding(tokens, [sentence[:1] for sentence in states], states)
+        return Encoding(tokens, [sentence[:3] for sentence in states], [None] * len(states))
 
 
 def _one(kind: str, size: int, folder: Path) -> None:
-    examples = tuple(
+    examples = [
         Example(f"{n}" + " word" * (6 + n % 24), "ab"[n % 2]) for n in range(size * 12 // 10)
-    )
+    ]
     held_out = size + size // 10
-    variant = "main" if kind == "gridloc" else "pooled only"
-    task = Task(
-        "Noise", examples[:size], examples[size:held_out], examples[held_out:], True, variant
+    task = Task.of("Noise", examples[:size], examples[size:held_out], examples[held_out:])
+    checkpoint = Checkpoint("noise", folder, folder, "noise", "noise")
+    options = Options(
+        probe="senteval",
+        seeds=1,
+        epochs=4,
+        gridloc_seeds=20,
+        gridloc_epochs=1,
+        gridloc_learning_rate=1e-4,
+        gridloc_batches="by length",
+        keep_tokens=kind == "gridloc",
     )
-    table, checkpoint = Table.of_task(task), Checkpoint("noise", folder, folder, "noise", "noise")
-    gridloc = {"gridloc_seeds": range(20), "gridloc_epochs": 1, "gridloc_learning_rate": 1e-4}
-    experiment = Experiment(table, checkpoint, "senteval", "mean", seeds=[0], epochs=4, **gridloc)
-    runner, (fold,) = _Noise(Store(folder), torch.device("cpu")), table.folds
-    runner.run(
-        locating.runs(experiment, fold) if kind == "gridloc" else fits.probes(experiment, fold, 0)
-    )
-    (folder / "seconds").write_text(json.dumps(runner.seconds[kind]))
+    model = _Noise(checkpoint, Store(folder), torch.device("cpu"))
+    experiment, (fold,) = Experiment(task, model, options.checked()), task.folds
+    with experiment.read(experiment.all_vectors):  # so that only the training is timed
+        started = time.monotonic()
+        if kind == "gridloc":
+            locating.trained(experiment, fold)
+        else:
+            fits.probes(experiment, fold, 0)
+        (folder / "seconds").write_text(json.dumps(time.monotonic() - started))
 
 
 def main() -> None:
@@ -65,7 +82,9 @@ def main() -> None:
     if one := parser.parse_args().one:
         _one(one[0], int(one[1]), Path(one[2]))
         return
-    print("| Job | Training sentences | Seconds | Per 1,000 | Peak memory |\n|---|---|---|---|---|")
+    print(
+        "| Method | Training sentences | Seconds | Per 1,000 | Peak memory |\n|---|---|---|---|---|"
+    )
     cache_folder().mkdir(parents=True, exist_ok=True)
     for kind, sizes in SIZES.items():
         for size in sizes:
