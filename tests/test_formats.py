@@ -53,7 +53,26 @@ def test_a_shard_of_format_2(tmp_path):
 def test_saved_results_of_format_1(format_1):
     saved = Saved(format_1 / "measured", "mine")
     assert (saved.about.model.depth, saved.settings.profile) == (3, "smoke")
-    assert saved.results()["total"] == 6 and list(saved.results()["best"])[:2] == ["model", "layer"]
+    results = saved.load(saved.measurement("results").result)
+    assert results["total"] == 6 and list(results["best"])[:2] == ["model", "layer"]
+    best = saved.measurement("best")
+    pd.testing.assert_frame_equal(saved.load(best.result), results["best"])
+    assert best.tasks == ["Tense"] and best.why_outdated("best", "any code")
+    assert saved.measurement("never_saved") is None
+
+
+def test_saved_results_of_format_2():
+    saved = Saved(Path(__file__).with_name("formats") / "2" / "measured", "mine")
+    assert (saved.about.model.depth, saved.settings.profile) == (3, "smoke")
+    assert list(saved.measurements) == ["best", "counts"]
+    best, counts = (saved.measurement(name) for name in saved.measurements)
+    assert list(saved.load(best.result))[:2] == ["model", "layer"]
+    assert best.tasks == ["Tense"] and best.versions["probes"] == 1
+    assert "the measuring code of best" in best.why_outdated("best", "other code")
+    assert "the measuring code of best" not in best.why_outdated("best", best.code)
+    values = saved.load(counts.result)
+    assert values["total"] == 6 and values["by label"].to_dict() == {"PAST": 30, "PRES": 30}
+    assert counts.notes == ["A note."]
 
 
 def test_the_example_program_of_the_first_release(format_1, tiny_bert, monkeypatch, capsys):
