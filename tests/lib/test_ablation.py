@@ -1,9 +1,13 @@
+import pandas as pd
+import pytest
 import torch
 
 from lib import Study, ablation
-from probebook.corpora.finding import find_source
+from lib.errors import InputError
 from lib.gridloc import GridLoc
+from probebook.corpora.finding import find_source
 from probebook.settings import PROFILES
+from tests.planted import cued, with_splits
 
 
 def test_each_layer_loses_its_own_top_tokens_and_keeps_one():
@@ -22,20 +26,64 @@ def test_leaving_out_a_token_is_masking_it_in_gridloc():
     mask = torch.tensor([[True, False, True, True, False]])
     whole, weights, _ = probe(states.transpose(0, 1)[None], torch.ones_like(mask))
     masked, _, _ = probe(states.transpose(0, 1)[None], mask)
-    found = ablation.gridloc_logits(
-        probe.state_dict(), ablation.pool(states, weights.mT * mask[..., None])
-    )
-    torch.testing.assert_close(found, masked)
-    assert not torch.allclose(found, whole, atol=1e-3)
+    pooled = ablation.pool(states, weights.mT * mask[..., None])
+    as_one_token, _, _ = probe(pooled[:, :, None], torch.ones(1, 1))
+    torch.testing.assert_close(as_one_token, masked)
+    assert not torch.allclose(as_one_token, whole, atol=1e-3)
 
 
-def test_with_no_token_left_out_the_probes_are_those_of_the_other_chapters(tiny_bert):
+@pytest.fixture(scope="module")
+def study(tiny_bert):
     task = find_source("builtin").task("Tense", PROFILES["smoke"].sizes)
-    study = Study(task, model=tiny_bert, probe="senteval", seeds=2, epochs=40, gridloc_epochs=2)
+    return Study(task, model=tiny_bert, probe="senteval", seeds=2, epochs=40, gridloc_epochs=2)
+
+
+def test_with_no_token_left_out_the_probes_are_those_of_the_other_chapters(study):
     places = ["row", "layer", "seed"]
-    whole = study.ablations([0, 2]).query("left_out == 0").set_index(places)
+    ablations = study.ablations(study.saliency(), by=["saliency"], counts=[0, 2])
+    whole = ablations.query("left_out == 0").set_index(places)
     for column, frame in [
-        ("correct", study.correct()),
-        ("gridloc_correct", study.gridloc_layers()),
+        ("correct", study.accuracy(by_row=True)),
+        ("gridloc_correct", study.gridloc(by_row=True)),
     ]:
         assert whole[column].tolist() == frame.set_index(places)["correct"][whole.index].tolist()
+
+
+@pytest.mark.parametrize("split", ["split", "none"])
+def test_a_probe_fails_without_the_cue_and_only_without_it(tiny_bert, split):
+    table = with_splits(cued(200))
+    study = Study(table, model=tiny_bert, split=split, probe="linear", gridloc_epochs=1)
+    scores = study.saliency()
+    scores["cue"] = (scores["token"] == "otter").astype(float)
+    scores["others"] = -scores["cue"]
+    scores = scores.sample(frac=1, random_state=0)  # the order of the frame plays no part
+    ablations = study.ablations(scores, by=["cue", "others"], counts=[0, 1])
+    assert set(ablations["row"]) == set(study.test.index)
+    cued_rows = ablations[ablations["row"].map(table["label"]) == "yes"].query("layer == 1")
+    accuracy = cued_rows.groupby(["ranking", "left_out"])["correct"].mean()
+    assert list(cued_rows["ranking"].unique()) == ["cue", "others", "random"]
+    assert accuracy["cue", 1] < 0.6 and min(accuracy["cue", 0], accuracy["others", 1]) > 0.85
+
+
+def test_other_scores_under_the_same_name_give_other_results(study):
+    scores = study.saliency()
+    highest, lowest = (
+        study.ablations(frame, by=["saliency"], counts=[2]).query("ranking == 'saliency'")
+        for frame in (scores, scores.assign(saliency=-scores["saliency"]))
+    )
+    assert highest["correct"].mean() < lowest["correct"].mean()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cure"),
+    [
+        (lambda scores: scores.query("layer < 2"), "at every layer and seed"),
+        (lambda scores: scores.query("seed == 0"), "at every layer and seed"),
+        (lambda scores: scores.drop(columns="seed"), "lack the column seed"),
+        (lambda scores: scores.drop(columns="saliency"), "lack the column saliency"),
+        (lambda scores: pd.concat([scores, scores]), "one score"),
+    ],
+)
+def test_scores_that_do_not_fit_the_test_rows_are_refused(study, spoil, cure):
+    with pytest.raises(InputError, match=cure):
+        study.ablations(spoil(study.saliency()), by=["saliency"], counts=[1])

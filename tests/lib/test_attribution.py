@@ -5,13 +5,14 @@ import torch
 
 from lib import Study
 from lib.attribution import attention_norms, integrated_gradients, saliency
-from probebook.corpora.builtin.lexicon import NOUNS
-from probebook.corpora.tasks import Example, Task
 from lib.errors import InputError, Unavailable
 from lib.extraction import Encoder
 from lib.models import families
 from lib.probing import train_probes
 from lib.stats.tokens import top_rows
+from probebook.corpora.builtin.lexicon import NOUNS
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import Example
 from tests.tiny import WITHOUT_ATTENTION_NORMS
 
 SENTENCES = ["The farmer sharpened two scythes .", "Run", "She hums .", "A goat ate the map ."]
@@ -72,7 +73,7 @@ def test_a_planted_cue_word_comes_out_as_the_top_token(tiny_bert):
                 words[rng.randrange(6)] = "otter"
             yield Example(" ".join(words), "yes" if row % 2 else "no")
 
-    task = Task("Cue", tuple(examples(600)), tuple(examples(100)), tuple(examples(200)), built=True)
+    task = Task.of("Cue", tuple(examples(600)), tuple(examples(100)), tuple(examples(200)))
     study = Study(task, model=tiny_bert, probe="senteval", seeds=2, epochs=60)
     best = study.top_tokens().query("rank == 1 and layer == 1")
     assert best[["token", "saliency"]].to_numpy().tolist() == [["otter", 1.0]]

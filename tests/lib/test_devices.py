@@ -7,8 +7,8 @@ import torch
 from torch.testing import assert_close
 
 from lib import Study
-from lib.errors import InputError
 from lib.analyses import fits
+from lib.errors import InputError
 from lib.extraction import Encoder
 from lib.gridloc import train_gridloc
 from lib.probing import train_probes
@@ -81,10 +81,11 @@ def test_a_listed_gpu_is_used_only_if_it_passes_a_trial(on_gpu, chosen, note, mo
     assert note in caplog.text and bool(note) == bool(caplog.text)
 
 
-def test_the_cpu_reuses_nothing_that_a_gpu_computed(tiny_bert, empty_store):
-    study, counts = Study(EXAMPLE_TABLE, model=tiny_bert, seeds=1, epochs=1, device="cpu"), []
+def test_the_cpu_reuses_nothing_that_a_gpu_computed(tiny_bert, empty_store, monkeypatch):
+    counts = []
     for device in ("cuda", "cuda", "cpu"):
-        study.but(device=device).accuracy()
+        monkeypatch.setenv(devices.WORKERS_VARIABLE, device)
+        Study(EXAMPLE_TABLE, model=tiny_bert, seeds=1, epochs=1, device="cpu").accuracy()
         counts.append([len(list(Store().root.glob(f"{k}/*"))) for k in ("vectors", "fold-probes")])
     assert counts == [[1, 5], [1, 5], [2, 10]]
 

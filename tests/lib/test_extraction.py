@@ -145,7 +145,7 @@ def test_missing_weights_are_an_error(tiny_bert, tmp_path):
 
 def test_a_folder_without_a_tokenizer_needs_one_named(tiny_bert, tmp_path):
     bare = shutil.copytree(tiny_bert, tmp_path / "m", ignore=shutil.ignore_patterns("tok*", "voc*"))
-    with pytest.raises(InputError, match="--tokenizer"):
+    with pytest.raises(InputError, match="tokenizer="):
         Encoder(bare)
     borrowed = Encoder(bare, tokenizer=tiny_bert).encode(SENTENCES).pooled()
     assert torch.equal(borrowed, Encoder(tiny_bert).encode(SENTENCES).pooled())

@@ -133,3 +133,17 @@ def test_states_of_another_shape_are_refused():
     runs = train_gridloc(states, targets, states, targets, epochs=1)
     with pytest.raises(InputError, match="Sentence 2"):
         runs.locate([states[0], states[1][:, 1:]])
+
+
+def test_each_seeds_plain_probe_equals_the_fast_forward_pass():
+    states, targets, _ = planted_sentences(60, 0, classes=3)
+    options = {"seeds": [7, 2], "epochs": 2, "hidden": 9, "learning_rate": 1e-2}
+    runs = train_gridloc(states, targets, states, targets, **options)
+    fast, stream = runs.locate(states), torch.get_rng_state()
+    for run in range(2):
+        logits, token_weights, layer_weights = runs.probe(run)(*_padded(states))
+        torch.testing.assert_close(logits, fast.logits[run])
+        torch.testing.assert_close(layer_weights, fast.layer_weights[run])
+        for plain, by_seed in zip(token_weights, fast.token_weights, strict=True):
+            torch.testing.assert_close(plain.T[: by_seed.shape[1]], by_seed[run])
+    assert torch.equal(torch.get_rng_state(), stream)

@@ -5,27 +5,26 @@ from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import MagicMock
 
+import pandas as pd
 import pytest
 import torch
 from tqdm import tqdm
 from transformers import PreTrainedModel
 
-from lib import gridloc, probing, scalar_mix
+from lib import Study, gridloc, probing, scalar_mix
+from lib.analyses import locating
 from lib.attribution import saliency
 from lib.errors import InputError
-from lib.analyses import locating
 from lib.extraction import Encoder
 from lib.fitting import streaming, training
-from lib.jobs.runner import Runner
 from lib.models import unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.scalar_mix import train_scalar_mixes
 from lib.store.entries import Store
 from lib.store.journal import StoredJournal
-from lib.store.vectors import Vectors
 from lib.support import devices
+from tests.lib.stored import read_vectors
 from tests.planted import planted_sentences
 
 STATES, TARGETS, _ = planted_sentences(150, 0)
@@ -75,20 +74,28 @@ def test_resumed_training_ends_exactly_as_unbroken_training(train, tmp_path, mon
     assert saved == list(range(1, 12))
 
 
-def test_a_resumed_gridloc_counts_the_updates_that_it_had_made(tmp_path, monkeypatch):
-    bars = []
+def test_a_resumed_gridloc_counts_the_updates_that_it_had_made(tiny_bert, empty_store, monkeypatch):
+    bars, save = [], StoredJournal.save
 
     def progress(items, doing, **options):
         bars.append(tqdm(file=StringIO(), **options))
         return bars[-1]
 
+    def save_and_break(journal, state):
+        save(journal, state)
+        if state["epochs"] == 2:
+            raise KeyboardInterrupt
+
     monkeypatch.setattr(locating, "progress", progress)
-    encoding = MagicMock(states=lambda: STATES, __len__=lambda _: len(STATES))
-    data = *(encoding, TARGETS.tolist()) * 2, encoding
-    journal = StoredJournal(Store(tmp_path), "key")
-    for _ in range(2):  # the last epoch is never saved, so the second run repeats it
-        locating._train.function(*data, {"epochs": 3}, torch.device("cpu"), journal)
-    assert [(bar.initial, bar.n, bar.total) for bar in bars] == [(0, 9, 9), (6, 9, 9)]
+    monkeypatch.setattr(StoredJournal, "save", save_and_break)
+    table = pd.DataFrame({"text": [f"owl {n}" for n in range(190)], "label": [0, 1] * 95})
+    table["split"] = ["train"] * 150 + ["dev"] * 20 + ["test"] * 20
+    study = Study(table, model=tiny_bert, seeds=1, gridloc_epochs=3, gridloc_batches="shuffled")
+    with pytest.raises(KeyboardInterrupt):
+        study.gridloc_history()
+    study.gridloc_history()
+    assert [(bar.initial, bar.n, bar.total) for bar in bars] == [(0, 6, 9), (6, 9, 9)]
+    assert not list(empty_store.glob("store/unfinished/*"))
 
 
 def test_stopped_layers_leave_the_stack_and_it_resumes_from_any_size(monkeypatch):
@@ -143,14 +150,14 @@ def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
 def test_one_sentence_that_does_not_fit_is_an_error(tiny_bert, monkeypatch):
     monkeypatch.setattr(unpadded, "suits", lambda model: False)
     monkeypatch.setattr(Encoder, "_forward", _short_of_memory(None, lambda *_: 1, 0, []))
-    with pytest.raises(InputError, match=r"not enough memory.*--device cpu"):
+    with pytest.raises(InputError, match=r"not enough memory.*the device cpu"):
         Encoder(tiny_bert).encode(SENTENCES)
 
 
 def test_a_lower_precision_is_close_and_stored_apart(tiny_bert, empty_store):
-    run, checkpoint = Runner(Store(), torch.device("cpu")).run, find_checkpoint(tiny_bert)
+    checkpoint = find_checkpoint(tiny_bert)
     full, lower = (
-        run(Vectors(checkpoint.at(p), SENTENCES, 0)).pooled() for p in ("float32", "bfloat16")
+        read_vectors(checkpoint.at(p), SENTENCES).pooled() for p in ("float32", "bfloat16")
     )
     assert checkpoint.at("bfloat16").label == "tiny-bert (bfloat16)"
     assert checkpoint.at("float32").key == checkpoint.key
@@ -186,7 +193,7 @@ def test_validation_is_halved_too(train, module, monkeypatch):
 
 def test_a_model_too_large_for_its_device_is_refused(tiny_bert, monkeypatch):
     monkeypatch.setattr(PreTrainedModel, "to", _short_of_memory(None, lambda *_: 1, 0, []))
-    with pytest.raises(InputError, match=r"not enough memory.*--precision bfloat16"):
+    with pytest.raises(InputError, match=r"not enough memory.*the precision bfloat16"):
         Encoder(tiny_bert)
 
 

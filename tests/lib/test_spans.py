@@ -13,11 +13,11 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from lib import Study
-from probebook.corpora.builtin.lexicon import NOUNS
 from lib.corpora.folds import Fold
 from lib.extraction import Encoder
 from lib.stats.scores import F1Scorer, Scorer
 from lib.word_controls import control_labels, look_up, word_types
+from probebook.corpora.builtin.lexicon import NOUNS
 from tests.tiny import LAYERS, POSITIONS, WIDTH
 
 TOOLS = NOUNS["tool"][:8]
@@ -81,7 +81,7 @@ def test_vectors_pool_each_spans_own_pieces(tiny_bert, pooling):
 def test_rows_of_one_text_share_a_fold(tiny_bert):
     study = Study(_table(_by_word).drop(columns="split"), model=tiny_bert)
     texts = study.rows["text"].to_numpy()
-    for fold in study._table.folds:
+    for fold in study.table.folds:
         assert sum(len(set(texts[part])) for part in fold) == len(set(texts))
 
 

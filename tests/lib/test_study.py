@@ -1,7 +1,6 @@
 """`Study`, as a user calls it, on tiny models."""
 
 import json
-import random
 import shutil
 
 import numpy as np
@@ -15,28 +14,14 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from lib import Study
-from probebook.corpora.builtin.lexicon import NOUNS
-from lib.analyses import fits
+from lib.analyses import predicting, stored_model
 from lib.extraction import Encoder
 from lib.store.entries import Store
+from tests.planted import cued, with_splits
 from tests.tiny import LAYERS, WIDTH
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*The probes have learnt")
 HALF = {"atol": 4e-3, "rtol": 4e-3}
-
-
-def cued(count=150, seed=0, cue="otter", labels=("no", "yes")):
-    """Random nouns, with the cue in every other sentence. The index is not the usual one."""
-    rng, rows = random.Random(seed), []
-    for row in range(count):
-        words = rng.choices(NOUNS["tool"][:12], k=rng.randint(4, 6))
-        words[rng.randrange(4)] = cue if row % 2 else words[0]
-        rows.append((" ".join(words), labels[row % 2]))
-    return pd.DataFrame(rows, [f"r{n}" for n in range(count, 0, -1)], ["sentence", "label"])
-
-
-def with_splits(table):
-    return table.assign(split=np.resize(["train"] * 6 + ["dev"] * 2 + ["test"] * 2, len(table)))
 
 
 @pytest.fixture
@@ -77,6 +62,7 @@ def test_nothing_is_computed_until_it_is_asked_for_and_then_only_once(
     own = study()
     assert not Store().keys("vectors")
     first = own.accuracy()
+    stored_model.unload()
     monkeypatch.setattr(Encoder, "__init__", None)
     pd.testing.assert_frame_equal(
         study(seeds=range(np.int64(2)), epochs=np.int32(4)).accuracy(), first
@@ -92,6 +78,124 @@ def test_predictions_give_the_accuracy_and_judge_every_row(study):
     right = (found["predicted"] == found["label"]).groupby(found["layer"]).mean()
     assert own.accuracy()["accuracy"].tolist() == pytest.approx(right.tolist())
     assert ((found["score"] > 0.5) == (found["predicted"] == 10)).all()
+
+
+@pytest.mark.parametrize("probe", ["mlp", "linear", "senteval"])
+@pytest.mark.parametrize("on", [None, cued(40, seed=1)], ids=["own rows", "other rows"])
+def test_scores_by_row_average_to_those_by_seed_and_those_to_the_accuracy(study, probe, on):
+    study = study(with_splits(cued()), probe=probe)
+    by_row, by_seed = study.accuracy(on, by_row=True), study.accuracy(on, by_seed=True)
+    predictions = study.predictions(on)
+    pd.testing.assert_frame_equal(by_row.iloc[:, :-1], predictions[list(by_row)[:-1]])
+    assert by_row["correct"].tolist() == predictions.eval("predicted == label").tolist()
+    means = by_row.groupby(["seed", "layer"])["correct"].mean()
+    pd.testing.assert_series_equal(
+        by_seed.set_index(["seed", "layer"])["accuracy"], means, check_names=False
+    )
+    np.testing.assert_allclose(means.groupby("layer").mean(), study.accuracy(on)["accuracy"])
+
+
+def test_an_estimate_is_correct_if_it_rounds_to_its_label(study):
+    table = cued().assign(label=lambda t: t["sentence"].str.count(" "))
+    study = study(table, probe="linear", regression=True)
+    errors = study.predictions().eval("abs(predicted - label)")
+    correct = study.accuracy(by_row=True)["correct"]
+    assert correct.tolist() == (errors < 0.5).tolist() and set(correct) == {True, False}
+    np.testing.assert_allclose(study.accuracy(by_seed=True)["r2"], study.accuracy()["r2"])
+
+
+@pytest.mark.parametrize("split", ["split", "none"])
+def test_the_best_predictions_are_the_first_seeds_at_the_chosen_layer(study, split):
+    table = with_splits(cued())
+    study = study(table, split=split, seeds=[5, 1])
+    best = study.best(by_row=True)
+    assert best[["row", "text", "label"]].to_numpy().tolist() == (
+        table.reset_index().iloc[:, :3].to_numpy().tolist()
+    )
+    if split == "none":
+        assert sorted(set(best["split"])) == [f"fold {number}" for number in range(1, 6)]
+    else:
+        assert best["split"].tolist() == table["split"].replace("dev", "validation").tolist()
+    tested = best.merge(study.predictions().query("seed == 5"), on=["row", "layer"])
+    assert len(tested) == len(study.test) and tested.eval("predicted_x == predicted_y").all()
+    chance = np.maximum(tested["score"], 1 - tested["score"])
+    np.testing.assert_allclose(tested["confidence"], chance, atol=1e-3)
+    chosen = tested.groupby("split")["layer"].first().value_counts()
+    in_folds = study.layers().set_index("layer")["best_in_folds"]
+    assert chosen.to_dict() == in_folds[in_folds > 0].to_dict()
+
+
+def test_gridlocs_rows_hold_its_layer_weights_and_give_its_accuracy(study):
+    study, places = study(), ["row", "layer", "seed"]
+    by_row = study.gridloc(by_row=True)
+    layer_weights = study.gridloc().groupby(places)["layer_weight"].first()
+    assert by_row.set_index(places)["weight"].sort_index().tolist() == layer_weights.tolist()
+    np.testing.assert_allclose(by_row.groupby(["row", "seed"])["weight"].sum(), 1, atol=1e-5)
+    accuracy = study.gridloc_accuracy()["balanced_accuracy"].item()
+    assert by_row["correct"].mean() == pytest.approx(accuracy)
+    unlabelled = study.gridloc(cued(10, seed=1)[["sentence"]], by_row=True)
+    assert list(unlabelled) == ["model", *places, "weight"] and len(unlabelled) == 10 * LAYERS * 2
+
+
+def test_tokens_of_some_kinds_are_drawn_in_turn_with_their_vectors(study, tiny_bert):
+    table = cued().assign(sentence=lambda t: t["sentence"] + " .")
+    study, kinds = study(table), [("word", "otter"), ("word", "."), ("word", "absent")]
+    every = study.tokens().query("token in ['otter', '.']").reset_index(drop=True)
+    unlimited = study.tokens(kinds=kinds).sort_values(["row", "position"], ignore_index=True)
+    expected = every.sort_values(["row", "position"], ignore_index=True)
+    pd.testing.assert_frame_equal(unlimited[list(every)], expected)
+
+    sample = study.tokens(table[10:], kinds=kinds, most=7).sort_values("draw")
+    assert sample["token"].tolist() == ["otter", "."] * 3 + ["otter"]
+    states = Encoder(tiny_bert).encode(table["sentence"][sample["row"]]).states()
+    for vectors, position, tokens in zip(
+        sample["vectors"], sample["position"], states, strict=True
+    ):
+        np.testing.assert_allclose(vectors, tokens[position], **HALF)
+    assert study.tokens(kinds=kinds[2:]).empty
+
+
+def test_replace_gives_the_study_that_those_arguments_would_and_leaves_the_first(
+    study, tiny_models
+):
+    first = study(seeds=1)
+    before = first.accuracy()
+    for changes in ({"probe": "linear"}, {"pooling": "last"}, {"model": tiny_models["gpt2"]}):
+        replaced = first.replace(**changes).accuracy()
+        pd.testing.assert_frame_equal(replaced, study(seeds=1, **changes).accuracy())
+        assert not replaced.equals(before)
+    assert set(first.replace(seeds=[4]).gridloc()["seed"]) == {4}
+    one_fold = first.replace(first.table.first_fold()).predictions()
+    assert one_fold["row"].nunique() == 30
+    assert len(one_fold.merge(first.predictions())) == len(one_fold)
+    pd.testing.assert_frame_equal(first.accuracy(), before)
+    with pytest.raises(ValueError, match='probe="linear"'):
+        first.replace(penalty=1)
+
+
+def test_random_weights_are_the_encoders_and_those_of_the_baseline(study, tiny_bert):
+    table, trained = cued(), study().vectors(2)
+    for seed in (0, 1):
+        expected = Encoder(tiny_bert, random_seed=seed).encode(table["sentence"]).pooled()[:, 2]
+        np.testing.assert_allclose(study(random_weights=seed).vectors(2), expected, **HALF)
+        assert not np.allclose(expected, trained, **HALF)
+    baseline = study().baselines().set_index("baseline")["accuracy"]["random weights"]
+    assert study(random_weights=0).best()["accuracy"].item() == baseline
+    np.testing.assert_array_equal(
+        study(random_weights=1).replace(random_weights=None).vectors(2), trained
+    )
+
+
+@pytest.mark.parametrize("probe", ["mlp", "linear", "senteval"])
+def test_shuffled_labels_teach_nothing_and_leave_the_test_labels_true(study, probe):
+    table = with_splits(cued(400))
+    real = study(table, probe=probe, epochs=60)
+    shuffled = real.replace(shuffled_labels=True)
+    assert real.accuracy()["accuracy"][0] > 0.75 and shuffled.accuracy()["accuracy"].mean() < 0.65
+    predictions = shuffled.predictions()
+    assert (predictions["label"] == predictions["row"].map(table["label"])).all()
+    baseline = real.baselines().set_index("baseline")["accuracy"]["shuffled labels"]
+    assert shuffled.best()["accuracy"].item() == baseline
 
 
 def test_no_probe_judges_a_row_that_it_learnt_from(study):
@@ -174,8 +278,8 @@ def test_vectors_are_the_encoders_in_the_tables_order(study, tiny_bert, pooling)
 def test_a_probe_that_learns_from_its_validation_rows_is_not_chosen_by_them(study):
     noise = cued(60).assign(label=np.random.default_rng(0).permutation(60) % 2)
     own = study(noise.assign(split=["train"] * 30 + ["test"] * 30), probe="linear", penalty=0.01)
-    (experiment,) = own._experiments
-    chosen = own._give(fits.guesses(experiment, experiment.table.folds[0], 0))
+    (experiment,) = own.experiments
+    chosen = predicting.guesses(experiment, experiment.table.folds[0], 0)
     assert chosen["validation_accuracy"].mean() < 0.8
     assert own.baselines()["accuracy"].between(0.2, 0.8).all()
 
@@ -330,6 +434,9 @@ def test_the_explorer_keeps_text_as_text(study):
         ({"text": ["a", "b", "c"]}, None, "two for a pair"),
         ({"probe": "lineal"}, None, "Did you mean linear"),
         ({"seeds": 0}, None, "whole number from 1"),
+        ({"random_weights": True}, None, "whole number from 0"),
+        ({"gridloc_batches": "large"}, None, "Choose from: small"),
+        ({"pooling": "core"}, None, "Only a span"),
         ({"table": cued(labels=(0.5, 2)), "probe": "senteval"}, None, "whole numbers"),
         ({"table": cued().set_axis([0] * 150)}, lambda own: own.explore(), "reset_index"),
         ({"penalty": 1}, None, 'probe="linear"'),

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probebook.corpora.builtin.pairs import templates
 from lib.corpora.readers.pairs import PROMPTS, of_frame, read_pairs
 from lib.corpora.readers.tables import read_like, read_table
 from lib.errors import InputError
+from probebook.corpora.builtin.pairs import templates
 
 VERBS = [("is", "are"), ("has", "have")]
 

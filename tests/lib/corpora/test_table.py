@@ -164,7 +164,7 @@ def test_empty_cells_are_dropped_with_their_row_numbers(read):
         (_with(9, label="none"), {}, "row 11: the label 'none' differs from 'None' .row 5."),
         (_with(9, label="No ne"), {}, "only in case, spaces"),
         (_with(9, split="later"), {}, "row 11: the split is 'later'"),
-        (CLEAN.assign(sentence="x"), {}, "'text' or 'sentence'.*--text-column"),
+        (CLEAN.assign(sentence="x"), {}, "'text' or 'sentence'.*Choose with text="),
         (CLEAN.set_axis(["a", "b", "c"], axis=1), {}, "columns are: 'a', 'b', 'c'"),
         (CLEAN, {"group_column": "author"}, "no column 'author'"),
         (CLEAN, {"sheet": "x", "text_column": "label", "label_column": "label"}, "two roles"),
@@ -191,7 +191,7 @@ def test_empty_cells_are_dropped_with_their_row_numbers(read):
         ),
         (_csv().encode("cp1252"), {"encoding": "utf-8"}, "line 5: this is not utf-8"),
         (CLEAN, {"encoding": "klingon"}, "Unknown encoding 'klingon'"),
-        (_csv().encode("utf-16-le"), {}, "--encoding"),
+        (_csv().encode("utf-16-le"), {}, "name its encoding"),
         (
             CLEAN.rename(columns={"text": "Satz"}).assign(document=range(48)),
             {},
@@ -206,6 +206,25 @@ def test_what_would_spoil_the_analysis_is_refused(read, data, layout, message):
         read(data, **layout)
 
 
+@pytest.mark.parametrize(
+    ("data", "layout", "arguments"),
+    [
+        (CLEAN.assign(sentence="x"), {}, ["text"]),
+        (CLEAN.set_axis(["a", "b", "c"], axis=1), {}, ["text", "label"]),
+        (CLEAN, {"text2_column": "premise"}, ["text"]),
+        (CLEAN, {"group_column": "author"}, ["group"]),
+        (_csv().encode("utf-16-le"), {}, ["encoding"]),
+        (_with(9, split="later"), {}, ["split"]),
+        (_with(9, label="No ne"), {}, []),
+    ],
+)
+def test_a_refusal_lists_the_arguments_that_would_cure_it(read, data, layout, arguments):
+    with pytest.raises(InputError) as refusal:
+        read(data, **layout)
+    assert list(refusal.value.arguments) == arguments
+    assert "--" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("name", ["plain.csv", "packed.csv.gz", "frame.parquet", "book.xlsx"])
 @pytest.mark.parametrize(
     ("module", "limit"), [(cells, "MOST_BYTES"), (cells, "MOST_ROWS"), (labels, "MOST_CLASSES")]
@@ -216,7 +235,7 @@ def test_limits(read, monkeypatch, name, module, limit):
         read(FORMS[name], name)
 
 
-def test_flags_name_columns_sheets_and_positions(read):
+def test_arguments_name_columns_sheets_and_positions(read):
     assert (
         read(CLEAN.assign(Sentence=CLEAN["text"] + "!"), text_column="sentence").rows["text"][0]
         == "NA!"
@@ -227,7 +246,7 @@ def test_flags_name_columns_sheets_and_positions(read):
     )
     book = _binary(lambda b: _sheets(b, old=CLEAN, new=CLEAN[4:]))
     assert len(read(book, "a.xlsx", sheet="new").rows) == 44
-    with pytest.raises(InputError, match=r"'old', 'new'.*--sheet"):
+    with pytest.raises(InputError, match=r"'old', 'new'.*sheet="):
         read(book, "a.xlsx")
 
 
@@ -383,7 +402,7 @@ def test_headings_that_differ_in_a_vowel_sign_are_two(read):
 def test_a_guessed_encoding_is_named_and_can_be_overruled(read, encoding, word):
     data = _csv(_with(3, text=word)).encode(encoding)
     (doubt,) = read(data).doubts()
-    assert "not UTF-8" in doubt and "line 5:" in doubt and "--encoding" in doubt
+    assert "not UTF-8" in doubt and "line 5:" in doubt and "name its encoding" in doubt
     table = read(data, encoding=encoding)
     assert table.rows["text"][3] == word and not table.doubts()
 

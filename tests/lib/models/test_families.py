@@ -162,7 +162,7 @@ def test_the_cure_for_an_adapter_works(tiny_models, tmp_path, monkeypatch, famil
     adapted.save_pretrained("adapter")
     _, cure, advice = _refusal("adapter").split("`")
     exec(cure, {"peft": peft})
-    assert f"--tokenizer {base}" in advice
+    assert f"tokenizer={str(base)!r}" in advice
     merged, loaded, plain = (
         Encoder(own, tokenizer=base).encode(SENTENCES).pooled() for own in ("merged", adapted, base)
     )

@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from lib.models.facts import ModelFacts
 from lib.stats.scores import Scorer, holm, paired_curves
-from probebook.claims.layers import twelve
+from probebook.claims.checks import as_in_bert
 
 RANDOM = np.random.default_rng(1)
 CLASSES = RANDOM.choice(3, 300, p=[0.7, 0.2, 0.1])
@@ -82,7 +82,7 @@ def test_a_constant_guess_stays_at_chance_however_rare_the_classes():
 def test_figures_claims_and_comparisons_match_layers_alike(depth):
     facts, layers = ModelFacts("m", depth, None, None, "last", None), np.arange(depth + 1)
     drawn = [facts.like(layer)[0] for layer in range(1, 13)]
-    judged = twelve(pd.DataFrame([layers]))
+    judged = as_in_bert(pd.DataFrame([layers]))
     compared = paired_curves(Scorer("mean", [0]), np.zeros((1, 1, 13)), layers[None, None])
     assert drawn == judged.iloc[0].tolist() == compared["compared_layer"][1:].tolist()
     assert drawn[-1] == depth and drawn[5] == depth // 2

@@ -1,174 +1,158 @@
-"""One task at a time, within the disk budget."""
+"""The disk budget: what is evicted, what is kept, and what is refused."""
 
-import subprocess
-import sys
+import multiprocessing
 from collections import Counter
-from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import torch
 
 from lib import Study
-from lib.errors import BuildError
-from lib.analyses import locating
-from probebook.corpora.finding import find_source
+from lib.errors import InputError
 from lib.extraction import Encoder
-from lib.jobs.runner import Runner
 from lib.models.checkpoints import find_checkpoint
-from lib.store import Store, budget, vectors
-from lib.store.shards import Shard
+from lib.store import budget
+from lib.store.entries import Store
+from lib.store.vectors import Vectors
 from probebook.cli.main import main
-from probebook.cli.notebooks import find_notebooks
-from probebook.cli.planning import collect
-from probebook.cli.work import do_work, quote
-from probebook.settings import Settings
-from probebook.written import Written
+from tests.lib.stored import is_stored, read_vectors, stored_model
+from tests.planted import cued
 
-SMOKE = Settings.from_parameters({"profile": "smoke"})
-
-
-def runner():
-    return Runner(Store(), torch.device("cpu"))
+BATCHES = [[f"{word} {n}" for n in range(50)] for word in "abc"]
+TABLE = cued(400).assign(sentence=lambda table: table["sentence"] + " and the" * 20)
+KEY = "0" * 32
 
 
 def sizes():
-    found = Counter()
+    totals = Counter()
     for entry in budget.entries(Store()):
-        found["vectors" if entry.kind == "vectors" else "results"] += entry.size
-    return found
+        totals["vectors" if entry.kind == "vectors" else "results"] += entry.size
+    return totals
 
 
 @pytest.fixture
-def requests(tiny_bert, empty_store):
-    checkpoint = find_checkpoint(tiny_bert)
-    return [vectors.Vectors(checkpoint, [f"{word} {n}" for n in range(50)], 50) for word in "abc"]
+def checkpoint(tiny_bert, empty_store):
+    return find_checkpoint(tiny_bert)
 
 
-def stored(request):
-    return runner().vectors.shelf(request.checkpoint).has(request.fingerprints[0], True)
+@pytest.fixture
+def allow(monkeypatch):
+    """Sets the budget, in bytes."""
+    return lambda size: monkeypatch.setenv(budget.VARIABLE, str(size / budget.GB))
 
 
-@pytest.mark.slow
-def test_the_whole_book_fits_a_small_budget_and_encodes_nothing_twice(
-    tiny_bert, empty_store, monkeypatch
-):
-    encoded, peaks, encode, write = Counter(), [], Encoder.encode, Shard.write
+def test_the_longest_unused_vectors_go_first_and_results_never(checkpoint, allow):
+    for sentences in (*BATCHES, BATCHES[0]):
+        read_vectors(checkpoint, sentences)
+    Store().write("probes", KEY, torch.zeros(1000))
+    allow(sizes().total())
+    budget.make_room(Store(), 1)
+    assert [is_stored(checkpoint, sentences) for sentences in BATCHES] == [True, False, True]
+    allow(1)
+    budget.make_room(Store(), 1)
+    assert not sizes()["vectors"] and Store().has("probes", KEY)
 
-    def counting(self, sentences, **options):
-        encoded.update(
-            (self._model.embeddings.word_embeddings.weight[5, 0].item(), s) for s in sentences
-        )
-        return encode(self, sentences, **options)
 
-    def watching(*arguments):
-        write(*arguments)
-        peaks.append(sizes()["vectors"])
+def _read_until_killed(checkpoint, reading):
+    with stored_model(checkpoint).read(Vectors(checkpoint, BATCHES[2])):
+        reading.send(True)
+        reading.recv()
 
-    parameters = {
-        "model": str(tiny_bert),
-        "profile": "smoke",
-        "seeds": 1,
-        "gridloc_epochs": 1,
-        "epochs": 1,
-    }
-    chapters = [notebook for notebook in find_notebooks() if notebook.name != "sentence_length"]
-    plan, unknown = collect(chapters, parameters, own := runner())
-    quoted = quote(plan, own, 0)
-    own.limit = limit = quoted.results + quoted.price.peak(
-        [2 * size for size in quoted.price.alive]
+
+def test_what_another_process_uses_stays_until_it_dies(checkpoint, allow, capsys):
+    for sentences in BATCHES:
+        read_vectors(checkpoint, sentences)
+    Store().write("probes", KEY, 1)
+    ours, theirs = multiprocessing.Pipe()
+    user = multiprocessing.get_context("spawn").Process(
+        target=_read_until_killed, args=(checkpoint, theirs), daemon=True
     )
-    monkeypatch.setattr(Encoder, "encode", counting)
-    monkeypatch.setattr(Shard, "write", watching)
-    train = locating.train_gridloc
-    monkeypatch.setattr(locating, "train_gridloc", None)  # a break in the middle of the first task
-    with pytest.raises(BuildError):
-        do_work(quoted, own, Written(empty_store / "out"))
-    monkeypatch.setattr(locating, "train_gridloc", train)
-    own.limit, resumed = limit, quote(collect(chapters, parameters, own)[0], own, 0)
-    assert [stage.name for stage in resumed.stages] == [stage.name for stage in quoted.stages]
-    do_work(resumed, own, Written(empty_store / "out"))
-
-    assert not unknown and set(encoded.values()) == {1}
-    assert max(peaks) < quoted.price.new_vectors and sizes().total() <= limit
-    main(["cache", "clear", "--vectors"])
-    assert not collect(chapters, parameters, runner())[0].stages()
-
-
-def test_the_longest_unused_vectors_go_first_and_results_never(requests):
-    for request in (*requests, requests[0]):
-        runner().run(request)
-    Store().write("probes", "key", torch.zeros(1000))
-    budget.make_room(Store(), 1, sizes().total())
-    assert [stored(request) for request in requests] == [True, False, True]
-    budget.make_room(Store(), 1, 0)
-    assert not sizes()["vectors"] and Store().has("probes", "key")
-
-
-def test_what_another_process_uses_stays_until_it_dies(requests, capsys):
-    runner().run(requests[:2])
-    Store().write("probes", "key", 1)
-    runner().run(requests[2])
-    (name,) = runner().vectors.shelf(requests[2].checkpoint).names(requests[2].fingerprints)
-    code = f"from lib.store.budget import *; (x := Lease(Store())).hold([{name!r}]); input('\\n')"
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as user:
-        user.stdout.readline()
-        budget.make_room(Store(), 1, 0)
-        assert main(["cache", "clear"]) == 0
-        assert [stored(request) for request in requests] == [False, False, True]
-        assert Store().has("probes", "key")
-        user.kill()
+    user.start()
+    theirs.close()  # so that its death would end the wait
+    assert ours.recv()
+    allow(1)
+    budget.make_room(Store(), 1)
+    assert main(["cache", "clear"]) == 0
+    assert [is_stored(checkpoint, sentences) for sentences in BATCHES] == [False, False, True]
+    assert Store().has("probes", KEY)
+    user.kill()
+    user.join()
     assert main(["cache", "list"]) == 0
     assert "vectors of tiny-bert" in capsys.readouterr().out
     assert main(["cache", "clear"]) == 0
     assert not sizes()
 
 
-@pytest.mark.parametrize(
-    ("allowed", "message"), [("0.0001", "allows 100 kB"), ("lots", "such as 60")]
-)
-def test_a_run_that_cannot_fit_does_not_start(
-    tiny_bert, empty_store, tmp_path, monkeypatch, capsys, allowed, message
-):
-    runner().run(vectors.Vectors(find_checkpoint(tiny_bert), [f"a {n}" for n in range(500)], 500))
-    before = sizes()["vectors"]
-    monkeypatch.setenv(budget.VARIABLE, allowed)
-    options = [
-        "--model",
-        str(tiny_bert),
-        "--only",
-        "control",
-        "--tasks",
-        "Tense",
-        "--profile",
-        "smoke",
-    ]
-    assert main(["build", *options, "--out", str(tmp_path / "out")]) == 2
-    assert message in capsys.readouterr().err
-    assert sizes()["vectors"] == before and not (tmp_path / "out").exists()
-
-
-def test_groups_of_seeds_give_what_all_the_seeds_give_together(tiny_bert):
-    task = find_source("builtin").task("BShift", SMOKE.sizes)
-    study = Study(task, model=tiny_bert, gridloc_seeds=3, gridloc_epochs=2)
-    for call in (Study.gridloc, Study.gridloc_history):
-        whole, grouped = (call(study.but(gridloc_group=size)) for size in (None, 2))
-        pd.testing.assert_frame_equal(whole, grouped, atol=1e-5, rtol=1e-4)
-
-
-def test_what_a_later_stage_wants_outlasts_another_models_stage(requests, tiny_models):
-    own, other = runner(), replace(requests[2], checkpoint=find_checkpoint(tiny_models["gpt2"]))
-    for request in requests[:2]:
-        own.run(request)
-    own.vectors.fill([other], later=requests[:1])
-    budget.make_room(Store(), 1, sizes().total())
-    assert [stored(request) for request in (*requests[:2], other)] == [True, False, True]
-
-
 def test_clearing_spares_the_results_of_a_build_that_holds_no_vectors(empty_store):
-    Store().write("probes", "key", 1)
-    with budget.running(Store()):
+    Store().write("probes", KEY, 1)
+    with budget.lease(Store()):
         main(["cache", "clear"])
-    assert Store().has("probes", "key")
+    assert Store().has("probes", KEY)
+    main(["cache", "clear"])
+    assert not Store().has("probes", KEY)
+
+
+def test_the_estimate_of_the_disk_is_near_what_vectors_take(checkpoint):
+    sentences = list(TABLE["sentence"])
+    cost = stored_model(checkpoint).cost(sentences)
+    encoding = read_vectors(checkpoint, sentences, tokens=True)
+    tensors = {id(t): t for t in [*encoding.states(), *encoding._summaries]}.values()
+    assert cost.with_tokens == pytest.approx(sum(tensor.nbytes for tensor in tensors), rel=0.05)
+
+
+def test_only_pooled_vectors_are_kept_if_those_of_the_tokens_would_pass_the_budget(
+    checkpoint, tiny_bert, allow, tmp_path, monkeypatch
+):
+    study, sentences = Study(TABLE, model=tiny_bert, probe="linear"), list(TABLE["sentence"])
+    roomy = study.accuracy()
+    assert is_stored(checkpoint, sentences, tokens=True)
+
+    monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "small"))
+    allow(limit := stored_model(checkpoint).cost(sentences).with_tokens / 2)
+    pd.testing.assert_frame_equal(Study(TABLE, model=tiny_bert, probe="linear").accuracy(), roomy)
+    assert is_stored(checkpoint, sentences) and sizes()["vectors"] < limit
+    assert not is_stored(checkpoint, sentences[:1], tokens=True)
+
+
+def _refusal(call, monkeypatch):
+    """The message with which the call fails, before it has encoded or evicted anything."""
+    before = sizes()["vectors"]
+    monkeypatch.setattr(Encoder, "encode", None)
+    with pytest.raises(InputError) as refusal:
+        call()
+    assert sizes()["vectors"] == before > 0
+    return str(refusal.value)
+
+
+@pytest.fixture
+def study(checkpoint, tiny_bert):
+    """One that has encoded nothing, in a store that holds other vectors."""
+    read_vectors(checkpoint, BATCHES[0])
+    return Study(TABLE, model=tiny_bert, seeds=1)
+
+
+def test_a_study_refuses_if_even_pooled_vectors_would_pass_the_budget(study, allow, monkeypatch):
+    allow(100_000)
+    assert f"{budget.VARIABLE} leaves room for" in _refusal(study.accuracy, monkeypatch)
+
+
+def test_a_call_that_needs_token_vectors_refuses_if_those_would(study, allow, monkeypatch):
+    allow(1_000_000)
+    study.vectors(0)
+    assert f"{budget.VARIABLE} leaves room for" in _refusal(study.gridloc, monkeypatch)
+
+
+def test_a_study_refuses_if_the_disk_is_full(study, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=budget.SPARE))
+    assert "PROBEBOOK_CACHE to a larger disk" in _refusal(study.accuracy, monkeypatch)
+
+
+def test_a_study_refuses_if_the_memory_is_too_small(study, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=budget.GB // 2))
+    assert "of memory, and the machine has 500 MB" in _refusal(study.accuracy, monkeypatch)
+
+
+def test_a_budget_must_be_a_number(study, monkeypatch):
+    monkeypatch.setenv(budget.VARIABLE, "lots")
+    assert "such as 60" in _refusal(study.accuracy, monkeypatch)

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from lib.errors import InputError
-from lib.store.entries import Missing, Store
 from lib.store import entries as store
+from lib.store.entries import Missing, Store
 from lib.support import digests
 
 

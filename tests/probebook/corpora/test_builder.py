@@ -8,13 +8,12 @@ from functools import cache
 
 import pytest
 
+from lib.errors import Unavailable
 from probebook.corpora.builders import trees
 from probebook.corpora.builders.builder import build_task
-from probebook.corpora.builders.sampling import cut_down
+from probebook.corpora.finding import find_source
 from probebook.corpora.parses import Corpus
 from probebook.corpora.tasks import TASK_FILES, Sizes
-from lib.errors import Unavailable
-from probebook.corpora.finding import find_source
 
 QUICK = Sizes(400, 80, 240)
 
@@ -201,7 +200,7 @@ def test_a_firm_test_split_stays_whole_while_the_others_shrink(name):
 
 def test_cutting_down_and_shuffling_keep_the_classes_equal_and_the_test_labels_true():
     whole = build_task("WC", _corpus("builtin"), Sizes(900, 90, 90))
-    small = cut_down(whole, 300, 20)
+    small = whole.cut_down(300, 20)
     assert len(whole.classes) > len(small.classes) == 10
     assert set(Counter(example.label for example in small.train).values()) == {30}
     shuffled = small.with_shuffled_labels()

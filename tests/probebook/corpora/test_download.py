@@ -3,11 +3,11 @@ import re
 
 import pytest
 
+from lib.errors import InputError
 from probebook.corpora import senteval
 from probebook.corpora.download import blob_id
-from probebook.corpora.tasks import TASK_FILES, Sizes
-from lib.errors import InputError
 from probebook.corpora.finding import find_source
+from probebook.corpora.tasks import TASK_FILES, Sizes
 
 ROWS = "".join(
     f"{split}\t{label}\tSentence {number} .\n"

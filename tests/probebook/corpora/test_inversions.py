@@ -1,17 +1,19 @@
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.corpora import inversions
-from probebook.corpora.tasks import Example, as_frame
-from lib.errors import InputError
 from lib.analyses import geometry
+from lib.corpora.inversions import example_swap
+from lib.errors import InputError
 from lib.extraction import Encoder
+from probebook.corpora import inversions
+from probebook.corpora.tasks import Example, as_frame
 
 
 def test_realignment_with_different_piece_counts(tiny_bert):
-    pair = inversions.example_swap("the xyz dog .", "xyz dog")
+    pair = example_swap("the xyz dog .", "xyz dog")
     original, inverted = Encoder(tiny_bert).tokenize(pair["text"])
     assert original.names == ("[CLS]", "the", "x", "##y", "##z", "dog", ".", "[SEP]")
     moved_to = geometry.realign(original, inverted, pair["order"].iloc[0])
@@ -87,6 +89,13 @@ def test_a_capital_that_opens_a_quotation_stays_in_place():
     assert inversions.swap_places(["'", "The", "dog", "saw", "Mole", "."]) == [2, 3]
 
 
+def test_an_example_swap_is_the_frame_that_a_task_would_give():
+    only_one_swap = as_frame([Example("The dog ran .", "O")])
+    pd.testing.assert_frame_equal(
+        example_swap("The dog  ran .", "dog ran"), inversions.shifted_pairs(only_one_swap)
+    )
+
+
 def test_an_example_swap_needs_two_neighbours():
-    with pytest.raises(InputError, match="swapped_words"):
-        inversions.example_swap("the dog ran", "the ran")
+    with pytest.raises(InputError, match=r"swapped words .* not two neighbours"):
+        example_swap("the dog ran", "the ran")

@@ -2,14 +2,13 @@ import gzip
 
 import pytest
 
-from probebook.corpora import tagging
-from probebook.corpora import plain_text
 from lib.corpora.readers.reading import read_text
-from probebook.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 from lib.errors import InputError
+from probebook.corpora import plain_text, tagging
 from probebook.corpora.annotation import annotate
 from probebook.corpora.finding import find_source
 from probebook.corpora.sources import parse_texts
+from probebook.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 
 STORY = """\
 This licence is no part of the book.

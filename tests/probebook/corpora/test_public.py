@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lib import Study
-from probebook.corpora.builders.separation import bond, separate
 from probebook.corpora import senteval, senteval_head
-from probebook.corpora.download import blob_id
-from probebook.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 from probebook.corpora.annotation import annotate
+from probebook.corpora.builders.separation import bond, separate
+from probebook.corpora.download import blob_id
 from probebook.corpora.finding import find_source
+from probebook.corpora.tasks import TASK_FILES, Example, Sizes, as_examples, as_frame
 
 ALL = Sizes(None, None, None)
 
@@ -36,20 +36,18 @@ def test_separating_loses_no_sentence_and_shares_no_form(rows):
 
 def test_cross_fitting_tests_every_sentence_once_and_on_a_word_that_was_not_learnt(tiny_bert):
     task = find_source("builtin").task("Tense", Sizes(100, 20, 40))
-    study = Study(task, model=tiny_bert, probe="senteval", seeds=1, epochs=1).cross_fitted()
-    for fold in study._table.folds:
+    study = Study(task.cross_fitted(), model=tiny_bert, probe="senteval", seeds=1, epochs=1)
+    for fold in study.table.folds:
         train, _, test = (_forms("Tense", [task.examples[row] for row in own]) for own in fold)
         assert test and not train & test
     first_tokens = study.saliency().query("position == 1 and layer == 1")
     assert sorted(first_tokens["row"]) == list(range(len(task.examples)))
 
 
-def test_cross_fitting_finds_the_words_that_a_senteval_file_does_not_mark(
-    real_data, parser, tiny_bert
-):
+def test_cross_fitting_finds_the_words_that_a_senteval_file_does_not_mark(real_data, parser):
     task = find_source(str(real_data / "senteval-sample")).task("Tense", Sizes(200, 20, 40))
     tagged = as_examples(annotate("Tense", as_frame(task.examples)))
-    for fold in Study(task, model=tiny_bert).cross_fitted()._table.folds:
+    for fold in task.cross_fitted().folds:
         train, _, test = (_forms("Tense", [tagged[row] for row in own]) for own in fold)
         assert test and not train & test
 
@@ -78,7 +76,8 @@ def test_a_download_gives_the_same_task_as_the_local_copy(local, real_data, mirr
     content, file = json.dumps({"Instances": instances}).encode(), senteval_head.FILES["BShift"][0]
     (mirror.folder / file).write_bytes(content)
     monkeypatch.setitem(senteval_head.FILES, "BShift", (file, blob_id(content)))
-    assert find_source("public").task("BShift", ALL) == local.task("BShift", ALL)
+    downloaded = find_source("public").task("BShift", ALL)
+    assert downloaded.to_json() == local.task("BShift", ALL).to_json()
     assert mirror.requests == [f"/{file}"]
 
 

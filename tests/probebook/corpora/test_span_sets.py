@@ -8,12 +8,12 @@ from collections import Counter
 import pytest
 
 from lib.corpora import read
-from probebook.corpora.builders.spans import SpanData
 from lib.corpora.readers import conllu
-from probebook.corpora import span_downloads, span_sets
-from probebook.corpora.tasks import SPAN_TASKS, Sizes
 from lib.errors import InputError, Unavailable
+from probebook.corpora import span_downloads, span_sets
+from probebook.corpora.builders.spans import SpanData
 from probebook.corpora.finding import find_source
+from probebook.corpora.tasks import SPAN_TASKS, Sizes
 
 SPLITS = ("train", "validation", "test")
 

@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probebook.corpora.builders import trees
 from lib.corpora.readers import conllu, reading
-from probebook.corpora import senteval
-from probebook.corpora.tasks import Example, Sizes, Task
 from lib.errors import InputError, Unavailable
-from probebook.corpora.finding import find_source
 from probebook.cli.main import main
+from probebook.corpora import senteval
+from probebook.corpora.builders import trees
+from probebook.corpora.finding import find_source
+from probebook.corpora.parses import Parse
+from probebook.corpora.task import Task
+from probebook.corpora.tasks import Example, Sizes
 
 ROWS = 'tr\tPAST\t"Stop , he said\nva\tPRES\tThe café opens .\nte\tPAST\tNA\n'
 TREE = """\
@@ -40,7 +42,7 @@ SAVED_AS = {
 
 
 def read_conllu(path):
-    return (block.parse() for block in conllu.blocks(path, reading.read_text(path).lines))
+    return (Parse.of_block(block) for block in conllu.blocks(path, reading.read_text(path).lines))
 
 
 @pytest.fixture(scope="module")
@@ -119,8 +121,8 @@ split = st.lists(example, max_size=3).map(tuple)
 
 @given(split, split, split)
 def test_a_written_task_reads_back(write, train, validation, test):
-    task = Task("WC", train, validation, test, built=False)
-    assert senteval.read_task("WC", write(senteval.task_file(task))) == task
+    task = Task.of("WC", train, validation, test)
+    assert senteval.read_task("WC", write(senteval.task_file(task))).to_json() == task.to_json()
 
 
 @given(st.integers(0, len(TREE)), st.integers(0, 4), st.text("0123456789\t\n_-.#²", max_size=3))
@@ -197,7 +199,7 @@ def test_a_small_sample_of_wc_keeps_few_words_and_fills_the_test_split():
         tuple(Example(f"w{word} {n}", f"w{word}") for word in range(200) for n in range(count))
         for count in (100, 10, 10)
     )
-    task = senteval.sample_task(Task("WC", *splits, built=False), Sizes(400, 80, 240))
+    task = senteval.sample_task(Task.of("WC", *splits), Sizes(400, 80, 240))
     assert (len(task.classes), len(task.train), len(task.test)) == (24, 400, 240)
 
 
@@ -276,7 +278,9 @@ def test_every_corpus_names_a_guessed_encoding(write, parser, capsys, name, text
     path = str(write(text.encode("cp1251"), name))
     for _ in range(2):  # the second time from the store
         assert main(["tasks", "--data", path, "--tasks", task]) == 0
-        assert re.search(f"Windows-1252.* line {line}: .*--encoding", capsys.readouterr().out)
+        assert re.search(
+            f"Windows-1252.* line {line}: .*name its encoding", capsys.readouterr().out
+        )
     read = find_source(path, "cp1251").task(task, Sizes(400, 80, 240))
     assert "ми" in read.train[0].text and not read.notes
 
