@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lib.corpora.readers.pairs import checked_prompts, whole_sentences
+from lib.corpora.prompts import checked_prompts, whole_sentences
 from lib.errors import InputError
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor

@@ -125,10 +125,19 @@ class Study:
         self._checkpoints, self._given, self._options = checkpoints, given, options
         self.experiments = [Experiment(self.table, model, options) for model in models]
 
-    def replace(self, table: Table | None = None, *, model: Any = None, **options: Any) -> "Study":
+    def replace(
+        self,
+        table: Table | None = None,
+        *,
+        model: Any = None,
+        tokenizer: Any = None,
+        **options: Any,
+    ) -> "Study":
         """The same study with another `model` or other options, or of a variant of its `table`."""
+        if model is None and tokenizer is not None:
+            raise InputError("Give the model that the tokenizer goes with too.")
         other = copy(self)
-        checkpoints = self._checkpoints if model is None else find_checkpoints(model)
+        checkpoints = self._checkpoints if model is None else find_checkpoints(model, tokenizer)
         other._set_up(table or self.table, checkpoints, self._given | options)
         if table is not None and table.rows is not self.table.rows:
             other._size = len(table.rows)

@@ -15,7 +15,7 @@ import pytest
 
 from lib import Study, source
 from lib.analyses import scoring, spans, tokenising
-from lib.corpora.readers.pairs import PROMPTS, of_frame
+from lib.corpora.prompts import PROMPTS
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
 from lib.store.keys import VERSIONS
@@ -23,6 +23,7 @@ from lib.support.digests import digest
 from probebook import reduce
 from probebook.corpora.builtin.pairs import templates
 from probebook.corpora.finding import find_source
+from probebook.corpora.pairs import of_frame
 from probebook.corpora.task import Task
 from probebook.corpora.tasks import TASK_FILES, Example, Sizes
 from probebook.live import Live

@@ -4,11 +4,11 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from lib.corpora.readers.columns import Layout
-from lib.corpora.readers.pairs import Pairs, of_frame, read_pairs
 from lib.corpora.readers.tables import read_table
 from lib.corpora.table import Table
 from probebook.corpora.builtin.pairs import templates
 from probebook.corpora.finding import find_source
+from probebook.corpora.pairs import Pairs, of_frame, read_pairs
 from probebook.paths import EXAMPLE_TABLE
 from probebook.settings import Settings
 

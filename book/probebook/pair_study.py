@@ -11,8 +11,8 @@ import torch
 from lib.analyses import fits
 from lib.analyses.stored_model import StoredModel
 from lib.corpora.folds import FOLDS
+from lib.corpora.prompts import PROMPTS
 from lib.corpora.readers.columns import Layout
-from lib.corpora.readers.pairs import LEAST_PAIRS, PROMPTS, Pairs
 from lib.corpora.readers.tables import LEAST_ROWS, read_table
 from lib.corpora.table import losses
 from lib.errors import InputError
@@ -22,6 +22,7 @@ from lib.models.checkpoints import Checkpoint
 from lib.models.heads import Pair, Predictor
 from lib.models.tokens import MASK, SPECIAL
 from lib.study import Study
+from probebook.corpora.pairs import LEAST_PAIRS, Pairs
 
 RANDOM_DIRECTIONS = 20
 _MOST_PLACES = 16

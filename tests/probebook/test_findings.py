@@ -73,7 +73,9 @@ def test_each_assert_fails_on_altered_results(stem, tmp_path):
 
 def test_a_contradicted_finding_is_withdrawn(tmp_path):
     text = (PROJECT / "notebooks/00_first_probe.py").read_text("utf-8")
-    contradicted = text.replace("@chapter.finding", "accuracy['accuracy'] = 0.5\n@chapter.finding", 1)
+    contradicted = text.replace(
+        "@chapter.finding", "accuracy['accuracy'] = 0.5\n@chapter.finding", 1
+    )
     with kernel() as shell:
         shown = run_all(shell, contradicted, replay="edition", out=str(tmp_path))
     assert "A finding is withdrawn." in shown and 'id="order-is-worked-out' not in shown

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from lib.support.versions import VERSIONS
 
 from lib.errors import InputError
-from lib.support.versions import VERSIONS
 from probebook.cli.main import main
 from probebook.paths import PROJECT
 from probebook.settings import PROFILES

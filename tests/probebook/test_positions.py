@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from probebook.positions import position_fits, r2_draws
 
 from lib.stats import bootstrap
-from probebook.positions import position_fits, r2_draws
 
 
 def _sample(rng, scale=1.0):

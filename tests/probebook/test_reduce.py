@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from lib import Study
-from probebook.corpora.tasks import Sizes
-from probebook.corpora.finding import find_source
 from probebook import reduce
+from probebook.corpora.finding import find_source
+from probebook.corpora.tasks import Sizes
 
 SIZES = Sizes(100, 20, 60)
 

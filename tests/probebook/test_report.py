@@ -16,9 +16,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib import Study
-from probebook.corpora.builtin.lexicon import NOUNS
 from lib.models import families
 from probebook.cli.main import main
+from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.paths import PROJECT
 from tests.kernel import kernel, run_all, tables
 from tests.tiny import LAYERS, POSITIONS
@@ -149,7 +149,11 @@ def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny
     options = [part for name, value in parameters.items() for part in ("-p", name, value)]
     command = [Path(sys.executable).with_name("papermill"), PROJECT / "notebooks/15_own_data.ipynb"]
     command += ["out.ipynb", *options, "-p", "out", "o1"]
-    variables = {"PYTHONHASHSEED": "1", "PROBEBOOK_CACHE": "another", "JUPYTER_PREFER_ENV_PATH": "1"}
+    variables = {
+        "PYTHONHASHSEED": "1",
+        "PROBEBOOK_CACHE": "another",
+        "JUPYTER_PREFER_ENV_PATH": "1",
+    }
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     with chdir(tmp_path), kernel() as shell:  # this process has a random hash seed

@@ -12,11 +12,11 @@ import psutil
 from lib.analyses.stored_model import unload
 from lib.errors import InputError
 from lib.store.budget import lease, make_room
-from lib.support.cores import lanes
 from lib.support.devices import WORKERS_VARIABLE, choose_device
 from lib.support.phrases import counted
 from probebook.cli import cluster
 from probebook.cli.compiler import Compiler
+from probebook.cli.cores import lanes
 from probebook.cli.estimate import Estimate, estimate, table_passes
 from probebook.cli.execute import run_chapters
 from probebook.cli.filling import fill

@@ -10,7 +10,6 @@ from typing import Any
 from lib.analyses.spans import without_lost_spans
 from lib.analyses.stored_model import StoredModel
 from lib.analyses.tokenising import unread_text
-from lib.corpora.readers.pairs import Pairs
 from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table, losses
 from lib.errors import InputError, unknown
@@ -23,6 +22,7 @@ from probebook.cli.notebooks import PAIRS, Notebook
 from probebook.cli.run_folder import origin
 from probebook.cli.show_tasks import load_tasks, remarks
 from probebook.corpora.finding import find_source
+from probebook.corpora.pairs import Pairs
 from probebook.corpora.sources import Source
 from probebook.corpora.tagging import parser_version
 from probebook.corpora.task import Task

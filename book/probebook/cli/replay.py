@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lib.errors import InputError
-from lib.support.cores import lanes
 from lib.support.digests import digest, source_digest
 from probebook.cli.compiler import Compiler
+from probebook.cli.cores import lanes
 from probebook.cli.execute import run_chapters
 from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import choose, find_notebooks, parse_parameters

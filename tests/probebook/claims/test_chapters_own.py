@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 
-from probebook.corpora.tasks import SPAN_TASKS
-from probebook.levels import LEVELS
-from probebook.levels import divergence, expected_layer, gains
 from probebook import reduce
 from probebook.claims.rules import MOHEBBI_TASKS
+from probebook.corpora.tasks import SPAN_TASKS
+from probebook.levels import LEVELS, divergence, expected_layer, gains
 from probebook.paths import PROJECT
 from tests.kernel import definitions
 from tests.probebook.claims.made_up import LAYERS, correct, outcomes, peaking_at, scores
@@ -41,7 +40,10 @@ def test_m19_and_m20_pooling_and_trends():
     both = ((mean, single) for mean in means)
     assert outcomes(functions["mean_pooling_is_as_good"], *both) == HOLD_FAIL
     alike = dict.fromkeys(MOHEBBI_TASKS, RISING)
-    assert outcomes(functions["trends_resemble_jawahar"], alike, alike | {"BShift": FALLING}) == HOLD_FAIL
+    assert (
+        outcomes(functions["trends_resemble_jawahar"], alike, alike | {"BShift": FALLING})
+        == HOLD_FAIL
+    )
 
 
 def test_m4_readable_everywhere():
@@ -110,7 +112,10 @@ def test_n1_n2_and_n6_best_layers():
     mixed, pipeline = _peaks(1, 2, 5, 8, 11, 3, 6, 7, 9, 10), _peaks(1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
     assert outcomes(functions["peaks_share_the_middle"], mixed, pipeline) == HOLD_FAIL
     assert outcomes(functions["order_needs_the_surface_tasks"], mixed, pipeline) == HOLD_FAIL
-    assert outcomes(functions["tense_is_flat"], {"Tense": correct(0.9)}, {"Tense": RISING}) == HOLD_FAIL
+    assert (
+        outcomes(functions["tense_is_flat"], {"Tense": correct(0.9)}, {"Tense": RISING})
+        == HOLD_FAIL
+    )
 
 
 def test_n3_arithmetic():

@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from probebook.positions import position_fits
 from scipy import stats
 
-from lib.errors import Unavailable
 from lib.analyses.experiment import tidy
-from probebook import levels
-from probebook import reduce
+from lib.errors import Unavailable
+from probebook import levels, reduce
 from probebook.claims import mohebbi, niu, peak, twelve
 from probebook.claims.checks import outcome
 from probebook.claims.rules import MOHEBBI_TASKS
-from probebook.positions import position_fits
 from tests.probebook.claims.made_up import LAYERS, WORDS, correct, outcomes, scores
 
 HOLD_FAIL = ["met", "missed"]

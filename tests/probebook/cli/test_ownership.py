@@ -9,15 +9,15 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from lib.jobs.stages import Plan
+from probebook.cli.work import Quote
 
 from lib import Study
 from lib.errors import BuildError, InputError
-from lib.jobs.stages import Plan
 from probebook.cli import build, execute
 from probebook.cli.main import main
 from probebook.cli.notebooks import Notebook
 from probebook.cli.run_folder import RunFolder
-from probebook.cli.work import Quote
 from probebook.page import Page
 from probebook.paths import EXAMPLE_TABLE, PROJECT
 from probebook.written import Written, tree, write_whole

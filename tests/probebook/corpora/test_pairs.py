@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.corpora.readers.pairs import PROMPTS, of_frame, read_pairs
+from lib.corpora.prompts import PROMPTS
 from lib.corpora.readers.tables import read_like, read_table
 from lib.errors import InputError
 from probebook.corpora.builtin.pairs import templates
+from probebook.corpora.pairs import of_frame, read_pairs
 
 VERBS = [("is", "are"), ("has", "have")]
 
