@@ -63,17 +63,17 @@ class EdgeProbes:
 
         def count(part: Sequence[Sentence]) -> Tensor:
             predicted = logits(self.parameters, part).cpu() > 0
-            right = predicted & torch.cat([own.labels for own in part])
+            right = predicted & torch.cat([sentence.labels for sentence in part])
             return torch.stack([predicted, right]).sum(dim=-1, dtype=torch.int16)
 
         in_parts, starts = Halving(), range(0, len(sentences), BATCH)
         parts = (in_parts(count, sentences[at : at + BATCH]) for at in starts)
-        return torch.cat([part for own in parts for part in own], dim=-1)
+        return torch.cat([part for batch in parts for part in batch], dim=-1)
 
     def f1(self, sentences: Sequence[Sentence]) -> Tensor:
         """(probes,) micro-averaged."""
         predicted, right = self.counts(sentences).sum(dim=-1)
-        return 2 * right / (predicted + sum(int(own.labels.sum()) for own in sentences)).clamp(1)
+        return 2 * right / (predicted + sum(int(s.labels.sum()) for s in sentences)).clamp(1)
 
 
 def logits(
@@ -81,18 +81,18 @@ def logits(
 ) -> Tensor:
     """(probes, targets, labels). With a generator, all probes drop the same units."""
     device, probes = weights.mixing.device, len(weights.mixing)
-    starts = accumulate((len(own.states) for own in sentences), initial=0)
-    spans = torch.cat([own.spans + start for own, start in zip(sentences, starts, strict=False)])
-    states = torch.cat([own.states.transpose(0, 1) for own in sentences], dim=1).to(device)
+    starts = accumulate((len(s.states) for s in sentences), initial=0)
+    spans = torch.cat([s.spans + start for s, start in zip(sentences, starts, strict=False)])
+    states = torch.cat([s.states.transpose(0, 1) for s in sentences], dim=1).to(device)
     mix = weights.scale * mixing_weights(weights.mixing, torch.arange(probes))
     by_slot = (weights.projection, weights.projection_bias, weights.attention, weights.hidden)
 
     joined = weights.hidden_bias
-    for own, projection, bias, attention, hidden in zip(
+    for slot_spans, projection, bias, attention, hidden in zip(
         spans.to(device).unbind(1), *(weight.unbind(1) for weight in by_slot), strict=True
     ):
         # A span that several targets share is pooled once, and a token in none is never read.
-        distinct, of_target = own.unique(dim=0, return_inverse=True)
+        distinct, of_target = slot_spans.unique(dim=0, return_inverse=True)
         span, token = _members(distinct)
         used, place = token.unique(return_inverse=True)
         mixed = mix @ states.index_select(1, used).flatten(1).float()
@@ -173,27 +173,27 @@ def train_edge_probes(
     weights = Weights(*(weight.to(device).requires_grad_() for weight in start))
     best = Weights(*(weight.detach().clone() for weight in weights))
     best_f1, misses = torch.zeros(2, len(weights.mixing)).unbind()
-    decisions = sum(own.labels.numel() for own in sentences) / len(sentences)
+    decisions = sum(sentence.labels.numel() for sentence in sentences) / len(sentences)
 
     def loss(rows: Tensor) -> Tensor:
         """Divided by a usual batch's decisions, so that the parts of a batch add up."""
         batch = [sentences[row] for row in rows.tolist()]
-        found = logits(weights, batch, random)
-        gold = torch.cat([own.labels for own in batch]).to(found).expand_as(found)
-        total = functional.binary_cross_entropy_with_logits(found, gold, reduction="sum")
+        outputs = logits(weights, batch, random)
+        gold = torch.cat([s.labels for s in batch]).to(outputs).expand_as(outputs)
+        total = functional.binary_cross_entropy_with_logits(outputs, gold, reduction="sum")
         return total / (len(batch) * decisions)
 
     groups = [{"params": weights[:1], "lr": mix_learning_rate}, {"params": weights[1:]}]
     optimizer = torch.optim.Adam(groups, lr=learning_rate, fused=True)  # type: ignore[arg-type]
-    own = OwnRates(optimizer, weights, _LARGEST_GRADIENT)
-    update, changing = updater(optimizer, loss), [*weights, *best, best_f1, misses, own.rates]
+    own_rates = OwnRates(optimizer, weights, _LARGEST_GRADIENT)
+    update, changing = updater(optimizer, loss), [*weights, *best, best_f1, misses, own_rates.rates]
     for _ in epochs_left(epochs, journal, changing, optimizer, random, pause=SAVE_EVERY):
         for rows in torch.randperm(len(sentences), generator=random).split(BATCH):
             update(rows)
         f1 = EdgeProbes(weights).f1(validation)
         # An F1 of zero only says that no logit has crossed zero yet.
         misses.copy_((misses + 1) * ((f1 <= best_f1) & (best_f1 > 0)))
-        own.rates[(misses > 0) & (misses % _PATIENCE == 0)] /= 2
+        own_rates.rates[(misses > 0) & (misses % _PATIENCE == 0)] /= 2
         for kept, weight in zip(best, weights, strict=True):
             kept[f1 >= best_f1] = weight.detach()[f1 >= best_f1]
         best_f1.copy_(best_f1.maximum(f1))

@@ -182,8 +182,8 @@ class Encoder:
 
     def _unknown(self, tokens: Tokens) -> int:
         """How many of a sentence's own tokens stand for text that the vocabulary lacks."""
-        own = (number for number, word in zip(tokens.ids, tokens.words, strict=True) if word >= 0)
-        return list(own).count(self._tokenizer.unk_token_id)
+        ids = (number for number, word in zip(tokens.ids, tokens.words, strict=True) if word >= 0)
+        return list(ids).count(self._tokenizer.unk_token_id)
 
     @torch.no_grad()
     def encode(self, sentences: Sequence[str], *, keep_tokens: bool = True) -> Encoding:
@@ -195,12 +195,12 @@ class Encoder:
         tokens = self.tokenize(sentences)
         summaries: dict[Tokens, Tensor] = {}
         states: dict[Tokens, Tensor] = {}
-        for sentence, own in self._states(tokens):
-            mean = own[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
-            ends = [] if keep_tokens else [own[0], own[-1]]
-            summaries[sentence] = torch.stack([mean.to(own.dtype), *ends])
+        for sentence, vectors in self._states(tokens):
+            mean = vectors[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
+            ends = [] if keep_tokens else [vectors[0], vectors[-1]]
+            summaries[sentence] = torch.stack([mean.to(vectors.dtype), *ends])
             if keep_tokens:
-                states[sentence] = own
+                states[sentence] = vectors
         return Encoding(tokens, [summaries[t] for t in tokens], [states.get(t) for t in tokens])
 
     @torch.no_grad()
@@ -257,7 +257,7 @@ class Encoder:
     def _norms(self, batch: list[Tokens]) -> Tensor:
         blocks = zip(self._attention(batch), self._overlaps, strict=True)
         return torch.stack(
-            [attention_norms(*parts, overlaps=own) for parts, own in blocks], 1
+            [attention_norms(*parts, overlaps=overlaps) for parts, overlaps in blocks], 1
         ).cpu()
 
     @cached_property

@@ -227,17 +227,17 @@ def _batches(
 @torch.no_grad()
 def _locate(parameters: dict[str, Tensor], states: Sequence[Tensor]) -> Locations:
     by_length = torch.tensor([len(sentence) for sentence in states]).argsort(stable=True)
-    found, in_parts = {}, Halving()
+    by_row, in_parts = {}, Halving()
 
     def work(rows: Tensor) -> None:
         outputs = forward_all(parameters, [states[row] for row in rows.tolist()])
         logits, tokens, layers = (output.cpu() for output in outputs)
         for at, row in enumerate(rows.tolist()):
-            found[row] = logits[:, at], layers[:, at], tokens[:, at, :, : len(states[row])].mT
+            by_row[row] = logits[:, at], layers[:, at], tokens[:, at, :, : len(states[row])].mT
 
     for rows in by_length.split(_EVALUATION_BATCH):
         in_parts(work, rows)
-    all_logits, all_layers, all_tokens = zip(*(found[r] for r in range(len(states))), strict=True)
+    all_logits, all_layers, all_tokens = zip(*(by_row[r] for r in range(len(states))), strict=True)
     return Locations(torch.stack(all_logits, 1), torch.stack(all_layers, 1), list(all_tokens))
 
 

@@ -54,8 +54,8 @@ def patch(
     """
     prompts = checked_prompts(pairs)
     predictor = Predictor(find_checkpoint(model, tokenizer), device)
-    found = [predictor.pair(*row) for row in prompts.itertuples(index=False)]
-    reasons = pd.Series([own if isinstance(own, str) else None for own in found])
+    outcomes = [predictor.pair(*row) for row in prompts.itertuples(index=False)]
+    reasons = pd.Series([outcome if isinstance(outcome, str) else None for outcome in outcomes])
     labels = pairs.index.to_flat_index().to_series(index=reasons.index)
     losses = [f"Left out for {why}: {row_list(rows)}." for why, rows in labels.groupby(reasons)]
     if reasons.notna().all():
@@ -63,7 +63,7 @@ def patch(
     for loss in losses + whole_sentences(prompts):
         warnings.warn(loss, stacklevel=2)
     directions = None if direction is None else _checked(direction, predictor)[None]
-    frame = effects(predictor, [own for own in found if isinstance(own, Pair)], directions)
+    frame = effects(predictor, [pair for pair in outcomes if isinstance(pair, Pair)], directions)
     frame["row"] = labels[reasons.isna()].to_numpy()[frame["row"]]
     return frame.drop(columns="direction")
 
@@ -89,10 +89,10 @@ def effects(
 @torch.no_grad()
 def differences(predictor: Predictor, pairs: Sequence[Pair]) -> Tensor:
     """(pairs, 2): D(x) and D(x')."""
-    found = torch.zeros(len(pairs), 2)
+    result = torch.zeros(len(pairs), 2)
     for rows in _batches(pairs):
-        found[rows] = torch.stack([own.difference for own in _runs(predictor, pairs, rows)], dim=1)
-    return found
+        result[rows] = torch.stack([run.difference for run in _runs(predictor, pairs, rows)], dim=1)
+    return result
 
 
 def _runs(predictor: Predictor, pairs: Sequence[Pair], rows: Sequence[int]) -> tuple[Run, Run]:
@@ -114,21 +114,21 @@ def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None)
     layer, row, position, origin, number = torch.tensor(sites).T
 
     def effect(chosen: Tensor) -> Tensor:
-        own = text.states[layer[chosen], row[chosen], position[chosen]]
-        change = source.states[layer[chosen], row[chosen], origin[chosen]] - own
+        old = text.states[layer[chosen], row[chosen], position[chosen]]
+        change = source.states[layer[chosen], row[chosen], origin[chosen]] - old
         if directions is not None:
-            along = directions[number[chosen], layer[chosen]].to(own)
+            along = directions[number[chosen], layer[chosen]].to(old)
             along = torch.nn.functional.normalize(along, dim=1, eps=1e-30)
             change = (change * along).sum(dim=1, keepdim=True) * along
-        patched = predictor.resume(text, row[chosen], layer[chosen], position[chosen], own + change)
+        patched = predictor.resume(text, row[chosen], layer[chosen], position[chosen], old + change)
         return patched - text.difference[row[chosen]]
 
     # A vector that is the same in both prompts changes nothing, and needs no run.
     differs = text.states[layer, row, position] != source.states[layer, row, origin]
     needed = differs.any(dim=1).nonzero().flatten().cpu()
-    found, in_parts = torch.zeros(len(sites)), Halving()
+    shifts, in_parts = torch.zeros(len(sites)), Halving()
     for chosen in filter(len, needed.split(max(1, _SITE_TOKENS // text.states.shape[2]))):
-        found[chosen] = torch.cat(in_parts(effect, chosen))
+        shifts[chosen] = torch.cat(in_parts(effect, chosen))
     tokens = [(pairs[at].text.tokens, place) for _, at, place, _, _ in sites]
     return pd.DataFrame(
         {
@@ -136,9 +136,9 @@ def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None)
             "direction": number,
             "layer": layer,
             "position": position,
-            "token": [own.names[place] for own, place in tokens],
-            "effect": found.double(),
-            "word": [own.words[place] for own, place in tokens],
+            "token": [prompt.names[place] for prompt, place in tokens],
+            "effect": shifts.double(),
+            "word": [prompt.words[place] for prompt, place in tokens],
             "total": (source.difference - text.difference)[row].double(),
         }
     )

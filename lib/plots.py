@@ -99,8 +99,8 @@ def find_fonts(figure: Figure) -> str:
     # The last resort is a font of boxes.
     fonts = (f for f in font_manager.fontManager.ttflist if not f.name.startswith("Last"))
     for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
-        if lacking and font.style == "normal" and (found := covered(font.fname)):
-            families, lacking = [*families, font.name], lacking - found
+        if lacking and font.style == "normal" and (supplied := covered(font.fname)):
+            families, lacking = [*families, font.name], lacking - supplied
     for text in texts if families[1:] else ():
         text.set_fontfamily(families)
     return "".join(sorted(lacking))
@@ -258,8 +258,8 @@ def legend(figure: Figure, *, columns: int = 4) -> None:
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-        if (own := ax.get_legend()) is not None:
-            own.remove()
+        if (panel_legend := ax.get_legend()) is not None:
+            panel_legend.remove()
     if entries:
         figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
 

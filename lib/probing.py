@@ -158,17 +158,17 @@ def train_probes(
             gradient_of(weight).view_as(flat).addcmul_(flat, penalty[: len(flat), None])
 
     def merits(rows: Tensor, left: Tensor) -> Tensor:
-        found = apply_mlps(inputs(checked_vectors, rows, left), weights)
+        logits = apply_mlps(inputs(checked_vectors, rows, left), weights)
         if select_by == "loss":
-            return -row_losses(found, checked[rows]) * checked_emphasis[rows]
-        guess = (found[:, 0] * spread + centre).round() if outputs == 1 else found.argmax(1)
+            return -row_losses(logits, checked[rows]) * checked_emphasis[rows]
+        guess = (logits[:, 0] * spread + centre).round() if outputs == 1 else logits.argmax(1)
         return (guess == validation_targets[rows].float().to(device)).float()
 
     def validate(left: Tensor) -> Tensor:
         """Part by part: with a thousand classes, all the logits would take gigabytes."""
         batches = torch.arange(len(checked)).split(_CHECKED_AT_ONCE)
         parts = (in_parts(lambda rows: merits(rows, left), batch) for batch in batches)
-        return torch.cat([part for own in parts for part in own], dim=-1).mean(dim=-1)
+        return torch.cat([part for batch in parts for part in batch], dim=-1).mean(dim=-1)
 
     in_parts = Halving()
     best, merit = train_stack(

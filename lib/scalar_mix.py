@@ -85,7 +85,7 @@ def train_scalar_mixes(
     targets = targets.to(device)
     vectors, validation_vectors = resident([vectors, validation_vectors], device)
     held_out = (validation_vectors, validation_targets)
-    mixes = ScalarMixes(parameters, *(own.to(device) for own in moments(vectors)))
+    mixes = ScalarMixes(parameters, *(moment.to(device) for moment in moments(vectors)))
 
     def gradients(rows: Tensor, left: Tensor) -> None:
         mixing, scale, *mlps = parameters

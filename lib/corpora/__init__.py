@@ -33,7 +33,7 @@ def read(
 
     if not (source := Path(path).expanduser()).exists():
         raise InputError(f"There is no file or folder {str(path)!r}.")
-    found = read_word_labels(source, None if label is None else str(label), encoding)
-    for note in found.notes:
+    labels = read_word_labels(source, None if label is None else str(label), encoding)
+    for note in labels.notes:
         warnings.warn(note, stacklevel=2)
-    return found.frame
+    return labels.frame

@@ -39,9 +39,9 @@ def quartiles(values: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def deal(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
     """`rows` in up to `FOLDS` parts that split no group, each about as mixed as the whole."""
-    _, own = np.unique(groups[rows], return_inverse=True)
-    count = own.max() + 1
-    own = np.random.default_rng(0).permutation(count)[own]
+    _, group = np.unique(groups[rows], return_inverse=True)
+    count = group.max() + 1
+    group = np.random.default_rng(0).permutation(count)[group]
     if (
         FOLDS <= count < len(rows)
         and count <= _MANY_GROUPS
@@ -50,17 +50,17 @@ def deal(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> list[np.nd
         from sklearn.model_selection import StratifiedGroupKFold
 
         with warnings.catch_warnings(action="ignore"):  # a rare class cannot be in every part
-            split = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], own)
+            split = StratifiedGroupKFold(FOLDS).split(rows, strata[rows], group)
             parts = [rows[part] for _, part in split]
         if all(map(len, parts)):
             return parts
     # Otherwise like cards, one class after another.
     stratum, size = np.zeros((2, count), dtype=int)
-    stratum[own] = strata[rows]
+    stratum[group] = strata[rows]
     if count > _MANY_GROUPS:  # a group goes by its rarest class, and the largest come first
         rare_last = np.argsort(-np.bincount(strata[rows])[strata[rows]], kind="stable")
-        stratum[own[rare_last]], size = strata[rows][rare_last], np.bincount(own)
-    turn = np.lexsort((-size, stratum)).argsort()[own] % FOLDS
+        stratum[group[rare_last]], size = strata[rows][rare_last], np.bincount(group)
+    turn = np.lexsort((-size, stratum)).argsort()[group] % FOLDS
     return [rows[turn == part] for part in range(min(FOLDS, count))]
 
 

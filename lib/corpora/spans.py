@@ -44,10 +44,10 @@ def one_word(form: str) -> str:
 def span_frame(sentences: Iterable[Labelled]) -> pd.DataFrame:
     """A row per target: text, span, label, and `span2`, `split` and `doc` where there are any."""
     rows = [
-        (text, span, span2, label, own.split or None, own.doc or None)
-        for own in sentences
-        for text in [" ".join(own.words)]
-        for label, span, span2 in own.targets
+        (text, span, span2, label, sentence.split or None, sentence.doc or None)
+        for sentence in sentences
+        for text in [" ".join(sentence.words)]
+        for label, span, span2 in sentence.targets
     ]
     frame = pd.DataFrame(rows, columns=["text", *SLOTS, "label", "split", "doc"])
     return frame.dropna(axis=1, how="all") if rows else frame

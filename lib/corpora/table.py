@@ -124,9 +124,9 @@ class Table:
     def indicator(self, rows: pd.DataFrame) -> np.ndarray:
         """(rows, classes): whether each row has each label."""
         held = rows.get("labels", rows["target"]).reset_index(drop=True).explode().dropna()
-        found = np.zeros((len(rows), len(self.classes)), dtype=bool)
-        found[held.index, held.to_numpy(int)] = True
-        return found
+        has_label = np.zeros((len(rows), len(self.classes)), dtype=bool)
+        has_label[held.index, held.to_numpy(int)] = True
+        return has_label
 
     def shown(self, rows: pd.DataFrame) -> list[str]:
         """The texts for a reader, with any spans in brackets."""
@@ -165,7 +165,7 @@ class Table:
             sets, which = np.unique(
                 targets.reshape(-1, targets.shape[-1]), axis=0, return_inverse=True
             )
-            named = pd.Series([tuple(compress(self.classes, own)) for own in sets])
+            named = pd.Series([tuple(compress(self.classes, flags)) for flags in sets])
             return named.to_numpy()[which].reshape(targets.shape[:-1])
         return targets if self.regression else pd.Series(self.values).to_numpy()[targets]
 

@@ -28,7 +28,7 @@ def forward_all(
     padded = input_weight.new_empty(int(lengths[0]), len(states), *states[0].shape[1:])
     for place, row in enumerate(order.tolist()):
         padded[: len(states[row]), place] = states[row]
-    columns = [own[: int((lengths > at).sum())].flatten(0, 1) for at, own in enumerate(padded)]
+    columns = [step[: int((lengths > at).sum())].flatten(0, 1) for at, step in enumerate(padded)]
     token_scores, layer_scores = _Scan.apply(
         columns,
         torch.cat([input_weight.flatten(0, 1), parameters["layer_scorer.weight"][:, 0]]),

@@ -64,7 +64,7 @@ def train_linear(
     emphasis = row_weights(validation_targets, balanced=balanced)
     fits = []
     for layer in range(vectors.shape[1]):
-        train, held = (_layer(own, layer) for own in (vectors, validation_vectors))
+        train, held = (_layer(split, layer) for split in (vectors, validation_vectors))
         best, least = None, torch.inf
         for probe in penalty_path(train, targets, penalties, classes=classes, balanced=balanced):
             loss = (row_losses(probe(held).permute(1, 2, 0), validation_targets) * emphasis).mean()
@@ -154,8 +154,8 @@ def _logistic(
         return float(loss + (pull * weights).sum() / 2), (errors.T @ features).T + pull
 
     def curvature(weights: Tensor) -> Tensor:
-        own = chances(features @ weights)
-        doubt = (emphasis * own * (1 - own)).mean(dim=1, keepdim=True).sqrt()
+        chance = chances(features @ weights)
+        doubt = (emphasis * chance * (1 - chance)).mean(dim=1, keepdim=True).sqrt()
         hessian = torch.zeros(len(weights), len(weights))
         for rows, share in zip(features.split(_ROWS), doubt.split(_ROWS), strict=True):
             part = (rows * share).float()

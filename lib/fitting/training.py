@@ -152,15 +152,15 @@ def epochs_left(
         for tensor, value in zip(tensors, state["tensors"], strict=True):
             tensor.data = value.to(tensor.device, copy=True)  # a stack shrinks as its probes stop
         kept = {
-            n: {k: v.clone() for k, v in own.items()} for n, own in enumerate(state["optimizer"])
+            n: {k: v.clone() for k, v in adam.items()} for n, adam in enumerate(state["optimizer"])
         }
         optimizer.load_state_dict(optimizer.state_dict() | {"state": kept})
     for epoch in range(first, epochs):
         yield epoch
         due = journal and epoch + 1 < epochs and time.monotonic() - saved >= pause
         if journal and due and not any(tensor.isnan().any() for tensor in tensors):
-            own = [item for _, item in sorted(optimizer.state_dict()["state"].items())]
-            state = {"tensors": [t.detach() for t in tensors], "optimizer": own}
+            entries = [item for _, item in sorted(optimizer.state_dict()["state"].items())]
+            state = {"tensors": [t.detach() for t in tensors], "optimizer": entries}
             journal.save(deepcopy(state) | {"epochs": epoch + 1, "order": order.get_state()})
             saved = time.monotonic()
 
@@ -205,18 +205,18 @@ class OwnRates:
 
     @torch.no_grad()
     def _clip(self, *_: object) -> None:
-        gradients = [own.grad for own in self._parameters if own.grad is not None]
-        norms = torch.stack([own.flatten(1).norm(dim=1) for own in gradients]).norm(dim=0)
+        gradients = [weight.grad for weight in self._parameters if weight.grad is not None]
+        norms = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients]).norm(dim=0)
         for probe in (norms > self._largest_norm).nonzero().flatten().tolist():
-            for own in gradients:
-                own[probe] *= self._largest_norm / norms[probe]
-        self._before = [own.clone() for own in self._parameters if self.rates.min() < 1]
+            for gradient in gradients:
+                gradient[probe] *= self._largest_norm / norms[probe]
+        self._before = [weight.clone() for weight in self._parameters if self.rates.min() < 1]
 
     @torch.no_grad()
     def _slow(self, *_: object) -> None:
         """Adam's step is in proportion to its rate, so a part of it can be taken back."""
-        for own, before in zip(self._parameters, self._before, strict=False):
-            own.lerp_(before, (1 - self.rates).to(own).view(-1, *[1] * (own.ndim - 1)))
+        for weight, before in zip(self._parameters, self._before, strict=False):
+            weight.lerp_(before, (1 - self.rates).to(weight).view(-1, *[1] * (weight.ndim - 1)))
 
 
 def train_stack(
@@ -268,13 +268,13 @@ def train_stack(
         if (epoch + 1) % _CHECK_EVERY and epoch + 1 < epochs:
             continue
         with torch.no_grad():
-            score, own = validate(left), probes[left].flatten()
-            improved = (score > best_score[own]) & (misses[own] < patience)
-            misses[own] += ~improved
-            best_score[own[improved]] = score[improved]
+            score, active = validate(left), probes[left].flatten()
+            improved = (score > best_score[active]) & (misses[active] < patience)
+            misses[active] += ~improved
+            best_score[active[improved]] = score[improved]
             for kept, parameter in zip(best, parameters, strict=True):
                 kept.index_copy_(
-                    0, own[improved], parameter.index_select(0, improved.nonzero()[:, 0])
+                    0, active[improved], parameter.index_select(0, improved.nonzero()[:, 0])
                 )
             misses[(best_score >= 1).view(groups, -1).cumsum(dim=1).flatten() > 0] = patience
         staying = going_on()[left]

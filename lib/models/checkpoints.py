@@ -137,14 +137,14 @@ def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
     tokenizers = tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers] * len(models)
     if not models or len(tokenizers) != len(models):
         raise InputError("Give at least one model, and one tokenizer for all or one for each.")
-    found: list[Checkpoint] = []
+    result: list[Checkpoint] = []
     for model, tokenizer in zip(models, tokenizers, strict=True):
-        if found and not found[0].loaded and tokenizer is None and _is_bare(model):
-            tokenizer = found[0].tokenizer_folder
+        if result and not result[0].loaded and tokenizer is None and _is_bare(model):
+            tokenizer = result[0].tokenizer_folder
         new = model if isinstance(model, Checkpoint) else find_checkpoint(model, tokenizer)
-        taken = new.label in [checkpoint.label for checkpoint in found]
-        found.append(replace(new, label=f"{new.label} ({len(found) + 1})") if taken else new)
-    return found
+        taken = new.label in [checkpoint.label for checkpoint in result]
+        result.append(replace(new, label=f"{new.label} ({len(result) + 1})") if taken else new)
+    return result
 
 
 def _is_bare(model: Any) -> bool:

@@ -121,7 +121,7 @@ def load_model(source: Any, *, random_seed: int | None = None) -> Any:
     if model.main_input_name != "input_ids":
         raise InputError(f"{source} is not a model of text. Choose another.")
     model = model.get_encoder() if two_stacks else model
-    for part in (own for own in model.modules() if hasattr(own, "base_model_prefix")):
+    for part in (module for module in model.modules() if hasattr(module, "base_model_prefix")):
         part.config.use_cache, part.config.return_dict = False, True
     return model.eval().requires_grad_(False)
 
@@ -154,7 +154,7 @@ def lower_precision(model: Any, dtype: torch.dtype) -> None:
     """Keep in `dtype` the matrices that would be rounded to it for every product."""
     for module in model.modules():
         if not isinstance(module, nn.Embedding):
-            for weight in (own for own in module.parameters(recurse=False) if own.ndim > 1):
+            for weight in (p for p in module.parameters(recurse=False) if p.ndim > 1):
                 weight.data = weight.data.to(dtype)
 
 

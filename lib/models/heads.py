@@ -91,16 +91,16 @@ class Predictor:
         run = self._resumable.run(torch.tensor(ids), torch.tensor([2, 2]), answers)
         layers = torch.arange(len(run.states))
         donor, zeros = (layers == 0).long(), torch.zeros_like(layers)
-        found = self._resumable.resume(run, zeros, layers, zeros + 1, run.states[layers, donor, 1])
+        actual = self._resumable.resume(run, zeros, layers, zeros + 1, run.states[layers, donor, 1])
         expected = self._logits(ids)[donor, 2, 11:13].diff()[:, 0]
-        fits = torch.allclose(found, expected, **self._noise)
+        fits = torch.allclose(actual, expected, **self._noise)
         return (len(layers) - 1, run.states.shape[-1]) if fits else None
 
     def run(self, prompts: Sequence[Prompt], answers: Tensor) -> Run:
         """Prompts of one length, and (prompts, 2) ids."""
-        ids = torch.tensor([own.tokens.ids for own in prompts])
+        ids = torch.tensor([prompt.tokens.ids for prompt in prompts])
         with evaluating(self._model):
-            return self._resumable.run(ids, torch.tensor([own.place for own in prompts]), answers)
+            return self._resumable.run(ids, torch.tensor([p.place for p in prompts]), answers)
 
     def resume(self, *arguments: Any) -> Tensor:
         """See `Resumable.resume`."""
@@ -115,15 +115,15 @@ class Predictor:
                 "its source has no [MASK]. Write that where the answer goes, or choose a decoder."
             )
         gap = "" if _CLOSING.match(answer) and _CLOSING.match(source_answer) else " "
-        texts = [own if MASK in own else own + gap + MASK for own in (text, source)]
+        texts = [t if MASK in t else t + gap + MASK for t in (text, source)]
         if not self.masked:
-            texts = [own[: own.index(MASK) + 1] for own in texts]
-        if not all(own.strip(f"{MASK} ") for own in texts):
+            texts = [t[: t.index(MASK) + 1] for t in texts]
+        if not all(t.strip(f"{MASK} ") for t in texts):
             return "having no word to predict from"
-        first, second = prompts = [self._prompt(own) for own in texts]
-        if any(own.tokens.cut for own in prompts):
+        first, second = prompts = [self._prompt(t) for t in texts]
+        if any(prompt.tokens.cut for prompt in prompts):
             return "being longer than the model's limit"
-        ids = [self._answer(texts[0], first, own) for own in (answer, source_answer)]
+        ids = [self._answer(texts[0], first, word) for word in (answer, source_answer)]
         if ids[0] is None or ids[1] is None:
             return "an answer that is not one token"
         if ids[0] == ids[1] and answer != source_answer:
@@ -140,8 +140,8 @@ class Predictor:
     def log_probability(self, sentence: str) -> float:
         """Of a whole sentence. A masked model gives the pseudo-likelihood, a token at a time."""
         tokens = self._tokens(sentence)
-        ids, own = torch.tensor(tokens.ids), torch.tensor(tokens.words) != SPECIAL
-        wanted, places = ids[own], own.nonzero().flatten()
+        ids, in_text = torch.tensor(tokens.ids), torch.tensor(tokens.words) != SPECIAL
+        wanted, places = ids[in_text], in_text.nonzero().flatten()
         if self.masked:
             inputs = ids.repeat(len(places), 1).scatter(
                 1, places[:, None], self._tokenizer.mask_token_id
@@ -150,7 +150,7 @@ class Predictor:
         else:
             # With no mark to start from, the first token cannot be scored.
             start = [self._tokenizer.bos_token_id] * (
-                bool(own[0]) and self._tokenizer.bos_token_id is not None
+                bool(in_text[0]) and self._tokenizer.bos_token_id is not None
             )
             inputs, places = (
                 torch.tensor([[*start, *tokens.ids][: self._limit]]),

@@ -13,10 +13,10 @@ def cached_beside(name: str, file: str) -> Path | None:
 
     repository, _, revision = name.partition("@")
     try:
-        found = try_to_load_from_cache(repository, file, revision=revision or None)
+        cached = try_to_load_from_cache(repository, file, revision=revision or None)
     except ValueError:  # not a possible hub name
         return None
-    return Path(found).parent if isinstance(found, str) else None
+    return Path(cached).parent if isinstance(cached, str) else None
 
 
 def download(name: str, part: str, patterns: Sequence[str]) -> Path:

@@ -28,13 +28,13 @@ class Run(NamedTuple):
 @contextmanager
 def _replaced(forwards: dict[nn.Module, Forward]) -> Iterator[None]:
     """Each function gets its module's usual `forward` as a first argument."""
-    own = {module: vars(module).get("forward") for module in forwards}
+    originals = {module: vars(module).get("forward") for module in forwards}
     for module, forward in forwards.items():
         module.forward = partial(forward, module.forward)
     try:
         yield
     finally:
-        for module, earlier in own.items():
+        for module, earlier in originals.items():
             del module.forward
             vars(module).update({"forward": earlier} if earlier else {})
 
@@ -45,8 +45,8 @@ class Resumable:
     def __init__(self, model: Any, *, reuse: bool) -> None:
         self._model, self._calls = model, dict[int, list[Any]]()
         depth = model.config.get_text_config().num_hidden_layers
-        lists = (own for own in model.modules() if isinstance(own, nn.ModuleList))
-        if not (stacks := [own for own in lists if len(own) == depth]):
+        lists = (module for module in model.modules() if isinstance(module, nn.ModuleList))
+        if not (stacks := [modules for modules in lists if len(modules) == depth]):
             raise ValueError("it does not have one block for each layer")
         self._blocks = stacks[0]
         self._by_token = {b: list(_by_token(b)) if reuse else [] for b in self._blocks}
@@ -60,7 +60,7 @@ class Resumable:
             kept[module] = usual(inputs)
             return kept[module].clone()
 
-        parts = (module for own in self._by_token.values() for module in own)
+        parts = (module for modules in self._by_token.values() for module in modules)
         with (
             _replaced({module: partial(keep, module) for module in parts}),
             self._logits(answers[:0]),
@@ -88,14 +88,14 @@ class Resumable:
         calls = self._block_calls(states.shape[1])
         for at, (block, (arguments, options)) in enumerate(zip(self._blocks, calls, strict=True)):
             if begun := int((layer <= at).sum()):
-                with _replaced({own: partial(reuse, own) for own in self._by_token[block]}):
+                with _replaced({part: partial(reuse, part) for part in self._by_token[block]}):
                     output = block(states[:begun], *arguments, **options)
                 states[:begun] = output[0] if self._in_tuples else output
-        last, found = states[sites, run.places[row]], torch.zeros(len(row))
+        last, result = states[sites, run.places[row]], torch.zeros(len(row))
         for normed in (False, True):  # the last layer's states have been through any last norm
-            if (own := (layer == len(self._blocks)) == normed).any():
-                found[own] = self._difference(last[own], run.answers[row[own]], normed=normed)
-        return found
+            if (mask := (layer == len(self._blocks)) == normed).any():
+                result[mask] = self._difference(last[mask], run.answers[row[mask]], normed=normed)
+        return result
 
     def _call(self, ids: Tensor, **options: Any) -> Any:
         ids = ids.to(self._model.device)
@@ -122,9 +122,9 @@ class Resumable:
             zeros = states.new_zeros(()).expand(*states.shape[:2], head.out_features)
             if not len(wanted := answers.to(states.device)):
                 return zeros
-            found = states @ head.weight[wanted].mT
-            found = found if head.bias is None else found + head.bias[wanted][:, None]
-            return zeros.scatter(2, wanted[:, None], found)
+            logits = states @ head.weight[wanted].mT
+            logits = logits if head.bias is None else logits + head.bias[wanted][:, None]
+            return zeros.scatter(2, wanted[:, None], logits)
 
         return _replaced({head: some} if type(head) is nn.Linear else {})
 
@@ -149,8 +149,8 @@ class Resumable:
         """The module between the last block and the last states; and whether blocks give tuples."""
         inside, outputs = set(self._blocks.modules()) - {self._blocks[-1]}, {}
         with ExitStack() as hooks:
-            for module in (own for own in self._model.modules() if own not in inside):
-                hook = module.register_forward_hook(lambda own, _, out: outputs.update({own: out}))
+            for module in (m for m in self._model.modules() if m not in inside):
+                hook = module.register_forward_hook(lambda m, _, out: outputs.update({m: out}))
                 hooks.callback(hook.remove)
             ids = torch.full((1, 2), self._ordinary_id())
             last = self._call(ids, output_hidden_states=True).hidden_states[-1]

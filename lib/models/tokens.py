@@ -84,10 +84,10 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
     batch = tokenizer(inputs, truncation=True, max_length=limit, split_special_tokens=True)
     reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     result = []
-    for row, (words, text, found) in enumerate(zip(split, texts, batch.encodings, strict=True)):
-        if not words or not found.ids:
+    for row, (words, text, encoded) in enumerate(zip(split, texts, batch.encodings, strict=True)):
+        if not words or not encoded.ids:
             raise InputError(f"Sentence {row + 1} has no tokens. Remove blank sentences.")
-        pieces = list(_pieces(tokenizer, found, text, reserved))
+        pieces = list(_pieces(tokenizer, encoded, text, reserved))
         excess = len(pieces) - limit
         if excess > 0:  # spelling out has lengthened a sentence that was at the limit
             end = max(at for at, (_, _, span, _) in enumerate(pieces) if span) + 1
@@ -97,18 +97,18 @@ def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[To
         ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
         owners = (min(bisect_right(ends, s[0]), len(words) - 1) if s else SPECIAL for s in spans)
         covered = (text[slice(*span)].strip() if span else "" for span in spans)
-        cut = bool(found.overflowing) or excess > 0
+        cut = bool(encoded.overflowing) or excess > 0
         segments = types if PAIR in text else ()
         result.append(Tokens(ids, names, tuple(covered), tuple(owners), cut, segments))
     return result
 
 
 def _pieces(
-    tokenizer: Any, found: Any, text: str, reserved: set[int]
+    tokenizer: Any, encoded: Any, text: str, reserved: set[int]
 ) -> Iterator[tuple[int, str, tuple[int, int] | None, int]]:
     """Id, name, span of characters and type id; a token that the tokenizer added has no span."""
     second = text.find(PAIR) + len(PAIR)
-    columns = found.ids, found.tokens, found.offsets, found.sequence_ids, found.type_ids
+    columns = encoded.ids, encoded.tokens, encoded.offsets, encoded.sequence_ids, encoded.type_ids
     for number, name, (start, end), sequence, kind in zip(*columns, strict=True):
         if sequence:  # the offsets of a second sentence start again
             start, end = start + second, end + second
@@ -171,8 +171,8 @@ def readable_names(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
     columns = (tokens[name] for name in ("sentence", "word", "token", "text"))
     for sentence, word, name, text in zip(*columns, strict=True):
         if not text.isascii() and (not name.isascii() or name.startswith("<0x")):
-            found = regex.search(regex.escape(text), sentences[sentence].split()[word], regex.I)
-            written = found[0] if found else text
+            match = regex.search(regex.escape(text), sentences[sentence].split()[word], regex.I)
+            written = match[0] if match else text
             marker = "##" if name.startswith("##") else "▁" if name.startswith(("Ġ", "▁")) else ""
             name = name if name.removeprefix(marker) in (written, text) else marker + written
         names.append(name)

@@ -48,8 +48,8 @@ class UnpaddedBert:
     def __call__(self, batch: Sequence[Tokens]) -> list[Tensor]:
         """For each layer from 0, (all the tokens, width)."""
         inputs = [model_inputs(self._model, list(same)) for _, same in groupby(batch, len)]
-        groups = [own["input_ids"] for own in inputs]
-        state = torch.cat([self._model.embeddings(**own).flatten(0, 1) for own in inputs])
+        groups = [group["input_ids"] for group in inputs]
+        state = torch.cat([self._model.embeddings(**group).flatten(0, 1) for group in inputs])
         used = len(state)
         if 0 < self._rows - used <= _WASTE_ALLOWED * self._rows:
             state = functional.pad(state, (0, 0, 0, self._rows - used))

@@ -157,8 +157,8 @@ def _totals(
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """Sums and counts, each (draws, runs, groups), and the names along that last axis."""
     (seed, seeds), (row, rows) = (
-        pd.factorize(own, sort=True)
-        for own in (frame.get("seed", np.zeros(len(frame))), units(frame))
+        pd.factorize(column, sort=True)
+        for column in (frame.get("seed", np.zeros(len(frame))), units(frame))
     )
     values = frame[value].to_numpy(dtype=float).reshape(len(frame), -1)
     if by is None:

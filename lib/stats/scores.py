@@ -52,7 +52,7 @@ class Scorer:
         base = self._base if minus is None else 0
 
         tallies = bootstrap.tallies("groups", self._members.shape[1], width=len(terms))
-        draws = [base + self._row_weights(own @ self._members.T) @ terms for own in tallies]
+        draws = [base + self._row_weights(tally @ self._members.T) @ terms for tally in tallies]
         return bootstrap.intervals(pd.DataFrame(self._exact(np.vstack(draws))))
 
     def p_values(self, predicted: ArrayLike, other: ArrayLike) -> np.ndarray:
@@ -111,8 +111,8 @@ class F1Scorer(Scorer):
     def intervals(self, predicted: ArrayLike, minus: ArrayLike | None = None) -> pd.DataFrame:
         ours, theirs = self._counts(predicted), None if minus is None else self._counts(minus)
         draws = [
-            _f1(own @ ours) - (0 if theirs is None else _f1(own @ theirs))
-            for own in bootstrap.tallies("groups", ours.shape[1])
+            _f1(tally @ ours) - (0 if theirs is None else _f1(tally @ theirs))
+            for tally in bootstrap.tallies("groups", ours.shape[1])
         ]
         return bootstrap.intervals(pd.DataFrame(np.vstack(draws)))
 
@@ -128,7 +128,7 @@ class F1Scorer(Scorer):
         values = np.asarray(predicted)
         right = (values & self._targets[:, None, : values.shape[-1]]).sum(axis=-1)
         sizes = values.sum(axis=-1) + self._targets.sum(axis=1, keepdims=True)
-        return np.stack([self._members.T @ own.mean(axis=0) for own in (2 * right, sizes)])
+        return np.stack([self._members.T @ count.mean(axis=0) for count in (2 * right, sizes)])
 
 
 def scorer_for(metric: str, targets: ArrayLike, groups: ArrayLike | None = None) -> Scorer:

@@ -41,7 +41,7 @@ def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame], *, least: int = 1
     tokens = 0
     for row, text, note in rows[["row", "text", "note"]].to_numpy():
         drawn = {title: _map(groups[row]) for title, groups in by_row.items() if row in groups}
-        tokens += max((len(own["tokens"]) for own in drawn.values()), default=0)
+        tokens += max((len(token_map["tokens"]) for token_map in drawn.values()), default=0)
         if len(sentences) >= least and tokens > _MOST_TOKENS:
             break
         title = f"row {row}: {shortened(text, 90)}"

@@ -15,8 +15,8 @@ _FINAL = regex.compile(r"\p{Sentence_Terminal}")
 
 def items(text: str, longest: int = 1) -> Iterator[str]:
     """Words and marks. Where no spaces show the words, every run of up to `longest` letters."""
-    for found in _ITEM.finditer(text):
-        letters = regex.findall(r"\X", found[1]) if found[1] else [found[0]]
+    for match in _ITEM.finditer(text):
+        letters = regex.findall(r"\X", match[1]) if match[1] else [match[0]]
         for size in range(1, longest + 1):
             yield from ("".join(letters[at : at + size]) for at in range(len(letters) - size + 1))
 

@@ -38,8 +38,8 @@ class Repository:
 
         def download(url: str, draft: str, _: object) -> None:
             pooch.HTTPDownloader(timeout=60)(url, draft, None)
-            if (found := blob_id(Path(draft).read_bytes())) != expected:
-                raise InputError(f"{url} has blob id {found}, not {expected}. Try again, {cure}.")
+            if (actual := blob_id(Path(draft).read_bytes())) != expected:
+                raise InputError(f"{url} has blob id {actual}, not {expected}. Try again, {cure}.")
 
         pooch.get_logger().setLevel(logging.WARNING)
         options = {"registry": {path.name: None}, "urls": {path.name: url}}

@@ -40,22 +40,22 @@ def find_source(data: str, encoding: str | None = None) -> Source:
     public = {file: name for file in files if (name := spans.data_set(file))}
     if {"propbank", "spr2", "semeval"} & set(public.values()):
         joined = {"propbank", "ewt"} <= set(public.values())
-        own = Source(label, "trees" if joined else "treebank", tuple(public), encoding)
+        span_source = Source(label, "trees" if joined else "treebank", tuple(public), encoding)
         parts = [path / "senteval-head", path / "fiction"]
         if not joined or not all(part.is_dir() for part in parts):
-            return own
-        copy = (*(find_source(str(part), encoding) for part in parts), own)
+            return span_source
+        copy = (*(find_source(str(part), encoding) for part in parts), span_source)
         return Public("public", "public", copy[0].files, copy=copy)
     # A folder's own files win over those in its subfolders.
-    for found in (nearest, files):
-        if tasks := [file for file in found if plain_name(file) in TASK_FILES.values()]:
+    for candidates in (nearest, files):
+        if tasks := [file for file in candidates if plain_name(file) in TASK_FILES.values()]:
             if len({plain_name(file) for file in tasks}) < len(tasks):
                 raise InputError(f"{data} holds two files for one task. Give a folder with one.")
             return Source(label, "senteval", tuple(tasks), encoding)
-        banks = [f for f in found if plain_name(f).endswith((".conllu", ".conll"))]
+        banks = [f for f in candidates if plain_name(f).endswith((".conllu", ".conll"))]
         if banks := [file for file in banks if kind_of(file) == "conllu"]:
             return Source(label, "treebank", tuple(banks), encoding)
-        if trees := [file for file in found if plain_name(file).endswith(TREE_SUFFIXES)]:
+        if trees := [file for file in candidates if plain_name(file).endswith(TREE_SUFFIXES)]:
             return Source(label, "trees", tuple(trees), encoding)
     if kinds := {file: kind for file in nearest if (kind := kind_of(file))}:
         if set(kinds.values()) == {"trees"}:

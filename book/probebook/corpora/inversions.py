@@ -127,8 +127,8 @@ def restored_pairs(rows: pd.DataFrame, corpus: Iterable[str]) -> pd.DataFrame:
     casing = Casing(map(str.split, corpus))
     for example in as_examples(rows):
         words = example.words
-        found = example.targets or [i for i, word in enumerate(words) if word in ("and", "but")]
-        if example.label != "I" or len(found) != 1 or not 1 < (at := found[0]) < len(words) - 2:
+        places = example.targets or [i for i, word in enumerate(words) if word in ("and", "but")]
+        if example.label != "I" or len(places) != 1 or not 1 < (at := places[0]) < len(words) - 2:
             continue
         if example.text.count(".") > 1 or words[-2] == "," or not is_punctuation(words[-1]):
             continue

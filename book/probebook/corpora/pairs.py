@@ -60,23 +60,23 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
         others=others,
     )
     try:
-        found = sheets.read_file(path, layout)
+        table = sheets.read_file(path, layout)
     except Unnamed as error:
         if not (judged := read_judged(path, error.names, layout)):
             raise InputError(
                 f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and "
                 f"sentence_bad. It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
             ) from error
-        rows = judged.cells.map(lambda own: " ".join(own.split()))
+        rows = judged.cells.map(lambda cell: " ".join(cell.split()))
         reasons = np.select(
             [(rows == "").any(axis=1), rows["good"] == rows["bad"]],
             ["an empty sentence", "two sentences that are the same"],
             "",
         )
         return Pairs(path.name, *_without(path, rows, reasons, judged.notes))
-    rows = found.cells.rename(columns={"label": "answer"})
+    rows = table.cells.rename(columns={"label": "answer"})
     return of_frame(
-        path.name, rows.rename(columns=lambda name: name.lstrip("+")), found.notes, path
+        path.name, rows.rename(columns=lambda name: name.lstrip("+")), table.notes, path
     )
 
 
@@ -91,8 +91,8 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     ]
     masks = rows["text"].map(lambda text: text.partition(MASK)[0].count(" "))
     rows["changed"] = [
-        ([at for at in own if at <= mask] or own or [-1])[-1]
-        for own, mask in zip(differing, masks, strict=True)
+        ([at for at in places if at <= mask] or places or [-1])[-1]
+        for places, mask in zip(differing, masks, strict=True)
     ]
     reasons = np.select(
         [
@@ -115,7 +115,7 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     rows["second"] = _sides(path, rows, changed, notes)
     given = "split" in rows
     rows["split"] = _given_split(path, rows["split"]) if given else _halves(rows, changed, notes)
-    prompts = [set(rows[rows["split"] == own][PROMPTS[:2]].stack()) for own in ("train", "test")]
+    prompts = [set(rows[rows["split"] == part][PROMPTS[:2]].stack()) for part in ("train", "test")]
     if shared := len(prompts[0] & prompts[1]):
         notes.append(f"{shared:,} of the prompts that are tested are also learnt from.")
     return Pairs(name, rows.drop(columns="label", errors="ignore"), notes, given)
@@ -152,9 +152,9 @@ def _sides(
     ours, theirs = np.split(link(answers, changed[0] + changed[1]), 2)
     # Two prompts that are both opposite a third are on one side too.
     nodes = [
-        f"{side}{own}"
+        f"{side}{group}"
         for side, part in zip("+--+", (ours, theirs, ours, theirs), strict=True)
-        for own in part
+        for group in part
     ]
     rules = [f"{kind}{at}" for kind in "aabb" for at in range(len(rows))]
     same, _, opposite, _ = np.split(link(nodes, rules), 4)

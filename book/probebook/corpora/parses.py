@@ -58,8 +58,8 @@ class Parse:
 
     def dependents(self, head: int, *relations: str) -> list[int]:
         """The words under `head`, or only those with one of the subtype-free relations."""
-        found = [index for index, parent in enumerate(self.heads) if parent == head]
-        return [index for index in found if not relations or self.relation(index) in relations]
+        below = [index for index, parent in enumerate(self.heads) if parent == head]
+        return [index for index in below if not relations or self.relation(index) in relations]
 
     def relation(self, index: int) -> str:
         """The label without its subtype: `nsubj` for `nsubj:pass`."""

@@ -49,11 +49,11 @@ class Public(Source):
 
     def key(self, name: str) -> str:
         if PUBLIC[name] != OFFICIAL:
-            own = self._built_from(name).key(name)
+            task_key = self._built_from(name).key(name)
         else:
             rows = [(example.text, example.label) for example in self._official(name)[0]]
-            own = digest(rows, tagging.parser_version())
-        return digest(own, [spans.key(name) for spans in self.copy[2:]])
+            task_key = digest(rows, tagging.parser_version())
+        return digest(task_key, [spans.key(name) for spans in self.copy[2:]])
 
     def _make(self, name: str, sizes: Sizes, target_cap: bool) -> Task:
         if (whole := self.whole_file(name)) is None:

@@ -77,11 +77,11 @@ class Source:
         def make() -> dict[str, Any]:
             try:
                 if self.kind in ("treebank", "trees"):
-                    found = self._treebanks.sentences(name)
+                    sentences = self._treebanks.sentences(name)
                 else:
                     parses = self._parses([]) if self.kind in ("builtin", "text") else ()
-                    found = spans.of_parses(name, parses)
-                return {"sentences": json.dumps(spans.sample(found, sizes))}
+                    sentences = spans.of_parses(name, parses)
+                return {"sentences": json.dumps(spans.sample(sentences, sizes))}
             except Unavailable as reason:
                 return {"reason": str(reason)}
 
@@ -154,8 +154,8 @@ class Source:
     def _parses(self, notes: list[str]) -> Iterable[Parse]:
         def texts() -> Iterator[list[str]]:
             for path in self.files:
-                lines, own = read_text(path, self.encoding)
-                notes.extend(own)
+                lines, file_notes = read_text(path, self.encoding)
+                notes.extend(file_notes)
                 yield lines
 
         if self.kind == "builtin":

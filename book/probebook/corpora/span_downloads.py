@@ -29,4 +29,4 @@ def download() -> tuple[Path, ...]:
         for name, commit in _COMMITS.items()
     }
     shown = progress(listed(), "downloading", unit="file")
-    return tuple(sources[own["source"]].fetch(own["path"], own["blob_id"]) for own in shown)
+    return tuple(sources[file["source"]].fetch(file["path"], file["blob_id"]) for file in shown)

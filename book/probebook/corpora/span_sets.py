@@ -50,7 +50,7 @@ def _members(path: Path, ending: str) -> Iterator[tuple[PurePosixPath, bytes]]:
 
 def read_propbank(paths: Iterable[Path]) -> dict[str, Skeleton]:
     """By EWT's `sent_id`."""
-    found = {}
+    skeletons = {}
     for name, data in (member for path in paths for member in _members(path, ".gold_skel")):
         lines = (line.split() for line in data.decode(errors="replace").splitlines())
         for rows in (list(run) for filled, run in groupby(lines, bool) if filled):
@@ -60,10 +60,10 @@ def read_propbank(paths: Iterable[Path]) -> dict[str, Skeleton]:
                 (tree,) = read_trees(Path(name), [brackets])
                 columns = list(zip(*rows, strict=True))[8:]
                 roles = [role for column in columns for role in _roles(column)]
-                found[f"{genre}-{doc}-{int(rows[0][1]) + 1:04}"] = Skeleton(tree, roles)
+                skeletons[f"{genre}-{doc}-{int(rows[0][1]) + 1:04}"] = Skeleton(tree, roles)
             except (ValueError, IndexError) as error:
                 raise InputError(f"{name} is not as PropBank has it. Download it again.") from error
-    return found
+    return skeletons
 
 
 def _roles(column: Sequence[str]) -> list[Target]:
@@ -85,20 +85,20 @@ def read_protoroles(path: Path, ewt: Mapping[str, Sequence[Block]]) -> list[Labe
     """
     pair = ["Split", "Sentence.ID", "Pred.Token", "Arg.Tokens.Begin", "Arg.Tokens.End"]
     try:
-        (data,) = (own for name, own in _members(path, ".tsv") if name.name.startswith("proto"))
+        (data,) = (raw for name, raw in _members(path, ".tsv") if name.name.startswith("proto"))
         ratings = pd.read_csv(io.BytesIO(data), sep="\t")
         rated = ratings["Response"].where(ratings["Applicable"] == "yes")
         holds = rated.groupby([ratings[name] for name in [*pair, "Property"]]).mean().unstack() >= 4
         targets = defaultdict(list)
-        for (split, name, verb, first, last), own in holds.iterrows():
-            target = Target(tuple(own.index[own]), (verb, verb + 1), (first, last + 1))
+        for (split, name, verb, first, last), held in holds.iterrows():
+            target = Target(tuple(held.index[held]), (verb, verb + 1), (first, last + 1))
             targets[split, int(name.split()[1])].append(target)
         sentences = []
         for split, number in sorted(targets.keys() - _RESPACED):
             after, shift = _MOVED[split]
             block = ewt[_SPR_SPLITS[split]][number - 1 + shift * (number > after)]
-            own = targets[split, number]
-            sentences.append(Labelled(block.words, own, block.doc, _SPR_SPLITS[split]))
+            labelled = targets[split, number]
+            sentences.append(Labelled(block.words, labelled, block.doc, _SPR_SPLITS[split]))
     except (ValueError, KeyError, IndexError) as error:
         raise InputError(
             f"{path} is not SPR2, or EWT is not whole. Download them again."
@@ -110,10 +110,10 @@ def read_semeval(path: Path) -> Iterator[Labelled]:
     """SemEval-2010 Task 8, with punctuation split from the words."""
     lines = read_text(path).lines
     for at, line in enumerate(lines):
-        if found := re.fullmatch(r'\d+\t"(.*)"\s*', line):
+        if match := re.fullmatch(r'\d+\t"(.*)"\s*', line):
             words: list[str] = []
             marks = {}
-            for item in _WORD.findall(found[1]):
+            for item in _WORD.findall(match[1]):
                 if re.fullmatch("</?e[12]>", item):
                     marks[item] = len(words)
                 else:
@@ -134,7 +134,7 @@ class Mention(NamedTuple):
 
 def mentions(block: Block) -> list[Mention]:
     """From `Entity=` in the last column, as GUM writes it."""
-    found, opened = [], defaultdict(list)
+    complete, opened = [], defaultdict(list)
     for at, row in enumerate(block.rows):
         brackets = re.search(r"(?:^|\|)Entity=([^|]*)", row[9])
         for entity, kind, alone, closed in _MENTION.findall(brackets[1] if brackets else ""):
@@ -142,8 +142,8 @@ def mentions(block: Block) -> list[Mention]:
                 opened[entity].append((at, kind))
             if (alone or closed) and opened[entity or closed]:
                 start, kind = opened[entity or closed].pop()
-                found.append(Mention((start, at + 1), entity or closed, kind))
-    return sorted(found)
+                complete.append(Mention((start, at + 1), entity or closed, kind))
+    return sorted(complete)
 
 
 def coreference(block: Block) -> list[Target]:

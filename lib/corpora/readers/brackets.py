@@ -31,15 +31,15 @@ class Tree(NamedTuple):
     @property
     def depth(self) -> int:
         """The nodes from the wrapper to the deepest tag, with both, as SentEval's rows imply."""
-        return 2 + max((own.level for own in self.constituents), default=0)
+        return 2 + max((node.level for node in self.constituents), default=0)
 
     @property
     def top(self) -> tuple[str, ...]:
         """The labels just under the sentence's node; none if there is no one such node."""
-        if [own.span for own in self.constituents if own.level == 1] != [(0, len(self.words))]:
+        if [c.span for c in self.constituents if c.level == 1] != [(0, len(self.words))]:
             return ()
         labels = list(self.tags)
-        for label, (start, end), _ in (own for own in self.constituents if own.level == 2):
+        for label, (start, end), _ in (c for c in self.constituents if c.level == 2):
             labels[start:end] = [label] + [""] * (end - start - 1)
         return tuple(filter(None, labels))
 

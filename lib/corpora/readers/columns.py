@@ -74,8 +74,8 @@ def folded(name: str) -> str:
 def roles(cells: list[str], layout: Layout) -> int:
     """How many of the text and label columns a row names."""
     short = [cell[:500] for cell in cells]
-    found = (_candidates(short, role, layout) for role in ("text", "label"))
-    return sum(map(bool, found)) if len(cells) > 1 else 0
+    candidates = (_candidates(short, role, layout) for role in ("text", "label"))
+    return sum(map(bool, candidates)) if len(cells) > 1 else 0
 
 
 def check_guess(
@@ -96,8 +96,8 @@ def check_guess(
         return sum(map(str.isalpha, "".join(texts)))
 
     others = (letters(at) for at in range(len(names)) if at not in places.values())
-    own = sample(places["text"])
-    if own and 2 * sum(map(str.isalpha, "".join(own))) <= max(others, default=0):
+    cells = sample(places["text"])
+    if cells and 2 * sum(map(str.isalpha, "".join(cells))) <= max(others, default=0):
         raise InputError(
             f"{path}: the column {name!r} does not look like the text. {_listed(names)} "
             "Choose with text=.",
@@ -131,28 +131,28 @@ def find_places(
     listed = _listed(names)
     places = {}
     for role in _ROLES:
-        found, given = _candidates(names, role, layout), layout.named.get(role)
+        matches, given = _candidates(names, role, layout), layout.named.get(role)
         argument = role.removesuffix("2")  # both texts of a pair are given as `text`
-        if role in ("split", "span") and not found and str(given).lower() == "none":
+        if role in ("split", "span") and not matches and str(given).lower() == "none":
             continue
         if role.startswith("span") and given is None:
             wanted = "span" in places if role == "span2" else layout.word_column is None
-            found = [at for at in found if wanted and holds_spans(at)]
-        if len(found) > 1:
-            choices = " or ".join(repr(names[at]) for at in found)
+            matches = [at for at in matches if wanted and holds_spans(at)]
+        if len(matches) > 1:
+            choices = " or ".join(repr(names[at]) for at in matches)
             doubt = f"{path}: the {role} could be {choices}. {listed}"
-            if len({names[at] for at in found}) == 1:
+            if len({names[at] for at in matches}) == 1:
                 raise InputError(f"{doubt} Rename one of them.")
             raise InputError(f"{doubt} Choose with {argument}=.", arguments=[argument])
-        if found:
-            places[role] = found[0]
+        if matches:
+            places[role] = matches[0]
         elif given is not None and (role != "group" or layout.needs_group):
             message = f"{path} has no column {given!r}. {listed} Correct {argument}=."
             raise Unnamed(message, names, arguments=[argument])
     if len(set(places.values())) < len(places):
         raise InputError(f"{path}: one column is given two roles. {listed} Name different ones.")
     by_name = {folded(name): at for at, name in enumerate(names)}
-    places |= {f"+{own}": by_name[folded(own)] for own in layout.others if folded(own) in by_name}
+    places |= {f"+{col}": by_name[folded(col)] for col in layout.others if folded(col) in by_name}
     if sum(role in places for role in ("text2", "span", "word")) > 1:
         raise InputError(f"{path}: a row has a second text, a span or a word. Name only one.")
     missing = [role for role in ("text", "label") if role not in places]

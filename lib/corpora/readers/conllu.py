@@ -50,7 +50,7 @@ class Block:
         """
         if (column := COLUMNS.get(label.lower())) is None:
             feature = re.compile(rf"(?:^|\|){re.escape(label)}=([^|]+)", re.IGNORECASE)
-            values = [found[1] if (found := feature.search(row[5])) else "_" for row in self.rows]
+            values = [match[1] if (match := feature.search(row[5])) else "_" for row in self.rows]
         else:
             values = list(self.column(column))
         targets = each_word(values)

@@ -28,7 +28,7 @@ def find_delimiter(lines: list[str], is_header: Callable[[list[str]], bool]) -> 
     opening = list(islice((line[:5000] for line in lines if line.strip()), 60))
 
     def fit(delimiter: str) -> tuple[bool, int]:
-        parsed = (csv.reader([own], delimiter=delimiter, skipinitialspace=True) for own in opening)
+        parsed = (csv.reader([row], delimiter=delimiter, skipinitialspace=True) for row in opening)
         rows = [[cell.strip() for cell in next(reader)] for reader in parsed]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return any(map(is_header, rows)), max(widths.values(), default=0)
@@ -92,8 +92,8 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
     )
     end = 0
     for number, cells in enumerate(reader, start=1):
-        own, end = lines[end : reader.line_num], reader.line_num
-        written = "\n".join(own)
+        raw, end = lines[end : reader.line_num], reader.line_num
+        written = "\n".join(raw)
         if (escaped or '"' in written) and not sound.fullmatch(written):
             if escaped and "\\" in re.sub(rf'\\["\\{mark}]', "", written):
                 raise InputError(
@@ -101,7 +101,7 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
                     'for a quotation mark. Write those as "", or double this backslash.'
                 )
             raise stray_quote(path, number)
-        parts = [line.split(delimiter) for line in own if line.strip()] if own[1:] else ()
+        parts = [line.split(delimiter) for line in raw if line.strip()] if raw[1:] else ()
         yield Row(number, [cell.strip() for cell in cells], parts)
 
 

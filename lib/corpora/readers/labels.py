@@ -32,24 +32,24 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
     """
     if regression is False:
         return None
-    tidied = {own: as_seen(own).replace("−", "-").rstrip("% ") for own in set(labels)}
+    tidied = {label: as_seen(label).replace("−", "-").rstrip("% ") for label in set(labels)}
     readings = {label: _readings(text) for label, text in tidied.items()}
     numeric = [label for label in readings if readings[label]]
     fractional = any(v % 1 for label in numeric for v in readings[label].values())
     if not regression and not (fractional and len(numeric) > len(readings) / 2):
         return None
     # A value that can be read only one way shows which decimal mark the column uses.
-    marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    marks = {mark for by_mark in readings.values() if len(by_mark) == 1 for mark in by_mark}
     # Failing that a point is taken as decimal, unless 500 stands beside 2.201.
     hundreds = any(text.isdigit() and len(text) == 3 for text in tidied.values())
     values = {}
     for row, label in labels.drop_duplicates().items():
         if label.casefold() in MISSING:
             continue
-        found = readings[label]
-        options = {found[mark] for mark in (marks & set(found) or found)}
+        by_mark = readings[label]
+        options = {by_mark[mark] for mark in (marks & set(by_mark) or by_mark)}
         if not marks and "." in label and not hundreds:
-            options &= {found.get(".")}
+            options &= {by_mark.get(".")}
         if len(options) != 1:
             fault, cure = (
                 ("could have a decimal mark or a thousands separator", "Write 1234 or 1.234")
@@ -67,14 +67,14 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
 
 def _readings(text: str) -> dict[str, float]:
     """The number that `text` is under each decimal mark that makes it one."""
-    found = {}
+    values = {}
     for mark, other in (".,", ",."):
         grouped = _GROUPED.fullmatch(text)
         if _PLAIN.fullmatch(text) and other not in text:
-            found[mark] = float(text.replace(mark, "."))
+            values[mark] = float(text.replace(mark, "."))
         elif grouped and grouped[1] != mark and grouped[2] in (None, mark):
-            found[mark] = float(text.replace(grouped[1], "").replace(mark, "."))
-    return {mark: value for mark, value in found.items() if abs(value) < 1e100}
+            values[mark] = float(text.replace(grouped[1], "").replace(mark, "."))
+    return {mark: value for mark, value in values.items() if abs(value) < 1e100}
 
 
 def check_count(path: Path, labels: pd.Series) -> None:
@@ -122,10 +122,10 @@ def check_spellings(path: Path, labels: pd.Series) -> None:
 def _label_sets(cells: pd.Series) -> pd.Series | None:
     """Each row's labels in order, if any cell is a list; otherwise None."""
     lists = {cell: as_list(cell) for cell in cells.unique()}
-    if all(own is None for own in lists.values()):
+    if all(names is None for names in lists.values()):
         return None
-    given = {cell: [cell] if own is None else own for cell, own in lists.items()}
-    sets = {cell: tuple(sorted(set(map(as_seen, own)))) for cell, own in given.items()}
+    given = {cell: [cell] if names is None else names for cell, names in lists.items()}
+    sets = {cell: tuple(sorted(set(map(as_seen, names)))) for cell, names in given.items()}
     return pd.Series([sets[cell] for cell in cells], cells.index)
 
 
@@ -144,14 +144,14 @@ def number_classes(
         raise InputError(f"{path}: the probes learnt one label a row. Give each row one.")
     distinct = sorted(set(sets))
     spelt = {as_seen(name): at for at, name in enumerate(known)}
-    new = {name for own in distinct for name in own if as_seen(name) not in spelt}
+    new = {name for labels in distinct for name in labels if as_seen(name) not in spelt}
     classes = known + sorted(new)
     spelt = {as_seen(name): at for at, name in enumerate(classes)}
-    numbers = {own: tuple(spelt[as_seen(name)] for name in own) for own in distinct}
+    numbers = {labels: tuple(spelt[as_seen(name)] for name in labels) for labels in distinct}
     if single and not several:
-        rows["target"] = [numbers[own][0] for own in sets]
+        rows["target"] = [numbers[labels][0] for labels in sets]
     else:
-        rows["labels"] = [numbers[own] for own in sets]
+        rows["labels"] = [numbers[labels] for labels in sets]
         rows["target"] = pd.factorize(rows["labels"], sort=True)[0]
     rows["label"] = sets.map(", ".join)
     return classes

@@ -103,8 +103,8 @@ def _strictly(path: Path, data: bytes, encoding: str) -> str:
 
 def _guess(data: bytes) -> tuple[str, str]:
     """The text and its encoding: that of a byte order mark, or the first that fits."""
-    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    return found.unicode_markup or "", found.original_encoding or "utf-8"
+    guess = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return guess.unicode_markup or "", guess.original_encoding or "utf-8"
 
 
 def _lines(text: str) -> list[str]:

@@ -85,8 +85,8 @@ def of_parquet(path: Path, data: bytes) -> Records:
         """In small batches: the file need not repeat a value, so it does not know its size."""
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         chunks = (group.column(place) for group in groups for place in range(group.num_columns))
-        own = (c for c in chunks if f"{c.path_in_schema}.".startswith(f"{names[at]}."))
-        stored, size = sum(c.total_uncompressed_size + c.num_values for c in own), 0
+        in_column = (c for c in chunks if f"{c.path_in_schema}.".startswith(f"{names[at]}."))
+        stored, size = sum(c.total_uncompressed_size + c.num_values for c in in_column), 0
         batches = file.iter_batches(64, columns=[names[at]], use_threads=False)
         try:
             while max(stored, size) <= cells.MOST_BYTES:

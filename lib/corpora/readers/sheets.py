@@ -45,9 +45,9 @@ def read_file(path: Path, layout: Layout) -> Sheet:
     if path.is_dir() or (layout.text_column in (None, "text") and kind_of(path, data)):
         del data
         frame, label, notes = read_word_labels(path, layout.label_column, layout.encoding)
-        found = records.of_frame(frame.rename(columns={"label": label}))
+        table = records.of_frame(frame.rename(columns={"label": label}))
         columns = replace(layout, text_column="text", label_column=label, word_column=None)
-        return of_records(path, found, columns, notes)
+        return of_records(path, table, columns, notes)
     if name.endswith((".xls", ".ods", ".numbers")):
         raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
     if data.startswith(b"PK\x03\x04") or name.endswith((".xlsx", ".xlsm")):
@@ -74,29 +74,29 @@ def of_text(path: Path, text: Text, layout: Layout) -> Sheet:
 
 
 def of_records(
-    path: Path, found: records.Records, layout: Layout, notes: Sequence[str] = ()
+    path: Path, table: records.Records, layout: Layout, notes: Sequence[str] = ()
 ) -> Sheet:
-    if len(found.numbers) > cells.MOST_ROWS:
+    if len(table.numbers) > cells.MOST_ROWS:
         raise cells.too_many_rows(path)
-    if not found.names:
+    if not table.names:
         raise _empty(path)
 
     def sample(at: int) -> list[str]:
         with suppress(ValueError):  # a column of something other than text
-            return [cells.used_cell(own, "text") for own in islice(found.column(at), _SAMPLE)]
+            return [cells.used_cell(value, "text") for value in islice(table.column(at), _SAMPLE)]
         return []
 
     def holds_spans(at: int) -> bool:
         with suppress(ValueError):
-            return _any_span(cells.used_cell(v, "span") for v in islice(found.column(at), _SAMPLE))
+            return _any_span(cells.used_cell(v, "span") for v in islice(table.column(at), _SAMPLE))
         return False
 
-    places = find_places(path, found.names, layout, holds_spans)
-    check_guess(path, found.names, places, layout, sample)
+    places = find_places(path, table.names, layout, holds_spans)
+    check_guess(path, table.names, places, layout, sample)
     for at in places.values():
-        found.check(at)
-    rows = zip(found.numbers, *map(found.column, places.values()), strict=False)
-    return Sheet(found.names, places, _used(path, rows, list(places)), list(notes))
+        table.check(at)
+    rows = zip(table.numbers, *map(table.column, places.values()), strict=False)
+    return Sheet(table.names, places, _used(path, rows, list(places)), list(notes))
 
 
 def _used(path: Path, rows: Iterable[Sequence[Any]], used: list[str]) -> pd.DataFrame:

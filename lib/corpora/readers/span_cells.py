@@ -22,8 +22,8 @@ _FROM_ZERO = "Count the words between spaces from 0"
 
 def as_span(cell: str) -> Span | None:
     """From `(3, 5)`, `[3, 5]`, `3 5`, `3-5` or `3:5`."""
-    found = _SPAN.fullmatch(_NUMPY.sub(r"\1", cell))
-    return (int(found[1]), int(found[2])) if found else None
+    match = _SPAN.fullmatch(_NUMPY.sub(r"\1", cell))
+    return (int(match[1]), int(match[2])) if match else None
 
 
 def are_positions(words: pd.Series) -> bool:
@@ -55,7 +55,7 @@ def with_spans(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _of_words(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     by_position = are_positions(rows["word"])
-    found = []
+    located = []
     for row, text, word in zip(rows.index, rows["text"], rows["word"], strict=True):
         if by_position:
             at, count = int(float(word)), text.count(" ") + 1
@@ -63,20 +63,20 @@ def _of_words(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
                 raise InputError(
                     f"{path}, row {row}: its {count} words have no position {at}. {_FROM_ZERO}."
                 )
-            found.append((text, (at, at + 1)))
+            located.append((text, (at, at + 1)))
         elif (places := _places(text, word := " ".join(word.split()))) and not places[1:]:
             # Punctuation that touches the word is no part of it.
             before, after = text[: places[0].start()].split(), text[places[0].end() :].split()
             span = (len(before), len(before) + word.count(" ") + 1)
-            found.append((" ".join([*before, places[0][0], *after]), span))
+            located.append((" ".join([*before, places[0][0], *after]), span))
         elif places:
-            found.append((text, None))  # type: ignore[arg-type]
+            located.append((text, None))  # type: ignore[arg-type]
         else:
             raise InputError(
                 f"{path}, row {row}: the text has no word {word[:40]!r}. Spell it as the text "
                 "does, or give every word's position instead, from 0."
             )
-    texts, spans = zip(*found, strict=True)
+    texts, spans = zip(*located, strict=True)
     return rows.drop(columns="word").assign(text=texts, span=list(spans))
 
 
@@ -98,7 +98,7 @@ def as_list(cell: str) -> list[str] | None:
     if cell[:1] + cell[-1:] in ("[]", "()"):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             # NumPy prints no commas, and Python would join the strings.
-            found = ast.literal_eval(_NUMPY.sub(r"\1", re.sub(r"(?<=')\s+(?=')", ",", cell)))
-            if isinstance(found, list | tuple):
-                return list(filter(None, map(as_text, found)))
+            value = ast.literal_eval(_NUMPY.sub(r"\1", re.sub(r"(?<=')\s+(?=')", ",", cell)))
+            if isinstance(value, list | tuple):
+                return list(filter(None, map(as_text, value)))
     return None

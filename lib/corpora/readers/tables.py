@@ -215,13 +215,13 @@ def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -
 def _check_learnable(path: Path, rows: pd.DataFrame) -> None:
     """Every class that is tested must have rows to be learnt from."""
     faults = []
-    for label, own in rows.groupby("label", sort=False):
-        splits = set(own["split"])
-        if splits == {""} and own["cluster"].nunique() == 1:
-            fault = "has one row" if len(own) == 1 else "lies in one group, or one repeated text"
-            faults.append((own.index[0], label, f"{fault}, so it would be only in a test fold"))
+    for label, part in rows.groupby("label", sort=False):
+        splits = set(part["split"])
+        if splits == {""} and part["cluster"].nunique() == 1:
+            fault = "has one row" if len(part) == 1 else "lies in one group, or one repeated text"
+            faults.append((part.index[0], label, f"{fault}, so it would be only in a test fold"))
         elif not splits & {"", "train"}:
-            faults.append((own.index[0], label, f"is only in the {listing(sorted(splits))} split"))
+            faults.append((part.index[0], label, f"is only in the {listing(sorted(splits))} split"))
     if faults:
         (row, label, fault), *others = faults
         message = f"{path}, row {row}: the class {label!r} {fault}."

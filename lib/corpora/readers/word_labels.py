@@ -69,8 +69,8 @@ def read_word_labels(path: Path, label: str | None, encoding: str | None) -> Wor
     for file, (kind, split) in files.items():
         data = read_bytes(file, MOST_BYTES)
         check_lines(file, data)
-        lines, own = decode(file, data, encoding)
-        notes += own
+        lines, file_notes = decode(file, data, encoding)
+        notes += file_notes
         reader, usual = _READERS[kind]
         label = label or usual
         rows = sum(len(sentence.targets) for sentence in sentences)
@@ -116,14 +116,14 @@ def _files(path: Path) -> dict[Path, tuple[str, str]]:
 
 
 def _conllu(path: Path, lines: list[str], label: str, notes: list[str]) -> Iterator[Labelled]:
-    features, respelt, found = set(), [], False
+    features, respelt, has_targets = set(), [], False
     for block in conllu.blocks(path, lines):
         targets = block.targets(label)
-        if not (found := found or bool(targets)):
+        if not (has_targets := has_targets or bool(targets)):
             features |= {p.partition("=")[0] for row in block.rows for p in row[5].split("|")}
         respelt.append(block.respelt)
         yield Labelled(block.words, targets, block.doc)
-    if respelt and not found and label.lower() not in conllu.COLUMNS:
+    if respelt and not has_targets and label.lower() not in conllu.COLUMNS:
         raise unknown(f"label of {path}", label, [*conllu.COLUMNS, *sorted(features - {"_"})])
     notes += [f"In {path.name}: {note}" for note in respelling_notes(respelt)]
 
@@ -179,9 +179,9 @@ def _trees(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[L
 
 
 def _edges(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
-    numbers, found = records.json_objects(path, lines)
+    numbers, objects = records.json_objects(path, lines)
     slots: set[bool] = set()
-    for number, record in zip(numbers, found, strict=True):
+    for number, record in zip(numbers, objects, strict=True):
         try:
             words = record["text"].split()
             targets = [_edge(target, label, len(words)) for target in record["targets"]]
@@ -200,13 +200,13 @@ def _edges(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[L
 
 def _edge(target: dict[str, Any], label: str, words: int) -> Target:
     def span(given: Any) -> Span:
-        found = as_span(" ".join(map(as_text, given)) if isinstance(given, list) else "")
-        if not found or not 0 <= found[0] < found[1] <= words:
+        bounds = as_span(" ".join(map(as_text, given)) if isinstance(given, list) else "")
+        if not bounds or not 0 <= bounds[0] < bounds[1] <= words:
             raise ValueError(f"the span {str(given)[:40]} is not within its {words} words")
-        return found
+        return bounds
 
     labels = target[label] if isinstance(target[label], list) else [target[label]]
-    if any(isinstance(own, list | dict) or not as_text(own) for own in labels):
+    if any(isinstance(name, list | dict) or not as_text(name) for name in labels):
         raise ValueError("a label is empty, or is not text")
     second = span(target["span2"]) if target.get("span2") is not None else None
     return Target(tuple(sorted(set(map(as_text, labels)))), span(target["span1"]), second)

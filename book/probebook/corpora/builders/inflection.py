@@ -48,8 +48,8 @@ def _tense(parse: Parse) -> Example | None:
 
 def _number(parse: Parse, relations: Sequence[str]) -> Example | None:
     """Only a lone common noun counts: `the cat and the dog` has no one number."""
-    found = parse.dependents(parse.root, *relations)
-    if len(found) != 1 or parse.dependents(noun := found[0], "conj"):
+    nouns = parse.dependents(parse.root, *relations)
+    if len(nouns) != 1 or parse.dependents(noun := nouns[0], "conj"):
         return None
     untagged_noun = parse.tags[noun] == "_" and parse.fine_tags[noun] in ("NN", "NNS")
     if parse.tags[noun] != "NOUN" and not untagged_noun:
@@ -65,7 +65,7 @@ def _by_form(
     classes: Sequence[str],
 ) -> Splits:
     """Splits that share no target form. The cap changes the sentences, never a form's split."""
-    examples = [found for parse in shuffled(corpus.parses, request.rng) if (found := label(parse))]
+    examples = [made for parse in shuffled(corpus.parses, request.rng) if (made := label(parse))]
     by_form = group(examples, lambda example: example.words[example.targets[0]].casefold())
     forms = [by_form[form] for form in shuffled(sorted(by_form), request.rng)]
     for scale in shrinking_scales():

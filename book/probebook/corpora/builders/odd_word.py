@@ -70,7 +70,7 @@ class _Substitutes:
                 if floor <= counts[word.lower()] <= _CEILING and is_word(word):
                     kinds[word][_kind(parse, index)] += 1
         # A replacement is read with its usual tag, whatever it once had elsewhere.
-        usual = {word: found.most_common(1)[0][0] for word, found in kinds.items()}
+        usual = {word: tally.most_common(1)[0][0] for word, tally in kinds.items()}
         self._usual = {word: kind for word, kind in usual.items() if kind[0] in ("NOUN", "VERB")}
         self._after: dict[tuple[str, Kind], list[str]] = defaultdict(list)
         for left, word in self._bigrams:
@@ -79,7 +79,7 @@ class _Substitutes:
 
     def choices(self, parse: Parse) -> list[tuple[int, list[str]]]:
         """Each replaceable word's index, with the words that could replace it."""
-        found = []
+        replaceable = []
         for index in range(1, len(parse) - 1):
             left, old, right = parse.words[index - 1 : index + 2]
             if self._usual.get(old) != (kind := _kind(parse, index)):
@@ -94,5 +94,5 @@ class _Substitutes:
                 and new[0].isupper() == old[0].isupper()
             ]
             if words:
-                found.append((index, words))
-        return found
+                replaceable.append((index, words))
+        return replaceable

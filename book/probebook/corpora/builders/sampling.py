@@ -43,7 +43,7 @@ class Request:
 
     def rounds(self, classes: int, scale: float = 1.0) -> list[int]:
         sizes = zip(self.sentences, self.scales(scale), strict=True)
-        return [math.ceil(size * own / classes) for size, own in sizes]
+        return [math.ceil(size * share / classes) for size, share in sizes]
 
 
 def shuffled(items: Iterable[Item], rng: random.Random) -> list[Item]:

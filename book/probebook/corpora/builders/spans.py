@@ -31,7 +31,7 @@ def data_set(file: Path) -> str | None:
     name = plain_name(file)
     if name.endswith(".conllu") and any("# global.Entity" in line for line in opening_lines(file)):
         return "mentions"
-    return next((own for own, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
+    return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
 
 
 class SpanData:
@@ -53,38 +53,38 @@ class SpanData:
             yield Parse.of_tree(tree.words, tree.tags, (tree.depth, *tree.top))
         for file in self._treebanks:
             for block in conllu.blocks(file, self._lines(file)):
-                own = self._skeleton(block)
-                yield Parse.of_block(block, (own.tree.depth, *own.tree.top) if own else ())
+                bank = self._skeleton(block)
+                yield Parse.of_block(block, (bank.tree.depth, *bank.tree.top) if bank else ())
 
     def sentences(self, task: str) -> list[Labelled]:
         """All that have a target. Labels that Tenney et al. do not score are left empty."""
-        found: Iterable[Labelled]
+        labelled: Iterable[Labelled]
         match task:
             case "POS" | "Consts" if self._tree_files:
-                found = (_of_tree(task, tree, split) for split, tree in self._trees)
+                labelled = (_of_tree(task, tree, split) for split, tree in self._trees)
             case "POS":
-                found = self._each(lambda b: b.targets("xpos") or b.targets("upos"))
+                labelled = self._each(lambda b: b.targets("xpos") or b.targets("upos"))
             case "Deps":
-                found = self._each(lambda block: block.targets("deprel"))
+                labelled = self._each(lambda block: block.targets("deprel"))
             case "Consts" | "SRL":
-                found = self._from_propbank(task)
+                labelled = self._from_propbank(task)
             case "Entities":
-                found = self._each(_entities, self._files("mentions"))
+                labelled = self._each(_entities, self._files("mentions"))
             case "Coref":
-                found = self._each(span_sets.coreference, self._files("mentions"))
+                labelled = self._each(span_sets.coreference, self._files("mentions"))
             case "SPR":
-                found = self._protoroles()
+                labelled = self._protoroles()
             case _:
-                found = (
-                    own._replace(targets=[_scored(t, t.label != "Other")], split=split_of(file))
+                labelled = (
+                    item._replace(targets=[_scored(t, t.label != "Other")], split=split_of(file))
                     for file in self._files("semeval")
-                    for own in span_sets.read_semeval(file)
-                    for t in own.targets
+                    for item in span_sets.read_semeval(file)
+                    for t in item.targets
                 )
-        return [sentence for sentence in found if sentence.targets]
+        return [sentence for sentence in labelled if sentence.targets]
 
     def _files(self, name: str) -> list[Path]:
-        return [file for file, own in self._sets.items() if own == name]
+        return [file for file, kind in self._sets.items() if kind == name]
 
     def _lines(self, file: Path) -> list[str]:
         lines, notes = read_text(file, self._encoding)
@@ -102,11 +102,11 @@ class SpanData:
 
     def _skeleton(self, block: conllu.Block) -> span_sets.Skeleton | None:
         """PropBank's, unless it splits the sentence into other words."""
-        own = self._skeletons.get(block.name)
-        return own if own and len(own.tree.words) == len(block.rows) else None
+        skeleton = self._skeletons.get(block.name)
+        return skeleton if skeleton and len(skeleton.tree.words) == len(block.rows) else None
 
     def _blocks(self, files: Sequence[Path]) -> Iterable[tuple[str, conllu.Block]]:
-        splits = {Path(own["path"]).name: own["split"] for own in span_downloads.listed()}
+        splits = {Path(entry["path"]).name: entry["split"] for entry in span_downloads.listed()}
         for file in files:
             split = splits.get(file.name) or split_of(file)
             yield from ((split, block) for block in conllu.blocks(file, self._lines(file)))
@@ -125,11 +125,11 @@ class SpanData:
 
     def _from_propbank(self, task: str) -> Iterable[Labelled]:
         def targets(block: conllu.Block) -> list[Target]:
-            if not (own := self._skeleton(block)):
+            if not (skeleton := self._skeleton(block)):
                 return []
             if task == "Consts":
-                return own.tree.targets()
-            return [_scored(t, bool(_SCORED_ROLE.fullmatch(str(t.label)))) for t in own.roles]
+                return skeleton.tree.targets()
+            return [_scored(t, bool(_SCORED_ROLE.fullmatch(str(t.label)))) for t in skeleton.roles]
 
         return self._each(targets) if self._files("propbank") else ()
 
@@ -157,7 +157,7 @@ def of_parses(task: str, parses: Iterable[Parse]) -> list[Labelled]:
         return Target(parse.relations[at], (at, at + 1), (head, head + 1))
 
     usable = parses if task in ("POS", "Deps") else ()
-    return [Labelled(own.words, [target(own, at) for at in range(len(own))]) for own in usable]
+    return [Labelled(p.words, [target(p, at) for at in range(len(p))]) for p in usable]
 
 
 def sample(sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
@@ -165,10 +165,10 @@ def sample(sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
     if len(sentences) < LEAST_SENTENCES:
         raise Unavailable(f"the data has {'too few' if sentences else 'no'} such labels")
     if not all(sentence.split for sentence in sentences):
-        distinct = {tuple(own.words): own._replace(split="train") for own in sentences}
+        distinct = {tuple(s.words): s._replace(split="train") for s in sentences}
         sentences = list(distinct.values())
     mixed = shuffled(sentences, random.Random(0))  # so that tasks on one corpus share their vectors
-    splits = {name: [own for own in mixed if own.split == name] for name in SPLITS.values()}
+    splits = {name: [s for s in mixed if s.split == name] for name in SPLITS.values()}
     if not splits["train"]:
         donor = "validation" if splits["validation"] else "test"
         splits["train"], splits[donor] = splits[donor], []
@@ -176,4 +176,4 @@ def sample(sentences: list[Labelled], sizes: Sizes) -> list[Labelled]:
         tenth = len(splits["train"]) // 10
         splits[name], splits["train"] = splits["train"][:tenth], splits["train"][tenth:]
     chosen = zip(splits.items(), sizes.splits, strict=True)
-    return [own._replace(split=name) for (name, pool), size in chosen for own in pool[:size]]
+    return [s._replace(split=name) for (name, pool), size in chosen for s in pool[:size]]

@@ -55,7 +55,7 @@ def word_content(corpus: Corpus, request: Request) -> Splits:
                 continue
             hits = Counter(number for word in words for number, _ in places[word])
             alone = {word: [p for p in places[word] if hits[p[0]] == 1][:needed] for word in words}
-            if all(len(found) == needed for found in alone.values()):
+            if all(len(uses) == needed for uses in alone.values()):
                 examples = (parses[n].example(word, i) for word in words for n, i in alone[word])
                 return deal(make_rounds(examples, words), request)
     raise Unavailable("no ten words are frequent enough to give 30 training sentences each")

@@ -20,11 +20,11 @@ def templates(tested: int) -> dict[str, pd.DataFrame]:
     rng, made = random.Random(0), {"number": [], "tense": []}  # type: ignore[var-annotated]
     for split, count, part in [("train", _FITTING, (0, 1)), ("test", tested, (2,))]:
         nouns, verbs = (
-            [w for at, w in enumerate(own) if at % 3 in part] for own in (_NOUNS, _VERBS)
+            [w for at, w in enumerate(words) if at % 3 in part] for words in (_NOUNS, _VERBS)
         )
         for at in range(count):
             noun, verb = nouns[at % len(nouns)], verbs[at % len(verbs)]
-            attractor = rng.choice([own for own in nouns if own != noun]) + rng.choice(["", "s"])
+            attractor = rng.choice([n for n in nouns if n != noun]) + rng.choice(["", "s"])
             place, who = f"{rng.choice(_PREPOSITIONS)} the {attractor}", rng.choice(["She", "He"])
             forms = {
                 "number": (f"The {{}} {place} [MASK] here .", (noun, "is"), (f"{noun}s", "are")),
