@@ -44,7 +44,7 @@ def lookup_keys(name: str, texts: Sequence[str], slots: np.ndarray) -> list[np.n
     else:
         keys = [*(slots[..., 1] - slots[..., 0]), *(slots[1:, :, 0] - slots[0, :, 0])]
     together = np.unique(np.stack(keys), axis=1, return_inverse=True)[1].ravel()
-    return keys + [together] * (len(keys) > 1)
+    return [*keys, together] if len(keys) > 1 else keys
 
 
 def look_up(

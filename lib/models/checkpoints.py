@@ -175,7 +175,8 @@ def _absent_shards(folder: Path) -> list[str]:
     indexes = (_json(file).get("weight_map", {}) for file in folder.glob("*.index.json"))
     absent = ({f for f in index.values() if not (folder / f).is_file()} for index in indexes)
     # A download may also stop before it has the index.
-    return sorted(min(absent, key=len, default=["their index"] * bool(_matching(folder, _WEIGHTS))))
+    unindexed = ["their index"] if _matching(folder, _WEIGHTS) else []
+    return sorted(min(absent, key=len, default=unindexed))
 
 
 def _json(file: Path) -> dict[str, Any]:

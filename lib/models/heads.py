@@ -149,9 +149,8 @@ class Predictor:
             rows = torch.arange(len(places))
         else:
             # With no mark to start from, the first token cannot be scored.
-            start = [self._tokenizer.bos_token_id] * (
-                bool(in_text[0]) and self._tokenizer.bos_token_id is not None
-            )
+            mark = self._tokenizer.bos_token_id
+            start = [mark] if in_text[0] and mark is not None else []
             inputs, places = (
                 torch.tensor([[*start, *tokens.ids][: self._limit]]),
                 places + len(start) - 1,

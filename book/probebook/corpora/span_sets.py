@@ -96,7 +96,7 @@ def read_protoroles(path: Path, ewt: Mapping[str, Sequence[Block]]) -> list[Labe
         sentences = []
         for split, number in sorted(targets.keys() - _RESPACED):
             after, shift = _MOVED[split]
-            block = ewt[_SPR_SPLITS[split]][number - 1 + shift * (number > after)]
+            block = ewt[_SPR_SPLITS[split]][number - 1 + (shift if number > after else 0)]
             labelled = targets[split, number]
             sentences.append(Labelled(block.words, labelled, block.doc, _SPR_SPLITS[split]))
     except (ValueError, KeyError, IndexError) as error:
@@ -149,4 +149,4 @@ def mentions(block: Block) -> list[Mention]:
 def coreference(block: Block) -> list[Target]:
     """Every two mentions of the sentence. Those of different entities have no label."""
     pairs = combinations(mentions(block), 2)
-    return [Target(("same",) * (a.entity == b.entity), a.span, b.span) for a, b in pairs]
+    return [Target(("same",) if a.entity == b.entity else (), a.span, b.span) for a, b in pairs]

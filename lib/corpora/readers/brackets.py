@@ -81,7 +81,8 @@ def read_trees(path: Path, lines: Iterable[str]) -> Iterator[Tree]:
             if level and start < len(tree.words):
                 tree.constituents.append(Constituent(label, (start, len(tree.words)), level))
             if not nodes:
-                yield from [tree] * bool(tree.words)
+                if tree.words:
+                    yield tree
                 tree = Tree([], [], [])
     if nodes:
         raise fault(began, "this tree lacks a closing bracket")

@@ -115,7 +115,9 @@ def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
         wanted = folded(given) or given
         return exact or [at for at, name in enumerate(names) if folded(name) == wanted]
     usual = USUAL_NAMES.get(role, "").split()
-    usual += [f"{name}s" for name in usual if len(name) > 1] + ["classes"] * (role == "label")
+    usual += [f"{name}s" for name in usual if len(name) > 1]
+    if role == "label":
+        usual.append("classes")
     free = set(usual) - {folded(name) for name in layout.named.values()}
     return [at for at, name in enumerate(names) if folded(name) in free]
 

@@ -102,9 +102,9 @@ def lookalikes(classes: list[str]) -> list[str]:
     """A note in place of `check_spellings`, for tag sets in which case can matter."""
     first = {_spelling(name): name for name in reversed(classes)}
     alike = [f"{first[_spelling(n)]!r} and {n!r}" for n in classes if first[_spelling(n)] != n]
-    return [
-        f"Kept apart, although they differ only in case or spacing: {'; '.join(alike[:5])}."
-    ] * bool(alike)
+    if not alike:
+        return []
+    return [f"Kept apart, although they differ only in case or spacing: {'; '.join(alike[:5])}."]
 
 
 def check_spellings(path: Path, labels: pd.Series) -> None:
@@ -158,7 +158,5 @@ def number_classes(
 
 
 def never_learnt(classes: list[str]) -> list[str]:
-    shown = [*map(repr, classes[:10]), *["more"] * (len(classes) > 10)]
-    return [f"No training row has {listing(shown, joint='or')}, so the probes miss them."] * bool(
-        classes
-    )
+    shown = listing(map(repr, classes), joint="or", most=10)
+    return [f"No training row has {shown}, so the probes miss them."] if classes else []

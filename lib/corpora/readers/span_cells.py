@@ -84,7 +84,7 @@ def _places(text: str, word: str) -> list[regex.Match[str]]:
     """As written, or else in another case; but never inside a longer word."""
     edges = (f"(?<!{_LETTER})", f"(?!{_LETTER})")
     before, after = (
-        edge * bool(regex.match(_LETTER, word[at], regex.V1))
+        edge if regex.match(_LETTER, word[at], regex.V1) else ""
         for edge, at in zip(edges, (0, -1), strict=True)
     )
     pattern = before + regex.escape(word) + after

@@ -166,7 +166,7 @@ def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[
         yield Labelled(
             [one_word(row[numbered]) for row in rows.values()],
             targets,
-            f"{path.name} {doc}" * bool(doc),
+            f"{path.name} {doc}" if doc else "",
         )
 
 

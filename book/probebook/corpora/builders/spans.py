@@ -135,7 +135,7 @@ class SpanData:
 
 
 def _scored(target: Target, counts: bool) -> Target:
-    return target._replace(label=(str(target.label),) * counts)
+    return target._replace(label=(str(target.label),) if counts else ())
 
 
 def _entities(block: conllu.Block) -> list[Target]:
