@@ -30,7 +30,7 @@ class Sentence(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """Each has a first axis over the probes, whose others are shown. A slot is one of two spans."""
+    """All probes' weights. A first axis, not shown, is the probe's. A slot is one of two spans."""
 
     mixing: Tensor  # (layers,) logits
     scale: Tensor  # (1,)
@@ -47,7 +47,7 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EdgeProbes:
-    """The last one reads the full scalar mix."""
+    """Probes of spans, one for each layer. The last one reads the full scalar mix."""
 
     parameters: Weights
 

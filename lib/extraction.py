@@ -311,7 +311,7 @@ def streamed(encoding: Encoding, pooling: str = "mean") -> Tensor:
 
 
 def pack(encoding: Encoding) -> dict[str, Any]:
-    """For the store."""
+    """An encoding as the plain values and tensors that the store keeps."""
     return {
         "tokens": {name: [getattr(t, name) for t in encoding.tokens] for name in _STORED},
         "summaries": torch.stack(list(encoding._summaries)),

@@ -145,7 +145,7 @@ def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None)
 
 
 def _batches(pairs: Sequence[Pair]) -> Iterator[list[int]]:
-    """Of pairs with the same two lengths, so that nothing is padded."""
+    """Batches of pairs with the same two lengths, so that nothing is padded."""
     alike = defaultdict(list)
     for row, pair in enumerate(pairs):
         alike[len(pair.text.tokens), len(pair.source.tokens)].append(row)

@@ -165,7 +165,7 @@ def train_probes(
         return (guess == validation_targets[rows].float().to(device)).float()
 
     def validate(left: Tensor) -> Tensor:
-        """Part by part: with a thousand classes, all the logits would take gigabytes."""
+        """Score the probes in parts: with a thousand classes, all the logits take gigabytes."""
         batches = torch.arange(len(checked)).split(_CHECKED_AT_ONCE)
         parts = (in_parts(lambda rows: merits(rows, left), batch) for batch in batches)
         return torch.cat([part for batch in parts for part in batch], dim=-1).mean(dim=-1)

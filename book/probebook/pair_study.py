@@ -53,7 +53,7 @@ def _pairs(predictor: Predictor, rows: list[list[str]]) -> list[Pair]:
 
 
 def _at_words(pair: Pair, words: Iterable[int]) -> Pair:
-    """With the sites that the probes read: the `Tokens.core` of each of these words."""
+    """The pair with the sites that the probes read: the `Tokens.core` of each of these words."""
     ours, theirs = pair.text.tokens, pair.source.tokens
     shared = sorted({*words} & {*ours.words} & {*theirs.words} - {SPECIAL})
     return pair._replace(sites=[(ours.core((w, w + 1)), theirs.core((w, w + 1))) for w in shared])

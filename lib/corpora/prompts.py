@@ -14,7 +14,7 @@ _BLANK = r"(?i)\[mask\]|<mask>|_{3,}"
 
 
 def checked_prompts(frame: pd.DataFrame, path: str | Path = "The table") -> pd.DataFrame:
-    """Its `PROMPTS`, with single spaces and `MASK`."""
+    """The frame's `PROMPTS`, with single spaces and `MASK`."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The pairs are a {type(frame).__name__}. Give a DataFrame.")
     if not set(PROMPTS) <= set(frame) or frame.empty:

@@ -27,12 +27,12 @@ class Labelled(NamedTuple):
 
 
 def each_word(labels: Iterable[str]) -> list[Target]:
-    """From a label for every word, in order."""
+    """A target for every word, from the words' labels in order."""
     return [Target(label, (at, at + 1)) for at, label in enumerate(labels)]
 
 
 def slots_of(rows: pd.DataFrame) -> list[str]:
-    """Its columns of spans; none where whole sentences are labelled."""
+    """The names of the columns of spans; none where whole sentences are labelled."""
     return [slot for slot in SLOTS if slot in rows]
 
 

@@ -84,7 +84,7 @@ class Table:
 
     @cached_property
     def lopsided(self) -> bool:
-        """Whether the classes are, in the table or in a given train or test split."""
+        """Whether the classes are very unequal, in the table or a given train or test split."""
         judged = self.rows[self.rows["split"] != "validation"]
         counts = judged.value_counts(["split", "label"]).groupby("split")
         single = not self.regression and not self.several
@@ -110,11 +110,11 @@ class Table:
 
     @property
     def texts(self) -> list[str]:
-        """Of the rows; but each only once, where spans share them."""
+        """The rows' texts; but each only once, where spans share them."""
         return list(self.rows["text"].unique() if self.slots else self.rows["text"])
 
     def spans(self, rows: pd.DataFrame) -> list[tuple[Span, ...]]:
-        """Those of each row; an empty list where whole sentences are labelled."""
+        """Each row's spans; an empty list where whole sentences are labelled."""
         return list(zip(*(rows[slot] for slot in self.slots), strict=True))
 
     def gold(self, rows: pd.DataFrame) -> np.ndarray:
@@ -135,7 +135,7 @@ class Table:
         return list(map(readable, rows["text"]))
 
     def without(self, reasons: np.ndarray) -> "Table":
-        """With the rows dropped that have a reason, and the others in the folds where they were."""
+        """The table less the rows that have a reason to go. The others keep their folds."""
         lost = reasons != ""
         place, rows = np.cumsum(~lost) - 1, self.rows[~lost].reset_index(drop=True)
         folds = [Fold(*(place[p][~lost[p]].tolist() for p in fold)) for fold in self.folds]
@@ -149,11 +149,11 @@ class Table:
         return replace(self, rows=rows, folds=folds, dropped=dropped)
 
     def first_fold(self) -> "Table":
-        """With only the first of its folds, for a method that is too slow to run on all."""
+        """The table with only its first fold, for a method that is too slow to run on all."""
         return replace(self, folds=self.folds[:1])
 
     def relabelled(self, targets: np.ndarray) -> "Table":
-        """With other class numbers, and everything else as it is."""
+        """The table with other class numbers, and everything else as it is."""
         return replace(self, rows=self.rows.assign(target=targets))
 
     def labels(self, targets: np.ndarray) -> np.ndarray:
@@ -242,7 +242,7 @@ class Table:
 
 
 def readable(text: str) -> str:
-    """With a bar between the sentences of a pair."""
+    """The text with a bar between the sentences of a pair."""
     return text.replace(PAIR, " | ")
 
 

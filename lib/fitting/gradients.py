@@ -21,7 +21,7 @@ def _errors(outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def gradient_of(weight: Tensor) -> Tensor:
-    """Its `grad`, to write in."""
+    """The weight's `grad`, to write in."""
     if weight.grad is None:
         weight.grad = torch.empty_like(weight)
     return weight.grad

@@ -18,7 +18,7 @@ _NEVER = -1e4  # the logit of a class that the training rows lack
 
 @dataclass(frozen=True, eq=False)
 class LinearProbes:
-    """One per layer, which takes raw vectors. It is called as `Probes` is.
+    """One linear probe per layer, which takes raw vectors. It is called as `Probes` is.
 
     Attributes:
         weight: (layers, outputs, width); one output means a regression.

@@ -106,7 +106,7 @@ def row_weights(targets: Tensor, *, balanced: bool) -> Tensor:
 
 
 def row_losses(outputs: Tensor, targets: Tensor) -> Tensor:
-    """(probes, sentences).
+    """(probes, sentences): each probe's loss on each sentence.
 
     Args:
         outputs: (probes, outputs, sentences).
@@ -206,7 +206,7 @@ class OwnRates:
     @torch.no_grad()
     def _clip(self, *_: object) -> None:
         gradients = [weight.grad for weight in self._parameters if weight.grad is not None]
-        norms = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients]).norm(dim=0)
+        norms = torch.stack([grad.flatten(1).norm(dim=1) for grad in gradients]).norm(dim=0)
         for probe in (norms > self._largest_norm).nonzero().flatten().tolist():
             for gradient in gradients:
                 gradient[probe] *= self._largest_norm / norms[probe]

@@ -169,7 +169,7 @@ def _holds(folder: Path, part: str) -> bool:
 
 
 def _absent_shards(folder: Path) -> list[str]:
-    """None are, if the weights are whole in any one format."""
+    """The files of weights that are missing; none if the weights are whole in any one format."""
     if _matching(folder, ("model.safetensors", "pytorch_model.bin")):
         return []
     indexes = (_json(file).get("weight_map", {}) for file in folder.glob("*.index.json"))
@@ -180,7 +180,7 @@ def _absent_shards(folder: Path) -> list[str]:
 
 
 def _json(file: Path) -> dict[str, Any]:
-    """Empty if it is unsound, which loading will report."""
+    """The file's JSON object; empty if it is unsound, which loading will report."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(file.read_bytes()))
     return {}

@@ -72,7 +72,7 @@ def load_tokenizer(folder: Path) -> Any:
 
 
 def own_copy(tokenizer: Any) -> Any:
-    """Of a tokenizer that the user has loaded."""
+    """A copy of a tokenizer that the user has loaded."""
     return _with_offsets(deepcopy(tokenizer), type(tokenizer).__name__)
 
 

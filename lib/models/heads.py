@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 
 
 class Predictor:
-    """Frozen, and without dropout.
+    """A model with its head for predicting words, frozen and without dropout.
 
     Attributes:
         masked: Whether it fills in a mask, and so sees what follows the prediction.
@@ -97,7 +97,7 @@ class Predictor:
         return (len(layers) - 1, run.states.shape[-1]) if fits else None
 
     def run(self, prompts: Sequence[Prompt], answers: Tensor) -> Run:
-        """Prompts of one length, and (prompts, 2) ids."""
+        """Run the model on prompts of one length, given the (prompts, 2) ids of their answers."""
         ids = torch.tensor([prompt.tokens.ids for prompt in prompts])
         with evaluating(self._model):
             return self._resumable.run(ids, torch.tensor([p.place for p in prompts]), answers)
@@ -138,7 +138,7 @@ class Predictor:
 
     @torch.no_grad()
     def log_probability(self, sentence: str) -> float:
-        """Of a whole sentence. A masked model gives the pseudo-likelihood, a token at a time."""
+        """A sentence's log probability; for a masked model, the pseudo-likelihood by token."""
         tokens = self._tokens(sentence)
         ids, in_text = torch.tensor(tokens.ids), torch.tensor(tokens.words) != SPECIAL
         wanted, places = ids[in_text], in_text.nonzero().flatten()
@@ -188,7 +188,7 @@ class Predictor:
         return Prompt(replace(tokens, **parts), end - 1)
 
     def _answer(self, text: str, prompt: Prompt, answer: str) -> int | None:
-        """The id that it has in that place; None if it needs several, or changes its neighbours."""
+        """The answer's id in that place; None if it needs several, or changes its neighbours."""
         ids = self._tokens(text.replace(MASK, answer)).ids
         at = prompt.place + (not self.masked)
         before, after = prompt.tokens.ids[:at], prompt.tokens.ids[at + 1 :]

@@ -20,7 +20,7 @@ class Loaded:
 
     @property
     def stack(self) -> Any:
-        """Its blocks, with any adapter's layers in them, and without a task head or a decoder."""
+        """The model's blocks, with any adapter's layers, and without a task head or a decoder."""
         model = self.model
         if hasattr(model, "get_base_model"):  # peft's wrapper
             if model.active_peft_config.is_prompt_learning:
@@ -35,7 +35,7 @@ class Loaded:
 
     @torch.no_grad()
     def digest(self) -> str:
-        """Of the weights, the tokenizer, and one output: that alone shows which adapter is on."""
+        """A hash of the weights, the tokenizer, and one output, which shows the adapter in use."""
         stack, hashed = self.stack, hashlib.sha256()
         failure = f"Cannot run this {type(stack).__name__} on text"
         with families.explained(failure, "Choose another model."), evaluating(stack):

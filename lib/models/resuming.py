@@ -53,7 +53,7 @@ class Resumable:
         self._norm, self._in_tuples = self._find_last_norm()
 
     def run(self, ids: Tensor, places: Tensor, answers: Tensor) -> Run:
-        """(prompts, tokens), (prompts,) and (prompts, 2)."""
+        """Run (prompts, tokens) ids unpatched, with (prompts,) places and (prompts, 2) answers."""
         kept: dict[nn.Module, Tensor] = {}
 
         def keep(module: nn.Module, usual: Forward, inputs: Tensor) -> Any:

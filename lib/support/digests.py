@@ -78,7 +78,7 @@ def files_digest(root: Path, paths: Iterable[Path]) -> str:
 
 @cache
 def source_digest(package: Path = PACKAGE) -> str:
-    """Of the source that notebooks and workers run, as this process first saw it.
+    """A digest of the source that notebooks and workers run, as this process first saw it.
 
     Neither imports the command, so a change to how the book is compiled outdates no chapter.
     """

@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_TOKENS = 100, 4000
 
 
 def sample(rows: pd.DataFrame, first: Sequence[Any] = ()) -> pd.DataFrame:
-    """As many as a page can hold: those with the index labels `first`, then a seeded choice."""
+    """As many rows as a page can hold: those with the labels `first`, then a seeded choice."""
     spread = np.random.default_rng(0).permutation(rows.index)[:_MOST_ROWS].tolist()
     return rows.loc[list(dict.fromkeys([*first, *sorted(spread)]))[:_MOST_ROWS]]
 

@@ -51,5 +51,5 @@ def as_seen(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """With a mark in place of each character that XML or a font cannot take."""
+    """The text with a mark in place of each character that XML or a font cannot take."""
     return regex.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)

@@ -81,7 +81,7 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
 
 
 def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None = None) -> Pairs:
-    """With `PROMPTS`, and perhaps a `label` and a `split`."""
+    """The pairs in a frame that has `PROMPTS`, and perhaps a `label` and a `split`."""
     path = path or Path(name)
     rows = checked_prompts(frame, path).join(frame.filter(_OPTIONAL))
     words = [rows[side].str.split(" ") for side in ("text", "source")]

@@ -45,7 +45,7 @@ class Parse:
 
     @classmethod
     def of_tree(cls, words: list[str], tags: list[str], tree: tuple[int | str, ...]) -> "Parse":
-        """With no dependencies."""
+        """A parse that has a constituency tree and no dependencies."""
         blank = ("_",) * len(words)
         return cls(tuple(words), blank, tuple(tags), blank, (), blank, (), tree)
 
@@ -93,7 +93,7 @@ class Corpus:
 
     @cached_property
     def notes(self) -> list[str]:
-        """Doubts about it, such as sentences that a model would not see as they are written."""
+        """Doubts about the corpus, such as sentences that a model would not see as written."""
         return respelling_notes([parse.respelt for parse in self.parses])
 
     def __contains__(self, text: str) -> bool:
@@ -101,5 +101,5 @@ class Corpus:
 
     @cached_property
     def word_counts(self) -> Counter[str]:
-        """Of lower-cased words."""
+        """How often each lower-cased word occurs."""
         return Counter(word.lower() for parse in self.parses for word in parse.words)

@@ -15,7 +15,7 @@ _GUTENBERG_MARK = re.compile(r"^\*\*\* ?(?:START|END) OF .*$", re.MULTILINE)
 
 
 def text_digest(lines: list[str]) -> str:
-    """The same for the same text, whatever its name, encoding, line endings or compression."""
+    """A digest of the text alone, whatever its name, encoding, line endings or compression."""
     return hashlib.sha256("\n".join(lines).strip().encode()).hexdigest()
 
 

@@ -61,7 +61,7 @@ class Public(Source):
         return senteval.sample_task(whole, sizes)
 
     def _official(self, name: str) -> tuple[list[Example], list[str]]:
-        """Any rows, and doubts about how they were read."""
+        """The task's official rows, if it has any, and doubts about how they were read."""
         if PUBLIC[name] != OFFICIAL:
             return [], []
         if not self.copy:

@@ -34,7 +34,7 @@ class Skeleton(NamedTuple):
 
 
 def _members(path: Path, ending: str) -> Iterator[tuple[PurePosixPath, bytes]]:
-    """The file itself, or those in it that have this ending."""
+    """The file itself; or for an archive, the files in it that have this ending."""
     data = read_bytes(path, MOST_BYTES)
     if ".tar" not in path.suffixes:
         yield PurePosixPath(path.as_posix().removesuffix(".gz")), data
@@ -49,7 +49,7 @@ def _members(path: Path, ending: str) -> Iterator[tuple[PurePosixPath, bytes]]:
 
 
 def read_propbank(paths: Iterable[Path]) -> dict[str, Skeleton]:
-    """By EWT's `sent_id`."""
+    """PropBank's sentences, by EWT's `sent_id`."""
     skeletons = {}
     for name, data in (member for path in paths for member in _members(path, ".gold_skel")):
         lines = (line.split() for line in data.decode(errors="replace").splitlines())
@@ -133,7 +133,7 @@ class Mention(NamedTuple):
 
 
 def mentions(block: Block) -> list[Mention]:
-    """From `Entity=` in the last column, as GUM writes it."""
+    """The sentence's mentions, from `Entity=` in the last column, as GUM writes it."""
     complete, opened = [], defaultdict(list)
     for at, row in enumerate(block.rows):
         brackets = re.search(r"(?:^|\|)Entity=([^|]*)", row[9])

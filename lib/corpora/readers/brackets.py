@@ -22,7 +22,7 @@ class Constituent(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """Without traces, function tags, or the node that wraps the sentence."""
+    """A constituency tree without traces, function tags, or the node that wraps the sentence."""
 
     words: list[str]
     tags: list[str]

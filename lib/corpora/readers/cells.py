@@ -27,7 +27,7 @@ def check_lines(path: Path, data: bytes) -> None:
 
 
 def as_text(value: Any) -> str:
-    """Of a single value."""
+    """A single value as stripped text, which is empty if the value is missing."""
     if isinstance(value, float):  # workbooks and data frames hold the class 1 as 1.0
         value = None if value != value else int(value) if value.is_integer() else value
     return "" if value is None else str(value).strip()

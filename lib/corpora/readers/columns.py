@@ -67,7 +67,7 @@ class Layout:
 
 
 def folded(name: str) -> str:
-    """Its letters and digits, in lower case."""
+    """The name's letters and digits, in lower case."""
     return _NO_LETTER.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 

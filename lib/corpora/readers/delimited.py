@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 
 def find_delimiter(lines: list[str], is_header: Callable[[list[str]], bool]) -> str:
-    """The one that gives a header; failing that, the most rows of one width."""
+    """The delimiter that gives a header; failing that, the most rows of one width."""
     opening = list(islice((line[:5000] for line in lines if line.strip()), 60))
 
     def fit(delimiter: str) -> tuple[bool, int]:
@@ -54,7 +54,7 @@ def all_wrapped(lines: list[str]) -> bool:
 
 
 def unwrap(cell: str) -> str:
-    """For a file that is `all_wrapped`."""
+    """A cell without its wrapping quotes, for a file that is `all_wrapped`."""
     cell = cell.strip()
     if '"' not in cell:
         return cell

@@ -14,7 +14,7 @@ _COLUMNS = ("sentence", "good or bad", "pair")  # of the table that is made of t
 
 
 def read_judged(path: Path, names: list[str], layout: Layout) -> Sheet | None:
-    """With cells `good` and `bad`; None unless the file's `names` have such a pair."""
+    """A sheet with cells `good` and `bad`; None unless the file's `names` have such a pair."""
     short = {re.sub("^sen(tence)?|sen(tence)?$", "", folded(name)): name for name in names}
     for good, bad in _HEADINGS:
         if good in short and bad in short:
@@ -25,7 +25,7 @@ def read_judged(path: Path, names: list[str], layout: Layout) -> Sheet | None:
 
 
 def read_either(path: Path, layout: Layout) -> Sheet:
-    """An ordinary table; or else such a file, as a labelled row for each sentence."""
+    """An ordinary table; or else a file of good and bad sentences, as a labelled row for each."""
     try:
         return read_file(path, layout)
     except Unnamed as error:

@@ -39,7 +39,7 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
     if not regression and not (fractional and len(numeric) > len(readings) / 2):
         return None
     # A value that can be read only one way shows which decimal mark the column uses.
-    marks = {mark for by_mark in readings.values() if len(by_mark) == 1 for mark in by_mark}
+    marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     # Failing that a point is taken as decimal, unless 500 stands beside 2.201.
     hundreds = any(text.isdigit() and len(text) == 3 for text in tidied.values())
     values = {}

@@ -56,7 +56,7 @@ def too_large(path: Path, most: int) -> InputError:
 
 
 def opening_lines(path: Path, data: bytes | None = None) -> list[str]:
-    """Enough to tell what kind of file it is; their accents may be wrong."""
+    """Enough lines to tell what kind of file it is; their accents may be wrong."""
     with _unpacked(path) if data is None else BytesIO(data) as stream:
         return _lines(_guess(stream.read(1 << 16))[0])[:100]
 

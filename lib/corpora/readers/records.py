@@ -34,7 +34,7 @@ def of_frame(frame: pd.DataFrame) -> Records:
 
 
 def json_objects(path: Path, lines: list[str]) -> tuple[Sequence[int], list[dict[str, Any]]]:
-    """Of JSON Lines or of one array, with their row numbers."""
+    """The row numbers and the objects of JSON Lines, or of one JSON array."""
 
     def load(text: str, line: int) -> Any:
         try:
@@ -82,7 +82,7 @@ def of_parquet(path: Path, data: bytes) -> Records:
         raise unreadable from error
 
     def parts(at: int, convert: Callable[[Any], Any]) -> Iterator[Any]:
-        """In small batches: the file need not repeat a value, so it does not know its size."""
+        """A column in small batches: a file need not repeat a value, so it hides its size."""
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         chunks = (group.column(place) for group in groups for place in range(group.num_columns))
         in_column = (c for c in chunks if f"{c.path_in_schema}.".startswith(f"{names[at]}."))

@@ -64,7 +64,7 @@ def with_numbers(
 
 
 def linked(rows: pd.DataFrame) -> pd.DataFrame:
-    """With numbers for the rows that have the `same_text`, `repeat` one, or form a `cluster`."""
+    """The rows, with numbers for those with the `same_text`, a `repeat`, or one `cluster`."""
     slots = slots_of(rows)
     number, distinct = pd.factorize(rows["text"])
     # Naming a word can put spaces around it.

@@ -40,7 +40,7 @@ class Sheet:
 
 
 def read_file(path: Path, layout: Layout) -> Sheet:
-    """Or a folder of files that label words."""
+    """Read a table from a file, or from a folder of files that label words."""
     name, data = plain_name(path), b"" if path.is_dir() else read_bytes(path, cells.MOST_BYTES)
     if path.is_dir() or (layout.text_column in (None, "text") and kind_of(path, data)):
         del data
@@ -100,7 +100,7 @@ def of_records(
 
 
 def _used(path: Path, rows: Iterable[Sequence[Any]], used: list[str]) -> pd.DataFrame:
-    """From each row's number, and its value in each of the `used` roles."""
+    """A frame of cells, from each row's number and its value in each of the `used` roles."""
     kept, size = [], 0
     beside_spans = {"text": "words", "label": "labels"} if {"span", "word"} & set(used) else {}
     kinds = [beside_spans.get(role, role) for role in used]
@@ -181,7 +181,7 @@ def _of_rows(
 
 
 def _shape(label: str) -> str:
-    """The same for all numbers with decimals, since those seldom recur."""
+    """The label, or `0.0` for any number with decimals, since those seldom recur."""
     whole, point, decimals = label.strip().lstrip("-").replace(",", ".").partition(".")
     return "0.0" if point and (whole + decimals).isdigit() else label.strip()
 

@@ -21,7 +21,7 @@ _FROM_ZERO = "Count the words between spaces from 0"
 
 
 def as_span(cell: str) -> Span | None:
-    """From `(3, 5)`, `[3, 5]`, `3 5`, `3-5` or `3:5`."""
+    """The span in a cell such as `(3, 5)`, `[3, 5]`, `3 5`, `3-5` or `3:5`."""
     match = _SPAN.fullmatch(_NUMPY.sub(r"\1", cell))
     return (int(match[1]), int(match[2])) if match else None
 
@@ -81,7 +81,7 @@ def _of_words(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _places(text: str, word: str) -> list[regex.Match[str]]:
-    """As written, or else in another case; but never inside a longer word."""
+    """Where the word occurs as written, or else in another case; never inside a longer word."""
     edges = (f"(?<!{_LETTER})", f"(?!{_LETTER})")
     before, after = (
         edge if regex.match(_LETTER, word[at], regex.V1) else ""

@@ -26,7 +26,7 @@ _FRAME = Path("The table")  # what errors call a data frame
 
 
 def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table:
-    """Raises `InputError` for anything that would spoil the analysis."""
+    """Read a table, and raise `InputError` for anything that would spoil the analysis."""
     layout = layout or Layout()
     path, sheet = _open(data, layout)
     table = replace(_table(path, sheet, layout), encoding=layout.encoding)
@@ -109,7 +109,7 @@ def _names_its_rows(frame: pd.DataFrame) -> bool:
 
 
 def _relabelled(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    """With each row's `place` in the frame, and its label there as `row`."""
+    """The rows, each with its `place` in the frame, and its label there as `row`."""
     place = frame.index.get_indexer(rows["row"]) if _names_its_rows(frame) else rows["row"]
     return rows.assign(place=place, row=frame.index.to_flat_index()[place])
 

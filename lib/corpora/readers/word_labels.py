@@ -62,7 +62,7 @@ def kind_of(path: Path, data: bytes | None = None) -> str | None:
 
 
 def read_word_labels(path: Path, label: str | None, encoding: str | None) -> WordLabels:
-    """From a file, or from those of a folder. Their names give the splits."""
+    """Read the labels in a file, or in a folder's files. The files' names give the splits."""
     sentences: list[Labelled] = []
     notes: list[str] = []
     files = _files(path)
@@ -88,14 +88,14 @@ def read_word_labels(path: Path, label: str | None, encoding: str | None) -> Wor
 
 
 def split_of(file: Path) -> str:
-    """That which its name ends with, as in `en_ewt-ud-dev.conllu`; otherwise empty."""
+    """The split that the file's name ends with, as in `en_ewt-ud-dev.conllu`; or else empty."""
     parts = re.findall(r"[a-z]+", plain_name(file))
     known = SPLIT_NAMES | {"testa": "validation", "testb": "test"}  # the last two are CoNLL-2003's
     return next((known[p] for p in reversed(parts) if p in known and len(p) > 2), "")
 
 
 def _files(path: Path) -> dict[Path, tuple[str, str]]:
-    """The kind and the split of each."""
+    """The kind and the split of each file that labels words."""
     listed = sorted(path.iterdir()) if path.is_dir() else [path]
     kinds = {f: kind_of(f) for f in listed if f.is_file() and (f == path or f.name[0] != ".")}
     files = {file: (kind, split_of(file)) for file, kind in kinds.items() if kind}

@@ -21,7 +21,7 @@ _MERGE = re.compile(rb"mergeCell ref=[\"']([A-Z]+)(\d+):[A-Z]+(\d+)")
 
 
 def read_sheets(path: Path, data: bytes) -> dict[str, Iterator[Row]]:
-    """The visible ones, by name."""
+    """The workbook's visible sheets, by name."""
     import openpyxl
 
     with _reading(path):

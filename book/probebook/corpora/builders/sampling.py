@@ -34,7 +34,7 @@ class Request:
 
     @property
     def sentences(self) -> list[int]:
-        """For train, validation and test."""
+        """How many sentences are wanted for train, validation and test."""
         return [size or full for size, full in zip(self.sizes.splits, SENTEVAL_SIZES, strict=True)]
 
     def scales(self, scale: float) -> tuple[float, float, float]:

@@ -48,7 +48,7 @@ class SpanData:
         self.notes: list[str] = []
 
     def parses(self) -> Iterable[Parse]:
-        """For the tasks on whole sentences, with constituency trees where there are any."""
+        """Parses for the tasks on whole sentences, with constituency trees where there are any."""
         for _, tree in self._trees:
             yield Parse.of_tree(tree.words, tree.tags, (tree.depth, *tree.top))
         for file in self._treebanks:
@@ -57,7 +57,7 @@ class SpanData:
                 yield Parse.of_block(block, (bank.tree.depth, *bank.tree.top) if bank else ())
 
     def sentences(self, task: str) -> list[Labelled]:
-        """All that have a target. Labels that Tenney et al. do not score are left empty."""
+        """The sentences with a target. Labels that Tenney et al. do not score are left empty."""
         labelled: Iterable[Labelled]
         match task:
             case "POS" | "Consts" if self._tree_files:
@@ -101,7 +101,7 @@ class SpanData:
         return span_sets.read_propbank(self._files("propbank"))
 
     def _skeleton(self, block: conllu.Block) -> span_sets.Skeleton | None:
-        """PropBank's, unless it splits the sentence into other words."""
+        """PropBank's version of the sentence, unless it splits it into other words."""
         skeleton = self._skeletons.get(block.name)
         return skeleton if skeleton and len(skeleton.tree.words) == len(block.rows) else None
 
@@ -148,7 +148,7 @@ def _of_tree(task: str, tree: Tree, split: str) -> Labelled:
 
 
 def of_parses(task: str, parses: Iterable[Parse]) -> list[Labelled]:
-    """POS or Deps, from the grammar's trees or a parser's."""
+    """The sentences labelled for POS or Deps, from the grammar's trees or a parser's."""
 
     def target(parse: Parse, at: int) -> Target:
         head = at if parse.heads[at] == ROOT else parse.heads[at]

@@ -22,12 +22,12 @@ _MARKS = ("-LRB-", "-RRB-", "HYPH", "NFP")  # the tags of punctuation that are s
 
 
 def _sentences(corpus: Corpus, request: Request) -> list[Parse]:
-    """Only those with constituency trees, if there are any."""
+    """The parses, shuffled; only those with constituency trees, if there are any."""
     return shuffled([p for p in corpus.parses if p.tree] or corpus.parses, request.rng)
 
 
 def depth(parse: Parse) -> int:
-    """Of the constituency tree; or the words on the longest path from the root, with the root."""
+    """The constituency tree's depth; or the words on the longest path to the root, inclusive."""
     if parse.tree:
         return int(parse.tree[0])
     return max(len(parse.path_to_root(index)) for index in range(len(parse)))
@@ -58,7 +58,7 @@ def tree_depth(corpus: Corpus, request: Request) -> Splits:
 
 
 def top_pattern(parse: Parse) -> str | None:
-    """Such as `NP_VP_.` or `nsubj_ROOT_obj_.`; None with inner punctuation, or no final mark."""
+    """A pattern like `NP_VP_.` or `nsubj_ROOT_obj_.`; None with inner marks, or no final one."""
     if parse.tree:
         top = list(map(str, parse.tree[1:]))
         plain = all(label[0].isalpha() and label not in _MARKS for label in top[:-1])

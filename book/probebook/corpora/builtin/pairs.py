@@ -16,7 +16,7 @@ _FITTING = 40  # pairs
 
 
 def templates(tested: int) -> dict[str, pd.DataFrame]:
-    """By property. No noun or verb is in both splits, and an attractor's number is drawn apart."""
+    """Pairs by property. The splits share no noun or verb; attractors get a random number."""
     rng, made = random.Random(0), {"number": [], "tense": []}  # type: ignore[var-annotated]
     for split, count, part in [("train", _FITTING, (0, 1)), ("test", tested, (2,))]:
         nouns, verbs = (
