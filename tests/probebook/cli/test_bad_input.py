@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import tempfile
 from unittest.mock import patch
 
@@ -11,8 +12,14 @@ import pytest
 from filelock import FileLock
 
 from probebook.cli import build, notebooks
-from probebook.cli.main import main
-from probebook.paths import EXAMPLE_TABLE
+from probebook.cli.main import _FLAGS, main
+from probebook.paths import EXAMPLE_TABLE, PROJECT
+
+
+def _message(capsys):
+    message = capsys.readouterr().err.split("\r")[-1].strip()
+    assert message.startswith("probebook: ") and "\n" not in message
+    return message
 
 
 @pytest.fixture
@@ -24,9 +31,7 @@ def refused(tiny_bert, tmp_path, capsys):
         options = [part for pair in usual.items() if pair[0] not in arguments for part in pair]
         assert main(["build", *map(str, [*options, *arguments])]) == 2
         assert sorted(out.rglob("*")) == before
-        message = capsys.readouterr().err.split("\r")[-1].strip()
-        assert message.startswith("probebook: ") and "\n" not in message
-        return message
+        return _message(capsys)
 
     return refused
 
@@ -56,12 +61,41 @@ def refused(tiny_bert, tmp_path, capsys):
         ("-p test nowhere.csv", "no file"),
         ("--text-column a --text-column b --text-column c", "at most twice"),
         ("--frobnicate", "--help"),
-        ("-p example_tense FUTURE", "PAST, PRES"),
-        ("-p swapped_words nonsense --only word_order", "swapped_words"),
     ],
 )
 def test_bad_arguments(refused, arguments, expected):
     assert expected in refused(*arguments.split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("chapter", "arguments", "expected"),
+    [
+        ("tense_and_number", "--tasks Tense -p example_tense FUTURE", "PAST, PRES"),
+        ("word_order", "--tasks BShift -p swapped_words nonsense", "swapped_words"),
+    ],
+)
+def test_a_chapter_checks_its_own_parameters_when_it_runs(
+    tiny_bert, tmp_path, capsys, chapter, arguments, expected
+):
+    options = ["--profile", "smoke", "--model", tiny_bert, "--out", tmp_path, "--only", chapter]
+    assert main(["build", *map(str, options), *arguments.split()]) == 2
+    message = _message(capsys)
+    assert f"In the chapter {chapter}: " in message and expected in message
+    assert not (tmp_path / "html").exists()
+
+
+def test_an_error_that_asks_for_an_argument_names_its_flag(refused, tmp_path):
+    (table := tmp_path / "odd.csv").write_text("one,two,three\nIt rained,It poured,yes\n")
+    message = refused("--data", table)
+    assert "text= is --text-column and label= is --label-column." in message
+
+
+def test_every_argument_that_an_error_asks_for_has_a_flag():
+    sources = (file.read_text("utf-8") for file in (PROJECT / "lib").rglob("*.py"))
+    lists = re.findall(r"arguments=\[(.+?)\]", "\n".join(sources))
+    asked = set(re.findall(r'"(\w+)"', " ".join(lists)))
+    assert "tokenizer" in asked and asked <= _FLAGS.keys()
 
 
 def test_a_damaged_model(refused, tiny_bert, tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 import subprocess
 import sys
 
@@ -10,7 +10,6 @@ import nbformat
 import pytest
 
 from probebook.cli.notebooks import in_step
-from probebook.paths import PROJECT
 
 pytestmark = pytest.mark.slow
 NEW_CHAPTER = """\
@@ -27,6 +26,12 @@ from probebook import Chapter
 
 chapter = Chapter("mine", globals())
 chapter.answer("Forty-two.")
+"""
+FAILING_MEASUREMENT = """
+# %% tags=["measure"]
+@chapter.measure
+def ratio():
+    return 1 / 0
 """
 
 
@@ -71,12 +76,14 @@ def test_a_failure_names_its_chapter_and_keeps_the_last_good_html(project, build
     assert build_copy("--only", "mine").returncode == 0
     good = _page(project, "notebooks/20_mine.html")
 
-    script.write_text(NEW_CHAPTER + "\n# %%\n1 / 0\n")
+    script.write_text(NEW_CHAPTER + FAILING_MEASUREMENT)
     done = build_copy("--only", "mine")
     assert done.returncode == 1
     assert "chapter mine failed" in done.stderr and "Traceback" not in done.stderr
+    assert "with ZeroDivisionError" in done.stderr
     kept = nbformat.read(project / "a {folder}/notebooks/20_mine.ipynb", as_version=4)
     assert kept.cells[-1].outputs[0].ename == "ZeroDivisionError"
+    assert "ratio" in "".join(kept.cells[-1].outputs[0].traceback)
     assert _page(project, "notebooks/20_mine.html") == good
 
     script.write_text(NEW_CHAPTER + "\n# %% [markdown]\n# See {eq}`no-such-equation`.\n")
@@ -123,25 +130,11 @@ def test_a_wheel_builds_the_book_beside_another_lib_and_kernel(project, tiny_ber
     assert (work / "_build/book/results/probes/table_a1.csv").is_file()
 
 
-def test_a_job_that_fails_stops_the_build_and_keeps_its_traceback(project, build_copy):
-    failing = (
-        'from lib.jobs import recipe\n\nchapter.measure(lambda: recipe("mine")(lambda: 1 / 0)())\n'
-    )
-    (project / "notebooks/20_mine.py").write_text(
-        f'{NEW_CHAPTER}\n# %% tags=["measure"]\n{failing}'
-    )
-    done = build_copy("--only", "mine")
-    assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "failed with ZeroDivisionError" in done.stderr
-    assert "<lambda>" in (project / "a {folder}/traceback.txt").read_text()
-
-
-def test_the_sample_chapters_of_the_manual_and_of_the_first_release(project, build_copy):
+def test_the_sample_chapter_of_the_manual(project, build_copy):
     manual = (project / "book/manual/editing.md").read_text("utf-8")
     sample = manual.split("```python\n")[1].split("```")[0]
-    (project / "notebooks/31_today.py").write_text(sample.replace('"subject_number"', '"today"'))
-    shutil.copy(PROJECT / "tests/formats/1/programs/30_subject_number.py", project / "notebooks")
-    done = build_copy("--only", "subject_number,today")
-    assert done.returncode == 0 and "Not priced" not in done.stdout, done.stderr
+    (project / "notebooks/30_subject_number.py").write_text(sample)
+    done = build_copy("--only", "subject_number")
+    assert done.returncode == 0, done.stderr
     chapters = json.loads((project / "a {folder}/run.json").read_text())["chapters"]
-    assert chapters["today"]["answer"] == chapters["subject_number"]["answer"]
+    assert re.fullmatch(r"Layer \d is best, at \d\.\d\d\.", chapters["subject_number"]["answer"])

@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 
 from lib import Study
 from lib.errors import BuildError, InputError
-from lib.jobs.stages import Plan
-from probebook.cli import build, execute
+from probebook.cli import build, estimate, execute
 from probebook.cli.main import main
 from probebook.cli.notebooks import Notebook
 from probebook.cli.run_folder import RunFolder
-from probebook.cli.work import Quote
 from probebook.page import Page
 from probebook.paths import EXAMPLE_TABLE, PROJECT
 from probebook.written import Written, tree, write_whole
@@ -35,7 +33,7 @@ def _contents(folder):
 
 @pytest.fixture
 def probe(tiny_bert, monkeypatch):
-    """The real command, with quick stand-ins for the training, the kernel and jupyter-book."""
+    """The real command, with quick stand-ins for the kernel and jupyter-book."""
 
     def kernel(notebook, parameters, target, _):
         page = Page(notebook.name, Path(parameters["out"]), "model")
@@ -55,10 +53,9 @@ def probe(tiny_bert, monkeypatch):
     notebook = Notebook(PROJECT / "notebooks/15_own_data.ipynb")
     monkeypatch.setattr(build, "find_notebooks", lambda: [notebook])
     monkeypatch.setattr(execute, "_papermill", kernel)
-    monkeypatch.setattr(Quote, "check", lambda _: None)
-    with patch.object(build, "Compiler") as compiler, patch.object(build, "do_work"):
+    monkeypatch.setattr(estimate, "matmul_rate", lambda _: 1e11)
+    with patch.object(build, "Compiler") as compiler:
         compiler().__enter__().compile = compile
-        monkeypatch.setattr(build, "collect", lambda _, __, runner: (Plan(runner.store), []))
 
         def probe(out, epochs, table=EXAMPLE_TABLE):
             options = ["--model", tiny_bert, "--out", out, "-p", "epochs", epochs]
@@ -167,8 +164,15 @@ def test_a_users_files_in_the_store_are_never_removed(probe, empty_store, tiny_b
     Study(EXAMPLE_TABLE, model=tiny_bert, probe="linear").accuracy()
     root = empty_store / "store"
     entries = [manifest.parent for manifest in root.rglob("manifest.json")]
-    shelf = next((root / "vectors").iterdir())
-    folders = ["vectors/mine", "incoming/drafts", "incoming", "notes/2024", "leases", shelf / "old"]
+    shards = next((root / "vectors").iterdir())
+    folders = [
+        "vectors/mine",
+        "incoming/drafts",
+        "incoming",
+        "notes/2024",
+        "leases",
+        shards / "old",
+    ]
     names = ["notes.txt", "manifest.json", "values.json", "drafts.lock"]
     files = [root / folder / name for folder in folders for name in names]
     files += [entry / "notes.txt" for entry in entries]

@@ -8,14 +8,15 @@ from probebook.paths import PROJECT
 
 def test_folded_code_without_output_shares_the_next_toggle(tmp_path):
     def cell(source, *, folded=True, shows=False):
-        outputs = [new_output("stream", name="stdout", text=source)] * shows
-        return new_code_cell(source, outputs=outputs, metadata={"tags": ["hide-input"] * folded})
+        outputs = [new_output("stream", name="stdout", text=source)] if shows else []
+        tags = ["hide-input"] if folded else []
+        return new_code_cell(source, outputs=outputs, metadata={"tags": tags})
 
     cells = [cell("a"), cell("b"), cell("c", shows=True), cell("d"), cell("e", folded=False)]
     nbformat.write(new_notebook(cells=cells), tmp_path / "chapter.ipynb")
     page = chapter_page(tmp_path / "chapter.ipynb")
-    found = [(c.source, [output.text for output in c.outputs]) for c in page.cells]
-    assert found == [("a\n\nb\n\nc", ["c"]), ("d", []), ("e", [])]
+    shown = [(c.source, [output.text for output in c.outputs]) for c in page.cells]
+    assert shown == [("a\n\nb\n\nc", ["c"]), ("d", []), ("e", [])]
 
 
 def test_a_term_is_linked_once_and_only_in_prose():

@@ -42,6 +42,6 @@ def test_each_kernel_knows_its_chapter_and_nothing_of_another(forks, monkeypatch
     with Kernels(live=False) as kernels:
         first, second = (_printed(kernels, name, source) for name in "ab")
     assert (first[:2], second[:2]) == (["a", "False"], ["b", "False"])
-    assert not any(psutil.pid_exists(int(own[2])) for own in (first, second))
+    assert not any(psutil.pid_exists(int(words[2])) for words in (first, second))
     with pytest.raises(BuildError, match="No kernel"):
         _printed(kernels, "c", source)
