@@ -80,7 +80,8 @@ def build(
         work = estimate(inputs, settings, {name for notebook in due for name in notebook.defaults})
         if dry_run or due:
             print(*work.lines(), sep="\n", flush=True)
-        work.check()
+        if due:
+            work.check()
         if dry_run:
             return None
 
@@ -130,8 +131,9 @@ def _fill_on_workers(
     with inputs.models[0].store.scratch() as marker:
         workers = cluster.Cluster(client, marker, [*inputs.models, *inputs.others], device)
         print(f"Using {counted(len(client.nthreads()), 'worker')}, on {device}.", flush=True)
-        if work.fits and any(notebook.name == REPORT for notebook in due):
-            workers.encode(table_passes(inputs))
+        if any(notebook.name == REPORT for notebook in due):
+            passes = table_passes(inputs)
+            workers.encode(passes if work.fits else passes[:1])  # the first has room in any case
         workers.fill(work, due, parameters)
 
 

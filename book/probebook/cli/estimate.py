@@ -36,7 +36,7 @@ class Pass(NamedTuple):
         task: For which it is made, or `REST`.
         times: If given, the texts only stand in for so many times as much other work, such as
             the passes with random weights.
-        with_tokens: How many of the first sentences cannot do without their token vectors.
+        with_tokens: How many sentences cannot do without their token vectors at one time.
     """
 
     task: str
@@ -111,7 +111,9 @@ def table_passes(inputs: Inputs) -> list[Pass]:
     """The report's passes over its own table: each model's, and that of the random weights."""
     texts, (main, *compared) = inputs.table.texts, inputs.models
     passes = [Pass(REST, main, texts, with_tokens=len(texts))]
-    return passes + [Pass(REST, model, texts) for model in (main.untrained(), *compared)]
+    with_tokens = len(texts) if inputs.table.slots else 0  # a span is pooled from its tokens
+    others = (main.untrained(), *compared)
+    return passes + [Pass(REST, model, texts, with_tokens=with_tokens) for model in others]
 
 
 def _passes(inputs: Inputs, settings: Settings, declared: Collection[str]) -> list[Pass]:
@@ -153,7 +155,8 @@ def _task_passes(
     if task.built and name in INFLECTED and "cross_fit" in declared:  # with the other cap too
         passes.append(Pass(name, main, texts, times=1))
     if name == "SentLen" and settings.length_train_size and "length_train_size" in declared:
-        passes.append(Pass(name, main, train, settings.length_train_size / len(train)))
+        size = held_out + settings.length_train_size
+        passes.append(Pass(name, main, texts, size / len(texts), with_tokens=size))
     reordered = name in ("BShift", "CoordInv")  # the held-out sentences come in two orders
     if reordered:
         passes.append(Pass(name, main, texts[:held_out], times=1))

@@ -3,20 +3,22 @@
 Each chapter is run up to its last measuring cell, and is given only that task.
 """
 
+import ast
 import io
 import linecache
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
+from types import CodeType
 from typing import Any
 
 import matplotlib
 import matplotlib.pyplot as plt
 from IPython.core.inputtransformer2 import TransformerManager
 
-from lib.errors import SAVE_MEMORY, BuildError, InputError
+from lib.errors import DISK_FULL, NOT_ALLOWED, SAVE_MEMORY, BuildError, InputError
 from lib.support.devices import is_out_of_memory
 from lib.support.digests import digest
 from probebook.chapter import OtherTask, only_task
@@ -52,25 +54,30 @@ def _run(notebook: Notebook, parameters: dict[str, Any]) -> None:
         measures = "measure" in tags
         if kind != "code" or _ONLY_SHOW & set(tags) or (".figure(" in source and not measures):
             continue
-        try:
-            _execute(TransformerManager().transform_cell(source), variables)
-        except OtherTask:
-            if not measures:  # the chapter itself is about something else
-                return
-        except InputError as error:
-            raise InputError(f"In the chapter {notebook.name}: {error}") from error
-        except OSError:
-            raise
-        except (Exception, SystemExit) as error:
-            # A cell may lack the results of the other tasks. The page reports any real fault.
-            if is_out_of_memory(error):
-                raise BuildError(f"{notebook.name} ran out of memory. {SAVE_MEMORY}") from error
+        for statement in _statements(source):  # a cell's functions may be about different tasks
+            try:
+                exec(statement, variables)
+            except OtherTask:
+                if not measures:  # the chapter itself is about something else
+                    return
+            except InputError as error:
+                raise InputError(f"In the chapter {notebook.name}: {error}") from error
+            except (Exception, SystemExit) as error:
+                # A cell may lack the results of the other tasks. The page reports any real fault.
+                if isinstance(error, OSError) and error.errno in (*DISK_FULL, *NOT_ALLOWED):
+                    raise
+                if is_out_of_memory(error):
+                    message = f"The chapter {notebook.name} ran out of memory. {SAVE_MEMORY}"
+                    raise BuildError(message) from error
         if "parameters" in tags:
             variables.update(parameters)
 
 
-def _execute(source: str, variables: dict[str, Any]) -> None:
-    """Run a cell as a kernel does, so that the source of its functions can be found."""
+def _statements(cell: str) -> Iterator[CodeType]:
+    """Compiled as a kernel does it, so that the source of their functions can be found."""
+    source = TransformerManager().transform_cell(cell)
     name = f"<cell {digest(source)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    exec(compile(source, name, "exec"), variables)
+    with suppress(SyntaxError):  # the page reports it
+        for statement in ast.parse(source).body:
+            yield compile(ast.Module([statement], []), name, "exec")
