@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from probebook.corpora import tagging
 from probebook.cli.main import main
+from probebook.corpora import tagging
 from probebook.paths import PROJECT
 from tests.tiny import FAMILIES, save_tiny_model
 

@@ -16,9 +16,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib import Study
-from probebook.corpora.tasks import TASK_FILES
 from probebook.claims.rules import rules
 from probebook.cli.main import main
+from probebook.corpora.tasks import TASK_FILES
 from probebook.paths import PROJECT
 from tests.kernel import STEMS, kernel, run_all
 from tests.probebook.test_quotations import quotations

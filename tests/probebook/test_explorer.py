@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.cli.main import main
+from probebook.corpora.builtin.lexicon import NOUNS
 
 pytestmark = pytest.mark.slow
 LABELS = {"numeric": lambda row: row % 17 / 4, "many classes": lambda row: f"class {row % 24}"}

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from lib.errors import InputError
-from lib.support.versions import VERSIONS
+from lib.store.keys import VERSIONS
 from probebook.cli.main import main
 from probebook.paths import PROJECT
 from probebook.settings import PROFILES

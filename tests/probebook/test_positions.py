@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from lib.stats import bootstrap
-from probebook.positions import position_fits, r2_draws
+from probebook.reduce import position_fits, r2_draws
 
 
 def _sample(rng, scale=1.0):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from lib import Study
+from probebook import reduce
+from probebook.corpora.finding import find_source
 from probebook.corpora.inversions import shifted_pairs
 from probebook.corpora.tasks import Sizes
-from probebook.corpora.finding import find_source
-from probebook import reduce
 
 SIZES = Sizes(100, 20, 60)
 

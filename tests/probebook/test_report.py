@@ -16,9 +16,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 from lib import Study
-from probebook.corpora.builtin.lexicon import NOUNS
 from lib.models import families
 from probebook.cli.main import main
+from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.paths import PROJECT
 from tests.kernel import kernel, run_all, tables
 from tests.tiny import LAYERS, POSITIONS

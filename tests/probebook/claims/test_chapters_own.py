@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 
-from probebook.corpora.tasks import SPAN_TASKS
-from probebook.levels import LEVELS
-from probebook.levels import divergence, expected_layer, gains
 from probebook import reduce
 from probebook.claims.rules import MOHEBBI_TASKS
+from probebook.corpora.tasks import SPAN_TASKS
+from probebook.levels import LEVELS, divergence, expected_layer, gains
 from probebook.paths import PROJECT
 from tests.kernel import definitions
 from tests.probebook.claims.made_up import LAYERS, correct, outcomes, peaking_at, scores

@@ -7,8 +7,7 @@ import pytest
 
 from lib.stats import bootstrap
 from lib.support.digests import checksum
-from probebook.claims import Check, beside, either, require
-from probebook.claims.checks import data_wanted, outcome
+from probebook.claims.checks import Check, beside, data_wanted, either, outcome, require
 from probebook.claims.rules import RULES_FILE, rules, verdict, why_no_verdicts
 from probebook.cli.notebooks import Notebook
 from probebook.paths import PROJECT

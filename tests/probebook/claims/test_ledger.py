@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 
 from lib.errors import Unavailable
 from probebook import markup
-from probebook.claims import require
+from probebook.claims.checks import require
 from probebook.claims.ledger import Ledger
 from probebook.cli import verdict_pages
 from probebook.cli.scorecard import join_claims, tally_lines

@@ -5,14 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lib.errors import Unavailable
 from lib.analyses.experiment import tidy
-from probebook import levels
-from probebook import reduce
-from probebook.claims import mohebbi, niu, peak, twelve
-from probebook.claims.checks import outcome
+from lib.errors import Unavailable
+from probebook import levels, reduce
+from probebook.claims import mohebbi, niu
+from probebook.claims.checks import as_in_bert, outcome, peak
 from probebook.claims.rules import MOHEBBI_TASKS
-from probebook.positions import position_fits
 from tests.probebook.claims.made_up import LAYERS, WORDS, correct, outcomes, scores
 
 HOLD_FAIL = ["met", "missed"]
@@ -23,9 +21,9 @@ def _ranked(*high, **options):
 
 
 def test_another_depth_answers_with_the_nearest_layers():
-    assert twelve(pd.DataFrame([range(25)])).loc[0].tolist() == list(range(2, 25, 2))
-    assert twelve(pd.DataFrame([range(13)])).loc[0].tolist() == list(range(1, 13))
-    assert twelve(pd.DataFrame([range(4)])).loc[0].tolist() == [1] * 4 + [2] * 4 + [3] * 4
+    assert as_in_bert(pd.DataFrame([range(25)])).loc[0].tolist() == list(range(2, 25, 2))
+    assert as_in_bert(pd.DataFrame([range(13)])).loc[0].tolist() == list(range(1, 13))
+    assert as_in_bert(pd.DataFrame([range(4)])).loc[0].tolist() == [1] * 4 + [2] * 4 + [3] * 4
     assert peak(pd.DataFrame([range(7), [9, 1, 2, 3, 3, 2, 1]])).tolist() == [12, 6]
 
 
@@ -72,7 +70,7 @@ def test_token_rankings(statistic, holding, by):
 )
 def test_a_ranking_rule_reads_only_the_layers_that_are_listed_for_it(task, statistic):
     whole = _ranked(".", "##s", "a", "and", by=1 + LAYERS / 4, plus=["the", "of", "in", "to"])
-    assert statistic(whole[whole["layer"].isin(mohebbi.RANKED_LAYERS[task])]) == statistic(whole)
+    assert statistic(whole[whole["layer"].isin(reduce.RANKED_LAYERS[task])]) == statistic(whole)
 
 
 def test_a_token_that_is_not_frequent_cannot_be_ranked():
@@ -146,7 +144,7 @@ def _positions(lasting):
         vectors[:, 1 : 2 + (token in lasting), 0] += position[:, None]
         rows = pd.DataFrame({"row": range(80), "position": position, "vectors": list(vectors)})
         samples.append(rows.assign(token=token, text=WORDS[token][0], role=WORDS[token][1]))
-    return position_fits(pd.concat(samples))
+    return reduce.position_fits(pd.concat(samples))
 
 
 def test_position_must_survive_in_the_final_tokens_alone():
