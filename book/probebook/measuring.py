@@ -63,7 +63,7 @@ class MeasuringPage(Page):
         self._data = about.data
         self._measured: dict[str, Measurement] = {}
         self._current = Measurement("")  # gathers what the function now being called comes across
-        self._said: set[str] = set()
+        self._said: dict[str, str] = {}  # each text, and the measurement that showed it
         self._notice_id, self._origins_id = uuid4().hex, uuid4().hex
         display(self._run_notice(), display_id=self._notice_id)
         if reads in ("table", "pairs"):
@@ -133,23 +133,26 @@ class MeasuringPage(Page):
         if (measurement := results.measurement(name)) is None:
             self.stop(f"{saved.UNSAVED} {name}. To measure it, drop replay.")
         self._measured[name] = measurement
+        # A cell that is run again has lost what it showed.
+        self._said = {text: by for text, by in self._said.items() if by != name}
         if causes := markup.listing(measurement.why_outdated(name, code), ""):
             notice = outdated_notice(causes)
-            if self._is_new(notice):
+            if self._is_new(notice, name):
                 display(Markdown(notice), metadata={"probebook": {"outdated": causes}})
-        for reason in filter(self._is_new, measurement.notes):
-            self.note(reason)
+        for reason in measurement.notes:
+            if self._is_new(reason, name):
+                self.note(reason)
         for doubt in measurement.doubts:
-            self._doubt(doubt)
+            self._doubt(doubt, name)
         self.claims.tasks |= set(measurement.tasks)
-        self._name_the_data(measurement)
+        self._name_the_data(measurement, name)
         if measurement.stopped:
             self.stop(measurement.stopped)
         return results.load(measurement.result)
 
-    def _name_the_data(self, measurement: Measurement) -> None:
+    def _name_the_data(self, measurement: Measurement, name: str) -> None:
         if measurement.sizes:
-            show = update_display if self.claims.sizes else display
+            show = display if self._is_new("Data.", name) else update_display
             self.claims.sizes |= measurement.sizes
             callout = markup.callout("Data.", markup.plain(origins(self.claims.sizes)))
             show(Markdown(callout), display_id=self._origins_id)
@@ -168,10 +171,10 @@ class MeasuringPage(Page):
         facts = self.model.label, markup.listing(names), kind, self.settings.profile
         return Markdown(run_notice(*facts, replayed=bool(self._replayed)))
 
-    def _is_new(self, text: str) -> bool:
+    def _is_new(self, text: str, by: str) -> bool:
         """Whether the page has yet to say this. Many measurements come across the same things."""
         is_new = text not in self._said
-        self._said.add(text)
+        self._said.setdefault(text, by)
         return is_new
 
     @property
@@ -185,10 +188,10 @@ class MeasuringPage(Page):
         else:
             super().note(reason)
 
-    def _doubt(self, doubt: str) -> None:
+    def _doubt(self, doubt: str, by: str = "") -> None:
         if self._is_measuring:
             self._current.doubts += [] if doubt in self._current.doubts else [doubt]
-        elif self._is_new(doubt):
+        elif self._is_new(doubt, by):
             self.say(markup.callout("Take care.", markup.plain(doubt), "warning"))
 
     def stop(self, reason: str) -> NoReturn:
