@@ -1,6 +1,7 @@
 """A notebook's link to the book: its settings, its tasks and its studies."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -84,12 +85,14 @@ class Chapter(MeasuringPage):
         is_own = isinstance(table, str | os.PathLike | pd.DataFrame)
         if is_own and not _is_wanted(REST):
             raise OtherTask
-        study = self._live.study(table, **arguments)
+        with warnings.catch_warnings(action="ignore"):  # its doubts go on the page instead
+            study = self._live.study(table, **arguments)
         for checkpoint in (experiment.model.checkpoint for experiment in study.experiments):
             self._current.models[checkpoint.key] = checkpoint.title
         if is_own and self._reads != "example":
             path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
             self._current.tables[path] = path and saved.table_digest(path)
+        if is_own:
             for doubt in study.table.doubts():
                 self._doubt(doubt)
         return study
