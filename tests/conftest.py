@@ -61,8 +61,8 @@ def parser():
 
 @pytest.fixture(scope="session")
 def chromium():
-    found = shutil.which(os.environ.get("PROBEBOOK_TEST_CHROMIUM", "chromium"))
-    return found or _lacking("install Chromium, or set PROBEBOOK_TEST_CHROMIUM to its path")
+    program = shutil.which(os.environ.get("PROBEBOOK_TEST_CHROMIUM", "chromium"))
+    return program or _lacking("install Chromium, or set PROBEBOOK_TEST_CHROMIUM to its path")
 
 
 @pytest.fixture(scope="module")

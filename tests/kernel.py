@@ -38,14 +38,16 @@ def kernel():
 
 
 def run_all(shell, notebook, *, each=1, **parameters):
-    """Returns the text that is shown. With `each=2`, every cell is run twice in a row."""
-    shown = []
+    """Returns the text that the page ends up with. With `each=2`, every cell is run twice."""
+    shown = {}
     for cell in code_cells(notebook):
         for _ in range(each):
             with capture_output() as captured:
                 result = shell.run_cell(cell.source)
-        outputs = (output.data for output in captured.outputs)
-        shown += [data.get("text/markdown") or data.get("text/html", "") for data in outputs]
+        for output in captured.outputs:
+            place = (output.transient or {}).get("display_id", len(shown))
+            if place in shown or not output.update:
+                shown[place] = output.data.get("text/markdown") or output.data.get("text/html", "")
         if isinstance(result.error_in_exec, SystemExit):
             break
         result.raise_error()
@@ -53,22 +55,22 @@ def run_all(shell, notebook, *, each=1, **parameters):
             shell.user_ns.update(
                 {n: v for n, v in parameters.items() if f"\n{n} =" in f"\n{cell.source}"}
             )
-    return "\n".join(shown)
+    return "\n".join(shown.values())
 
 
-def _is_run(statement):
-    """A measurement or a finding, which its decorator calls at once."""
-    decorators = map(ast.unparse, getattr(statement, "decorator_list", []))
-    return any(name.endswith((".measure", ".finding")) for name in decorators)
+def is_measuring(statement):
+    return "chapter.measure" in map(ast.unparse, getattr(statement, "decorator_list", []))
 
 
 def definitions(stem, **variables):
-    """A notebook's own functions, with these variables in place of its results."""
+    """A notebook's functions, without their decorators, and these variables for them to read."""
     statements = [s for cell in code_cells(stem) for s in ast.parse(cell.source).body]
-    kinds = ast.Import | ast.ImportFrom | ast.FunctionDef
-    kept = [s for s in statements if isinstance(s, kinds) and not _is_run(s)]
-    exec(compile(ast.Module(kept, []), stem, "exec"), variables)
-    return variables
+    kept = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom | ast.FunctionDef)]
+    for statement in kept:
+        statement.decorator_list = []
+    exec(compile(ast.Module(kept, []), stem, "exec"), names := dict(variables))
+    names.update(variables)
+    return names
 
 
 def tables(out, chapter="*"):

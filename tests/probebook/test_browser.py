@@ -67,10 +67,10 @@ def test_the_front_page_fits_two_screens(tab, edition):
 
 
 _CUT = """(selector) => [
-    ...[...document.querySelectorAll("details")].filter((own) => !(own.open = true)),
+    ...[...document.querySelectorAll("details")].filter((box) => !(box.open = true)),
     ...[document.documentElement, ...document.querySelectorAll(selector)]
-        .filter((own) => own.scrollWidth > own.clientWidth + 1),
-].map((own) => `${location.pathname}: ${own.textContent.slice(0, 60)}`)"""
+        .filter((box) => box.scrollWidth > box.clientWidth + 1),
+].map((box) => `${location.pathname}: ${box.textContent.slice(0, 60)}`)"""
 
 
 @pytest.mark.parametrize(

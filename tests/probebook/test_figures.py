@@ -34,8 +34,8 @@ def test_the_table_has_every_mark(four):
         ["1. a", "this run", "range", 2, 0.8, 0.8],
         ["2. b", "count", "bar", 3, "x"],
         ["2. b", "count", "bar", -4, "y"],
-        *(["3. c", "cell", *own] for own in zip("abab", [1, 1, 2, 2], [1, 2, 3, 4], strict=True)),
-        *(["4. d", "cell", *own] for own in zip("rsrs", "ppqq", [5, 6, 7, 8], strict=True)),
+        *(["3. c", "cell", *cell] for cell in zip("abab", [1, 1, 2, 2], [1, 2, 3, 4], strict=True)),
+        *(["4. d", "cell", *cell] for cell in zip("rsrs", "ppqq", [5, 6, 7, 8], strict=True)),
     ]
 
 

@@ -22,7 +22,7 @@ def _findings(stem):
 def _altered(value):
     """Copies with one part changed: numbers negated, scaled, raised or reversed; words replaced."""
     if isinstance(value, dict):
-        yield from (value | {key: new} for key, own in value.items() for new in _altered(own))
+        yield from (value | {key: new} for key, part in value.items() for new in _altered(part))
     elif isinstance(value, pd.DataFrame):
         for column in value:
             for new in _altered(value[column]):
@@ -37,7 +37,7 @@ def _altered(value):
 
 def _can_fail(statements, variables):
     program = compile(ast.Module(statements, []), "finding", "exec")
-    read = {node.id for own in statements for node in ast.walk(own) if isinstance(node, ast.Name)}
+    read = {node.id for line in statements for node in ast.walk(line) if isinstance(node, ast.Name)}
     exec(program, dict(variables))
     for name in sorted(read & variables.keys()):
         for new in _altered(variables[name]):
@@ -62,18 +62,20 @@ def test_each_assert_fails_on_altered_results(stem, tmp_path):
         variables = dict(shell.user_ns)
     assert shown.count('class="finding"') == len(_findings(stem)) > 0
     for finding in _findings(stem):
-        asserts = [own for own in finding.body if isinstance(own, ast.Assert)]
+        asserts = [line for line in finding.body if isinstance(line, ast.Assert)]
         assert asserts, finding.name
         for check in asserts:
             before = [
-                own for own in finding.body[: finding.body.index(check)] if own not in asserts
+                line for line in finding.body[: finding.body.index(check)] if line not in asserts
             ]
             assert _can_fail([*before, check], variables), ast.unparse(check)
 
 
 def test_a_contradicted_finding_is_withdrawn(tmp_path):
     text = (PROJECT / "notebooks/00_first_probe.py").read_text("utf-8")
-    contradicted = text.replace("@lesson.finding", "accuracy['accuracy'] = 0.5\n@lesson.finding", 1)
+    contradicted = text.replace(
+        "@chapter.finding", "accuracy['accuracy'] = 0.5\n@chapter.finding", 1
+    )
     with kernel() as shell:
         shown = run_all(shell, contradicted, replay="edition", out=str(tmp_path))
     assert "A finding is withdrawn." in shown and 'id="order-is-worked-out' not in shown

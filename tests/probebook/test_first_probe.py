@@ -24,6 +24,6 @@ def test_an_edited_step_is_out_of_date_and_a_new_one_ends_the_replay(tiny_bert, 
     shown(text, model=str(tiny_bert))
     assert "Out of date" not in shown(text, replay=str(tmp_path))
     assert "Out of date" in shown(text.replace("C=0.01", "C=1"), replay=str(tmp_path))
-    assert "no step called other" in shown(
+    assert "nothing called other" in shown(
         text.replace("first_numbers", "other"), replay=str(tmp_path)
     )

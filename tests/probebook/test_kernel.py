@@ -28,7 +28,6 @@ epochs = None
 # %%
 import numpy as np
 
-from lib.jobs import recipe
 from probebook import Chapter
 
 chapter = Chapter("mine", globals())
@@ -39,7 +38,6 @@ def helper(numbers):
     return scale * sum(numbers)
 
 
-@recipe("mine")
 def total(numbers):
     return int(helper(numbers))
 
@@ -48,7 +46,7 @@ def total(numbers):
 @chapter.measure
 def results():
     study = chapter.study("Tense", seeds=np.int64(1))
-    best = study.accuracy().pipe(lambda scores: scores.nlargest(1, "low"))
+    best = study.accuracy().nlargest(1, "low")
     return {"total": total(numbers=range(4)), "best": best}
 
 
@@ -100,7 +98,7 @@ def test_only_the_measuring_code_and_the_methods_outdate_saved_results(run, tmp_
     )
     monkeypatch.setitem(VERSIONS, "gridloc", 99)
     assert "Out of date" not in run(phrased, **replay)
-    assert "the chapter's measuring code" in run(CHAPTER.replace("sum(", "max("), **replay)
+    assert "the measuring code of results" in run(CHAPTER.replace("sum(", "max("), **replay)
     monkeypatch.setitem(VERSIONS, "probes", 99)
     assert "a change in the method behind probes." in run(**replay)
 
@@ -124,19 +122,10 @@ def test_every_cell_twice_and_then_all_again(book, tiny_bert, tmp_path, stem):
         assert tables(tmp_path) == built
 
 
-_WITHOUT_TORCH = """
-import sys
-from tests.kernel import STEMS, kernel, run_all
-import probebook.cli.replay
-for stem in STEMS:
-    with kernel() as shell:
-        assert "Out of date" not in run_all(shell, stem, replay=sys.argv[1], out=sys.argv[2]), stem
-assert not {"torch", "transformers", "spacy"} & set(sys.modules)
-"""
-
-
 def test_every_chapter_replays_to_the_same_tables_without_torch(book, tmp_path, empty_store):
-    subprocess.run([sys.executable, "-c", _WITHOUT_TORCH, book, tmp_path], cwd=PROJECT, check=True)
+    scripts = [f"notebooks/{stem}.py" for stem in STEMS]
+    command = [sys.executable, "-m", "tests.probebook.replay_without_torch", book, tmp_path]
+    subprocess.run([*command, *scripts], cwd=PROJECT, check=True)
     assert tables(tmp_path) == tables(book) and not empty_store.exists()
 
 
@@ -186,6 +175,6 @@ def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path,
     small = {"model": str(tiny_bert), "profile": "smoke", "tasks": "WC,BShift", "train_size": 400}
     with kernel() as shell:
         run_all(shell, "11_gridloc", out=str(tmp_path), **small)
-        words, history = shell.user_ns["found"]["classes"]["WC"], shell.user_ns["history"]
+        words, history = shell.user_ns["facts"]["classes"]["WC"], shell.user_ns["history"]
     first = history.groupby("task")["updates"].min()
     assert first.to_dict() == {"BShift": 2, "WC": math.ceil(30 * words / 64)}

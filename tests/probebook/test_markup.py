@@ -81,8 +81,8 @@ def test_an_svg_is_well_formed_whatever_its_text():
 
 
 def test_a_figure_takes_an_installed_font_or_says_that_there_is_none(tmp_path, monkeypatch):
-    own = Path(matplotlib.get_data_path())  # its STIX has the kana の, and its DejaVu has not
-    fonts = [f for f in font_manager.fontManager.ttflist if Path(f.fname).is_relative_to(own)]
+    bundled = Path(matplotlib.get_data_path())  # its STIX has the kana の, and its DejaVu has not
+    fonts = [f for f in font_manager.fontManager.ttflist if Path(f.fname).is_relative_to(bundled)]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
     page, said = Page("mine", tmp_path, "model"), []
     monkeypatch.setattr(page, "say", said.append)

@@ -37,7 +37,7 @@ def test_the_command_reports_in_four_parts_what_patch_gives(tmp_path, models):
     options = ["--model", models["gpt2"], "--out", tmp_path / "out", "--profile", "smoke"]
     assert main(["pairs", *map(str, [file, *options])]) == 0
     page = BeautifulSoup((tmp_path / "out/html/index.html").read_text("utf-8"), "html.parser")
-    assert [own.get_text()[0] for own in page.article.select("h2")][:4] == list("1234")
+    assert [heading.get_text()[0] for heading in page.article.select("h2")][:4] == list("1234")
     assert "not one token: 1 row (1)" in page.get_text()
 
     effects = patch(frame, model=models["gpt2"])

@@ -28,7 +28,7 @@ def test_a_token_in_few_sentences_is_left_out():
 @pytest.mark.slow
 def test_the_interval_covers_the_mean_of_many_samples():
     rng = np.random.default_rng(0)
-    found = (bootstrap.interval(r2_draws(position_fits(_sample(rng)))) for _ in range(80))
-    value, low, high = np.array(list(found)).T
+    intervals = (bootstrap.interval(r2_draws(position_fits(_sample(rng)))) for _ in range(80))
+    value, low, high = np.array(list(intervals)).T
     assert np.mean((low <= value.mean()) & (value.mean() <= high)) >= 0.9
     assert np.median(high - low) < 2 * 4 * value.std()

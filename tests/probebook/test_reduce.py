@@ -7,7 +7,6 @@ import pytest
 from lib import Study
 from probebook import reduce
 from probebook.corpora.finding import find_source
-from probebook.corpora.inversions import shifted_pairs
 from probebook.corpora.tasks import Sizes
 
 SIZES = Sizes(100, 20, 60)
@@ -22,12 +21,12 @@ def study(real_data, tiny_bert):
 
 
 def test_every_summary_keeps_the_documents(study):
-    test, pairs = study.test, shifted_pairs(study.test)
+    test, pairs = study.test, study.table.shifted_pairs()
     assert 20 <= test["document"].nunique() < len(test)
     of_sentences = [
-        study.correct(),
+        study.accuracy(by_row=True),
         reduce.frequent_tokens(study.saliency()),
-        reduce.top_layers(study.gridloc_layers()),
+        reduce.top_layers(study.gridloc(by_row=True)),
         reduce.token_choices(study.gridloc()),
         reduce.attended_layers(study.gridloc(), test),
     ]

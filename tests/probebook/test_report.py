@@ -137,7 +137,7 @@ def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_model
     assert set(HOSTILE) <= {cell.get_text() for cell in article.select(".result-table th")}
     data, program = article.select("script")
     assert "alert" not in program.string
-    assert any(HOSTILE[0] in own["note"] for own in json.loads(data.string)["sentences"])
+    assert any(HOSTILE[0] in shown["note"] for shown in json.loads(data.string)["sentences"])
     cells = {c for f in out.glob("results/**/*.csv") for row in csv.reader(f.open()) for c in row}
     assert "'=1+1" in cells and not any(c.startswith("=") and c != "=" for c in cells)
 
@@ -149,8 +149,12 @@ def test_a_small_numeric_table_under_papermill_with_any_hash_seed(tmp_path, tiny
     options = [part for name, value in parameters.items() for part in ("-p", name, value)]
     command = [Path(sys.executable).with_name("papermill"), PROJECT / "notebooks/15_own_data.ipynb"]
     command += ["out.ipynb", *options, "-p", "out", "o1"]
-    own = {"PYTHONHASHSEED": "1", "PROBEBOOK_CACHE": "another", "JUPYTER_PREFER_ENV_PATH": "1"}
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | own, capture_output=True)
+    variables = {
+        "PYTHONHASHSEED": "1",
+        "PROBEBOOK_CACHE": "another",
+        "JUPYTER_PREFER_ENV_PATH": "1",
+    }
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     with chdir(tmp_path), kernel() as shell:  # this process has a random hash seed
         run_all(shell, "15_own_data", **parameters, out="o2")
@@ -252,7 +256,7 @@ def test_pairs_a_linear_probe_the_last_token_two_models_and_two_more_tables(tmp_
 def _words(file, tag):
     rng = random.Random(0)
     sentences = (rng.choices(NOUNS["tool"][:12], k=6) for _ in range(150))
-    lines = ("".join(f"{word} {tag(at)}\n" for at, word in enumerate(own)) for own in sentences)
+    lines = ("".join(f"{word} {tag(at)}\n" for at, word in enumerate(words)) for words in sentences)
     file.write_text("\n".join(lines))
     return file
 

@@ -17,7 +17,7 @@ WORDS = {
 
 
 def outcomes(statistic, *results):
-    return [outcome(statistic(own)) for own in results]
+    return [outcome(statistic(result)) for result in results]
 
 
 def correct(accuracy, sentences=1000):

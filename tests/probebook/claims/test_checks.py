@@ -98,7 +98,7 @@ def test_no_number_rounds_onto_its_threshold():
 
 def test_an_analogue_neither_confirms_nor_refutes():
     def words(evidence):
-        return [verdict(own, evidence) for own in ("met", "open", "missed")]
+        return [verdict(result, evidence) for result in ("met", "open", "missed")]
 
     assert words("analogue") == ["same pattern", "inconclusive", "different pattern"]
     assert words("direct") == words("rebuilt") == ["holds", "inconclusive", "does not hold"]
@@ -114,16 +114,16 @@ def test_kinds_of_evidence():
     rebuilt = "N1 N2 N4 N5 N7 N8 N9 N11 N12 N16 N17 N18"
     assert analogues(kind="text", papers_model=True, full_training=True) == rebuilt
     assert set(rules()) - set(analogues(kind="senteval", papers_model=False).split()) == {"N3"}
-    kinds = [rules()["M1"].evidence(kind=own, papers_model=True) for own in ("senteval", "text")]
+    kinds = [rules()["M1"].evidence(kind=kind, papers_model=True) for kind in ("senteval", "text")]
     assert analogues(kind="trees", papers_model=True, full_training=True) == "N4 N5"
     assert kinds == ["direct", "rebuilt"]
 
 
 def test_public_data_is_direct_only_where_every_task_is_official():
-    found = {c: r.evidence(kind="public", papers_model=True) for c, r in rules().items()}
-    direct = [claim for claim, evidence in found.items() if evidence == "direct"]
+    kinds = {c: r.evidence(kind="public", papers_model=True) for c, r in rules().items()}
+    direct = [claim for claim, evidence in kinds.items() if evidence == "direct"]
     assert direct == [*(f"M{number}" for number in range(4, 18)), "M22", "N6"]
-    assert {found[claim] for claim in ("M1", "M18", "N1", "N19")} == {"rebuilt"}
+    assert {kinds[claim] for claim in ("M1", "M18", "N1", "N19")} == {"rebuilt"}
 
 
 def test_trials_give_no_verdict():

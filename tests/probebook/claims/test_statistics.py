@@ -53,10 +53,10 @@ def test_length_must_fall_steadily_and_far():
 def test_token_rankings(statistic, holding, by):
     others = ["the", "of", "in", "to"]
     at_the_top_alone = _ranked(*holding, by=by * (LAYERS == 12), plus=others)
-    found = outcomes(
+    results = outcomes(
         statistic, _ranked("[CLS]", *holding, by=by), _ranked(*others), at_the_top_alone
     )
-    assert found == ["met", "missed", "missed"]
+    assert results == ["met", "missed", "missed"]
 
 
 @pytest.mark.parametrize(
@@ -80,12 +80,12 @@ def test_a_token_that_is_not_frequent_cannot_be_ranked():
 
 
 def test_coordinators_must_both_rise():
-    def found(*rising):
+    def results(*rising):
         checks = mohebbi.m15_coordinators_rise(_ranked(*rising, by=LAYERS / 4, plus=["the"]))
         return [check.outcome for check in checks]
 
-    assert found("and", "but") == ["met"] * 3
-    assert found("but") == ["met", "met", "missed"]
+    assert results("and", "but") == ["met"] * 3
+    assert results("but") == ["met", "met", "missed"]
 
 
 def test_saliency_must_find_the_swap_in_shifted_sentences_only():
@@ -125,15 +125,15 @@ def test_the_change_must_stay_at_the_pair_and_spread():
         {"layer": layer + 1, "i": i, "j": j, "original": 0, "reordered": change.ravel()}
     )
     unmatched = norms.assign(row=1, reordered=norms["reordered"].rsub(9).mask(norms["i"] == 0))
-    found = [
+    changes = [
         reduce.change_by_offset(
             reduce.centred_changes(pd.concat([norms.assign(row=0), unmatched]).assign(start=start))
         )
         for start in (10, 5)
     ]
-    checks = mohebbi.m13_change_stays_at_the_pair(found[0])
+    checks = mohebbi.m13_change_stays_at_the_pair(changes[0])
     assert [check.value for check in checks] == pytest.approx([12, 2 / 3, 1 / 3])
-    assert outcomes(mohebbi.m13_change_stays_at_the_pair, *found) == HOLD_FAIL
+    assert outcomes(mohebbi.m13_change_stays_at_the_pair, *changes) == HOLD_FAIL
 
 
 def _positions(lasting):
@@ -179,9 +179,9 @@ def test_tau_over_checkpoints():
     made = (
         history.assign(
             weight=history["layer"]
-            == history["task"].map(dict(zip(levels.LEVELS, own, strict=True)))
+            == history["task"].map(dict(zip(levels.LEVELS, peaks, strict=True)))
         )
-        for own in ([1, 2, 5, 8, 11, 3, 6, 7, 9, 10], range(1, 11))
+        for peaks in ([1, 2, 5, 8, 11, 3, 6, 7, 9, 10], range(1, 11))
     )
     assert outcomes(niu.n7_only_surface_tasks_stand_apart, *made) == HOLD_FAIL
 
