@@ -425,7 +425,7 @@ def test_the_frames_of_a_study(study, papers, pair_study):
         "gridloc's history": papers.gridloc_history(),
         "ablations": _ablations(papers).drop(columns="ranking"),
         "scalar mix": report.scalar_mix(),
-        "scalar mix of spans": several.scalar_mix(),
+        "scalar mix of spans": several.scalar_mix().drop(columns="updates"),
         "distances": papers.distances(pairs),
         "attention norms": papers.attention_norms(pairs),
         "pairs: preference": paired.preference(),
