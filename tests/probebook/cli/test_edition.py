@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 from functools import partial
 
 import pandas as pd
@@ -19,14 +17,15 @@ from probebook.cli.run_folder import RunFolder
 from probebook.cli.scorecard import read_text, tally_lines
 from probebook.paths import EDITION, PROJECT
 from tests.kernel import STEMS
+from tests.probebook.cli.copies import kinds, replace_once, run_module, written_entries
 
 SMALL = {"train_size": 120, "validation_size": 40, "test_size": 60, "epochs": 2}
-
-
-def _run(project, module, *arguments, **environment):
-    command = [sys.executable, "-m", module, *map(str, arguments)]
-    options = {"cwd": project, "env": os.environ | {"PYTHONPATH": "book"} | environment}
-    return subprocess.run(command, capture_output=True, text=True, **options)
+ADDED_MEASUREMENT = """
+# %% tags=["measure"]
+@chapter.measure
+def lengths():
+    return chapter.study("BShift").lengths()[["tokens"]]
+"""
 
 
 def _text(page):
@@ -82,8 +81,8 @@ def test_more_data_narrows_the_rows_of_a_span_claim_as_well_as_its_seeds(edition
 
 def test_no_interval_leaves_the_range_of_its_statistic(edition):
     values = pd.concat(map(pd.read_csv, edition.glob("results/*/claim_values.csv")))
-    kinds = {r"(mean |central |TreeDepth's )?share(?! minus)": 0, r"[rρτ][ ,]": -1}
-    for kind, least in kinds.items():
+    least_of = {r"(mean |central |TreeDepth's )?share(?! minus)": 0, r"[rρτ][ ,]": -1}
+    for kind, least in least_of.items():
         ends = values[values["statistic"].str.match(kind)].set_index("id")[["low", "high"]]
         assert len(ends) > 20 and ends.query(f"low < {least} or high > 1").index.tolist() == []
 
@@ -124,12 +123,12 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     for file in project.glob("notebooks/01*"):
         file.unlink()
     shutil.rmtree(edition := project / "book/edition", ignore_errors=True)
-    probebook = partial(_run, project, "probebook.cli")
+    probebook = partial(run_module, project, "probebook.cli")
     assert probebook("render").returncode == 2
     assert probebook("tasks", "--tasks", "BShift", "--out", "files").returncode == 0
     flags = ["--profile", "reference", "--model", tiny_bert, "--data", "files"]
     flags += [part for pair in SMALL.items() for part in ("-p", *pair)]
-    make = partial(_run, project, "probebook.cli.edition", *flags)
+    make = partial(run_module, project, "probebook.cli.edition", *flags)
 
     def state(part=""):
         return files_digest(edition, filter(os.path.isfile, (edition / part).rglob("*")))
@@ -150,8 +149,8 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     whole = state()
 
     script = project / "notebooks/05_word_order.py"
-    edited = script.read_text().replace("## One sentence", "## Edited")
-    script.write_text(edited.replace("def results():\n", "def results():\n    assert True\n"))
+    replace_once(script, "## One sentence", "## Edited")
+    replace_once(script, "study.table.shifted_pairs()))\n", "study.table.shifted_pairs()))[:-3]\n")
     done = probebook("render", PROBEBOOK_CACHE=str(tmp_path / "no store"))
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "no store").exists()
@@ -172,3 +171,24 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     assert probebook("build", *flags, "--out", edition).returncode == 2
     assert probebook("render", "--out", edition).returncode == 2
     assert state() == whole
+
+    # With an empty store, what is computed shows which functions are measured.
+    frames = {file: file.read_bytes() for file in edition.rglob("*.parquet")}
+    with script.open("a", encoding="utf-8") as file:
+        file.write(ADDED_MEASUREMENT)
+    shutil.rmtree(project / "_build")
+    done = make(PROBEBOOK_CACHE=tmp_path / "empty", PROBEBOOK_BUDGET_GB=0.008)
+    assert done.returncode == 0 and "Computing BShift" in done.stdout, done.stderr
+    computed = kinds(written_entries(tmp_path / "empty"))
+    assert "distances" in computed and not computed & {"probes", "saliency"}
+    renewed = {file: file.read_bytes() for file in edition.rglob("*.parquet")}
+    changed = {file.name for file, _ in renewed.items() ^ frames.items()}
+    assert changed == {"distances-00.parquet", "lengths-00.parquet"}
+    assert "Out of date." not in _text(html / "notebooks/05_word_order.html")
+
+
+def test_making_the_edition_needs_a_current_stamp(project):
+    replace_once(project / "lib/attribution.py", "_BATCH = 256", "_BATCH = 128")
+    done = run_module(project, "probebook.cli.edition")
+    assert done.returncode == 2 and done.stderr.strip().endswith("Run `make stamp`.")
+    assert not (project / "_build").exists()

@@ -7,11 +7,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 
+import psutil
 import pytest
+
+from tests.probebook.cli.processes import dask_cluster, until
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,7 @@ class Build:
         }
         self.command = [sys.executable, "-m", "probebook.cli", "build", "--model", str(model)]
         self.command += "--profile smoke --only gridloc --tasks BShift -p train_size 2000".split()
-        self.command += "-p gridloc_epochs 8 -p gridloc_group 1".split()
+        self.command += "-p gridloc_epochs 8".split()
 
     def start(self, *arguments, out="out", largest_file=None):
         def prepare():
@@ -64,15 +65,6 @@ class Build:
         return tables, {m.parent.name: json.loads(m.read_text())["files"] for m in manifests}
 
 
-def until(condition, process):
-    deadline = time.monotonic() + 300
-    while not (found := condition()):
-        assert process.poll() is None, process.stdout and process.stdout.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return found
-
-
 def finish(process, status=0):
     output = process.communicate(timeout=600)[0]
     assert process.returncode == status and "Traceback" not in output, output
@@ -80,9 +72,34 @@ def finish(process, status=0):
 
 
 def kill(process):
+    kernels = kernels_of(process)
     process.kill()
     process.wait()
     process.stdout.close()
+    until(lambda: not any(map(is_running, kernels)))
+
+
+def press_ctrl_c(process):
+    kernels = kernels_of(process)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "stopped" in finish(process, status=130)
+    until(lambda: not any(map(is_running, kernels)))
+
+
+def kernels_of(process):
+    """With the process from which they are forked."""
+    kernels = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if any(part.endswith("kernel_process.py") for part in child.cmdline()):
+                kernels.append(child)
+    return kernels
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +108,7 @@ def undisturbed(tmp_path_factory, tiny_bert):
     build.quoted = finish(build.start("--dry-run"))
     assert not build.shards() and not (build.folder / "out").exists()
     finish(build.start())
-    assert len(build.shards()) > 3 and len(build.results()[1]) == 3
+    assert len(build.shards()) > 3 and len(build.results()[1]) == 2
     return build
 
 
@@ -102,44 +119,66 @@ def build(tmp_path, tiny_bert, undisturbed):
     return Build(tmp_path, tiny_bert)
 
 
-def test_a_dry_run_counts_the_work_and_the_disk(undisturbed):
-    assert "2,100 sentences to encode, 3 results to compute, 1 page" in undisturbed.quoted
+def test_a_dry_run_counts_the_sentences_and_bounds_the_disk(undisturbed):
+    # BShift's hundred held-out sentences may also be asked for in their other order.
+    assert "at most 2,200 sentences, in about" in undisturbed.quoted
+    assert "for the weights and a batch" in undisturbed.quoted
     files = undisturbed.store.glob("vectors/*/*/tensors.safetensors")
-    quoted = int(undisturbed.quoted.partition("Disk:")[2].split()[0])
-    assert 0.5 < quoted * 1e6 / sum(file.stat().st_size for file in files) < 2
+    quoted = int(undisturbed.quoted.partition("Disk:    at most")[2].split()[0])
+    assert 1 < quoted * 1e6 / sum(file.stat().st_size for file in files) < 2
 
 
-def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
+def stop_while_encoding_and_training(build, undisturbed, kernels):
+    """Returns the shards that were written first. `kernels` is how many processes those have."""
     assert "the disk is full" in finish(build.start(largest_file=1_000_000), status=1)
     assert not list(build.store.glob("incoming/*"))
 
     until(build.shards, process := build.start())
     kill(process)
     written = build.shards()
-    assert len(written) < len(undisturbed.shards())
+    until(lambda: len(build.shards()) > len(written), process := build.start())
+    press_ctrl_c(process)
+    assert len(build.shards()) < len(undisturbed.shards())
 
     until(lambda: max(build.epochs(), default=0) >= 3, process := build.start())
+    assert len(kernels_of(process)) == kernels
     kill(process)
     reached, seen = max(build.epochs()), []
 
     until(lambda: seen.extend(build.epochs()) or max(seen) > reached, process := build.start())
-    os.killpg(process.pid, signal.SIGINT)
-    assert "stopped" in finish(process, status=130)
+    press_ctrl_c(process)
     assert min(seen) >= reached - 1  # no early epoch was run again
+    assert build.epochs()
+    return written
 
-    measured = build.folder / "out/results/gridloc/saved"  # the kernel has the page yet to draw
-    until(measured.exists, process := build.start())
-    os.killpg(process.pid, signal.SIGINT)
-    assert "stopped" in finish(process, status=130)
+
+def check_resumed(build, undisturbed, written):
+    assert build.results() == undisturbed.results()
+    assert written.items() <= build.shards().items()
+    assert build.shards().keys() == undisturbed.shards().keys()
+    assert not build.epochs() and not list(build.store.glob("incoming/*"))
+
+
+def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
+    written = stop_while_encoding_and_training(build, undisturbed, kernels=2)
+
+    results = build.folder / "out/results/gridloc"
+    until(lambda: list(results.glob("saved/history*")), process := build.start())
+    press_ctrl_c(process)  # the kernel has the page yet to draw
 
     until(lambda: list(build.folder.glob("probebook-*/book/_build")), process := build.start())
     kill(process)  # which leaves jupyter-book running
 
     finish(build.start())
-    assert build.results() == undisturbed.results()
-    assert written.items() <= build.shards().items()
-    assert build.shards().keys() == undisturbed.shards().keys()
-    assert not build.epochs() and not list(build.store.glob("incoming/*"))
+    check_resumed(build, undisturbed, written)
+
+
+def test_a_build_that_is_stopped_while_it_goes_a_task_at_a_time(build, undisturbed):
+    most = int(undisturbed.quoted.partition("Disk:    at most")[2].split()[0])
+    build.environment["PROBEBOOK_BUDGET_GB"] = str(0.98 * most / 1000)
+    written = stop_while_encoding_and_training(build, undisturbed, kernels=1)
+    assert "Computing BShift" in finish(build.start())
+    check_resumed(build, undisturbed, written)
 
 
 def test_damaged_entries(build, undisturbed):
@@ -161,49 +200,22 @@ def test_two_builds_share_one_store_and_its_work(build, undisturbed):
     assert build.shards().keys() == undisturbed.shards().keys()
 
 
-def test_a_dask_cluster(build, undisturbed, tmp_path):
-    file = tmp_path / "scheduler.json"
-    with ExitStack() as running:
-
-        def dask(role, *options, **environment):
-            command = [Path(sys.executable).with_name("dask"), role, "--host", "127.0.0.1"]
-            command += [
-                "--no-dashboard",
-                "--dashboard-address",
-                "127.0.0.1:0",
-                "--scheduler-file",
-                file,
-            ]
-            log = running.enter_context((tmp_path / f"{role}{time.time_ns()}.log").open("w+"))
-            process = subprocess.Popen(
-                [*command, *options], env=build.environment | environment, stderr=log
-            )
-            running.callback(process.wait)
-            running.callback(process.kill)
-            ready = "Scheduler at" if role == "scheduler" else "Registered to"
-            until(lambda: ready in Path(log.name).read_text() and file.exists(), process)
-            return process
-
-        dask("scheduler", "--port", "0")
-        options = [
-            "--nthreads",
-            "1",
-            "--no-nanny",
-            "--memory-limit",
-            "0",
-            "--local-directory",
-            tmp_path,
-        ]
-        first, _ = dask("worker", *options), dask("worker", *options)
-        address = json.loads(file.read_text())["address"]
-        stranger = dask("worker", *options, PROBEBOOK_CACHE=str(tmp_path / "elsewhere"))
-        assert "does not share the store" in finish(build.start("--scheduler", address), status=2)
-        assert not build.shards()
+def test_a_cluster_refuses_a_stranger_and_outlives_a_worker(build, undisturbed, tmp_path):
+    with dask_cluster(tmp_path, build.environment) as cluster:
+        stranger = cluster.add_worker(PROBEBOOK_CACHE=str(tmp_path / "elsewhere"))
+        first = cluster.add_worker()
+        refusal = finish(build.start("--scheduler", cluster.address), status=2)
+        assert "does not share the store" in refusal and not build.shards()
         stranger.kill()
 
-        process = build.start("--scheduler", address)
-        until(lambda: max(build.epochs(), default=0) >= 3, process)  # each is training a seed
+        process = build.start("--scheduler", cluster.address)
+        until(lambda: max(build.epochs(), default=0) >= 3, process)
         first.kill()
+        first.wait()
+        reached, seen = max(build.epochs()), []
+        cluster.add_worker()
+        until(lambda: seen.extend(build.epochs()) or max(seen) > reached, process)
+        assert min(seen) >= reached - 1 and not (build.folder / "out/run.json").exists()
         finish(process)
     assert build.results() == undisturbed.results()
     assert build.shards().keys() == undisturbed.shards().keys()
