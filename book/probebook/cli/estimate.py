@@ -27,6 +27,7 @@ from probebook.own_files import open_pairs
 from probebook.settings import Settings
 
 _SHARE_OF_PEAK = 0.72  # that encoding reaches, of the speed of one large product
+_DISK_MARGIN = 1.1  # the tokens are counted in a sample, and a shard also holds their text
 
 
 class Pass(NamedTuple):
@@ -100,7 +101,7 @@ def estimate(inputs: Inputs, settings: Settings, declared: Collection[str]) -> E
         left = times or len(model.index.lacking(Vectors(model.on_device, texts), False)) / distinct
         sentences += left * distinct
         operations += left * cost.operations
-        disk[task] += (times or 1) * cost.with_tokens
+        disk[task] += _DISK_MARGIN * (times or 1) * cost.with_tokens
         least = max(least, cost.pooled, cost.with_tokens * with_tokens / len(texts))
         memory = max(memory, cost.memory)
     seconds = operations / (_SHARE_OF_PEAK * matmul_rate(main.device)) if operations else 0
