@@ -12,6 +12,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from probebook.corpora.finding import find_source
+from probebook.settings import Settings
 from tests.probebook.cli.processes import dask_cluster, until
 
 pytestmark = pytest.mark.slow
@@ -28,8 +30,8 @@ class Build:
             "TMPDIR": str(folder),
         }
         self.command = [sys.executable, "-m", "probebook.cli", "build", "--model", str(model)]
-        self.command += "--profile smoke --only gridloc --tasks BShift -p train_size 2000".split()
-        self.command += "-p gridloc_epochs 8".split()
+        self.command += "--profile smoke --only tree_depth --tasks TreeDepth".split()
+        self.command += "-p train_size 2000 -p gridloc_epochs 8".split()
 
     def start(self, *arguments, out="out", largest_file=None):
         def prepare():
@@ -57,10 +59,12 @@ class Build:
         return []
 
     def results(self, out="out"):
-        assert "Which layers" in (self.folder / out / "html/answers.html").read_text(
+        assert "Among the commonest tags" in (self.folder / out / "html/answers.html").read_text(
             encoding="utf-8"
         )
-        tables = {p.name: p.read_bytes() for p in (self.folder / out).glob("results/gridloc/*.*")}
+        tables = {
+            p.name: p.read_bytes() for p in (self.folder / out).glob("results/tree_depth/*.*")
+        }
         manifests = self.store.glob("gridloc*/*/manifest.json")
         return tables, {m.parent.name: json.loads(m.read_text())["files"] for m in manifests}
 
@@ -106,9 +110,10 @@ def is_running(process):
 def undisturbed(tmp_path_factory, tiny_bert):
     build = Build(tmp_path_factory.mktemp("undisturbed"), tiny_bert)
     build.quoted = finish(build.start("--dry-run"))
+    build.quoted_bytes = 1e6 * int(build.quoted.partition("Disk:    at most")[2].split()[0])
     assert not build.shards() and not (build.folder / "out").exists()
     finish(build.start())
-    assert len(build.shards()) > 3 and len(build.results()[1]) == 2
+    assert len(build.shards()) > 3 and len(build.results()[1]) == 3
     return build
 
 
@@ -120,16 +125,16 @@ def build(tmp_path, tiny_bert, undisturbed):
 
 
 def test_a_dry_run_counts_the_sentences_and_bounds_the_disk(undisturbed):
-    # BShift's hundred held-out sentences may also be asked for in their other order.
-    assert "at most 2,200 sentences, in about" in undisturbed.quoted
+    sizes = Settings.from_parameters({"profile": "smoke", "train_size": 2000}).sizes
+    sentences = find_source("builtin").task("TreeDepth", sizes).rows["text"].nunique()
+    assert f"at most {sentences:,} sentences, in about" in undisturbed.quoted
     assert "for the weights and a batch" in undisturbed.quoted
     files = undisturbed.store.glob("vectors/*/*/tensors.safetensors")
-    quoted = int(undisturbed.quoted.partition("Disk:    at most")[2].split()[0])
-    assert 1 < quoted * 1e6 / sum(file.stat().st_size for file in files) < 2
+    assert 1 < undisturbed.quoted_bytes / sum(file.stat().st_size for file in files) < 2
 
 
 def stop_while_encoding_and_training(build, undisturbed, kernels):
-    """Returns the shards that were written first. `kernels` is how many processes those have."""
+    """Returns the first shards. `kernels` is how many `kernels_of` the build has as it trains."""
     assert "the disk is full" in finish(build.start(largest_file=1_000_000), status=1)
     assert not list(build.store.glob("incoming/*"))
 
@@ -162,7 +167,7 @@ def check_resumed(build, undisturbed, written):
 def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
     written = stop_while_encoding_and_training(build, undisturbed, kernels=2)
 
-    results = build.folder / "out/results/gridloc"
+    results = build.folder / "out/results/tree_depth"
     until(lambda: list(results.glob("saved/history*")), process := build.start())
     press_ctrl_c(process)  # the kernel has the page yet to draw
 
@@ -174,10 +179,10 @@ def test_a_build_that_is_stopped_at_every_stage(build, undisturbed):
 
 
 def test_a_build_that_is_stopped_while_it_goes_a_task_at_a_time(build, undisturbed):
-    most = int(undisturbed.quoted.partition("Disk:    at most")[2].split()[0])
-    build.environment["PROBEBOOK_BUDGET_GB"] = str(0.98 * most / 1000)
+    build.command += ["--tasks", "SOMO"]  # which the estimate counts, though the chapter ignores it
+    build.environment["PROBEBOOK_BUDGET_GB"] = str(1.4 * undisturbed.quoted_bytes / 1e9)
     written = stop_while_encoding_and_training(build, undisturbed, kernels=1)
-    assert "Computing BShift" in finish(build.start())
+    assert "Computing TreeDepth" in finish(build.start())
     check_resumed(build, undisturbed, written)
 
 
