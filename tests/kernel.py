@@ -10,6 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
 from lib import plots
+from lib.store import keys
 from probebook.paths import PROJECT
 
 STEMS = sorted(path.stem for path in (PROJECT / "notebooks").glob("[0-9]*.py"))
@@ -25,12 +26,12 @@ def code_cells(notebook):
 
 @contextmanager
 def kernel():
-    """Figures are made, but not drawn."""
+    """Figures are made, but not drawn. As in a new process, no kind of result has been used."""
     matplotlib.use("agg")
     shell = InteractiveShell.instance()
     shell.showtraceback = lambda *_, **__: None
     try:
-        with patch.object(plots, "image", return_value=b""):
+        with patch.object(plots, "image", return_value=b""), patch.object(keys, "used", {"frames"}):
             yield shell
     finally:
         shell.restore_sys_module_state()
