@@ -71,8 +71,8 @@ def test_bad_arguments(refused, arguments, expected):
 @pytest.mark.parametrize(
     ("chapter", "arguments", "expected"),
     [
-        ("tense_and_number", "--tasks Tense -p example_tense FUTURE", "PAST, PRES"),
-        ("word_order", "--tasks BShift -p swapped_words nonsense", "swapped_words"),
+        ("probes", "--tasks Tense -p example_tense FUTURE", "PAST, PRES"),
+        ("word_order", "--tasks BShift -p swapped_words nonsense", "swapped words 'nonsense'"),
     ],
 )
 def test_a_chapter_checks_its_own_parameters_when_it_runs(

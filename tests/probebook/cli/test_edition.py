@@ -172,12 +172,12 @@ def test_an_edition_from_making_to_reading(project, tiny_bert, tmp_path):
     assert probebook("render", "--out", edition).returncode == 2
     assert state() == whole
 
-    # With an empty store, what is computed shows which functions are measured.
+    # An empty store shows which functions are measured, and a small one is filled first.
     frames = {file: file.read_bytes() for file in edition.rglob("*.parquet")}
     with script.open("a", encoding="utf-8") as file:
         file.write(ADDED_MEASUREMENT)
     shutil.rmtree(project / "_build")
-    done = make(PROBEBOOK_CACHE=tmp_path / "empty", PROBEBOOK_BUDGET_GB=0.008)
+    done = make(PROBEBOOK_CACHE=tmp_path / "empty", PROBEBOOK_BUDGET_GB=0.0015)
     assert done.returncode == 0 and "Computing BShift" in done.stdout, done.stderr
     computed = kinds(written_entries(tmp_path / "empty"))
     assert "distances" in computed and not computed & {"probes", "saliency"}
