@@ -15,7 +15,7 @@ import pytest
 
 from lib import Study, source
 from lib.analyses import scoring, spans, tokenising
-from lib.corpora.readers.pairs import PROMPTS, of_frame
+from lib.corpora.prompts import PROMPTS
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
 from lib.store.keys import VERSIONS
@@ -23,6 +23,7 @@ from lib.support.digests import digest
 from probebook import reduce
 from probebook.corpora.builtin.pairs import templates
 from probebook.corpora.finding import find_source
+from probebook.corpora.pairs import of_frame
 from probebook.corpora.task import Task
 from probebook.corpora.tasks import TASK_FILES, Example, Sizes
 from probebook.live import Live
@@ -424,7 +425,7 @@ def test_the_frames_of_a_study(study, papers, pair_study):
         "gridloc's history": papers.gridloc_history(),
         "ablations": _ablations(papers).drop(columns="ranking"),
         "scalar mix": report.scalar_mix(),
-        "scalar mix of spans": several.scalar_mix(),
+        "scalar mix of spans": several.scalar_mix().drop(columns="updates"),
         "distances": papers.distances(pairs),
         "attention norms": papers.attention_norms(pairs),
         "pairs: preference": paired.preference(),

@@ -137,14 +137,14 @@ def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
     tokenizers = tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers] * len(models)
     if not models or len(tokenizers) != len(models):
         raise InputError("Give at least one model, and one tokenizer for all or one for each.")
-    found: list[Checkpoint] = []
+    result: list[Checkpoint] = []
     for model, tokenizer in zip(models, tokenizers, strict=True):
-        if found and not found[0].loaded and tokenizer is None and _is_bare(model):
-            tokenizer = found[0].tokenizer_folder
+        if result and not result[0].loaded and tokenizer is None and _is_bare(model):
+            tokenizer = result[0].tokenizer_folder
         new = model if isinstance(model, Checkpoint) else find_checkpoint(model, tokenizer)
-        taken = new.label in [checkpoint.label for checkpoint in found]
-        found.append(replace(new, label=f"{new.label} ({len(found) + 1})") if taken else new)
-    return found
+        taken = new.label in [checkpoint.label for checkpoint in result]
+        result.append(replace(new, label=f"{new.label} ({len(result) + 1})") if taken else new)
+    return result
 
 
 def _is_bare(model: Any) -> bool:
@@ -169,17 +169,18 @@ def _holds(folder: Path, part: str) -> bool:
 
 
 def _absent_shards(folder: Path) -> list[str]:
-    """None are, if the weights are whole in any one format."""
+    """The files of weights that are missing; none if the weights are whole in any one format."""
     if _matching(folder, ("model.safetensors", "pytorch_model.bin")):
         return []
     indexes = (_json(file).get("weight_map", {}) for file in folder.glob("*.index.json"))
     absent = ({f for f in index.values() if not (folder / f).is_file()} for index in indexes)
     # A download may also stop before it has the index.
-    return sorted(min(absent, key=len, default=["their index"] * bool(_matching(folder, _WEIGHTS))))
+    unindexed = ["their index"] if _matching(folder, _WEIGHTS) else []
+    return sorted(min(absent, key=len, default=unindexed))
 
 
 def _json(file: Path) -> dict[str, Any]:
-    """Empty if it is unsound, which loading will report."""
+    """The file's JSON object; empty if it is unsound, which loading will report."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(file.read_bytes()))
     return {}

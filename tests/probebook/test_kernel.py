@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from lib.errors import InputError
-from lib.support.versions import VERSIONS
+from lib.store.keys import VERSIONS
 from probebook.cli.main import main
 from probebook.paths import PROJECT
 from probebook.settings import PROFILES
@@ -175,6 +175,6 @@ def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path,
     small = {"model": str(tiny_bert), "profile": "smoke", "tasks": "WC,BShift", "train_size": 400}
     with kernel() as shell:
         run_all(shell, "11_gridloc", out=str(tmp_path), **small)
-        words, history = shell.user_ns["found"]["classes"]["WC"], shell.user_ns["history"]
+        words, history = shell.user_ns["facts"]["classes"]["WC"], shell.user_ns["history"]
     first = history.groupby("task")["updates"].min()
     assert first.to_dict() == {"BShift": 2, "WC": math.ceil(30 * words / 64)}

@@ -56,7 +56,7 @@ def too_large(path: Path, most: int) -> InputError:
 
 
 def opening_lines(path: Path, data: bytes | None = None) -> list[str]:
-    """Enough to tell what kind of file it is; their accents may be wrong."""
+    """Enough lines to tell what kind of file it is; their accents may be wrong."""
     with _unpacked(path) if data is None else BytesIO(data) as stream:
         return _lines(_guess(stream.read(1 << 16))[0])[:100]
 
@@ -103,8 +103,8 @@ def _strictly(path: Path, data: bytes, encoding: str) -> str:
 
 def _guess(data: bytes) -> tuple[str, str]:
     """The text and its encoding: that of a byte order mark, or the first that fits."""
-    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    return found.unicode_markup or "", found.original_encoding or "utf-8"
+    guess = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return guess.unicode_markup or "", guess.original_encoding or "utf-8"
 
 
 def _lines(text: str) -> list[str]:

@@ -26,7 +26,7 @@ _FRAME = Path("The table")  # what errors call a data frame
 
 
 def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table:
-    """Raises `InputError` for anything that would spoil the analysis."""
+    """Read a table, and raise `InputError` for anything that would spoil the analysis."""
     layout = layout or Layout()
     path, sheet = _open(data, layout)
     table = replace(_table(path, sheet, layout), encoding=layout.encoding)
@@ -109,7 +109,7 @@ def _names_its_rows(frame: pd.DataFrame) -> bool:
 
 
 def _relabelled(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    """With each row's `place` in the frame, and its label there as `row`."""
+    """The rows, each with its `place` in the frame, and its label there as `row`."""
     place = frame.index.get_indexer(rows["row"]) if _names_its_rows(frame) else rows["row"]
     return rows.assign(place=place, row=frame.index.to_flat_index()[place])
 
@@ -215,13 +215,13 @@ def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -
 def _check_learnable(path: Path, rows: pd.DataFrame) -> None:
     """Every class that is tested must have rows to be learnt from."""
     faults = []
-    for label, own in rows.groupby("label", sort=False):
-        splits = set(own["split"])
-        if splits == {""} and own["cluster"].nunique() == 1:
-            fault = "has one row" if len(own) == 1 else "lies in one group, or one repeated text"
-            faults.append((own.index[0], label, f"{fault}, so it would be only in a test fold"))
+    for label, part in rows.groupby("label", sort=False):
+        splits = set(part["split"])
+        if splits == {""} and part["cluster"].nunique() == 1:
+            fault = "has one row" if len(part) == 1 else "lies in one group, or one repeated text"
+            faults.append((part.index[0], label, f"{fault}, so it would be only in a test fold"))
         elif not splits & {"", "train"}:
-            faults.append((own.index[0], label, f"is only in the {listing(sorted(splits))} split"))
+            faults.append((part.index[0], label, f"is only in the {listing(sorted(splits))} split"))
     if faults:
         (row, label, fault), *others = faults
         message = f"{path}, row {row}: the class {label!r} {fault}."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lib.corpora.folds import link
+from lib.corpora.prompts import PROMPTS, checked_prompts, whole_sentences
 from lib.corpora.readers import sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded
 from lib.corpora.readers.judged import read_judged
@@ -14,12 +15,8 @@ from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.models.tokens import MASK
 from lib.support.digests import digest
-from lib.support.phrases import row_list
-from lib.support.scripts import ends_sentence
 
-PROMPTS = ["text", "source", "answer", "source_answer"]
 LEAST_PAIRS = 20
-_BLANK = r"(?i)\[mask\]|<mask>|_{3,}"
 _OPTIONAL = ("label", "split")
 
 
@@ -48,35 +45,6 @@ class Pairs:
         return digest(self.name, self.rows, self.notes, self.only_test)
 
 
-def checked_prompts(frame: pd.DataFrame, path: str | Path = "The table") -> pd.DataFrame:
-    """Its `PROMPTS`, with single spaces and `MASK`."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"The pairs are a {type(frame).__name__}. Give a DataFrame.")
-    if not set(PROMPTS) <= set(frame) or frame.empty:
-        raise InputError(f"{path} needs rows with the columns {', '.join(PROMPTS)}.")
-    rows = frame[PROMPTS].map(lambda cell: "" if pd.isna(cell) else " ".join(str(cell).split()))
-    rows[PROMPTS[:2]] = rows[PROMPTS[:2]].replace(_BLANK, "[MASK]", regex=True)
-    for name in PROMPTS:
-        for row, cell in rows[name].items():
-            if not cell or cell.count("[MASK]") > (name in PROMPTS[:2]):
-                fault = "has a [MASK] too many" if cell else "is empty"
-                raise InputError(
-                    f"{path}, row {row}: the {name} {fault}. A pair predicts one word."
-                )
-    spaced = frame["answer"].map(lambda cell: str(cell).startswith(" ")).to_numpy()
-    rows.loc[spaced] = rows[spaced].replace(r"(?<=\S)\[MASK\]", " [MASK]", regex=True)
-    return rows.map(lambda cell: cell.replace("[MASK]", MASK))
-
-
-def whole_sentences(rows: pd.DataFrame) -> list[str]:
-    """A note if prompts look finished, as when the answer was left in."""
-    ended = rows["text"].map(lambda text: MASK not in text and ends_sentence(text[-1]))
-    note = (
-        "A prompt has no [MASK] and ends a sentence, so a decoder predicts what follows it, in {}."
-    )
-    return [note.format(row_list(rows.index.to_series()[ended]))] if ended.any() else []
-
-
 def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = None) -> Pairs:
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}. Give the path of a table of pairs.")
@@ -92,28 +60,28 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
         others=others,
     )
     try:
-        found = sheets.read_file(path, layout)
+        table = sheets.read_file(path, layout)
     except Unnamed as error:
         if not (judged := read_judged(path, error.names, layout)):
             raise InputError(
                 f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and "
                 f"sentence_bad. It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
             ) from error
-        rows = judged.cells.map(lambda own: " ".join(own.split()))
+        rows = judged.cells.map(lambda cell: " ".join(cell.split()))
         reasons = np.select(
             [(rows == "").any(axis=1), rows["good"] == rows["bad"]],
             ["an empty sentence", "two sentences that are the same"],
             "",
         )
         return Pairs(path.name, *_without(path, rows, reasons, judged.notes))
-    rows = found.cells.rename(columns={"label": "answer"})
+    rows = table.cells.rename(columns={"label": "answer"})
     return of_frame(
-        path.name, rows.rename(columns=lambda name: name.lstrip("+")), found.notes, path
+        path.name, rows.rename(columns=lambda name: name.lstrip("+")), table.notes, path
     )
 
 
 def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None = None) -> Pairs:
-    """With `PROMPTS`, and perhaps a `label` and a `split`."""
+    """The pairs in a frame that has `PROMPTS`, and perhaps a `label` and a `split`."""
     path = path or Path(name)
     rows = checked_prompts(frame, path).join(frame.filter(_OPTIONAL))
     words = [rows[side].str.split(" ") for side in ("text", "source")]
@@ -123,8 +91,8 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     ]
     masks = rows["text"].map(lambda text: text.partition(MASK)[0].count(" "))
     rows["changed"] = [
-        ([at for at in own if at <= mask] or own or [-1])[-1]
-        for own, mask in zip(differing, masks, strict=True)
+        ([at for at in places if at <= mask] or places or [-1])[-1]
+        for places, mask in zip(differing, masks, strict=True)
     ]
     reasons = np.select(
         [
@@ -147,7 +115,7 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     rows["second"] = _sides(path, rows, changed, notes)
     given = "split" in rows
     rows["split"] = _given_split(path, rows["split"]) if given else _halves(rows, changed, notes)
-    prompts = [set(rows[rows["split"] == own][PROMPTS[:2]].stack()) for own in ("train", "test")]
+    prompts = [set(rows[rows["split"] == part][PROMPTS[:2]].stack()) for part in ("train", "test")]
     if shared := len(prompts[0] & prompts[1]):
         notes.append(f"{shared:,} of the prompts that are tested are also learnt from.")
     return Pairs(name, rows.drop(columns="label", errors="ignore"), notes, given)
@@ -184,9 +152,9 @@ def _sides(
     ours, theirs = np.split(link(answers, changed[0] + changed[1]), 2)
     # Two prompts that are both opposite a third are on one side too.
     nodes = [
-        f"{side}{own}"
+        f"{side}{group}"
         for side, part in zip("+--+", (ours, theirs, ours, theirs), strict=True)
-        for own in part
+        for group in part
     ]
     rules = [f"{kind}{at}" for kind in "aabb" for at in range(len(rows))]
     same, _, opposite, _ = np.split(link(nodes, rules), 4)
