@@ -115,11 +115,11 @@ def test_the_predictions_give_the_reported_accuracy(planted):
 
 def test_a_model_compared_with_its_copy_differs_nowhere(planted):
     paired = _result(planted, "comparison")
-    assert set(paired["compared_model"]) == {"tiny-bert (compared)"}
+    assert set(paired["compared_model"]) == {"tiny-bert (2)"}
     assert (paired[["value", "low", "high"]] == 0).all(axis=None)
     assert set(_result(planted, "comparison_2")["compared_model"]) == {"tiny-gpt2"}
     compared = pd.read_csv(planted / "results/accuracy.csv").query("variant == 'comparison'")
-    assert set(compared["model"]) == {"tiny-bert (compared)", "tiny-gpt2"}
+    assert set(compared["model"]) == {"tiny-bert (2)", "tiny-gpt2"}
 
 
 def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_models):
