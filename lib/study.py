@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -32,6 +32,7 @@ from lib.corpora.readers.tables import read_like, read_table
 from lib.corpora.table import Table, readable
 from lib.errors import InputError, check_choice, check_number
 from lib.models.checkpoints import Checkpoint, find_checkpoints
+from lib.store import keys
 from lib.store.entries import Store
 from lib.support import explorer
 from lib.support.devices import choose_device
@@ -106,7 +107,7 @@ class Study:
         _check_suits(table, checked)
         self._size = len(data) if isinstance(data, pd.DataFrame) else len(table.rows)
         self._store = Store()
-        self._set_up(table, find_checkpoints(model, tokenizer), options)
+        self._set_up(table, _checkpoints(model, tokenizer), options)
         # Whoever has read the table already has reported on it too.
         self._warned_of: set[str] | None = None
         if not isinstance(data, Table):
@@ -137,7 +138,7 @@ class Study:
         if model is None and tokenizer is not None:
             raise InputError("Give the model that the tokenizer goes with too.")
         other = copy(self)
-        checkpoints = self._checkpoints if model is None else find_checkpoints(model, tokenizer)
+        checkpoints = self._checkpoints if model is None else _checkpoints(model, tokenizer)
         other._set_up(table or self.table, checkpoints, self._given | options)
         if table is not None and table.rows is not self.table.rows:
             other._size = len(table.rows)
@@ -520,7 +521,18 @@ class Study:
 def _frame_or_path(data: Any) -> pd.DataFrame | Path:
     if not isinstance(data, pd.DataFrame | str | PathLike):
         raise InputError(f"The data is a {type(data).__name__}. Give a DataFrame or a path.")
-    return data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
+    if isinstance(data, pd.DataFrame):
+        return data
+    keys.paths_read.add(fspath(data))
+    return Path(data).expanduser()
+
+
+def _checkpoints(model: Any, tokenizer: Any) -> list[Checkpoint]:
+    for given in (model, tokenizer):
+        for one in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(one, str | Path) and Path(one).expanduser().is_dir():
+                keys.paths_read.add(fspath(one))
+    return find_checkpoints(model, tokenizer)
 
 
 def _check_suits(table: Table, options: Options) -> None:

@@ -89,9 +89,11 @@ class Chapter(MeasuringPage):
             study = self._live.study(table, **arguments)
         for checkpoint in (experiment.model.checkpoint for experiment in study.experiments):
             self._current.models[checkpoint.key] = checkpoint.title
+            if checkpoint.loaded:  # like a frame, it has no path to check
+                self._current.files[""] = ""
         if is_own and self._reads != "example":
             path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
-            self._current.tables[path] = path and saved.table_digest(path)
+            self._current.tables[path] = path and saved.path_digest(path)
         if is_own:
             for doubt in study.table.doubts():
                 self._doubt(doubt)

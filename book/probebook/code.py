@@ -2,8 +2,11 @@
 
 import dis
 import inspect
+import os
+import site
+import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +19,8 @@ import joblib
 
 from lib.source import code_lines
 from lib.support.digests import digest
+from lib.support.paths import PACKAGE
+from probebook.paths import BOOK_PACKAGE
 
 
 def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()) -> str:
@@ -26,20 +31,19 @@ def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()
     home, seen = function.__globals__, set()
 
     def describe(value: Any) -> Any:
-        value = inspect.unwrap(value)
+        value = inspect.unwrap(value, stop=lambda outer: getattr(outer, "__globals__", 0) is home)
         match value:
             case _ if isinstance(value, ignoring):
                 return None
             case partial():
                 return describe([value.func, value.args, value.keywords])
-            case Path():  # its folders differ between machines
-                return value.name
+            case Path():
+                return value.as_posix()
             case dict() | list() | tuple():
                 return list(map(describe, value.items() if isinstance(value, dict) else value))
             case type() if value.__module__ == home.get("__name__"):
-                return describe(
-                    {n: m for n, m in vars(value).items() if callable(m) or n[0] != "_"}
-                )
+                members = {n: m for n, m in vars(value).items() if callable(m) or n[0] != "_"}
+                return describe([members, value.__bases__])
             case _ if type(value).__module__ == home.get("__name__"):
                 return describe([type(value), getattr(value, "__dict__", {})])
             case FunctionType() if value.__globals__ is home and value not in seen:
@@ -61,6 +65,20 @@ def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()
         return _source(value.__code__), list(map(describe, [*read, *enclosed, *defaults]))
 
     return digest(describe(function))
+
+
+def imported_files(variables: Mapping[str, Any]) -> set[str]:
+    """The files of the user's own modules, from which the notebook has imported anything."""
+    installed = [sys.prefix, sys.base_prefix, site.getusersitepackages(), PACKAGE, BOOK_PACKAGE]
+    files = set()
+    for value in list(variables.values()):
+        is_code = isinstance(value, ModuleType | FunctionType | type)
+        module = inspect.getmodule(value) if is_code else None
+        if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
+            file = Path(str(module.__file__)).resolve()
+            if not any(file.is_relative_to(Path(folder).resolve()) for folder in installed):
+                files.add(os.path.relpath(file))
+    return files
 
 
 def _globals_read(code: CodeType) -> list[str]:

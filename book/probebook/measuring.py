@@ -15,7 +15,7 @@ from lib.errors import InputError
 from lib.store import keys
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
-from probebook.code import code_digest
+from probebook.code import code_digest, imported_files
 from probebook.findings import Assertion
 from probebook.notices import drawn_from, origins, outdated_notice, run_notice
 from probebook.page import Page
@@ -101,6 +101,7 @@ class MeasuringPage(Page):
     def _call(self, function: Callable[[], Any], name: str, code: str) -> None:
         measurement = self._current = Measurement(code, source.edits())
         files: dict[str, bytes | Path] = {}
+        keys.paths_read.clear()
         try:
             measurement.result, files = saved.pack(name, function())
         except _Stopped as stop:
@@ -108,6 +109,9 @@ class MeasuringPage(Page):
         finally:
             self._current = Measurement("")
         measurement.versions = {kind: keys.VERSIONS[kind] for kind in sorted(keys.used)}
+        paths = keys.paths_read | imported_files(self._variables)
+        paths -= {*measurement.tables, *self.settings.test}  # which are recorded apart
+        measurement.files |= {path: saved.path_digest(path) for path in sorted(paths)}
         self._save(name, measurement, files)
 
     def _kept_from_edition(self, name: str, code: str) -> bool:

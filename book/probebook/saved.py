@@ -54,6 +54,7 @@ class Measurement:
         edits, versions: The identity of the library's code: see `lib.source`.
         models: The names of those that were studied, by their digests.
         tables: The digest of each of the notebook's own tables, by its path; a frame has none.
+        files: The same for its other tables, its own models and its own modules.
         tasks, sizes: As in `Ledger`.
         notes, doubts, stopped: What the page said meanwhile.
         result: The value, with the name and the checksum of a file in place of each frame.
@@ -64,6 +65,7 @@ class Measurement:
     versions: dict[str, int] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     tables: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
     tasks: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -80,16 +82,19 @@ class Measurement:
             causes.append("the library's code")
         changed = [kind for kind, number in self.versions.items() if VERSIONS.get(kind) != number]
         causes += [f"the method behind {kind}" for kind in changed]
-        return causes + [f"the table {Path(path).name}" for path in self.changed_tables()]
+        for path in self.changed_files():
+            causes.append(f"the {'table' if path in self.tables else 'file'} {Path(path).name}")
+        return causes
 
-    def changed_tables(self) -> list[str]:
+    def changed_files(self) -> list[str]:
         """The files that now differ. A replay needs no data, so one that is absent does not."""
-        files = (path for path in self.tables if path and Path(path).expanduser().exists())
-        return [path for path in files if table_digest(path) != self.tables[path]]
+        digests = self.tables | self.files
+        present = (path for path in digests if path and Path(path).expanduser().exists())
+        return [path for path in present if path_digest(path) != digests[path]]
 
 
-def table_digest(path: str) -> str:
-    """A digest of a table's file, or of the folder of a treebank."""
+def path_digest(path: str) -> str:
+    """A digest of a file, or of a folder such as a treebank's or a model's."""
     file = Path(path).expanduser()
     if file.is_dir():
         return files_digest(file, filter(Path.is_file, file.rglob("*")))

@@ -38,6 +38,8 @@ VERSIONS = {
 }
 # The kinds that this process has asked for. Saved results record their versions.
 used = {"frames"}
+# The tables and the models' folders that studies have been given by path, for the same purpose.
+paths_read: set[str] = set()
 
 
 def version(kind: str) -> int:

@@ -175,6 +175,8 @@ def test_the_scalar_mix_of_spans_counts_labels_row_by_row(tiny_bert):
     totals = rows.groupby("layer")[["right", "predicted", "actual"]].sum()
     np.testing.assert_allclose(mix["score"], 2 * totals["right"] / totals.iloc[:, 1:].sum(axis=1))
     assert mix["score"].min() > 0.8 and mix["weight"].sum() == pytest.approx(1)
+    trained = study.rows.query("split == 'train'")["text"].nunique()
+    assert set(mix["updates"]) == {30 * math.ceil(trained / BATCH)}
 
 
 def test_a_span_that_is_cut_off_or_has_no_pieces_is_counted_and_left_out(tiny_bert):

@@ -30,6 +30,7 @@ def _digest(value, imports=_IMPORTS):
         "re.compile('e{}$')",
         "re.compile('e{}$').search",
         "Path('file{}')",
+        "Path('folder{}/file')",
         "partial(round, ndigits={})",
         "Own({})",
         "Ridge({})",
@@ -47,3 +48,21 @@ def test_any_value_that_a_function_reads_is_part_of_its_key(value):
 
 def test_so_are_the_methods_of_a_notebooks_own_class():
     assert _digest("Own(1)") != _digest("Own(1)", _IMPORTS.replace("2 *", "3 *"))
+
+
+def test_so_are_the_methods_that_it_inherits():
+    heir = _IMPORTS + "class Heir(Own): pass"
+    assert _digest("Heir(1)", heir) != _digest("Heir(1)", heir.replace("2 *", "3 *"))
+
+
+def test_so_is_a_decorator_that_the_notebook_defines():
+    decorated = """
+from functools import wraps
+def scaled(function):
+    @wraps(function)
+    def outer(): return 2 * function()
+    return outer
+@scaled
+def one(): return 1
+"""
+    assert _digest("one", decorated) != _digest("one", decorated.replace("2 *", "3 *"))

@@ -86,6 +86,15 @@ def rows():
 chapter.answer(f"It has {{len(rows)}} rows in {{rows['cluster'].nunique()}} groups.")
 """
 OF_A_FRAME = OF_A_FILE.replace('"mine.csv"', 'pd.read_csv("mine.csv")')
+OF_OTHER_FILES = f"""{SETUP}
+from my_sums import total
+
+# %% tags=["measure"]
+@chapter.measure
+def score():
+    study = chapter.study("mine.csv").replace(model="my-model")
+    return total(study.accuracy(on="other.csv")["accuracy"])
+"""
 BY_KEY = f"""{SETUP}
 # %% tags=["measure"]
 @chapter.measure
@@ -237,6 +246,24 @@ def test_a_replay_is_out_of_date_once_its_table_has_changed(run, replay, tmp_pat
     assert "a change in the table mine" in shown and "It has 60 rows" in shown
     _write_table(tmp_path)
     assert "Out of date" not in replay(OF_A_FILE)
+
+
+@pytest.mark.parametrize("file", ["other.csv", "my-model/config.json", "my_sums.py"])
+def test_a_replay_is_out_of_date_once_another_file_of_its_own_has_changed(
+    run, replay, tmp_path, tiny_bert, monkeypatch, file
+):
+    _write_table(tmp_path)
+    other = pd.DataFrame({"text": ["few owls", "many owls"], "label": ["a", "b"]})
+    other.to_csv("other.csv", index=False)
+    shutil.copytree(tiny_bert, "my-model")
+    Path("my_sums.py").write_text("def total(numbers): return float(sum(numbers))\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "my_sums", raising=False)
+    run(OF_OTHER_FILES)
+    assert "Out of date" not in replay(OF_OTHER_FILES)
+    Path(file).write_text(Path(file).read_text() + "\n")
+    shown = replay(OF_OTHER_FILES)
+    assert "Out of date." in shown and "a change in the file" in shown
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ def clear_cache(*, only_vectors: bool) -> None:
     store.sweep()
     print(f"Freed {size_text(sum(entry.size for entry in doomed))} in {store.root}.")
     if busy:
-        print("A build is running, so the vectors that it is using and all results were kept.")
+        print("A build is running, so the vectors that it is reading and all results were kept.")
 
 
 def _title(store: Store, entry: Entry) -> str:

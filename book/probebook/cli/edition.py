@@ -34,11 +34,7 @@ _SHARED = ("model", "data")  # and the settings, by all the chapters
 def outstanding() -> list[str]:
     """Only a replay can tell whether a chapter's measuring code has changed."""
     replayed = read_edition().finished() if RunFolder(EDITION).record else {}
-    current = {
-        name
-        for name, chapter in replayed.items()
-        if "outdated" not in chapter and not chapter.get("stopped", "").startswith(saved.UNSAVED)
-    }
+    current = {name for name, chapter in replayed.items() if "outdated" not in chapter}
     return [notebook.name for notebook in find_notebooks() if notebook.name not in current]
 
 

@@ -24,6 +24,7 @@ from probebook.cli.kernels import Kernels
 from probebook.cli.notebooks import Notebook
 from probebook.cli.pages import notes
 from probebook.cli.run_folder import RunFolder
+from probebook.saved import UNSAVED
 
 
 def run_chapters(
@@ -61,8 +62,10 @@ def run_chapters(
 def _record(notebook: Notebook, seconds: float, marks: dict[str, str], folder: RunFolder) -> None:
     chapter = folder.record["chapters"][notebook.name]
     chapter |= marks | notes(folder.executed(chapter))
+    # A replay's page is as good as a build's, unless its results are out of date or incomplete.
+    if chapter.get("stopped", "").startswith(UNSAVED):
+        chapter.setdefault("outdated", "what the chapter measures")
     chapter |= {
-        # A replay's page is as good as a build's, unless its results are out of date.
         "key": notebook.page_key(chapter["inputs"] + chapter.get("outdated", "")),
         "source": notebook.key,
         "outputs": folder.outputs_digest(notebook.name, chapter),

@@ -50,6 +50,7 @@ def fill(task: str, notebooks: Sequence[Notebook], parameters: Mapping[str, Any]
 def _run(notebook: Notebook, parameters: dict[str, Any]) -> None:
     ends = [at + 1 for at, (_, _, tags) in enumerate(notebook.cells) if "measure" in tags]
     variables: dict[str, Any] = {"__name__": "__main__"}
+    has_stopped = False
     for kind, source, tags in notebook.cells[: max(ends, default=0)]:
         measures = "measure" in tags
         if kind != "code" or _ONLY_SHOW & set(tags) or (".figure(" in source and not measures):
@@ -60,9 +61,12 @@ def _run(notebook: Notebook, parameters: dict[str, Any]) -> None:
             except OtherTask:
                 if not measures:  # the chapter itself is about something else
                     return
+            except SystemExit:  # with the other tasks too, the page may not stop here
+                has_stopped = True
             except InputError as error:
-                raise InputError(f"In the chapter {notebook.name}: {error}") from error
-            except (Exception, SystemExit) as error:
+                if not has_stopped:
+                    raise InputError(f"In the chapter {notebook.name}: {error}") from error
+            except Exception as error:
                 # A cell may lack the results of the other tasks. The page reports any real fault.
                 if isinstance(error, OSError) and error.errno in (*DISK_FULL, *NOT_ALLOWED):
                     raise

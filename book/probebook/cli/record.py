@@ -31,7 +31,7 @@ from probebook.live import find_models
 from probebook.markup import listing
 from probebook.other_models import find_others, is_published
 from probebook.own_files import open_pairs, open_table
-from probebook.paths import BOOK_PACKAGE, PROJECT
+from probebook.paths import BOOK_PACKAGE, EXAMPLE_TABLE, PROJECT
 from probebook.settings import LOCATIONS, Settings
 
 _PACKAGES = ("torch", "transformers", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib")
@@ -166,6 +166,7 @@ def describe_run(
             "probebook": source_digest(BOOK_PACKAGE),
             "published": files_digest(published, published.glob("*.csv")),
             "rules": file_digest(RULES_FILE),
+            "example": file_digest(EXAMPLE_TABLE),
         },
         "versions": {
             "probebook": version("probebook"),

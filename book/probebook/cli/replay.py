@@ -72,7 +72,7 @@ def replay(
     marks = {
         n.name: {
             "inputs": source.record["chapters"][n.name].get("inputs", ""),
-            "replayed": digest(n, saved[n.name].record, code, _changed_tables(saved[n.name])),
+            "replayed": digest(n, saved[n.name].record, code, _changed_files(saved[n.name])),
         }
         for n in notebooks
         if n.name in saved
@@ -92,5 +92,5 @@ def replay(
         return render(folder, compiler)
 
 
-def _changed_tables(saved: Saved) -> list[list[str]]:
-    return [measurement.changed_tables() for measurement in saved.measurements.values()]
+def _changed_files(saved: Saved) -> list[list[str]]:
+    return [measurement.changed_files() for measurement in saved.measurements.values()]

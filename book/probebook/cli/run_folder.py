@@ -162,19 +162,19 @@ class RunFolder:
         }
 
     def up_to_date(self, keys: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-        """The finished chapters that have these keys, and whose own tables are surely the same."""
+        """The finished chapters that have these keys, and whose own files are surely the same."""
         return {
             name: chapter
             for name, chapter in self.finished().items()
-            if chapter["key"] == keys.get(name) and self._has_same_tables(name)
+            if chapter["key"] == keys.get(name) and self._has_same_files(name)
         }
 
-    def _has_same_tables(self, chapter: str) -> bool:
+    def _has_same_files(self, chapter: str) -> bool:
         if not has_saved(self.path, chapter):
             return True
         measurements = Saved(self.path, chapter).measurements.values()
         # A frame has no path, and only running the notebook can tell where it came from.
-        return not any("" in m.tables or m.changed_tables() for m in measurements)
+        return not any("" in m.tables | m.files or m.changed_files() for m in measurements)
 
     def start(
         self,
