@@ -1,5 +1,6 @@
 """Labels on spans, through `Study`."""
 
+import math
 import random
 from functools import cache
 
@@ -14,6 +15,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from lib import Study
 from lib.corpora.folds import Fold
+from lib.edge_probing import BATCH
 from lib.extraction import Encoder
 from lib.stats.scores import F1Scorer, Scorer
 from lib.word_controls import control_labels, look_up, word_types
