@@ -12,6 +12,8 @@ from nbformat import NotebookNode
 
 from probebook import markup
 from probebook.claims.boxes import LATER
+from probebook.paths import EDITION
+from probebook.saved import has_saved
 
 _NOT_RUN = (
     "This chapter has not been run with the present code and settings. To add it, repeat the "
@@ -163,9 +165,11 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
         f"{how}. Then "
         f'<a href="../_sources/notebooks/{executed.name}" download>download this notebook</a> and '
         "run its cells. As it comes, it is a small trial, whose numbers may differ from these. In "
-        'its first cell, `model = "roberta-base"` tries another model, and `replay = "edition"` '
-        "takes the book's results with no model at all."
+        'its first cell, `model = "roberta-base"` tries another model'
     )
+    if has_saved(EDITION, executed.stem.partition("_")[2]):
+        text += ', and `replay = "edition"` takes the book\'s results with no model at all'
+    text += "."
     text += f" The text mentions these too:\n\n```python\n{mentioned}\n```" * bool(mentioned)
     page.cells.insert(1, nbformat.v4.new_markdown_cell(markup.callout("Run it.", text, "rerun")))
 

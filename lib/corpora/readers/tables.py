@@ -100,7 +100,7 @@ def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
         numbered = data if _names_its_rows(data) else data.reset_index(drop=True)
         return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
     if not data.exists():
-        raise InputError(f"There is no file {str(data)!r}. Give the path of a table.")
+        raise InputError(f"There is no file {str(data.absolute())!r}. Give the path of a table.")
     return data, read_either(data, layout)
 
 

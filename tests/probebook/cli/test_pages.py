@@ -1,3 +1,5 @@
+import shutil
+
 import nbformat
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
@@ -39,3 +41,12 @@ def test_a_repository_adds_its_link_and_the_install_line():
     assert "(https://example.org/a) with `pip install git+https://example.org/a`" in said(
         "https://example.org/a"
     )
+
+
+def test_only_a_chapter_of_the_edition_offers_its_results(tmp_path):
+    def said(name):
+        path = shutil.copy(PROJECT / "notebooks/05_word_order.ipynb", tmp_path / f"{name}.ipynb")
+        say_how_to_run(page := chapter_page(path), path, "")
+        return page.cells[1].source
+
+    assert "edition" in said("05_word_order") and "edition" not in said("30_mine")
