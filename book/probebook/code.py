@@ -69,14 +69,15 @@ def code_digest(function: Callable[..., Any], *, ignoring: tuple[type, ...] = ()
 
 def imported_files(variables: Mapping[str, Any]) -> set[str]:
     """The files of the user's own modules, from which the notebook has imported anything."""
-    installed = [sys.prefix, sys.base_prefix, site.getusersitepackages(), PACKAGE, BOOK_PACKAGE]
+    installed = [Path(f) for f in (sys.prefix, sys.base_prefix, site.getusersitepackages())]
+    installed += [PACKAGE, BOOK_PACKAGE]
     files = set()
     for value in list(variables.values()):
         is_code = isinstance(value, ModuleType | FunctionType | type)
         module = inspect.getmodule(value) if is_code else None
         if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
             file = Path(str(module.__file__)).resolve()
-            if not any(file.is_relative_to(Path(folder).resolve()) for folder in installed):
+            if not any(file.is_relative_to(folder.resolve()) for folder in installed):
                 files.add(os.path.relpath(file))
     return files
 
