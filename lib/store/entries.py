@@ -62,8 +62,8 @@ class Store:
     def has(self, kind: str, key: str) -> bool:
         return (self.root / kind / key / _MANIFEST).is_file()
 
-    def keys(self, kind: str, *, pattern: str = KEY) -> list[str]:
-        manifests = (self.root / kind).glob(f"{pattern}/{_MANIFEST}")
+    def keys(self, kind: str) -> list[str]:
+        manifests = (self.root / kind).glob(f"{KEY}/{_MANIFEST}")
         return sorted(manifest.parent.name for manifest in manifests)
 
     @contextmanager

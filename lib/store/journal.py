@@ -34,4 +34,5 @@ class StoredJournal:
             folder.rmdir()
 
     def _epochs(self) -> list[str]:
-        return self._store.keys(self._kind, pattern="[0-9]" * 6)
+        """Those too that a kill left half written or half removed, which have no manifest."""
+        return sorted(path.name for path in (self._store.root / self._kind).glob("[0-9]" * 6))

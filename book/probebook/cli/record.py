@@ -13,6 +13,7 @@ from lib.analyses.tokenising import unread_text
 from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table, losses
 from lib.errors import InputError, unknown
+from lib.models.heads import Predictor
 from lib.models.tokens import MASK
 from lib.store.entries import Store
 from lib.support.devices import choose_device
@@ -101,6 +102,9 @@ def check_inputs(
         for checked in [] if is_example else [table, *tests]:
             if unread := unread_text(model, checked.texts):
                 print(f"In {checked.file}: {unread}")
+
+    if pairs:
+        Predictor(checkpoints[0], here)  # which refuses a model without a head
 
     tasks = _check_tasks(source, settings, models[0]) if source else {}
     others: list[StoredModel] = []
