@@ -186,11 +186,11 @@ def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
     """JSON for `value`, with its tensors moved into `tensors`. Every dict is a tagged value."""
     if isinstance(value, Tensor):
         name = str(len(tensors))
-        own = value.detach().cpu().contiguous()
+        tensor = value.detach().cpu().contiguous()
         # safetensors refuses tensors that share memory, but a shard's are too large to copy idly.
-        large = own.nbytes == own.untyped_storage().nbytes() > 1 << 20
-        alone = large and all(own.data_ptr() != other.data_ptr() for other in tensors.values())
-        tensors[name] = own if alone else own.clone()
+        large = tensor.nbytes == tensor.untyped_storage().nbytes() > 1 << 20
+        alone = large and all(tensor.data_ptr() != other.data_ptr() for other in tensors.values())
+        tensors[name] = tensor if alone else tensor.clone()
         return {"tensor": name}
     if isinstance(value, pd.DataFrame):
         return {

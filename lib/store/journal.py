@@ -1,4 +1,4 @@
-"""Keeping a training run's state in the store, so that a killed job goes on from its last epoch."""
+"""Keeping a training run's state in the store, so that a killed run goes on from its last epoch."""
 
 from contextlib import suppress
 from copy import deepcopy
@@ -8,7 +8,7 @@ from lib.store.entries import Missing, Store
 
 
 class StoredJournal:
-    """The `training.Journal` of one job."""
+    """The `training.Journal` of one training run."""
 
     def __init__(self, store: Store, key: str) -> None:
         self._store, self._kind = store, f"unfinished/{key}"

@@ -34,18 +34,18 @@ def _link(notebook: str, finding: str, words: str) -> str:
 def headlines(findings: Mapping[str, Iterable[Mapping[str, str]]]) -> str:
     """A card for each finding that has a figure. `findings` has their notes, by notebook."""
     cards = [
-        f'<div class="headline"><img src="{own["figure"].removeprefix("../")}" alt="">\n\n'
-        f"{own['lead']} {_link(file, own['finding'], f'Chapter {int(file[:2])}')}\n\n</div>"
-        for file, found in findings.items()
-        for own in found
-        if own["figure"]
+        f'<div class="headline"><img src="{note["figure"].removeprefix("../")}" alt="">\n\n'
+        f"{note['lead']} {_link(file, note['finding'], f'Chapter {int(file[:2])}')}\n\n</div>"
+        for file, notes in findings.items()
+        for note in notes
+        if note["figure"]
     ]
     return '<div class="headlines">\n{}\n</div>'.format("\n".join(cards))
 
 
 def resting_on(findings: Mapping[str, Iterable[Mapping[str, str]]], text: str) -> str:
     """Link each `[words](finding:name)`. An item of a list falls with any finding it cites."""
-    files = {own["finding"]: file for file, found in findings.items() for own in found}
+    files = {note["finding"]: file for file, notes in findings.items() for note in notes}
 
     def link(cited: re.Match[str]) -> str:
         return _link(files[cited[2]], cited[2], cited[1])
@@ -67,7 +67,8 @@ def answers(record: dict[str, Any], finished: Collection[str], changed: Collecti
             outcome = chapter.get("answer") or markup.plain(chapter.get("stopped", ""))
             if name == REPORT:  # its data is not the run's
                 outcome = f"In the table {markup.code(record['table']['name'])}: {outcome}"
-            outcome += " *The notebook has changed since this run.*" * (name in changed)
+            if name in changed:
+                outcome += " *The notebook has changed since this run.*"
         parts.append(
             f"**[{chapter['title']}](notebooks/{chapter['file']}.ipynb)**\\\n{outcome or '–'}"
         )

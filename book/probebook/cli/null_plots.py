@@ -31,12 +31,12 @@ def draw_into(page: NotebookNode, file: Path | None) -> None:
 def plots(values: pd.DataFrame, claims: str) -> str:
     """HTML on one line. `values` has the rows of VALUES, and `claims` is such as `M10 M11`."""
     deciding = values[values["role"] != "beside"]
-    found = [(claim, deciding[deciding["id"] == claim]) for claim in claims.split()]
-    return "".join(_figure(claim, rows) for claim, rows in found if len(rows))
+    by_claim = [(claim, deciding[deciding["id"] == claim]) for claim in claims.split()]
+    return "".join(_figure(claim, rows) for claim, rows in by_claim if len(rows))
 
 
 def _figure(claim: str, rows: pd.DataFrame) -> str:
-    panels = "".join(_panel(own) for _, own in rows.groupby("statistic", sort=False))
+    panels = "".join(_panel(part) for _, part in rows.groupby("statistic", sort=False))
     caption = (
         f"Beside its nulls. The claim is {claim}: {rules()[claim].claim.rstrip('.')}. All the runs"
         " are of one size, which may be smaller than this chapter's. Bars are 95% intervals, and a"

@@ -51,7 +51,7 @@ def notes(executed: Path) -> dict[str, str]:
 
 
 def findings(page: NotebookNode) -> list[dict[str, str]]:
-    return [own for own in map(_output_notes, _outputs(page)) if "finding" in own]
+    return [note for note in map(_output_notes, _outputs(page)) if "finding" in note]
 
 
 def _outputs(page: NotebookNode) -> Iterator[NotebookNode]:
@@ -170,7 +170,8 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
     if has_saved(EDITION, executed.stem.partition("_")[2]):
         text += ', and `replay = "edition"` takes the book\'s results with no model at all'
     text += "."
-    text += f" The text mentions these too:\n\n```python\n{mentioned}\n```" * bool(mentioned)
+    if mentioned:
+        text += f" The text mentions these too:\n\n```python\n{mentioned}\n```"
     page.cells.insert(1, nbformat.v4.new_markdown_cell(markup.callout("Run it.", text, "rerun")))
 
 

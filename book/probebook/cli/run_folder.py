@@ -75,7 +75,7 @@ class RunFolder:
         self.record = self._read()
         # Any other clash shows only when that file is written.
         first = [*self.html.glob("index.html"), *self.notebooks.glob("[0-9][0-9]_*.ipynb")]
-        first += [own for own in (self.html, self.notebooks, self.results) if own.is_file()]
+        first += [path for path in (self.html, self.notebooks, self.results) if path.is_file()]
         if not self.record and first:
             raise InputError(
                 f"{first[0]} is in the way, and no build made it. Move it, or choose another --out."
@@ -111,10 +111,10 @@ class RunFolder:
         for name, copy in tree(self.html / "results").items():  # it copied all of its results
             if (self.results / name).is_file():
                 sums[copy] = sums[self.results / name] = checksum(copy)
-        own = [self.executed(chapter) for chapter in self.record.get("chapters", {}).values()]
-        own += [file for name in self.finished() for file in self._outputs(name)]
-        own += [self.results / name for name in _JOINED_FILES]
-        self.written.adopt(sums | {file: checksum(file) for file in own if file.is_file()})
+        files = [self.executed(chapter) for chapter in self.record.get("chapters", {}).values()]
+        files += [file for name in self.finished() for file in self._outputs(name)]
+        files += [self.results / name for name in _JOINED_FILES]
+        self.written.adopt(sums | {file: checksum(file) for file in files if file.is_file()})
 
     def reports_on(self, chapter: str, file: str) -> bool:
         if "origin" in self.record or not has_saved(self.path, chapter):

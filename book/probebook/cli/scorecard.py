@@ -49,7 +49,7 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
             "remark": "",
         }
         row = {name: judged.get(rule.id, unjudged)[name] for name in unjudged}
-        nulls = [own["null"] for own in met if own["id"] == rule.id]
+        nulls = [entry["null"] for entry in met if entry["id"] == rule.id]
         joined.append(row | {"null": listing(nulls, "")})
     return pd.DataFrame(joined).set_index("id")
 
@@ -70,8 +70,9 @@ def tally_lines(claims: pd.DataFrame) -> list[str]:
         f"{_SPELT_OUT.get(str(kind), kind)}: {_in_words(counts)}"
         for kind, counts in tally(claims).iterrows()
     ]
-    untested = (claims["verdict"] == NOT_TESTABLE).sum()
-    return lines + [f"{NOT_TESTABLE}: {untested}"] * bool(untested)
+    if untested := (claims["verdict"] == NOT_TESTABLE).sum():
+        lines.append(f"{NOT_TESTABLE}: {untested}")
+    return lines
 
 
 def direct_outcome(claims: pd.DataFrame) -> str:

@@ -84,7 +84,7 @@ def findings(run: Run, edition: Run | None) -> str:
     lines = [*_gaps(run), f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
     if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
         lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
-    against = [f"**What does not hold:** {_quoted(run, failed)}."] * bool(len(failed))
+    against = [f"**What does not hold:** {_quoted(run, failed)}."] if len(failed) else []
     if len(unlike := claims[claims["verdict"] == "different pattern"].index):
         against.append(f"**A different pattern:** {markup.listing(_link(run, c) for c in unlike)}.")
     if against:
@@ -116,8 +116,9 @@ def _gaps(run: Run) -> list[str]:
     for paper, title in _PAPERS.items():
         if all(rule in lost for rule in rules().values() if rule.paper == paper):
             text += f", among them all those of {title}"
-    nulls = " Whether an untrained model meets the rules too is untested." * (NULLS in absent)
-    return [f"{text}.{nulls}"]
+    if NULLS in absent:
+        text += ". Whether an untrained model meets the rules too is untested"
+    return [f"{text}."]
 
 
 def _tallied(run: Run) -> str:
@@ -147,7 +148,7 @@ def table(run: Run, edition: Run | None) -> str:
             )
             values = {"Published": typeset(rule.published_value) or "no number"}
             values |= {n: _finding(side, rule.id, own=side is run) for n, side in sides.items()}
-            cells = "".join(f'<td data-of="{name}">{own}</td>' for name, own in values.items())
+            cells = "".join(f'<td data-of="{name}">{cell}</td>' for name, cell in values.items())
             rows.append(f'<tr data-claim="{rule.id}">{claim}{cells}</tr>')
     note = (
         f"Verdicts. Brackets hold 95% intervals. {_FLAG} marks a rule that a null meets. "
@@ -219,8 +220,8 @@ def _facts(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         yield part, [f"{each['name']} ({each.get('digest', '')[:8]})" for each in named]
     yield from (record.get("parameters", {}) | record["settings"]).items()
     yield "device", record.get("device")
-    yield from ((f"version of {name}", own) for name, own in record.get("versions", {}).items())
-    yield from ((f"digest of {name}", own[:8]) for name, own in record.get("code", {}).items())
+    yield from ((f"version of {name}", value) for name, value in record.get("versions", {}).items())
+    yield from ((f"digest of {name}", value[:8]) for name, value in record.get("code", {}).items())
     for name, chapter in record["chapters"].items():
         yield f"notebook {name}", chapter.get("source", "not run")[:8]
 
