@@ -75,9 +75,12 @@ def finish(process, status=0):
     return output
 
 
-def kill(process):
+def kill(process, *, with_kernels=False):
     kernels = kernels_of(process)
     process.kill()
+    for kernel in kernels if with_kernels else []:
+        with suppress(psutil.NoSuchProcess):
+            kernel.kill()
     process.wait()
     process.stdout.close()
     until(lambda: not any(map(is_running, kernels)))
@@ -139,7 +142,7 @@ def stop_while_encoding_and_training(build, undisturbed, kernels):
     assert not list(build.store.glob("incoming/*"))
 
     until(build.shards, process := build.start())
-    kill(process)
+    kill(process, with_kernels=True)  # an orphan lives a second, in which it may encode everything
     written = build.shards()
     until(lambda: len(build.shards()) > len(written), process := build.start())
     press_ctrl_c(process)
