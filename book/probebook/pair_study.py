@@ -1,7 +1,7 @@
 """One model on some minimal pairs: what it prefers, what can be read, and what it uses."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.extraction import select
 from lib.intervention import differences, effects
-from lib.models.checkpoints import Checkpoint
 from lib.models.heads import Pair, Predictor
 from lib.models.tokens import MASK, SPECIAL
 from lib.study import Study
@@ -26,11 +25,6 @@ from probebook.corpora.pairs import LEAST_PAIRS, Pairs
 
 RANDOM_DIRECTIONS = 20
 _MOST_PLACES = 16
-
-
-@lru_cache(maxsize=1)
-def _predictor(checkpoint: Checkpoint, device: torch.device) -> Predictor:
-    return Predictor(checkpoint, device)
 
 
 def _margins(predictor: Predictor, rows: list[list[str]]) -> list[Any]:
@@ -184,9 +178,7 @@ class PairStudy:
         """The stored result of `compute`, which is given the model with its head, and the pairs."""
         model, rows = self._model, pairs[self._columns].to_numpy().tolist()
         inputs |= {"model": model.on_device, "rows": rows}
-        return model.recall(
-            kind, inputs, lambda: compute(_predictor(model.checkpoint, model.device), rows)
-        )
+        return model.recall(kind, inputs, lambda: compute(model.predictor(), rows))
 
     def _seen(self, text: str) -> str:
         return text if self._masked else text.partition(MASK)[0].strip()

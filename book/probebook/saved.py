@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +164,7 @@ class Saved:
                 f"{listing(others)}. Drop {'those' if others[1:] else 'that'}, or drop replay."
             )
 
-    @property
+    @cached_property
     def measurements(self) -> dict[str, Measurement]:
         """By the names of their functions."""
         record = self.record

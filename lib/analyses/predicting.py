@@ -132,23 +132,24 @@ def predictions(experiment: Experiment, on: Table | None) -> pd.DataFrame:
 
 def best_predictions(experiment: Experiment, _: None) -> pd.DataFrame:
     """The first seed's, for every row. A given split's probes also predict their training rows."""
-    table, (origin, scale) = experiment.table, fits.unit(experiment)
+    table = experiment.table
     on = None if table.cross_validated else table
-    frames = []
-    for number, (fold, rows) in enumerate(experiment.tests(on)):
-        layer = best_layers(experiment)[number]
-        run = guesses(experiment, fold, experiment.probe_seeds[0], on)
-        values = run["predicted"][:, layer].numpy()
-        labels = table.labels(origin + scale * values.astype(float) if table.regression else values)
-        split = rows["split"].mask(rows.index.isin(fold.validation), "validation")
-        frame = row_frame(rows).assign(
-            text=table.shown(rows),
-            label=rows["label"].to_numpy() if table.several else table.labels(table.gold(rows)),
-            split=f"fold {number + 1}" if table.cross_validated else split.to_numpy(),
-            layer=layer,
-            predicted=list(map(", ".join, labels)) if table.several else labels,
-        )
-        if table.classes:
-            frame["confidence"] = run["confidence"][:, layer].double().numpy()
-        frames.append(frame)
-    return pd.concat(frames)
+    rows, sizes = experiment.tested(on), [len(rows) for _, rows in experiment.tests(on)]
+    layers = best_layers(experiment).repeat(sizes)
+    at_best = (0, np.arange(len(rows)), layers)
+    labels = table.labels(predicted(experiment, on)[at_best])
+    if table.cross_validated:
+        split = np.repeat([f"fold {number + 1}" for number in range(len(sizes))], sizes)
+    else:
+        split = np.where(rows.index.isin(table.whole.validation), "validation", rows["split"])
+    frame = row_frame(rows).assign(
+        text=table.shown(rows),
+        label=rows["label"].to_numpy() if table.several else table.labels(table.gold(rows)),
+        split=split,
+        layer=layers,
+        predicted=list(map(", ".join, labels)) if table.several else labels,
+    )
+    if table.classes:
+        confidence = np.concatenate(by_fold(experiment, on, "confidence"), axis=1)
+        frame["confidence"] = confidence[at_best].astype(float)
+    return frame

@@ -15,6 +15,7 @@ from lib.errors import InputError
 from lib.extraction import Encoder, Encoding
 from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
+from lib.models.heads import Predictor
 from lib.models.tokens import Tokens, token_table
 from lib.store.budget import GB, Room, lease, size_text
 from lib.store.entries import Missing, Store
@@ -29,7 +30,7 @@ _SAMPLE = 200  # sentences that are tokenised to estimate the tokens of many
 _SHARD_TOKENS = 8000
 _PROCESS_BYTES, _SENTENCE_BYTES = 0.6 * GB, 3000
 # The last model that was read from disk. Two large ones might not fit in memory together.
-_last_encoder: dict[tuple[Any, ...], Encoder] = {}
+_last_model: dict[tuple[Any, ...], Any] = {}
 
 
 class Cost(NamedTuple):
@@ -59,22 +60,31 @@ class StoredModel:
 
     def encoder(self) -> Encoder:
         checkpoint, loaded = self.checkpoint, self.checkpoint.loaded
-        name = checkpoint.files, checkpoint.random_seed, checkpoint.precision, self.device
-        if name in _last_encoder:
-            return _last_encoder[name]
-        unload()
-        encoder = Encoder(
-            loaded.model if loaded else checkpoint.folder,
-            tokenizer=loaded.tokenizer if loaded else checkpoint.tokenizer_folder,
-            device=self.device,
-            random_seed=checkpoint.random_seed,
-            precision=checkpoint.precision,
-        )
-        if encoder._files != checkpoint.files:
-            raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
-        if not loaded:  # the user may train that one further, so it is checked every time
-            _last_encoder[name] = encoder
-        return encoder
+
+        def load() -> Encoder:
+            encoder = Encoder(
+                loaded.model if loaded else checkpoint.folder,
+                tokenizer=loaded.tokenizer if loaded else checkpoint.tokenizer_folder,
+                device=self.device,
+                random_seed=checkpoint.random_seed,
+                precision=checkpoint.precision,
+            )
+            if encoder._files != checkpoint.files:
+                raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
+            return encoder
+
+        return load() if loaded else self._kept("encoder", load)
+
+    def predictor(self) -> Predictor:
+        """The model with its head."""
+        return self._kept("predictor", lambda: Predictor(self.checkpoint, self.device))
+
+    def _kept(self, form: str, load: Callable[[], Any]) -> Any:
+        name = form, self.checkpoint.key, self.device
+        if name not in _last_model:
+            unload()
+            _last_model[name] = load()
+        return _last_model[name]
 
     # Results
 
@@ -128,9 +138,9 @@ class StoredModel:
         with lease(self.store) as hold:
             encoding = None
             while encoding is None:  # a shard may prove damaged, or be evicted before it is held
-                self.index.scan()
+                shards = self.missing_shards(vectors, tokens=tokens, keep_tokens=keep_tokens)
                 hold(self.index.names(vectors.fingerprints))
-                if shards := self.missing_shards(vectors, tokens=tokens, keep_tokens=keep_tokens):
+                if shards:
                     hold(shard.name for shard in shards)
                     self._encode(shards)
                 else:
@@ -199,7 +209,7 @@ class StoredModel:
 
 def unload() -> None:
     """Give up the memory of the last model."""
-    _last_encoder.clear()
+    _last_model.clear()
     torch.cuda.empty_cache()
 
 

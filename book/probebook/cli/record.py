@@ -13,7 +13,6 @@ from lib.analyses.tokenising import unread_text
 from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table, losses
 from lib.errors import InputError, unknown
-from lib.models.heads import Predictor
 from lib.models.tokens import MASK
 from lib.store.entries import Store
 from lib.support.devices import choose_device
@@ -104,7 +103,7 @@ def check_inputs(
                 print(f"In {checked.file}: {unread}")
 
     if pairs:
-        Predictor(checkpoints[0], here)  # which refuses a model without a head
+        models[0].predictor()  # which refuses a model without a head
 
     tasks = _check_tasks(source, settings, models[0]) if source else {}
     others: list[StoredModel] = []
