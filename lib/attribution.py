@@ -9,6 +9,7 @@ from torch import Tensor
 from lib.errors import InputError
 from lib.fitting.linear import LinearProbes
 from lib.probing import Probes
+from lib.support.devices import usual_settings
 from lib.support.tensors import as_tensor, as_tensors
 
 __all__ = ["attention_norms", "saliency"]
@@ -17,6 +18,7 @@ _BATCH = 256  # sentences
 _ROUNDING = 5e-3  # half precision stays well within this
 
 
+@usual_settings()
 def saliency(
     probes: Probes | LinearProbes,
     pooled: Tensor,

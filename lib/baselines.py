@@ -80,10 +80,15 @@ def _by_length(texts: Sequence[str], _: list[int], metric: str) -> Iterator[tupl
         lengths = np.array([[len(list(count(text)))] for text in texts])
         for leaves in _LEAVES:
             if metric == "r2":
-                yield lengths, DecisionTreeRegressor(max_leaf_nodes=leaves)
+                yield lengths, DecisionTreeRegressor(max_leaf_nodes=leaves, random_state=0)
             else:
                 weighing = _weighing(metric)
-                yield lengths, DecisionTreeClassifier(max_leaf_nodes=leaves, class_weight=weighing)
+                yield (
+                    lengths,
+                    DecisionTreeClassifier(
+                        max_leaf_nodes=leaves, random_state=0, class_weight=weighing
+                    ),
+                )
 
 
 def _by_words(texts: Sequence[str], train: list[int], metric: str) -> Iterator[tuple[Any, Any]]:
@@ -96,10 +101,12 @@ def _by_words(texts: Sequence[str], train: list[int], metric: str) -> Iterator[t
         features = bag.fit([texts[row] for row in train]).transform(texts)
         for strength in _STRENGTHS:
             if metric == "r2":
-                yield features, Ridge(strength)
+                yield features, Ridge(strength, random_state=0)
             else:
                 weighing = _weighing(metric)
                 yield (
                     features,
-                    LogisticRegression(C=1 / strength, class_weight=weighing, max_iter=300),
+                    LogisticRegression(
+                        C=1 / strength, class_weight=weighing, max_iter=300, random_state=0
+                    ),
                 )

@@ -1,6 +1,8 @@
 """The failures that are reported with a message instead of a traceback."""
 
 import errno
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -25,6 +27,10 @@ class InputError(ValueError):
 
 class Unavailable(Exception):
     """The data or the model cannot support an analysis. The message is the reason to show."""
+
+
+class Doubt(UserWarning):
+    """Something about the input or a score that the user should know. A chapter shows it."""
 
 
 class BuildError(RuntimeError):
@@ -54,3 +60,15 @@ def check_number(name: str, value: Any, kind: type) -> Any:
         expected = "a whole number from 1" if kind is int else "a number above 0"
         raise InputError(f"{name} is {value!r}. Give {expected}.")
     return kind(value)
+
+
+def warn(doubt: str) -> None:
+    """Warn at the user's own line, however deep in the library the doubt arose."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in (
+        "lib",
+        "contextlib",
+        "torch",
+    ):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(doubt, Doubt, stacklevel=depth)

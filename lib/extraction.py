@@ -20,10 +20,10 @@ from lib.fitting.streaming import stack_lazily
 from lib.models import checks, families, unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
-from lib.models.loaded import evaluating
+from lib.models.running import borrowed, hidden_states
 from lib.models.span_vectors import PooledSpans
 from lib.models.tokens import Tokens, tokenize
-from lib.support.devices import Halving, choose_device
+from lib.support.devices import Halving, choose_device, usual_settings
 
 __all__ = ["Encoder", "Encoding", "Tokens"]
 
@@ -64,8 +64,8 @@ class Encoding:
             return PooledSpans(self._states, self.tokens, self._spans, pooling)
         if pooling not in POOLINGS:
             raise unknown("pooling", pooling, POOLINGS)
-        if pooling == "cls" and not self.tokens[0].first_pooled:
-            raise InputError("This model has no opening token like [CLS]. Pool with 'last'.")
+        if pooling == "cls" and not all(tokens.first_pooled for tokens in self.tokens):
+            raise InputError("The text has no opening token like [CLS]. Pool with 'last'.")
         index, place = POOLINGS.index(pooling), 0 if pooling == "cls" else -1
         return [
             summary[index] if states is None or pooling == "mean" else states[place]
@@ -98,6 +98,7 @@ class Encoder:
         layers: The number of blocks.
     """
 
+    @usual_settings()
     def __init__(
         self,
         name: Any,
@@ -185,6 +186,7 @@ class Encoder:
         ids = (number for number, word in zip(tokens.ids, tokens.words, strict=True) if word >= 0)
         return list(ids).count(self._tokenizer.unk_token_id)
 
+    @usual_settings()
     @torch.no_grad()
     def encode(self, sentences: Sequence[str], *, keep_tokens: bool = True) -> Encoding:
         """Run the model once on each distinct sentence.
@@ -203,6 +205,7 @@ class Encoder:
                 states[sentence] = vectors
         return Encoding(tokens, [summaries[t] for t in tokens], [states.get(t) for t in tokens])
 
+    @usual_settings()
     @torch.no_grad()
     def attention_norms(self, sentences: Sequence[str]) -> list[Tensor]:
         """Each sentence's `attribution.attention_norms`: (layers, tokens, tokens).
@@ -235,8 +238,9 @@ class Encoder:
     @torch.no_grad()
     def _hidden_states(self, batch: list[Tokens]) -> Sequence[Tensor]:
         dtype, lowered = getattr(torch, self._precision), self._precision != "float32"
-        with torch.autocast(self._model.device.type, dtype) if lowered else nullcontext():
-            return self._forward(batch, output_hidden_states=True).hidden_states
+        arithmetic = torch.autocast(self._model.device.type, dtype) if lowered else nullcontext()
+        with arithmetic, borrowed(self._model):
+            return hidden_states(self._model, **self._inputs(batch))
 
     def _rounded(self, layers: Sequence[Tensor]) -> Tensor:
         """(..., layers + 1, width) on the CPU, in half precision unless that would overflow."""
@@ -268,11 +272,12 @@ class Encoder:
         """For each block, the arguments of `attention_norms`."""
         blocks = families.attention_blocks(self._model)
         projected: list[Tensor] = []
-        with families.explicit_attention(self._model), ExitStack() as hooks:
+        with borrowed(self._model), families.explicit_attention(self._model), ExitStack() as hooks:
             for block in blocks:
                 hook = block.value.register_forward_hook(lambda _, __, out: projected.append(out))
                 hooks.callback(hook.remove)
-            attentions = self._forward(batch, output_attentions=True).attentions
+            options = {"output_attentions": True, "return_dict": True}
+            attentions = self._model(**self._inputs(batch), **options).attentions
         for block, weights, values in zip(blocks, attentions, projected, strict=True):
             by_head = (weights.shape[1], -1)
             values = values[..., -len(block.output_weight) :]
@@ -284,11 +289,9 @@ class Encoder:
             group, size = list(same), max(1, self._batch_tokens // length)
             yield from (group[at : at + size] for at in range(0, len(group), size))
 
-    def _forward(self, batch: Sequence[Tokens], **options: bool) -> Any:
+    def _inputs(self, batch: Sequence[Tokens]) -> dict[str, Tensor]:
         inputs = families.model_inputs(self._model, batch)
-        mask = torch.ones_like(inputs["input_ids"])
-        with evaluating(self._model):
-            return self._model(**inputs, attention_mask=mask, return_dict=True, **options)
+        return inputs | {"attention_mask": torch.ones_like(inputs["input_ids"])}
 
 
 def gather(rows: Sequence[tuple[Encoding, int]]) -> Encoding:

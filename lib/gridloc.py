@@ -20,7 +20,7 @@ from lib.fitting.training import (
     row_weights,
     updater,
 )
-from lib.support.devices import Halving, resident
+from lib.support.devices import Halving, resident, usual_settings
 from lib.support.tensors import as_tensor, as_tensors
 
 __all__ = ["GridLoc", "GridLocRuns", "Locations", "train_gridloc"]
@@ -113,6 +113,7 @@ class GridLocRuns:
         return _locate({name: value.to(device) for name, value in self.parameters.items()}, states)
 
 
+@usual_settings()
 def train_gridloc(
     states: Sequence[Tensor],
     targets: Tensor,

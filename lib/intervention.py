@@ -5,7 +5,6 @@ place of the prediction. A patch gives one token of x, at one layer, its vector 
 part of that along a direction. Its effect is D(patched) - D(x), in nats.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,11 +15,12 @@ import torch
 from torch import Tensor
 
 from lib.corpora.prompts import checked_prompts, whole_sentences
-from lib.errors import InputError
+from lib.corpora.table import spelt_markers
+from lib.errors import InputError, warn
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor
 from lib.models.resuming import Run
-from lib.support.devices import Halving
+from lib.support.devices import Halving, usual_settings
 from lib.support.phrases import row_list
 
 __all__ = ["patch"]
@@ -29,39 +29,45 @@ _PAIR_TOKENS = 256  # in the pairs that run together
 _SITE_TOKENS = 4096  # in the patched runs that do
 
 
+@usual_settings()
 def patch(
     pairs: pd.DataFrame,
     *,
     model: Any,
     direction: Any = None,
     tokenizer: Any = None,
+    special_tokens: bool = False,
     device: str | torch.device | None = None,
 ) -> pd.DataFrame:
     """The effect of patching each token of each pair at each layer.
 
-    Prompts with equally many tokens are aligned by position, and others at each word's last token.
-    A pair that allows neither, or whose answer is not one token, is left out with a warning.
+    A word is patched from the same word: token by token if all the words split alike, and otherwise
+    at its last token, and its last that is no mark. A pair is left out with a warning if its
+    prompts differ in their numbers of words or look alike to the model, or if an answer is not
+    one token.
 
     Args:
         pairs: With `text`, `source`, `answer` and `source_answer`. For a masked model the prompts
             hold `[MASK]`; a decoder reads them up to any `[MASK]`.
         model: A hub name, a folder, or a loaded model with its `tokenizer`. It needs its head.
         direction: (layers + 1, width), of any length. Only the part along it is patched.
+        special_tokens: As in `Study`.
 
     Returns:
         row, layer, position, token and effect; the number of the token's `word`; and the pair's
         `total`, D(x') - D(x). Layer 0 is the embedding output.
     """
     prompts = checked_prompts(pairs)
-    predictor = Predictor(find_checkpoint(model, tokenizer), device)
+    predictor = Predictor(find_checkpoint(model, tokenizer), device, special_tokens=special_tokens)
     outcomes = [predictor.pair(*row) for row in prompts.itertuples(index=False)]
     reasons = pd.Series([outcome if isinstance(outcome, str) else None for outcome in outcomes])
     labels = pairs.index.to_flat_index().to_series(index=reasons.index)
     losses = [f"Left out for {why}: {row_list(rows)}." for why, rows in labels.groupby(reasons)]
     if reasons.notna().all():
         raise InputError(" ".join(["No pair can be patched.", *losses]))
-    for loss in losses + whole_sentences(prompts):
-        warnings.warn(loss, stacklevel=2)
+    markers = spelt_markers(predictor.markers(list(prompts["text"])), labels)
+    for loss in losses + whole_sentences(prompts) + markers:
+        warn(loss)
     directions = None if direction is None else _checked(direction, predictor)[None]
     frame = effects(predictor, [pair for pair in outcomes if isinstance(pair, Pair)], directions)
     frame["row"] = labels[reasons.isna()].to_numpy()[frame["row"]]

@@ -196,6 +196,12 @@ def scores(
                 ", ".join(map(str, names))
             )  # a legend skips a label that starts with _
             interval_curve(ax, rows, metric, x=x, marker=marker, ms=4, label=label, zorder=3)
+        if "remark" in accuracy:
+            remarked = accuracy[accuracy["remark"] != ""]
+            kinds = remarked.groupby(remarked["remark"].str.split(":").str[0].str.lower())
+            for (words, rows), marker in zip(kinds, cycle("sD^")):
+                ring: dict[str, Any] = {"ms": 10, "mfc": "none", "color": "black", "zorder": 4}
+                ax.plot(rows[x], rows[metric], marker, label=words, **ring)
         for (model, rows), marker in zip(accuracy.groupby("model", sort=False), cycle("osD^v")):
             if at_home in rows:
                 look: dict[str, Any] = {

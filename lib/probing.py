@@ -26,7 +26,7 @@ from lib.fitting.training import (
     row_weights,
     train_stack,
 )
-from lib.support.devices import Halving, resident
+from lib.support.devices import Halving, resident, usual_settings
 from lib.support.tensors import as_tensor
 
 __all__ = ["Probes", "train_probes"]
@@ -78,6 +78,7 @@ class Probes:
         return (predicted == as_tensor(targets)[:, None].to(predicted.device)).float().mean(dim=0)
 
 
+@usual_settings()
 def train_probes(
     vectors: Tensor,
     targets: Tensor,

@@ -1,8 +1,9 @@
 """`Study`: a table and a model in, tidy frames out."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,17 +27,20 @@ from lib.analyses import (
     tokenising,
 )
 from lib.analyses.experiment import Experiment, Options, stacked
+from lib.analyses.losses import text_doubts
 from lib.analyses.stored_model import StoredModel
-from lib.corpora.readers.columns import Layout, folded
+from lib.corpora.readers.columns import Layout, Unnamed
 from lib.corpora.readers.tables import read_like, read_table
 from lib.corpora.table import Table, readable
-from lib.errors import InputError, check_choice, check_number
+from lib.errors import InputError, check_choice, check_number, warn
 from lib.models.checkpoints import Checkpoint, find_checkpoints
 from lib.store import keys
+from lib.store.budget import within_budget
 from lib.store.entries import Store
 from lib.support import explorer
-from lib.support.devices import choose_device
-from lib.support.phrases import row_list
+from lib.support.devices import choose_device, usual_settings
+from lib.support.paths import shared_path
+from lib.support.phrases import layer_list
 
 Data: TypeAlias = pd.DataFrame | str | PathLike[str]
 Tables: TypeAlias = Data | Sequence[Data] | Mapping[str, Data]
@@ -105,21 +109,25 @@ class Study:
         layout = Layout(**named, sheet=sheet, regression=regression, encoding=encoding)
         table = data if isinstance(data, Table) else read_table(_frame_or_path(data), layout)
         _check_suits(table, checked)
-        self._size = len(data) if isinstance(data, pd.DataFrame) else len(table.rows)
+        self._size = len(table.rows)
+        if isinstance(data, pd.DataFrame) and "place" in table.rows:
+            self._size = len(data)
         self._store = Store()
         self._set_up(table, _checkpoints(model, tokenizer), options)
-        # Whoever has read the table already has reported on it too.
-        self._warned_of: set[str] | None = None
-        if not isinstance(data, Table):
-            self._warned_of = set()
-            for doubt in self.table.doubts():
-                warnings.warn(doubt, stacklevel=2)
+        # Whoever has read the table already asks for its `doubts` too.
+        self._warns, self._warned = table is not data, set[str]()
+        self._warn(self.table.doubts())
 
     def _set_up(self, table: Table, checkpoints: list[Checkpoint], given: dict[str, Any]) -> None:
         options = Options(**given).checked()
         _check_suits(table, options)
         device = choose_device(options.device)
-        models = [StoredModel(c.at(options.precision), self._store, device) for c in checkpoints]
+        models = [
+            StoredModel(
+                checkpoint.at(options.precision), self._store, device, options.special_tokens
+            )
+            for checkpoint in checkpoints
+        ]
         self.table = spans.without_lost_spans(table, models)
         if options.random_weights is not None:
             models = [model.untrained(int(options.random_weights)) for model in models]
@@ -164,6 +172,15 @@ class Study:
         """The rows on which the probes are tested."""
         return self.table.frame(sorted(self.table.tested))
 
+    def doubts(self, on: Data | None = None) -> list[str]:
+        """What the study warns of in its table or in another: guesses, lost rows and lost text."""
+        table = self.table if on is None else self._other(on, labelled=True)
+        doubts = table.doubts()
+        for experiment in self.experiments:
+            with self._using(experiment) as present:
+                doubts += text_doubts(present.model, table.rows, of_spans=bool(table.slots))
+        return list(dict.fromkeys(doubts))
+
     # Scores
 
     def accuracy(
@@ -173,7 +190,8 @@ class Study:
 
         Lopsided classes add `balanced_accuracy`. A numeric label has `r2`, and several labels a
         row have `f1`, to which the interval then belongs. Other data gets the study's own score
-        beside it, as `in_domain`; a list or a dict of tables also gets the column `table`.
+        beside it, as `in_domain`; a list or a dict of tables also gets the column `table`. If a
+        score is below chance, or one class is predicted throughout, a column `remark` says so.
 
         Args:
             by_seed: Give each seed's scores instead, without intervals.
@@ -193,22 +211,22 @@ class Study:
                 analysis = scoring.by_seed if by_seed else scoring.accuracy
                 frame = self._ask(analysis, table, balanced=balanced)
             frames.append(frame.assign(table=name) if several else frame)
-        return stacked(frames)
+        return stacked(frames).fillna({"remark": ""})
 
     def predictions(self, on: Data | None = None) -> pd.DataFrame:
         """row, label, layer, seed, predicted and score.
 
         With two classes, `score` is the probability of the later in sorted order. With more, it
         is that of the predicted class; for a numeric label, it is the estimate. With several
-        labels a row, it is that of the whole predicted set. A frame given as `on` may lack the
+        labels a row, it is that of the whole predicted set. A table given as `on` may lack the
         labels.
         """
-        headings = {folded(str(heading)) for heading in getattr(on, "columns", ["label"])}
-        if headings.isdisjoint(["label", folded(self.table.columns["label"])]):
-            return self._ask(predicting.predictions, self._read(on, labelled=False)).assign(
-                label=None
-            )
-        return self._ask(predicting.predictions, self._read(on))
+        try:
+            other = self._read(on)
+        except Unnamed:
+            unlabelled = self._read(on, labelled=False)
+            return self._ask(predicting.predictions, unlabelled).assign(label=None)
+        return self._ask(predicting.predictions, other)
 
     def baselines(self) -> pd.DataFrame:
         """baseline, accuracy, low, high; the probes' `lead`, its `p`, and whether it is `beaten`.
@@ -379,7 +397,8 @@ class Study:
 
         A span is pooled over its own tokens, and two spans stand side by side.
         """
-        vectors, rows = fits.pooled(self._one(model, layer), layer), self.table.rows
+        with self._one(model, layer) as experiment:
+            vectors, rows = fits.pooled(experiment, layer), self.table.rows
         places = rows.get("place", rows.index).to_numpy()
         spread = np.full(
             (max(self._size, places.max() + 1), vectors.shape[1]), np.nan, vectors.dtype
@@ -394,7 +413,8 @@ class Study:
         label. Otherwise it is (classes, width), in sorted order.
         """
         self._require_linear()
-        return fits.direction(self._one(model, layer), layer)
+        with self._one(model, layer) as experiment:
+            return fits.direction(experiment, layer)
 
     def penalties(self) -> pd.DataFrame:
         """layer, and the `penalty` of the linear probe that `direction` comes from."""
@@ -441,43 +461,67 @@ class Study:
         """Each model's frame from an analysis, as one, with the rows under the table's labels."""
         labels, frames = (on or self.table).rows.filter(["row", "document"]), []
         for experiment in self.experiments:
-            self._check(experiment)
-            frame = analysis(experiment, on, **options)
+            with self._using(experiment) as present:
+                self._warn_of_text(present, on)
+                frame = analysis(present, on, **options)
+            self._warn_of_remarks(frame, experiment, on)
             if "row" in frame:
                 frame = frame.sort_values("row", kind="stable")
                 places = frame["row"].to_numpy(int)
                 frame = frame.assign(**{name: c.array.take(places) for name, c in labels.items()})
             frame.insert(0, "model", experiment.model.checkpoint.label)
             frames.append(frame)
-        return stacked(frames)
+        return stacked(frames).fillna({"remark": ""})
 
-    def _check(self, experiment: Experiment) -> None:
-        """Refuse stale code or a pooling that the model lacks, and warn once of lost text."""
+    @contextmanager
+    def _using(self, experiment: Experiment) -> Iterator[Experiment]:
+        """The experiment on its model as that stands now. Stale code is refused."""
         source.check_unchanged()
-        model, label = experiment.model, experiment.model.checkpoint.label
-        if self._options.pooling == "cls" and model.facts().summary_pooling != "cls":
-            raise InputError(
-                f"{label} has no opening token that sees the whole sentence. "
-                "Pool with last or mean."
-            )
-        if self._warned_of is None or label in self._warned_of:
-            return
-        self._warned_of.add(label)
-        cut = self.table.rows["row"][tokenising.lengths(experiment, None)["cut"]]
-        if len(cut) and not self.table.slots:  # spans that are cut have been dropped
-            warnings.warn(f"Cut at the limit of {label}: {row_list(cut)}.", stacklevel=4)
-        if unread := tokenising.unread_text(model, self.table.texts):
-            warnings.warn(unread, stacklevel=4)
+        with usual_settings(), within_budget(self._store), experiment.model.as_it_stands() as model:
+            if self._options.pooling == "cls" and model.facts().summary_pooling != "cls":
+                raise InputError(
+                    f"{model.checkpoint.label} has no opening token that sees the whole sentence. "
+                    'Give pooling="last" or "mean".',
+                    arguments=["pooling"],
+                )
+            yield experiment if model is experiment.model else replace(experiment, model=model)
+
+    def _warn(self, doubts: list[str], on: Table | None = None) -> None:
+        """Each doubt about the study's own table is given once."""
+        for doubt in doubts if self._warns else ():
+            if on or doubt not in self._warned:
+                warn(f"In {on.file}: {doubt}" if on else doubt)
+                self._warned |= set() if on else {doubt}
+
+    def _warn_of_text(self, experiment: Experiment, on: Table | None = None) -> None:
+        if self._warns:
+            for table in [None, on] if on else [None]:
+                rows, of_spans = (table or self.table).rows, bool(self.table.slots)
+                self._warn(text_doubts(experiment.model, rows, of_spans=of_spans), table)
+
+    def _warn_of_remarks(
+        self, frame: pd.DataFrame, experiment: Experiment, on: Table | None
+    ) -> None:
+        for remark, rows in frame.groupby("remark") if "remark" in frame else ():
+            layers = list(rows.get("layer", []))
+            if remark and layers != [0]:  # where one token is pooled, layer 0 is often constant
+                place = layer_list(layers) if layers else "the best layer"
+                self._warn(
+                    [f"{remark} This is so at {place} of {experiment.model.checkpoint.label}."], on
+                )
 
     def _read(self, on: Any, *, labelled: bool = True, name: str = "") -> Table | None:
-        """Other data, read like the study's own."""
         if on is None:
             return None
-        table = read_like(_frame_or_path(on), self.table, labelled=labelled)
-        table = spans.without_lost_spans(table, [e.model for e in self.experiments])
-        for doubt in table.doubts():
-            warnings.warn(f"In {name}: {doubt}" if name else doubt, stacklevel=3)
+        table = self._other(on, labelled=labelled)
+        table = replace(table, file=name or table.file)
+        self._warn(table.doubts(), table)
         return table
+
+    def _other(self, data: Any, *, labelled: bool) -> Table:
+        """Other data, read like the study's own."""
+        table = read_like(_frame_or_path(data), self.table, labelled=labelled)
+        return spans.without_lost_spans(table, [e.model for e in self.experiments])
 
     def _read_pairs(self, pairs: pd.DataFrame) -> dict[str, Any]:
         original, shifted = (pairs[pairs["side"] == side] for side in ("original", "shifted"))
@@ -505,17 +549,19 @@ class Study:
                 'Only a linear probe has a direction and a penalty. Give probe="linear".'
             )
 
-    def _one(self, model: Any, layer: int) -> Experiment:
+    @contextmanager
+    def _one(self, model: Any, layer: int) -> Iterator[Experiment]:
         if model is None and len(self.experiments) > 1:
             raise InputError(f"Choose with model=, from: {', '.join(self.models)}.")
         name = self.models[0] if model is None else str(model)
         name = Path(name).name if name not in self.models and Path(name).is_dir() else name
         experiment = self.experiments[self.models.index(check_choice("model", name, self.models))]
-        self._check(experiment)
-        depth = experiment.model.facts().depth
-        if not isinstance(layer, int | np.integer) or not -depth - 1 <= layer <= depth:
-            raise InputError(f"{name} has no layer {layer!r}. Give one from 0 to {depth}.")
-        return experiment
+        with self._using(experiment) as present:
+            self._warn_of_text(present)
+            depth = present.model.facts().depth
+            if not isinstance(layer, int | np.integer) or not -depth - 1 <= layer <= depth:
+                raise InputError(f"{name} has no layer {layer!r}. Give one from 0 to {depth}.")
+            yield present
 
 
 def _frame_or_path(data: Any) -> pd.DataFrame | Path:
@@ -542,16 +588,19 @@ def _check_suits(table: Table, options: Options) -> None:
     if options.probe == "senteval" and table.several:
         raise InputError(f"senteval probes give one label a row. {cure}")
     if options.pooling == "cls" and table.slots:
-        raise InputError('A span has no opening token. Give pooling="mean" or "last".')
+        raise InputError(
+            'A span has no opening token. Give pooling="mean" or "last".', arguments=["pooling"]
+        )
     if options.pooling == "core" and not table.slots:
         raise InputError('Only a span has a core. Give pooling="mean", "cls" or "last".')
 
 
 def _named(tables: Any) -> Mapping[str, Data]:
-    """A list of tables by name: a file's is its path, and a frame's is its place in the list."""
+    """Tables by name: a file's is its `shared_path`, and a frame's is its place in the list."""
     if isinstance(tables, Mapping):
         return tables
-    return {
-        f"table {place}" if isinstance(data, pd.DataFrame) else str(data): data
-        for place, data in enumerate(tables, 1)
-    }
+    named: dict[str, Data] = {}
+    for place, data in enumerate(tables, 1):
+        name = shared_path(data) if isinstance(data, str | PathLike) else f"table {place}"
+        named[f"{name} ({place})" if name in named else name] = data
+    return named

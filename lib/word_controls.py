@@ -18,7 +18,7 @@ LOOKUPS = ("majority class", "span length", "word baseline")
 
 def word_types(texts: Iterable[str], spans: Iterable[Span]) -> np.ndarray:
     """(rows,) a number for the words of each span, which does not depend on the rows' order."""
-    words = cache(lambda text: text.lower().split(" "))
+    words = cache(lambda text: text.lower().split())
     types = [" ".join(words(text)[slice(*span)]) for text, span in zip(texts, spans, strict=True)]
     return pd.factorize(pd.Series(types), sort=True)[0]
 

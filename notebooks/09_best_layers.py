@@ -46,7 +46,7 @@ from probebook import Chapter, comparison, levels
 from probebook.claims import mohebbi
 from probebook.claims.checks import beside, peak, require
 from probebook.corpora.tasks import TASK_FILES
-from probebook.markup import analogue_note, code, listing, number
+from probebook.markup import analogue_note, code, listing, number, p_value
 
 chapter = Chapter("best_layers", globals())
 
@@ -261,9 +261,9 @@ chapter.say(f"Layers within one standard error of the best, itself included: {co
 everything, deeper = (row for _, row in our_tests.loc["top"].iterrows())
 chapter.answer(
     f"With the {code(chapter.model.summary_token)} probes of this run, top layer and level",
-    f"correlate at τ = {number(everything['tau'])} over {len(tasks)} tasks (p =",
-    f"{number(everything['p'], '.3f')}), and at τ = {number(deeper['tau'])} over the",
-    f"{deeper['count']:.0f} syntactic and semantic ones (p = {number(deeper['p'], '.3f')}). For",
+    f"correlate at τ = {number(everything['tau'])} over {len(tasks)} tasks",
+    f"({p_value(everything['p'])}), and at τ = {number(deeper['tau'])} over the",
+    f"{deeper['count']:.0f} syntactic and semantic ones ({p_value(deeper['p'])}). For",
     f"{(close > 1).sum()} tasks, another layer is within one standard error of the best.",
 )
 
@@ -357,4 +357,4 @@ pd.DataFrame(without, ["τ without it"]).round(2)
 
 # %% tags=["solution"]
 lowest = jawahar.ge(jawahar.max(axis=1) - 1, axis=0).idxmax(axis=1)
-levels.level_tests(lowest).round(2)
+levels.level_tests(lowest).round({"tau": 2}).assign(p=lambda tests: tests["p"].map(p_value))

@@ -43,7 +43,7 @@ from probebook import Chapter
 from probebook.claims.checks import require
 from probebook.corpora.tasks import SPAN_TASKS, TASK_FILES
 from probebook.levels import divergence, expected_layer, gains, level_test, rank_tau, shortfall
-from probebook.markup import analogue_note, listing, number
+from probebook.markup import analogue_note, listing, number, p_value
 
 chapter = Chapter("scalar_mix", globals())
 
@@ -316,7 +316,7 @@ def mixes_set_only_the_surface_apart():
 # %% tags=["hide-input"]
 single = runs["differential"].dropna()
 centre, expected = (
-    f"τ = {number(row['tau'])} (p = {number(row['p'])}, over {row['count']:.0f} tasks)"
+    f"τ = {number(row['tau'])} ({p_value(row['p'])}, over {row['count']:.0f} tasks)"
     for _, row in order[:2].iterrows()
 )
 gainless = list(ours.index[ours["expected layer"].isna()])

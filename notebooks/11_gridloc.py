@@ -44,7 +44,7 @@ from lib.stats.tokens import top_rows
 from probebook import Chapter, comparison, diagrams, levels, reduce
 from probebook.claims import niu
 from probebook.corpora.tasks import TASK_FILES
-from probebook.markup import analogue_note, number
+from probebook.markup import analogue_note, number, p_value
 
 chapter = Chapter("gridloc", globals())
 
@@ -254,9 +254,9 @@ everything, deeper = (row for _, row in tests.iterrows())
 learnt = [name for name, task in facts.iterrows() if right[name] > task.chance_ceiling]
 chapter.answer(
     f"GridLoc's top layer and the level correlate at τ = {number(everything['tau'])} over",
-    f"{len(tasks)} tasks (p = {number(everything['p'], '.3f')}), and at τ =",
-    f"{number(deeper['tau'])} over the {deeper['count']:.0f} syntactic and semantic ones (p =",
-    f"{number(deeper['p'], '.3f')}). The probe beats the commonest label by more than two standard",
+    f"{len(tasks)} tasks ({p_value(everything['p'])}), and at τ =",
+    f"{number(deeper['tau'])} over the {deeper['count']:.0f} syntactic and semantic ones",
+    f"({p_value(deeper['p'])}). The probe beats the commonest label by more than two standard",
     f"errors on {len(learnt)} of the {len(tasks)} tasks.",
 )
 
@@ -281,7 +281,7 @@ chapter.claims.judge(
 
 # %% tags=["solution"]
 at_best = top_rows(history.query("best"), "weight", ["task", "seed"]).set_index("task")["layer"]
-levels.level_tests(at_best).round(2)
+levels.level_tests(at_best).round({"tau": 2}).assign(p=lambda tests: tests["p"].map(p_value))
 
 # %% [markdown] tags=["exercise"]
 # **2.** Does GridLoc bet on one layer, or hedge? Find the largest mean layer weight in each task.

@@ -33,6 +33,7 @@ regression = None  # None estimates the labels only if some have decimals
 test = None  # the path of another table to test on, or a list of them
 probe = None  # mlp (the default) or linear
 pooling = None  # mean (the default), cls or last
+special_tokens = None  # True makes markers that are typed in the text the model's own tokens
 profile = "quick"  # smoke, quick, reference, edition or paper
 tasks = None
 device = None  # None takes the best one present
@@ -61,6 +62,7 @@ from probebook.markup import (
     excerpt,
     layer_list,
     listing,
+    p_value,
     plain,
     row_list,
     shortened,
@@ -108,6 +110,16 @@ metric, spans = read["metric"], bool(read["slots"])
 measure = plots.METRICS[metric]
 
 
+def remarked(scores):
+    """A sentence for each kind of score that would mislead if it stood alone."""
+    kinds = scores.groupby("remark")["layer"] if "remark" in scores else []
+    return [
+        f"{remark} This is so at {layer_list(at)}."
+        for remark, at in kinds
+        if remark and set(at) != {0}
+    ]
+
+
 def with_interval(scores, name=metric):
     """The columns value, low and high, for one of a frame's scores."""
     ends = [f"{name}_{end}" if f"{name}_{end}" in scores else end for end in ("low", "high")]
@@ -118,15 +130,17 @@ def with_interval(scores, name=metric):
 cut, repeats = rows["row"][lengths["cut"] & (not spans)], rows["row"][rows["repeat"].duplicated()]
 torn = rows["row"][rows.groupby("repeat")["target"].transform("nunique") > 1]
 uncut = "" if spans else "None runs past the model's limit."
+lost_text = [
+    doubt for doubt in read.get("doubts", [unread]) if doubt and doubt not in read["sentences"]
+]
 chapter.say(
     *map(plain, read["sentences"]),
-    plain(unread),
+    *map(plain, lost_text),
     "No row was dropped." if read["dropped"].empty else "",
     f"A row's text has {lengths['tokens'].mean():.1f} tokens on average.",
-    f"Cut at the model's limit of {lengths['tokens'].max()} tokens: {row_list(cut)}."
-    if len(cut)
-    else uncut,
-    f"Repeats of an earlier text{' and span' if spans else ''}, ignoring case: {row_list(repeats)}."
+    f"The model's limit is {lengths['tokens'].max()} tokens." if len(cut) else uncut,
+    f"Repeats of an earlier text{' and span' if spans else ''}, ignoring case, spacing and final"
+    f" punctuation: {row_list(repeats)}."
     if len(repeats)
     else f"No text is repeated{' with the same span' if spans else ''}.",
     f"One text has different labels in {row_list(torn)}." if len(torn) else "",
@@ -312,6 +326,7 @@ if models is not None:
     figure = plots.scores(models, by_baseline.loc[flat].reset_index(), metric=metric)
     caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
     chapter.figure(figure, "models", models, caption)
+other_doubts = []
 if other_tables is not None:
     learnt_from = "all of its rows" if cross_validated else "its training split"
     caption = (
@@ -320,7 +335,10 @@ if other_tables is not None:
     )
     figure = plots.scores(other_tables, metric=metric if spans else None)
     chapter.figure(figure, "other_tables", other_tables, caption)
-    for doubt in read["other tables"]:
+    other_doubts += read["other tables"]
+    for (table_name, label), scores in other_tables.groupby(["table", "model"], sort=False):
+        other_doubts += [f"In {table_name}, with {label}: {said}" for said in remarked(scores)]
+    for doubt in other_doubts:
         chapter.say(callout("Take care.", plain(doubt), "warning"))
 
 # %% [markdown]
@@ -345,14 +363,14 @@ beats_guessing = versus["beaten"][[majority, "shuffled labels"]].all()
 
 # %% tags=["hide-input"]
 def spanned(value, low, high):
-    return f"{value:z.3f} ({low:z.3f} to {high:z.3f})"
+    return f"{value:z.3f}" if low == high else f"{value:z.3f} ({low:z.3f} to {high:z.3f})"
 
 
 shown = pd.DataFrame(
     {
         measure: [spanned(*row) for row in versus[["value", "low", "high"]].to_numpy()],
         "the model's lead": [spanned(*row) for row in versus.filter(like="lead").to_numpy()],
-        "corrected p": versus["p"].map("{:.4f}".format),
+        "corrected": versus["p"].map(p_value),
         "beaten": versus["beaten"].map({True: "yes", False: "no"}),
     }
 ).rename_axis(None)
@@ -384,12 +402,14 @@ shown = pd.DataFrame(
     {
         measure: [spanned(*row) for row in by_layer[["value", "low", "high"]].to_numpy()],
         "best on validation": [counted(n, "fold") if n else "" for n in by_layer["best_in_folds"]],
-        "corrected p": by_layer["p"].map("{:.4f}".format),
+        "corrected": by_layer["p"].map(p_value),
         "against the best": by_layer["against_the_best"],
     }
 )
 caption = "Layers. Test scores, with 95% intervals."
 chapter.table(shown.rename_axis(index=None, columns="layer"), "layers", by_layer, caption)
+for doubt in remarked(layers):
+    chapter.say(callout("Take care.", plain(doubt), "warning"))
 if not beats_guessing:
     warning = "The probes are not shown to beat guessing, so what follows may be noise."
     chapter.say(callout("Take care.", warning, "warning"))
@@ -790,8 +810,8 @@ if not numeric and not spans and rarest.min() < 10:
         f"the class {code(classes[rarest.idxmin()])} has {counted(rarest.min(), 'test row')}"
     )
 cautions = [f"**The data is too small to rely on:** {listing(small)}."] if small else []
-if unread:
-    cautions.append(f"**Take care:** {plain(unread)}")
+if doubts := [*lost_text, *remarked(layers)]:
+    cautions.append(f"**Take care:** {plain(' '.join(doubts))}")
 if leaks := len(read["leaks"]):
     cautions.append(
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
@@ -821,6 +841,8 @@ others = [
     f"The score of {code(label)} is {comparison.clear_layers(other['curves'][about.task])}."
     for label, other in compared.items()
 ]
+if other_doubts:
+    others.append(f"**Take care:** {plain(' '.join(other_doubts))}")
 if len(read["dropped"]) or len(cut):
     others.append(f"Rows dropped: {len(read['dropped']):,}; cut short: {len(cut):,}.")
 paragraphs = (

@@ -24,8 +24,7 @@
 # *Doors* is an *attractor*: a noun that lies nearer to the verb, and does not decide its number.
 # Where no file of pairs is given, we use that template for number, and one for tense: *She
 # **walks** near the doors and \_\_\_* (is), against *She **walked** …* (was). The nouns and verbs
-# that are tested are not among those that are learnt from. They are few, so they recur in a large
-# run, whose intervals are then somewhat narrow.
+# that are tested are not among those that are learnt from. A pair that comes up twice counts once.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder; it needs its prediction head
@@ -33,6 +32,7 @@ tokenizer = None  # the same, if it is not with the model
 pairs = None  # the path of a file of pairs; None takes the templates for number and tense
 sheet = None
 encoding = None  # of that file, if not UTF-8; None guesses it
+special_tokens = None  # True makes markers that are typed in its prompts the model's own tokens
 data = "builtin"  # this chapter reads none of it
 profile = "quick"  # smoke, quick, reference, edition or paper
 tasks = None

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from lib import Study, source
-from lib.analyses import scoring, spans, tokenising
+from lib.analyses import losses, scoring, spans
 from lib.corpora.prompts import PROMPTS
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
@@ -234,7 +234,7 @@ def _trained_studies(checkpoint):
     settings = {"model": str(checkpoint.folder), "profile": "smoke", "device": "cpu", "seeds": 1}
     settings |= {"epochs": 1, "gridloc_seeds": 2, "gridloc_epochs": 1, "gridloc_train_size": 100}
     live = Live(Settings.from_parameters(settings), reads="example")
-    model = replace(checkpoint, key="key")  # the bytes of its files vary with `transformers`
+    model = replace(checkpoint, files="key")  # the bytes of its files vary with `transformers`
     of_task = partial(live.study, model=model)
     of_table = partial(Study, model=model, seeds=1, epochs=1, gridloc_epochs=1, device="cpu")
     splits = EXAMPLES[:110], EXAMPLES[110:120], EXAMPLES[120:]
@@ -368,8 +368,8 @@ def test_stored_values(checkpoint, study, papers, pair_study, recalled):
         "lookups": words.baselines,
         "edge-probes": words.scalar_mix,
         "lost-words": lambda: spans._lost_words(model, ["an \u200b owl", "a " * 200]),
-        "unknown-tokens": lambda: tokenising.unread_text(
-            model, ["an owl 梟", "an owl 猫", "a cat"]
+        "unknown-tokens": lambda: losses.text_doubts(
+            model, pd.DataFrame({"text": ["an owl 梟", "an owl 猫", "a cat"], "row": 0})
         ),
         "model-facts": model.facts,
         "model-size": lambda: model.cost(["a cat"]),

@@ -74,6 +74,7 @@ def save_tiny_model(folder, family="bert", seed=0, words=STEMS, kind=transformer
         "roberta": lambda: _byte_level(transformers.RobertaTokenizer),
         "gpt2": lambda: _byte_level(transformers.GPT2Tokenizer),
         "gpt_neox": lambda: _byte_level(transformers.GPT2Tokenizer),
+        "bloom": lambda: _byte_level(transformers.GPT2Tokenizer),
         "mbert": lambda: _wordpiece(transformers.BertTokenizer, words, cased=True),
         "minilm": lambda: _wordpiece(transformers.BertTokenizer, words),
         "xlm-roberta": lambda: _unigram(
@@ -102,6 +103,22 @@ def save_tiny_model(folder, family="bert", seed=0, words=STEMS, kind=transformer
         for name, parameter in sorted(model.named_parameters()):
             is_scale = parameter.ndim == 1 and name.endswith("weight")
             parameter.normal_(float(is_scale), 0.2, generator=generator)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_chat_model(folder):
+    """A decoder whose template has markers of two shapes, and ends with a line break."""
+    save_language_model(folder, "llama")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<|turn|>", "[END]"]})
+    turn = "<|turn|>{{ turn.role + '\\n' + turn.content + ' [END]\\n' }}"
+    tokenizer.chat_template = "<s>{% for turn in messages %}" + turn + "{% endfor %}"
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -1,7 +1,6 @@
 """A notebook's link to the book: its settings, its tasks and its studies."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -85,18 +84,14 @@ class Chapter(MeasuringPage):
         is_own = isinstance(table, str | os.PathLike | pd.DataFrame)
         if is_own and not _is_wanted(REST):
             raise OtherTask
-        with warnings.catch_warnings(action="ignore"):  # its doubts go on the page instead
-            study = self._live.study(table, **arguments)
+        study = self._live.study(table, **arguments)
         for checkpoint in (experiment.model.checkpoint for experiment in study.experiments):
-            self._current.models[checkpoint.key] = checkpoint.title
+            self._current.models["" if checkpoint.loaded else checkpoint.key] = checkpoint.title
             if checkpoint.loaded:  # like a frame, it has no path to check
                 self._current.files[""] = ""
         if is_own and self._reads != "example":
             path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
             self._current.tables[path] = path and saved.path_digest(path)
-        if is_own:
-            for doubt in study.table.doubts():
-                self._doubt(doubt)
         return study
 
     def studies(
@@ -267,9 +262,11 @@ class Chapter(MeasuringPage):
 
     def unread_text(self) -> str:
         """A warning if the tokenizer loses much of a report's table; otherwise an empty string."""
-        from lib.analyses.tokenising import unread_text
+        from lib.analyses.losses import UNREAD
 
-        return unread_text(self._live.stored(self._live.models[0]), self._live.table.texts)
+        return " ".join(
+            doubt for doubt in self._live.study(self._live.table).doubts() if UNREAD in doubt
+        )
 
     # Models
 

@@ -9,13 +9,13 @@ from lib.analyses.experiment import Options
 from lib.analyses.fits import hidden_units
 from lib.analyses.spans import why_no_control, without_lost_spans
 from lib.analyses.stored_model import StoredModel
-from lib.corpora.readers.tables import read_like
 from lib.corpora.table import Table
 from lib.errors import Unavailable
 from lib.models.checkpoints import Checkpoint, find_checkpoints
 from lib.store.entries import Store
 from lib.study import Study
 from lib.support.devices import choose_device
+from lib.support.paths import shared_path
 from probebook.corpora.builders.sampling import SENTENCES_A_WORD
 from probebook.corpora.finding import find_source
 from probebook.corpora.sources import Source
@@ -82,7 +82,8 @@ class Live:
         )
 
     def stored(self, checkpoint: Checkpoint) -> StoredModel:
-        return StoredModel(checkpoint, self._store, choose_device(self._settings.device))
+        device = choose_device(self._settings.device)
+        return StoredModel(checkpoint, self._store, device, self._settings.special_tokens)
 
     def without_lost_spans(self, table: Table) -> Table:
         return without_lost_spans(table, list(map(self.stored, self.models)))
@@ -118,12 +119,14 @@ class Live:
         return Study(table, **options | changes)
 
     def what_was_read(self) -> dict[str, Any]:
-        table, experiment = self.table, self.study(self.table).experiments[0]
-        files = (Path(file).expanduser() for file in self._settings.test)
-        others = [self.without_lost_spans(read_like(file, table)) for file in files]
+        table, study = self.table, self.study(self.table, model=self.models)
+        experiment, tests = study.experiments[0], self._settings.test
         return {
             "sentences": table.describe(),
-            "other tables": [f"In {t.file}: {doubt}" for t in others for doubt in t.doubts()],
+            "doubts": study.doubts(),
+            "other tables": [
+                f"In {shared_path(t)}: {doubt}" for t in tests for doubt in study.doubts(t)
+            ],
             "rows": table.rows[["row", "label", "target", "repeat", "cluster"]],
             "dropped": table.dropped,
             "leaks": table.leaks[["row"]],

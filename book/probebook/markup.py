@@ -2,13 +2,12 @@
 
 import html
 import re
-from collections.abc import Iterable, Mapping
-from itertools import groupby
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from lib.support.phrases import counted, excerpt, listing, row_list, shortened
+from lib.support.phrases import counted, excerpt, layer_list, listing, row_list, shortened
 
 # The phrases are the library's too, and chapters take them from here with the rest.
 __all__ = [
@@ -20,6 +19,7 @@ __all__ = [
     "layer_list",
     "listing",
     "number",
+    "p_value",
     "plain",
     "row_list",
     "shortened",
@@ -42,19 +42,14 @@ def plain(text: object) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
 
 
-def layer_list(layers: Iterable[int]) -> str:
-    """`layer 3`, or `layers 1, 2 and 5 to 8`."""
-    numbers = sorted(set(layers))
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    parts = [
-        p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
-    ]
-    return f"{'layers' if len(numbers) > 1 else 'layer'} {listing(parts)}"
-
-
 def number(value: float, form: str = "z.2f") -> str:
     """A formatted number; `undefined` for NaN."""
     return "undefined" if pd.isna(value) else format(value, form)
+
+
+def p_value(p: float) -> str:
+    """Such as `p = 0.042`, or `p < 0.001`."""
+    return "p < 0.001" if p < 0.001 else f"p = {number(p, '.3f')}"
 
 
 def analogue_note(tasks: pd.DataFrame) -> str:
@@ -78,6 +73,10 @@ def caption(text: str, links: Mapping[str, str], *, name: str = "") -> str:
 
 
 def table(frame: pd.DataFrame, digits: int) -> str:
+    if "p" in frame.columns and pd.api.types.is_float_dtype(frame["p"]):
+        frame = frame.assign(
+            p=frame["p"].map(lambda p: p_value(p).lstrip("p= "), na_action="ignore")
+        )
     body = frame.to_html(
         float_format=lambda value: f"{value:z.{digits}f}", na_rep="–", border=0, escape=True
     )

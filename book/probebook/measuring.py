@@ -1,7 +1,9 @@
 """A page that measures: it calls a function and saves its frames, or replays what was saved."""
 
 import os
-from collections.abc import Callable, MutableMapping
+import warnings
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from uuid import uuid4
@@ -11,7 +13,7 @@ from IPython.display import Markdown, display, update_display
 from matplotlib.figure import Figure
 
 from lib import source
-from lib.errors import InputError
+from lib.errors import Doubt, InputError
 from lib.store import keys
 from probebook import markup, parameters, saved
 from probebook.claims.ledger import Ledger
@@ -103,7 +105,8 @@ class MeasuringPage(Page):
         files: dict[str, bytes | Path] = {}
         keys.paths_read.clear()
         try:
-            measurement.result, files = saved.pack(name, function())
+            with self._doubts_on_the_page():
+                measurement.result, files = saved.pack(name, function())
         except _Stopped as stop:
             measurement.stopped = str(stop)
         finally:
@@ -114,14 +117,26 @@ class MeasuringPage(Page):
         measurement.files |= {path: saved.path_digest(path) for path in sorted(paths)}
         self._save(name, measurement, files)
 
+    @contextmanager
+    def _doubts_on_the_page(self) -> Iterator[None]:
+        usual = warnings.showwarning
+
+        def show(message: Any, category: type[Warning], *place: Any) -> None:
+            self._doubt(str(message)) if category is Doubt else usual(message, category, *place)
+
+        with warnings.catch_warnings(action="always", category=Doubt):
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+
     def _kept_from_edition(self, name: str, code: str) -> bool:
         """Under `make edition`, copy the edition's result if measuring would give it again."""
         if RENEWING_VARIABLE not in os.environ or not saved.has_saved(EDITION, self.name):
             return False
         edition = Saved(EDITION, self.name)
         kept = edition.measurement(name)
-        parts = ("about", "settings", "parameters")
-        same_run = all(edition.record[part] == self._heading[part] for part in parts)
+        same_run = edition.settings.recorded == self.settings.recorded and all(
+            edition.record[part] == self._heading[part] for part in ("about", "parameters")
+        )
         if not same_run or kept is None or kept.why_outdated(name, code):
             return False
         files = {file: edition.folder / file for file in saved.frame_files(kept.result)}
@@ -199,7 +214,7 @@ class MeasuringPage(Page):
             self.say(markup.callout("Take care.", markup.plain(doubt), "warning"))
 
     def stop(self, reason: str) -> NoReturn:
-        """End the notebook without an error. The reason replaces the rest of the page."""
+        """End the notebook. The reason replaces the rest of the page, and a build goes on."""
         if self._is_measuring:
             raise _Stopped(reason)
         super().stop(reason)

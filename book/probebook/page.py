@@ -1,5 +1,6 @@
 """What a notebook shows, and the files that it writes beside its page."""
 
+import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from lib.support import explorer
 from probebook import figures, markup, saved
 from probebook.findings import Assertion, Finding
 from probebook.paths import PROJECT
+from probebook.settings import CHAPTER_VARIABLE
 from probebook.written import SET_ASIDE, Written, tree
 
 _FOR_PRINT = ("pdf", "svg")
@@ -34,7 +36,7 @@ class Page:
         self.name, self._model_label = name, model
         self._written, self._folder = Written(out), f"results/{name}"
         self._first_labels: dict[str, str] = {}
-        self._summary_id = uuid4().hex
+        self._summary_id, self._has_answer = uuid4().hex, False
         if not self._written.has_list:  # an earlier release may have written here
             self._written.adopt(dict.fromkeys(tree(out / "results").values(), SET_ASIDE))
         self._written.remove(self._folder, keep=[f"{self._folder}/{saved.FOLDER}"])
@@ -123,7 +125,7 @@ class Page:
 
     def answer(self, *sentences: str) -> None:
         """The chapter's computed answer, in Markdown. The page of answers repeats it."""
-        text = " ".join(sentences)
+        text, self._has_answer = " ".join(sentences), True
         box = Markdown(markup.callout("Answer.", text, "answer"))
         display(box, metadata={"probebook": {"answer": text}})
 
@@ -156,11 +158,12 @@ class Page:
         display(Markdown(finding.text), metadata={"probebook": notes})
 
     def stop(self, reason: str) -> NoReturn:
-        """End the notebook without an error. The reason replaces the rest of the page."""
+        """End the notebook. The reason replaces the rest of the page."""
         box = Markdown(markup.callout("This chapter ends here.", markup.plain(reason)))
         display(box, metadata={"probebook": {"stopped": reason}})
         warnings.filterwarnings("ignore", message="To exit: use")
-        raise SystemExit(0)  # the one exception that papermill counts as success
+        # A build goes on, and so 0, which papermill counts as success. Run alone, it has failed.
+        raise SystemExit(0 if self._has_answer or CHAPTER_VARIABLE in os.environ else reason)
 
     def _write(self, file: str, content: bytes) -> str:
         """Returns its link from the page."""

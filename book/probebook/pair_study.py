@@ -14,7 +14,7 @@ from lib.corpora.folds import FOLDS
 from lib.corpora.prompts import PROMPTS
 from lib.corpora.readers.columns import Layout
 from lib.corpora.readers.tables import LEAST_ROWS, read_table
-from lib.corpora.table import losses
+from lib.corpora.table import losses, spelt_markers
 from lib.errors import InputError
 from lib.extraction import select
 from lib.intervention import differences, effects
@@ -30,12 +30,7 @@ _MOST_PLACES = 16
 def _margins(predictor: Predictor, rows: list[list[str]]) -> list[Any]:
     """Each pair's two margins for the right form, in nats; or its one; or why it has none."""
     if len(rows[0]) == 2:
-        return [
-            "being longer than the model's limit"
-            if predictor.is_cut(good) or predictor.is_cut(bad)
-            else [predictor.log_probability(good) - predictor.log_probability(bad)]
-            for good, bad in rows
-        ]
+        return [predictor.margin(good, bad) for good, bad in rows]
     pairs = [predictor.pair(*row) for row in rows]
     gaps = differences(predictor, [pair for pair in pairs if isinstance(pair, Pair)])
     right = iter((gaps * torch.tensor([-1, 1])).tolist())
@@ -72,18 +67,18 @@ class PairStudy:
         self._columns = PROMPTS if pairs.has_sources else ["good", "bad"]
 
         def prefer(predictor: Predictor, rows: list[list[str]]) -> dict[str, Any]:
-            return {"masked": predictor.masked, "margins": _margins(predictor, rows)}
+            markers = predictor.markers([row[0] for row in rows])
+            margins = _margins(predictor, rows)
+            return {"masked": predictor.masked, "margins": margins, "markers": markers}
 
         preferences = self._recall("preferences", pairs.rows, prefer)
         rows = pairs.rows.assign(margins=preferences["margins"])
         reasons = rows["margins"].map(lambda cell: cell if isinstance(cell, str) else "")
         self._masked = preferences["masked"]
-        if pairs.has_sources and not self._masked:
-            late = (reasons == "") & (rows["changed"] >= rows["text"].map(self._prediction) + 1)
-            reasons[late] = "a changed word that comes after the prediction"
         self.losses = losses(
             reasons[reasons != ""].rename("reason").rename_axis("row").reset_index()
         )
+        self.losses += spelt_markers(preferences["markers"], rows.index)
         self._rows = rows = rows[reasons == ""]
         fitting = (rows["split"] == "train").sum() if pairs.has_sources else FOLDS
         if len(rows) < LEAST_PAIRS or not FOLDS <= fitting < len(rows):
@@ -177,15 +172,16 @@ class PairStudy:
     ) -> Any:
         """The stored result of `compute`, which is given the model with its head, and the pairs."""
         model, rows = self._model, pairs[self._columns].to_numpy().tolist()
-        inputs |= {"model": model.on_device, "rows": rows}
+        inputs |= {"model": model.on_device, "rows": rows, "special tokens": model.special_tokens}
         return model.recall(kind, inputs, lambda: compute(model.predictor(), rows))
 
     def _seen(self, text: str) -> str:
-        return text if self._masked else text.partition(MASK)[0].strip()
+        return text if self._masked else text.partition(MASK)[0].removesuffix(" ")
 
     def _prediction(self, text: str) -> int:
         """The number of the word that holds the mask, or of a decoder's last."""
-        return (text.partition(MASK)[0] if self._masked else self._seen(text)).count(" ")
+        before = text.partition(MASK)[0]
+        return len((before + MASK if self._masked else before).split()) - 1
 
     @cached_property
     def _words(self) -> pd.DataFrame:
@@ -193,7 +189,7 @@ class PairStudy:
         words = []
         for row, text, changed in self._rows[["text", "changed"]].itertuples():
             last = self._prediction(text)
-            for at, word in enumerate(self._seen(text).split(" ")):
+            for at, word in enumerate(self._seen(text).split()):
                 near = at == changed or (at != last and (at < last) == (changed <= last))
                 anchor, offset = ("changed", at - changed) if near else ("prediction", at - last)
                 words.append((row, at, f"{anchor} {offset:+}".removesuffix(" +0"), word))

@@ -70,6 +70,7 @@ class Settings:
     regression: bool | None = None
     probe: str = "mlp"
     pooling: str = "mean"
+    special_tokens: bool = False
     test: tuple[str, ...] = ()
     tasks: tuple[str, ...] = tuple(TASK_FILES)
     target_cap: bool = True
@@ -210,7 +211,7 @@ def _checked(name: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if name == "models" and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
-    if name in ("target_cap", "cross_fit", "regression"):
+    if name in ("target_cap", "cross_fit", "regression", "special_tokens"):
         valid, expected = isinstance(value, bool), "True or False"
     elif name.endswith("learning_rate"):
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"

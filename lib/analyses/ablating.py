@@ -76,8 +76,8 @@ def _hits(
         scores = torch.cat([rankings, chance.expand(1, *rankings.shape[1:])])
         hits, end = [], 0
         with experiment.read(vectors, tokens=True) as encoding:
-            first = encoding.tokens[0].first_pooled
-            for states, target in zip(encoding.states(), targets, strict=True):
+            firsts = (tokens.first_pooled for tokens in encoding.tokens)
+            for states, target, first in zip(encoding.states(), targets, firsts, strict=True):
                 start, end, blocks = end, end + len(states), states[:, 1:].float()
                 kept = ablation.without_top(scores[:, start:end], counts, first_pooled=first)
                 # GridLoc is handed what it would have pooled, as a sentence of one token.

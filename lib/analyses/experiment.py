@@ -29,6 +29,8 @@ class Options:
     Attributes:
         probe: `mlp`, `linear` (L2 logistic or ridge regression) or `senteval` (the papers').
         pooling: `mean`, `cls` or `last`. Spans also allow `core`, the last token that is no mark.
+        special_tokens: Markers that are typed in the text, such as a chat template's, are the
+            model's own tokens, and the tokenizer adds none.
         seeds: How many, or which.
         epochs: The most that a probe trains: by default 40, or 200 for `senteval`.
         penalty: Of the linear probe, as 1 / C. By default validation chooses it for each layer.
@@ -49,6 +51,7 @@ class Options:
 
     probe: str = "mlp"
     pooling: str = "mean"
+    special_tokens: bool = False
     seeds: Any = 3
     epochs: Any = None
     penalty: float | None = None
@@ -72,6 +75,7 @@ class Options:
         check_choice("pooling", self.pooling, (*POOLINGS, "core"))
         check_choice("precision", self.precision, PRECISIONS)
         check_choice("gridloc_batches", self.gridloc_batches, ("small", "shuffled", "by length"))
+        check_choice("special_tokens", str(self.special_tokens), ("True", "False"))
         if self.penalty is not None and self.probe != "linear":
             raise InputError('Only a linear probe takes a penalty. Give probe="linear".')
         for name in ("gridloc_batch_seed", "from_layer", "random_weights"):
@@ -151,7 +155,7 @@ class Experiment:
         return self.table.rows.iloc[self.table.tested] if on is None else on.rows
 
     def vectors(self, rows: pd.DataFrame) -> Vectors:
-        return Vectors(self.model.on_device, rows["text"].tolist(), self.table.spans(rows))
+        return self.model.vectors(rows["text"].tolist(), self.table.spans(rows))
 
     @cached_property
     def all_vectors(self) -> Vectors:

@@ -1,6 +1,7 @@
 """The saliency of each token to the probes: the papers' score, or a centred share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 import pandas as pd
 import torch
@@ -13,7 +14,7 @@ from lib.analyses.tokenising import tokens_of
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
 from lib.errors import InputError
-from lib.extraction import select, streamed
+from lib.extraction import Encoding, select, streamed
 from lib.fitting.training import moments
 from lib.stats.tokens import frequent, pooled, top_types
 
@@ -79,8 +80,8 @@ def _score(
     scores: list[Tensor] = []
     gaps: list[Tensor] = []
     with experiment.read(experiment.vectors(rows), tokens=True) as encoding:
-        for batch in torch.arange(len(rows)).split(_BATCH):
-            part = select(encoding, batch.tolist())
+        for batch in _batches(encoding):
+            part = select(encoding, batch)
             vectors, states, first = part.pooled(), part.states(), part.tokens[0].first_pooled
             targets = gold[batch] if explain == "label" else _predicted(probes, vectors)
             if method == "integrated":
@@ -97,6 +98,13 @@ def _score(
             scores += raw if as_in_paper else _shares(raw, targets, probes.regression)
     columns = {"saliency": scores, "incompleteness": gaps}
     return {name: torch.cat(parts) for name, parts in columns.items() if parts}
+
+
+def _batches(encoding: Encoding) -> Iterator[list[int]]:
+    """Neighbouring rows that pool from the same token: only some may have a typed opening."""
+    for _, run in groupby(range(len(encoding)), lambda row: encoding.tokens[row].first_pooled):
+        rows = list(run)
+        yield from (rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH))
 
 
 def _predicted(probes: fits.AnyProbes, vectors: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ def attention_norms(
     experiment: Experiment, original: Table, *, shifted: Table, orders: Orders
 ) -> pd.DataFrame:
     model = experiment.model
-    originals, inversions = original.rows["text"].tolist(), shifted.rows["text"].tolist()
+    originals, inversions = model.written(original.texts), model.written(shifted.texts)
 
     def measure() -> list[dict[str, Any]]:
         encoder = model.encoder()

@@ -9,7 +9,9 @@ import torch
 
 from lib.analyses import predicting
 from lib.analyses.experiment import Experiment, tidy
+from lib.analyses.remarks import with_remarks
 from lib.baselines import BASELINES, predict_baseline
+from lib.corpora.chats import as_spoken
 from lib.corpora.table import Table
 from lib.stats.bootstrap import LEVEL
 from lib.stats.scores import F1Scorer, Scorer, holm, paired_curves
@@ -40,7 +42,9 @@ def _scores(predicted: np.ndarray, scorers: dict[str, Scorer]) -> pd.DataFrame:
 
 def accuracy(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.DataFrame:
     """`balanced` adds that accuracy, even where the table's own classes are even."""
-    scores = _scores(predicting.predicted(experiment, on), _scorers(experiment, on, balanced))
+    predicted = predicting.predicted(experiment, on)
+    scores = _scores(predicted, _scorers(experiment, on, balanced))
+    scores = with_remarks(scores, predicted, experiment, on)
     if on is not None:
         at_home = predicting.predicted(experiment)
         for at, (metric, scorer) in enumerate(_scorers(experiment, None, balanced).items()):
@@ -64,13 +68,16 @@ def by_seed(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.D
 
 
 def best(experiment: Experiment, _: None) -> pd.DataFrame:
-    return _scores(predicting.at_best_layers(experiment), _scorers(experiment))
+    predicted = predicting.at_best_layers(experiment)
+    return with_remarks(_scores(predicted, _scorers(experiment)), predicted, experiment, None)
 
 
 def _without_a_model(experiment: Experiment, name: str) -> np.ndarray:
     """(1, tested rows, 1) predictions of a baseline, to be scored like a probe's."""
     table = experiment.table
-    texts, gold = table.rows["text"].tolist(), table.gold(table.rows)
+    which, distinct = pd.factorize(table.rows["text"].astype(object))
+    spoken, gold = [as_spoken(text) for text in distinct], table.gold(table.rows)
+    texts = [spoken[at] for at in which]
     spans = np.array([table.rows[slot].tolist() for slot in table.slots])
     options: dict[str, Any] = {"metric": table.metric, "refit": experiment.refits(table.folds[0])}
 
@@ -82,7 +89,13 @@ def _without_a_model(experiment: Experiment, name: str) -> np.ndarray:
             parts = [predict_baseline(name, texts, gold, fold, **options) for fold in table.folds]
         return torch.from_numpy(np.concatenate(parts))[None, :, None]
 
-    inputs = {"name": name, "texts": texts, "spans": spans, "gold": gold, "folds": table.folds}
+    inputs = {
+        "name": name,
+        "texts": [spoken, which],
+        "spans": spans,
+        "gold": gold,
+        "folds": table.folds,
+    }
     kind = "lookups" if table.slots else "baselines"
     return experiment.model.recall(kind, inputs | options, predict).numpy()
 
@@ -121,7 +134,8 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> pd.Data
 def layers(experiment: Experiment, _: None) -> pd.DataFrame:
     scorer = _scorers(experiment)[experiment.table.metric]
     predicted, at_best = predicting.predicted(experiment), predicting.at_best_layers(experiment)
-    scores = scorer.intervals(predicted).reset_index(names="layer")
+    scores = with_remarks(scorer.intervals(predicted), predicted, experiment, None)
+    scores = scores.reset_index(names="layer")
     scores["best_in_folds"] = np.bincount(predicting.best_layers(experiment), minlength=len(scores))
     scores["p"] = holm(scorer.p_values(predicted, at_best))
     sides = [scores["p"] >= LEVEL, scores["value"] > scorer.scores(at_best).item()]

@@ -12,6 +12,7 @@ from lib.analyses.experiment import Experiment
 from lib.analyses.stored_model import StoredModel
 from lib.corpora.table import Table
 from lib.errors import InputError
+from lib.models.tokens import words_of
 from lib.stats.scores import Scorer
 from lib.word_controls import control_labels, word_types
 
@@ -26,10 +27,12 @@ def _lost_words(model: StoredModel, sentences: list[str]) -> list[list[Any]]:
         for number, (text, kept) in enumerate(
             zip(sentences, model.tokenize(sentences), strict=True)
         ):
-            whole, words = encoder._uncut(text) if kept.cut else kept, len(text.split())
+            whole, words = encoder._uncut(text) if kept.cut else kept, len(words_of(text))
             owners = [[word for word in tokens.words if word >= 0] for tokens in (kept, whole)]
             cut = next(iter(owners[1][len(owners[0]) :]), words)
-            spelt = {word for word, piece in zip(whole.words, whole.texts, strict=True) if piece}
+            spelt = {
+                word for word, piece in zip(whole.words, whole.texts, strict=True) if piece.strip()
+            }
             if (bare := sorted(set(range(words)) - spelt)) or cut < words:
                 losses.append([number, cut, bare])
         return losses
@@ -43,7 +46,9 @@ def without_lost_spans(table: Table, models: Sequence[StoredModel]) -> Table:
         return table
     for model in models:
         sentence, texts = pd.factorize(table.rows["text"])
-        losses = {at: (cut, set(bare)) for at, cut, bare in _lost_words(model, list(texts))}
+        with model.as_it_stands() as present:
+            lost = _lost_words(present, present.written(list(texts)))
+        losses = {at: (cut, set(bare)) for at, cut, bare in lost}
         why, spans = np.full(len(sentence), "", dtype=object), table.spans(table.rows)
         for row in np.flatnonzero(np.isin(sentence, list(losses))):
             cut, bare = losses[sentence[row]]

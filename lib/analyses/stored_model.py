@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,12 +11,14 @@ import psutil
 import torch
 
 from lib import source
+from lib.corpora.chats import as_messages
 from lib.errors import InputError
 from lib.extraction import Encoder, Encoding
+from lib.models import families
 from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
 from lib.models.heads import Predictor
-from lib.models.tokens import Tokens, token_table
+from lib.models.tokens import TYPED, Tokens, token_table
 from lib.store.budget import GB, Room, lease, size_text
 from lib.store.entries import Missing, Store
 from lib.store.journal import StoredJournal
@@ -49,6 +51,17 @@ class StoredModel:
     checkpoint: Checkpoint
     store: Store
     device: torch.device
+    special_tokens: bool = False
+
+    @contextmanager
+    def as_it_stands(self) -> Iterator["StoredModel"]:
+        """The model as it computes now. One that cannot be known gets a temporary store."""
+        checkpoint = self.checkpoint.as_it_stands()
+        if checkpoint.is_known:
+            yield self if checkpoint is self.checkpoint else replace(self, checkpoint=checkpoint)
+            return
+        with self.store.scratch() as folder:
+            yield replace(self, checkpoint=checkpoint, store=Store(folder))
 
     @cached_property
     def on_device(self) -> Checkpoint:
@@ -59,25 +72,30 @@ class StoredModel:
         return replace(self, checkpoint=self.checkpoint.untrained(seed))
 
     def encoder(self) -> Encoder:
+        # A user's model is not kept for the process, or deleting it would free no memory.
+        return self._borrowed if self.checkpoint.loaded else self._kept("encoder", self._load)
+
+    @cached_property
+    def _borrowed(self) -> Encoder:
+        return self._load()
+
+    def _load(self) -> Encoder:
         checkpoint, loaded = self.checkpoint, self.checkpoint.loaded
-
-        def load() -> Encoder:
-            encoder = Encoder(
-                loaded.model if loaded else checkpoint.folder,
-                tokenizer=loaded.tokenizer if loaded else checkpoint.tokenizer_folder,
-                device=self.device,
-                random_seed=checkpoint.random_seed,
-                precision=checkpoint.precision,
-            )
-            if encoder._files != checkpoint.files:
-                raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
-            return encoder
-
-        return load() if loaded else self._kept("encoder", load)
+        encoder = Encoder(
+            loaded.model if loaded else checkpoint.folder,
+            tokenizer=loaded.tokenizer if loaded else checkpoint.tokenizer_folder,
+            device=self.device,
+            random_seed=checkpoint.random_seed,
+            precision=checkpoint.precision,
+        )
+        if not loaded and encoder._files != checkpoint.files:
+            raise InputError(f"{checkpoint.label} has changed during the study. Start again.")
+        return encoder
 
     def predictor(self) -> Predictor:
         """The model with its head."""
-        return self._kept("predictor", lambda: Predictor(self.checkpoint, self.device))
+        load = partial(Predictor, self.checkpoint, self.device, special_tokens=self.special_tokens)
+        return self._kept(f"predictor {self.special_tokens}", load)
 
     def _kept(self, form: str, load: Callable[[], Any]) -> Any:
         name = form, self.checkpoint.key, self.device
@@ -120,6 +138,24 @@ class StoredModel:
         return StoredJournal(self.store, result_key(kind, inputs))
 
     # Vectors
+
+    def written(self, texts: Sequence[str]) -> list[str]:
+        """The texts as the model gets them: a chat through its template."""
+        distinct = {text: self._written(text) for text in dict.fromkeys(texts)}
+        return [distinct[text] for text in texts]
+
+    def _written(self, text: str) -> str:
+        if messages := as_messages(text):
+            return TYPED + families.chat_text(self._tokenizer, messages, self.checkpoint.label)
+        return TYPED + text if self.special_tokens else text
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        loaded, folder = self.checkpoint.loaded, self.checkpoint.tokenizer_folder
+        return loaded.tokenizer if loaded else families.load_tokenizer(folder)
+
+    def vectors(self, texts: Sequence[str], spans: Sequence[Any] = ()) -> Vectors:
+        return Vectors(self.on_device, self.written(texts), spans)
 
     @cached_property
     def index(self) -> ShardIndex:
@@ -176,6 +212,7 @@ class StoredModel:
         return ModelFacts(self.checkpoint.label, **facts)
 
     def tokenize(self, sentences: Sequence[str]) -> Iterator[Tokens]:
+        """Here and below, the sentences are as `written` gives them."""
         encoder = self.encoder()
         for start in range(0, len(sentences), _TOKENISED_AT_ONCE):
             yield from encoder.tokenize(sentences[start : start + _TOKENISED_AT_ONCE])

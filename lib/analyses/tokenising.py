@@ -1,6 +1,5 @@
-"""What a model's tokenizer makes of the rows: their tokens, and any text that it loses."""
+"""What a model's tokenizer makes of the rows."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,46 +8,20 @@ import pandas as pd
 import torch
 
 from lib.analyses.experiment import Experiment, stacked
-from lib.analyses.stored_model import StoredModel
 from lib.corpora.table import Table, readable
 from lib.models.tokens import readable_names, token_table, whole_words
-from lib.support.scripts import as_seen
-
-_MUCH_UNREAD = 0.02  # of the tokens, or of the rows
 
 
 def lengths(experiment: Experiment, _: None) -> pd.DataFrame:
     rows = experiment.table.rows
     which, texts = pd.factorize(rows["text"])
-    counts = experiment.model.lengths(list(texts)).iloc[which].set_axis(rows.index)
+    counts = (
+        experiment.model.lengths(experiment.model.written(list(texts)))
+        .iloc[which]
+        .set_axis(rows.index)
+    )
     shown = rows[["split", "label"]].assign(row=rows.index, text=rows["text"].map(readable))
     return shown.join(counts)
-
-
-def unread_text(model: StoredModel, sentences: list[str]) -> str:
-    """A warning if the tokenizer loses much of the text; otherwise an empty string."""
-
-    def measure() -> dict[str, float]:
-        encoder, plain = model.encoder(), [as_seen(text).casefold() for text in sentences]
-        as_read: dict[str, int] = {}
-        unknown = total = 0
-        for text, tokens in zip(plain, model.tokenize(sentences), strict=True):
-            as_read[text] = hash(tokens.ids)
-            unknown += encoder._unknown(tokens)
-            total += sum(word >= 0 for word in tokens.words)
-        spellings = Counter(as_read.values())
-        merged = sum(spellings[as_read[text]] > 1 for text in plain)
-        return {"unknown": unknown / max(total, 1), "merged": merged / len(sentences)}
-
-    inputs = {"encoder": model.checkpoint, "sentences": sentences}
-    shares = model.recall("unknown-tokens", inputs, measure)
-    if max(shares.values()) < _MUCH_UNREAD:
-        return ""
-    return (
-        f"{model.checkpoint.label} cannot read some of this text: {shares['unknown']:.0%} of the "
-        f"tokens are unknown to it, and {shares['merged']:.0%} of the rows become identical to "
-        "a different one. Try another model, such as xlm-roberta-base for other languages."
-    )
 
 
 def tokens_of(experiment: Experiment, rows: pd.DataFrame, *, whole: bool = False) -> pd.DataFrame:
@@ -62,7 +35,7 @@ def tokens_of(experiment: Experiment, rows: pd.DataFrame, *, whole: bool = False
     tokens = experiment.model.recall("tokens", {"encoding": vectors}, tabulate)
     if whole:
         tokens["whole"] = whole_words(tokens, vectors.sentences)
-    return _in_rows(tokens, rows)
+    return _in_rows(tokens, rows, vectors.sentences)
 
 
 def tokens(experiment: Experiment, on: Table | None) -> pd.DataFrame:
@@ -84,7 +57,7 @@ def token_sample(
 
     inputs = {"encoding": vectors, "kinds": kinds, "limit": most}
     sample = experiment.model.recall("token-samples", inputs, draw)
-    frame = _in_rows(sample["tokens"], rows)
+    frame = _in_rows(sample["tokens"], rows, vectors.sentences)
     return frame.assign(draw=np.arange(len(frame)), vectors=list(sample["vectors"].numpy()))
 
 
@@ -100,11 +73,11 @@ def _in_turn(tokens: pd.DataFrame, kinds: Sequence[tuple[str, str]]) -> pd.DataF
     return chosen.loc[turn.sort_values(kind="stable").index].reset_index(drop=True)
 
 
-def _in_rows(tokens: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+def _in_rows(tokens: pd.DataFrame, rows: pd.DataFrame, texts: Sequence[str]) -> pd.DataFrame:
     """A `token_table` with `row` for `sentence`, and `target` for the tokens of `marked` words."""
     marked = list(rows.get("marked", [()] * len(rows)))
     places = zip(tokens["sentence"], tokens["word"], strict=True)
     target = np.array([word in marked[sentence] for sentence, word in places], dtype=bool)
-    names = readable_names(tokens, rows["text"].tolist())
+    names = readable_names(tokens, texts)
     tokens = tokens.assign(sentence=rows.index[tokens["sentence"]], token=names, target=target)
     return tokens.rename(columns={"sentence": "row"})

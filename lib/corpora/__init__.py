@@ -19,7 +19,8 @@ def read(
         path: CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines; or a
             folder of such files, whose names give the splits.
         label: For CoNLL-U, `upos` (the default), `xpos`, `deprel` or a feature such as `Number`.
-            For a word a line, a column's number from 1; by default the last. For brackets,
+            For a word a line, a column's number from 1; by default the one
+            that holds tags. For brackets,
             `constituent` (the default) or `xpos`.
 
     Returns:

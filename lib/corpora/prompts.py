@@ -14,17 +14,18 @@ _BLANK = r"(?i)\[mask\]|<mask>|_{3,}"
 
 
 def checked_prompts(frame: pd.DataFrame, path: str | Path = "The table") -> pd.DataFrame:
-    """The frame's `PROMPTS`, with single spaces and `MASK`."""
+    """The frame's `PROMPTS`, with `MASK`."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The pairs are a {type(frame).__name__}. Give a DataFrame.")
     if not set(PROMPTS) <= set(frame) or frame.empty:
         raise InputError(f"{path} needs rows with the columns {', '.join(PROMPTS)}.")
-    rows = frame[PROMPTS].map(lambda cell: "" if pd.isna(cell) else " ".join(str(cell).split()))
+    rows = frame[PROMPTS].map(lambda cell: "" if pd.isna(cell) else str(cell))
+    rows[PROMPTS[2:]] = rows[PROMPTS[2:]].map(str.strip)
     rows[PROMPTS[:2]] = rows[PROMPTS[:2]].replace(_BLANK, "[MASK]", regex=True)
     for name in PROMPTS:
         for row, cell in rows[name].items():
-            if not cell or cell.count("[MASK]") > (name in PROMPTS[:2]):
-                fault = "has a [MASK] too many" if cell else "is empty"
+            if not cell.strip() or cell.count("[MASK]") > (name in PROMPTS[:2]):
+                fault = "has a [MASK] too many" if cell.strip() else "is empty"
                 raise InputError(
                     f"{path}, row {row}: the {name} {fault}. A pair predicts one word."
                 )

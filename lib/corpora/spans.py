@@ -1,7 +1,8 @@
 """Labels on words and spans: what every reader of them gives, and the frame that `Study` takes."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -49,14 +50,22 @@ def span_frame(sentences: Iterable[Labelled]) -> pd.DataFrame:
         for text in [" ".join(sentence.words)]
         for label, span, span2 in sentence.targets
     ]
-    frame = pd.DataFrame(rows, columns=["text", *SLOTS, "label", "split", "doc"])
+    frame = with_shared_text(rows, ["text", *SLOTS, "label", "split", "doc"])
     return frame.dropna(axis=1, how="all") if rows else frame
+
+
+def with_shared_text(rows: Sequence[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
+    """A frame whose `text` holds Python's own strings. pandas' would be a copy for each span."""
+    frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
+    for name in frame.columns.drop("text"):
+        frame[name] = frame[name].infer_objects()
+    return frame
 
 
 def marked(text: str, spans: Iterable[Span]) -> str:
     """The text with [the first span] and {any second} in brackets."""
-    words = text.split(" ")
+    parts = re.split(r"(\S+)", text)
     for (start, end), marks in zip(spans, ("[]", "{}"), strict=False):
-        words[start] = marks[0] + words[start]
-        words[end - 1] += marks[1]
-    return " ".join(words)
+        parts[2 * start + 1] = marks[0] + parts[2 * start + 1]
+        parts[2 * end - 1] += marks[1]
+    return "".join(parts)

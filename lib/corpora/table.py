@@ -1,19 +1,22 @@
 """Labelled rows and their folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lib.corpora.chats import as_spoken
 from lib.corpora.folds import FOLDS, Fold, make_fold, quartiles
 from lib.corpora.spans import SLOTS, Span, marked, slots_of
 from lib.errors import InputError
 from lib.models.tokens import PAIR
 from lib.support.digests import digest
 from lib.support.phrases import excerpt, listing, row_list
+from lib.support.scripts import likeness
 
 _SKEW = 1.5  # the largest class over the smallest, beyond which accuracy alone misleads
 
@@ -33,7 +36,9 @@ class Table:
             numbers the distinct sets.
         dropped: `row` and `reason`.
         classes, values: As text, and as the user gave them.
-        notes: Choices made for the user, in plain text.
+        notes: Guesses that could change a result, and other doubts, in plain text.
+        asides: What else was done, which needs no warning.
+        possible_groups: The unused columns that look as if they named groups.
         encoding: As the user named it, for this file and for others that are read like it.
         variant: `main`, or what sets these rows apart from others of the same name.
     """
@@ -49,6 +54,8 @@ class Table:
     notes: list[str]
     encoding: str | None = None
     variant: str = "main"
+    asides: Sequence[str] = ()
+    possible_groups: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.rows)} rows>"
@@ -188,13 +195,17 @@ class Table:
 
     @cached_property
     def key(self) -> str:
-        frames = (frame.to_dict("list") for frame in (self.rows, self.dropped))
-        return digest(self.name, self.file, self.columns, *frames, self.folds, self.notes)
+        which, texts = pd.factorize(self.rows["text"])  # spans share theirs
+        frames = (frame.to_dict("list") for frame in (self.rows.assign(text=which), self.dropped))
+        return digest(
+            self.name, self.file, self.columns, texts, *frames, self.folds, self.describe()
+        )
 
     def already_learnt(self, rows: pd.DataFrame) -> list[str]:
         """A doubt about other rows, if this table's probes have met their text or group."""
         learnt = self.rows.iloc[self.whole.train + self.whole.validation]
-        same_text = rows["text"].str.casefold().isin(learnt["text"].str.casefold())
+        known = {likeness(as_spoken(text)) for text in learnt["text"].unique()}
+        same_text = rows["text"].map(cache(lambda text: likeness(as_spoken(text)) in known))
         same_group = rows["group"].isin(learnt["group"][learnt["group"] != ""])
         seen = rows["row"][same_text | same_group]
         if seen.empty:
@@ -225,14 +236,11 @@ class Table:
         sizes = listing(f"{len(r):,} {name}" for name, r in self.folds[0]._asdict().items())
         splits = f"{FOLDS}-fold cross-validation" if self.cross_validated else f"{sizes} rows"
         said = [f"{self.file} gives {len(self.rows):,} rows, with {roles}: {target}, and {splits}."]
-        return list(dict.fromkeys(said + self.doubts() + self.notes))
+        return list(dict.fromkeys([*said, *self.doubts(), *self.asides]))
 
     def doubts(self) -> list[str]:
         """The sentences of `describe` that should not go unread."""
-        urgent = (
-            n for n in self.notes if not self.folds or "is not UTF-8" in n or "Kept apart" in n
-        )
-        said = [*losses(self.dropped), *urgent]
+        said = [*losses(self.dropped), *self.notes]
         if len(self.leaks):
             said.append(
                 "The splits leak, so scores may be too high. A text or group of an earlier split "
@@ -242,11 +250,22 @@ class Table:
 
 
 def readable(text: str) -> str:
-    """The text with a bar between the sentences of a pair."""
-    return text.replace(PAIR, " | ")
+    """The text with a bar between the sentences of a pair, and a chat as it is spoken."""
+    return as_spoken(text).replace(PAIR, " | ")
 
 
 def losses(dropped: pd.DataFrame) -> list[str]:
     return [
         f"Dropped for {why}: {row_list(rows)}." for why, rows in dropped.groupby("reason")["row"]
+    ]
+
+
+def spelt_markers(markers: Sequence[str], rows: pd.Index | pd.Series) -> list[str]:
+    """A doubt if there are any, from what `markers_in` gives for each of the rows."""
+    if not (marked := list(compress(rows, markers))):
+        return []
+    return [
+        f"Markers such as {next(filter(None, markers))!r} are read as ordinary text in "
+        f"{row_list(marked)}. To make them the model's own tokens, give special_tokens=True, or "
+        "--special-tokens."
     ]

@@ -1,12 +1,14 @@
 """Finding a model's files and identifying them by content, without loading the model."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from glob import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from lib.errors import InputError
 from lib.models import hub
@@ -15,6 +17,7 @@ from lib.support.scripts import printable
 
 _FORMATS = (("model", "safetensors"), ("pytorch_model", "bin"))
 _WEIGHTS = tuple(f"{stem}*.{kind}" for stem, kind in _FORMATS)
+_CHAT_TEMPLATE = "chat_template.jinja"  # in no key, since a chat is known by the text that it gives
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 _MODEL_FILES = ("config.json", "*.index.json", *_WEIGHTS)
 _TOKENIZER_FILES = (
@@ -24,9 +27,12 @@ _TOKENIZER_FILES = (
     "merges.txt",
     *_VOCABULARIES,
 )
-# The first release padded its batches, which changes these families' vectors. Other keys leave
-# those behind. Nothing is padded now, so the list never grows.
-_ONCE_PADDED = ("convbert", "cpmant", "fnet", "mobilebert", "nystromformer", "reformer", "yoso")
+# Earlier releases gave these families wrong vectors, which another key leaves behind: by padding
+# their batches, or by taking block 1 for layer 0.
+_ONCE_WRONG = {
+    "unpadded": ("convbert", "cpmant", "fnet", "mobilebert", "nystromformer", "reformer", "yoso"),
+    "from the embeddings": ("falcon_mamba", "mamba", "rwkv", "xlstm"),
+}
 _ADAPTED = {
     "CAUSAL_LM": "ForCausalLM",
     "FEATURE_EXTRACTION": "ForFeatureExtraction",
@@ -44,22 +50,34 @@ class Checkpoint:
     Attributes:
         label: What pages and tables call the model: its hub name, or its folder's name.
         files: Changes whenever the weights, the configuration or the tokenizer do.
-        key: The same, and with the three settings below.
         random_seed: If set, the weights are drawn at random instead of being read.
         precision: That of the model's arithmetic.
         device: The kind that computes its vectors, and all that is made from them.
         loaded: A `Loaded`, which takes the place of the two folders.
+        is_known: False if what it computes cannot be told, so that `files` is a random name.
     """
 
     label: str
     folder: Path
     tokenizer_folder: Path
     files: str
-    key: str
     random_seed: int | None = None
     precision: str = "float32"
     device: str = "cpu"
     loaded: Any = field(default=None, compare=False)
+    is_known: bool = True
+
+    @cached_property
+    def key(self) -> str:
+        """`files`, with the three settings."""
+        key = self.files
+        if self.precision != "float32":
+            key = digest(key, self.precision)
+        if self.random_seed is not None:
+            # Another release of either library may draw other weights from the same seed.
+            versions = version("torch"), version("transformers")
+            key = digest(key, "untrained", self.random_seed, *versions)
+        return key if self.device == "cpu" else digest(key, self.device)
 
     @property
     def title(self) -> str:
@@ -71,28 +89,30 @@ class Checkpoint:
             parts.append(f"on {self.device}")
         return ", ".join(parts)
 
-    def on(self, device: str) -> "Checkpoint":
-        if device == self.device:
+    def as_it_stands(self) -> "Checkpoint":
+        """A loaded model may have been trained, hooked or switched since it was last looked at."""
+        if not self.loaded:
             return self
-        return replace(self, key=digest(self.key, device), device=device)
+        files = self.loaded.digest()
+        return replace(self, files=files or uuid4().hex, is_known=files is not None)
+
+    def on(self, device: str) -> "Checkpoint":
+        return replace(self, device=device)
 
     def at(self, precision: str) -> "Checkpoint":
         if precision == self.precision:
             return self
-        label = f"{self.label} ({precision})"
-        return replace(self, label=label, key=digest(self.key, precision), precision=precision)
+        return replace(self, label=f"{self.label} ({precision})", precision=precision)
 
     def untrained(self, seed: int = 0) -> "Checkpoint":
         """The same architecture and tokenizer, as they would be before any training."""
-        # Another release of either library may draw other weights from the same seed.
-        key = digest(self.key, "untrained", seed, version("torch"), version("transformers"))
-        return replace(self, key=key, random_seed=seed)
+        return replace(self, random_seed=seed)
 
 
 def find_checkpoint(model: Any, tokenizer: Any = None) -> Checkpoint:
     """Resolve a folder, a hub name or `name@revision`; only files not yet on disk are downloaded.
 
-    A model that is already loaded needs its tokenizer.
+    A model that is already loaded needs its tokenizer, and is not known until `as_it_stands`.
     """
     if not isinstance(model, str | Path):
         return _in_memory(model, tokenizer)
@@ -104,13 +124,14 @@ def find_checkpoint(model: Any, tokenizer: Any = None) -> Checkpoint:
     folder = _locate(str(model), "model")
     tokenizer_folder = _locate(str(tokenizer or model), "tokenizer")
     key = digest(
-        files_digest(folder, _matching(folder, _MODEL_FILES)),
+        files_digest(folder, _matching(folder, (*_MODEL_FILES, *_indexed(folder)))),
         files_digest(tokenizer_folder, _matching(tokenizer_folder, _TOKENIZER_FILES)),
     )
-    if _json(folder / "config.json").get("model_type") in _ONCE_PADDED:
-        key = digest(key, "unpadded")
+    for cure, families in _ONCE_WRONG.items():
+        if _json(folder / "config.json").get("model_type") in families:
+            key = digest(key, cure)
     label = folder.name if Path(model).expanduser().is_dir() else str(model)
-    return Checkpoint(printable(label), folder, tokenizer_folder, key, key)
+    return Checkpoint(printable(label), folder, tokenizer_folder, key)
 
 
 def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
@@ -124,11 +145,9 @@ def _in_memory(model: Any, tokenizer: Any) -> Checkpoint:
     if isinstance(tokenizer, str | Path):
         tokenizer = load_tokenizer(_locate(str(tokenizer), "tokenizer"))
     loaded = Loaded(model, tokenizer)
-    key, name = loaded.digest(), model.config.name_or_path
-    label = Path(name).name if Path(name).is_dir() else name
-    return Checkpoint(
-        printable(label or type(model).__name__), Path(), Path(), key, key, loaded=loaded
-    )
+    name = loaded.stack.config.name_or_path
+    label = (Path(name).name if Path(name).is_dir() else name) or type(model).__name__
+    return Checkpoint(printable(label), Path(), Path(), uuid4().hex, loaded=loaded, is_known=False)
 
 
 def find_checkpoints(models: Any, tokenizers: Any = None) -> list[Checkpoint]:
@@ -164,8 +183,14 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
 def _holds(folder: Path, part: str) -> bool:
     if part == "tokenizer":
         return bool(_matching(folder, _VOCABULARIES))
-    whole = bool(_matching(folder, _WEIGHTS)) and not _absent_shards(folder)
+    whole = bool(_matching(folder, (*_WEIGHTS, *_indexed(folder)))) and not _absent_shards(folder)
     return whole and (folder / "config.json").is_file()
+
+
+def _indexed(folder: Path, index: str = "*.index.json") -> list[str]:
+    """Patterns for the shards that the folder's indexes name."""
+    maps = (_json(file).get("weight_map", {}) for file in folder.glob(index))
+    return sorted({escape(Path(shard).name) for weights in maps for shard in weights.values()})
 
 
 def _absent_shards(folder: Path) -> list[str]:
@@ -189,13 +214,14 @@ def _json(file: Path) -> dict[str, Any]:
 def _locate(name: str, part: str) -> Path:
     local = Path(name).expanduser()
     if local.is_dir():
+        if part == "model":
+            _refuse_adapter(name, local)
         if _holds(local, part):
             return local.resolve()
         if part == "tokenizer":
             raise InputError(
                 f"{name} holds no tokenizer. Name one with tokenizer=.", arguments=["tokenizer"]
             )
-        _refuse_adapter(name, local)
         if absent := _absent_shards(local):
             raise InputError(
                 f"{name} lacks a file of its weights: {absent[0]}. Copy the folder again."
@@ -209,26 +235,37 @@ def _locate(name: str, part: str) -> Path:
     is_path = local.exists() or local.is_absolute() or name.startswith(".")
     if is_path or name.partition("@")[0].count("/") > 1:
         raise InputError(f"The {part} {name!r} is not a folder. Give a folder or a hub name.")
-    if cached := _cached(name, part):
-        return cached
-    # The weights come last, so that once they are whole, all is.
-    downloads: list[Sequence[str]] = [("config.json", "adapter_config.json", *_TOKENIZER_FILES)]
-    downloads += [
-        (f"{w}.{kind}", f"{w}-*.{kind}", f"{w}.{kind}.index.json") for w, kind in _FORMATS
-    ]
-    for patterns in downloads[: 1 if part == "tokenizer" else None]:
-        if _holds(folder := hub.download(name, part, patterns), part):
-            return folder
+    folder = _cached(name, part) or _download(name, part)
     if part == "model":
         _refuse_adapter(name, folder)
+    if _holds(folder, part):
+        return folder
     failure = f"No whole {part} came from the hub's {name!r}. Check the name and the connection"
     if part == "tokenizer":
         raise InputError(f"{failure}, or name one with tokenizer=.", arguments=["tokenizer"])
     raise InputError(f"{failure}.")
 
 
+def _download(name: str, part: str) -> Path:
+    """The weights come last, so that once they are whole, all is."""
+    small = ["config.json", "adapter_config.json", _CHAT_TEMPLATE, *_TOKENIZER_FILES]
+    folder = hub.download(name, part, small)
+    for stem, kind in _FORMATS if part == "model" else ():
+        index = f"{stem}.{kind}.index.json"
+        if not _holds(folder, part):
+            hub.download(name, part, [f"{stem}.{kind}", index])
+        if not _holds(folder, part) and (shards := _indexed(folder, index)):
+            hub.download(name, part, shards)
+    return folder
+
+
 def _refuse_adapter(name: str, folder: Path) -> None:
     if (file := folder / "adapter_config.json").is_file():
+        if _holds(folder, "model"):  # transformers would apply it, but only if peft is installed
+            raise InputError(
+                f"{name} holds an adapter beside its weights. Move the files adapter_* to a folder "
+                "of their own, and give one of the two folders; or give Study the loaded model."
+            )
         config = _json(file)
         kind = f"peft.AutoPeftModel{_ADAPTED.get(config.get('task_type', ''), '')}"
         raise InputError(

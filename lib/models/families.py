@@ -71,6 +71,16 @@ def load_tokenizer(folder: Path) -> Any:
         return _with_offsets(AutoTokenizer.from_pretrained(folder, trust_remote_code=False), folder)
 
 
+def chat_text(tokenizer: Any, messages: list[dict[str, Any]], label: str) -> str:
+    if not tokenizer.chat_template:
+        raise InputError(
+            f"The text holds chat messages, and the tokenizer of {label} has no chat template. "
+            "Choose a chat model, or give plain text."
+        )
+    with explained(f"The chat template of {label} refuses a row", "Change its messages."):
+        return tokenizer.apply_chat_template(messages, tokenize=False)
+
+
 def own_copy(tokenizer: Any) -> Any:
     """A copy of a tokenizer that the user has loaded."""
     return _with_offsets(deepcopy(tokenizer), type(tokenizer).__name__)

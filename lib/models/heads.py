@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from torch import Tensor
 from lib.errors import InputError
 from lib.models import checks, families
 from lib.models.checkpoints import Checkpoint
-from lib.models.loaded import evaluating
 from lib.models.resuming import Resumable, Run
-from lib.models.tokens import MASK, SPECIAL, Tokens, tokenize
+from lib.models.running import borrowed
+from lib.models.tokens import MASK, SPECIAL, TYPED, Tokens, markers_in, tokenize
 from lib.support.devices import choose_device
 
 _CURE = "Give a masked or a causal language model, such as bert-base-uncased or gpt2."
+_SAME = "prompts that are the same to the model"
 _CLOSING = regex.compile(r"[\p{Po}\p{Pe}\p{Pf}]")  # punctuation that touches the word before it
 
 
@@ -41,10 +43,20 @@ class Predictor:
     """
 
     @torch.no_grad()
-    def __init__(self, checkpoint: Checkpoint, device: str | torch.device | None = None) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str | torch.device | None = None,
+        *,
+        special_tokens: bool = False,
+    ) -> None:
         self._label, loaded = checkpoint.label, checkpoint.loaded
+        self._opening = TYPED if special_tokens else ""
         if loaded:
             self._model, self._tokenizer = loaded.model, families.own_copy(loaded.tokenizer)
+            if any(weight.dtype.itemsize == 2 for weight in self._model.parameters()):
+                # In half precision, effects would come in steps of a quarter of a nat.
+                self._model = deepcopy(self._model).float()
         else:
             self._model = _load(checkpoint).to(choose_device(device))
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
@@ -59,7 +71,7 @@ class Predictor:
             )
         self._limit = families.token_limit(self._model.base_model, self._tokenizer)
         failure = f"Cannot patch {self._label}"
-        with families.explained(failure, "Choose another model."), evaluating(self._model):
+        with families.explained(failure, "Choose another model."), borrowed(self._model):
             if not self.masked and self._looks_ahead():
                 raise ValueError("it predicts the next word, but its tokens see later ones")
             for reuse in (not self.masked, False):  # some feed-forward parts take more than tokens
@@ -74,13 +86,9 @@ class Predictor:
         inputs = torch.tensor(ids, device=self._model.device)
         return self._model(input_ids=inputs, return_dict=True).logits.float().cpu()
 
-    @property
-    def _noise(self) -> dict[str, Any]:
-        return dict.fromkeys(["atol", "rtol"], 1e-3 if self._model.dtype == torch.float32 else 0.1)
-
     def _looks_ahead(self) -> bool:
         first, second = self._logits([[7, 8, 9], [7, 8, 10]])[:, :2]
-        return not torch.allclose(first, second, **self._noise)
+        return not torch.allclose(first, second, atol=1e-3, rtol=1e-3)
 
     def _trial(self) -> tuple[int, int] | None:
         """Layers and width, if going on from each layer gives what the model does.
@@ -93,18 +101,18 @@ class Predictor:
         donor, zeros = (layers == 0).long(), torch.zeros_like(layers)
         actual = self._resumable.resume(run, zeros, layers, zeros + 1, run.states[layers, donor, 1])
         expected = self._logits(ids)[donor, 2, 11:13].diff()[:, 0]
-        fits = torch.allclose(actual, expected, **self._noise)
+        fits = torch.allclose(actual, expected, atol=1e-3, rtol=1e-3)
         return (len(layers) - 1, run.states.shape[-1]) if fits else None
 
     def run(self, prompts: Sequence[Prompt], answers: Tensor) -> Run:
         """Run the model on prompts of one length, given the (prompts, 2) ids of their answers."""
         ids = torch.tensor([prompt.tokens.ids for prompt in prompts])
-        with evaluating(self._model):
+        with borrowed(self._model):
             return self._resumable.run(ids, torch.tensor([p.place for p in prompts]), answers)
 
     def resume(self, *arguments: Any) -> Tensor:
         """See `Resumable.resume`."""
-        with evaluating(self._model):
+        with borrowed(self._model):
             return self._resumable.resume(*arguments)
 
     def pair(self, text: str, source: str, answer: str, source_answer: str) -> Pair | str:
@@ -115,26 +123,46 @@ class Predictor:
                 "its source has no [MASK]. Write that where the answer goes, or choose a decoder."
             )
         gap = "" if _CLOSING.match(answer) and _CLOSING.match(source_answer) else " "
-        texts = [t if MASK in t else t + gap + MASK for t in (text, source)]
+        texts = [
+            t if MASK in t else t + ("" if t[-1].isspace() else gap) + MASK for t in (text, source)
+        ]
         if not self.masked:
             texts = [t[: t.index(MASK) + 1] for t in texts]
-        if not all(t.strip(f"{MASK} ") for t in texts):
+        if not all(t.replace(MASK, "").strip() for t in texts):
             return "having no word to predict from"
         first, second = prompts = [self._prompt(t) for t in texts]
         if any(prompt.tokens.cut for prompt in prompts):
             return "being longer than the model's limit"
+        if first.tokens.ids == second.tokens.ids and text != source:
+            late = texts[0] == texts[1]
+            return "a changed word that comes after the prediction" if late else _SAME
         ids = [self._answer(texts[0], first, word) for word in (answer, source_answer)]
         if ids[0] is None or ids[1] is None:
             return "an answer that is not one token"
         if ids[0] == ids[1] and answer != source_answer:
             return "answers that the tokenizer does not tell apart"
-        if len(first.tokens) == len(second.tokens):
+        if (first.tokens.words, first.place) == (second.tokens.words, second.place):
             sites = [(at, at) for at in range(len(first.tokens))]
         elif (ours := _ends(first)).keys() == (theirs := _ends(second)).keys():
-            sites = sorted({(ours[word], theirs[word]) for word in ours})
+            sites = sorted({ours[word]: theirs[word] for word in ours}.items())
         else:
-            return "prompts that differ in their numbers of both tokens and words"
+            return "prompts with different numbers of words"
         return Pair(first, second, (ids[0], ids[1]), sites)
+
+    def margin(self, good: str, bad: str) -> float | str:
+        """The log probability of one sentence less that of the other; or why they are left out."""
+        first, second = self._tokens(good), self._tokens(bad)
+        if first.cut or second.cut:
+            return "being longer than the model's limit"
+        if not self.masked and not self._start and first.ids[0] != second.ids[0]:
+            return "a first token that cannot be scored, as the model has no mark to start from"
+        return self.log_probability(good) - self.log_probability(bad)
+
+    @property
+    def _start(self) -> list[int]:
+        """What a decoder reads before a text. Without a start token, one text follows another."""
+        marks = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
+        return [mark for mark in marks if mark is not None][:1]
 
     @torch.no_grad()
     def log_probability(self, sentence: str) -> float:
@@ -149,8 +177,7 @@ class Predictor:
             rows = torch.arange(len(places))
         else:
             # With no mark to start from, the first token cannot be scored.
-            mark = self._tokenizer.bos_token_id
-            start = [mark] if in_text[0] and mark is not None else []
+            start = self._start if in_text[0] else []
             inputs, places = (
                 torch.tensor([[*start, *tokens.ids][: self._limit]]),
                 places + len(start) - 1,
@@ -158,7 +185,7 @@ class Predictor:
             wanted, places = wanted[places >= 0], places[places >= 0]
             rows = torch.zeros_like(places)
         total, size = 0.0, max(1, 512 // inputs.shape[1])
-        with evaluating(self._model):
+        with borrowed(self._model):
             for at in range(0, len(inputs), size):
                 part, here = inputs[at : at + size], (rows >= at) & (rows < at + size)
                 logits = self._model(input_ids=part.to(self._model.device), return_dict=True).logits
@@ -168,11 +195,12 @@ class Predictor:
                 )
         return total
 
-    def is_cut(self, sentence: str) -> bool:
-        return self._tokens(sentence).cut
+    def markers(self, texts: Sequence[str]) -> list[str]:
+        """See `markers_in`."""
+        return markers_in(self._tokenizer, [self._opening + text for text in texts])
 
     def _tokens(self, text: str) -> Tokens:
-        (tokens,) = tokenize(self._tokenizer, [text], limit=self._limit)
+        (tokens,) = tokenize(self._tokenizer, [self._opening + text], limit=self._limit)
         checks.check_ids(self._label, [tokens], families.vocabulary_size(self._model))
         return tokens
 
@@ -182,8 +210,8 @@ class Predictor:
             return Prompt(
                 tokens, 0 if tokens.cut else tokens.ids.index(self._tokenizer.mask_token_id)
             )
-        tokens = self._tokens(text.removesuffix(MASK))
-        end = tokens.pieces((0, len(text)))[1]  # no closing mark may come before the answer
+        tokens = self._tokens(text.removesuffix(MASK).removesuffix(" "))  # which is the answer's
+        end = tokens.last + 1  # no closing mark may come before the answer
         parts = {name: getattr(tokens, name)[:end] for name in ("ids", "names", "texts", "words")}
         return Prompt(replace(tokens, **parts), end - 1)
 
@@ -199,10 +227,17 @@ class Predictor:
 
 
 def _ends(prompt: Prompt) -> dict[Any, int]:
-    """The positions of each word's last token, of the prediction, and of the tokenizer's marks."""
-    words = prompt.tokens.words
-    marks = {("mark", n): at for n, at in enumerate(a for a, w in enumerate(words) if w == SPECIAL)}
-    return {w: at for at, w in enumerate(words) if w != SPECIAL} | marks | {"place": prompt.place}
+    """The positions of each word's last token and core, of the marks, and of the prediction."""
+    tokens = prompt.tokens
+    spelt = zip(tokens.words, tokens.texts, strict=True)
+    words = sorted({word for word, text in spelt if word != SPECIAL and not text.isspace()})
+    marks = [at for at, word in enumerate(tokens.words) if word == SPECIAL]
+    return {
+        **{("end", word): tokens.pieces((word, word + 1))[1] - 1 for word in words},
+        **{("core", word): tokens.core((word, word + 1)) for word in words},
+        **{("mark", number): at for number, at in enumerate(marks)},
+        "place": prompt.place,
+    }
 
 
 def _is_masked(config: Any) -> bool:

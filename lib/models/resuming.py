@@ -4,15 +4,15 @@ It knows no family. It calls the blocks with the arguments that the model itself
 lets the model apply its own last norm and head. `Predictor` checks that this suits the model.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-Forward = Callable[..., Any]
+from lib.models.running import Forward, blocks_of, hidden_states, replaced
 
 
 class Run(NamedTuple):
@@ -25,30 +25,13 @@ class Run(NamedTuple):
     kept: dict[nn.Module, Tensor]  # the outputs of the maps that work token by token
 
 
-@contextmanager
-def _replaced(forwards: dict[nn.Module, Forward]) -> Iterator[None]:
-    """Each function gets its module's usual `forward` as a first argument."""
-    originals = {module: vars(module).get("forward") for module in forwards}
-    for module, forward in forwards.items():
-        module.forward = partial(forward, module.forward)
-    try:
-        yield
-    finally:
-        for module, earlier in originals.items():
-            del module.forward
-            vars(module).update({"forward": earlier} if earlier else {})
-
-
 class Resumable:
     """`reuse` keeps the work on the tokens before a patch, and so is only for a decoder."""
 
     def __init__(self, model: Any, *, reuse: bool) -> None:
-        self._model, self._calls = model, dict[int, list[Any]]()
-        depth = model.config.get_text_config().num_hidden_layers
-        lists = (module for module in model.modules() if isinstance(module, nn.ModuleList))
-        if not (stacks := [modules for modules in lists if len(modules) == depth]):
+        self._model, self._blocks = model, blocks_of(model)
+        if not self._blocks:
             raise ValueError("it does not have one block for each layer")
-        self._blocks = stacks[0]
         self._by_token = {b: list(_by_token(b)) if reuse else [] for b in self._blocks}
         self._norm, self._in_tuples = self._find_last_norm()
 
@@ -62,10 +45,10 @@ class Resumable:
 
         parts = (module for modules in self._by_token.values() for module in modules)
         with (
-            _replaced({module: partial(keep, module) for module in parts}),
+            replaced({module: partial(keep, module) for module in parts}),
             self._logits(answers[:0]),
         ):
-            states = torch.stack(self._call(ids, output_hidden_states=True).hidden_states)
+            states = torch.stack(list(self._states(ids)))
         last = states[-1, torch.arange(len(ids)), places]
         return Run(states, places, answers, self._difference(last, answers, normed=True), kept)
 
@@ -85,10 +68,11 @@ class Resumable:
             outputs[changed] = usual(inputs[changed][None])[0]
             return outputs
 
-        calls = self._block_calls(states.shape[1])
-        for at, (block, (arguments, options)) in enumerate(zip(self._blocks, calls, strict=True)):
+        calls = cache(partial(self._block_calls, length=states.shape[1]))
+        for at, block in enumerate(self._blocks):
             if begun := int((layer <= at).sum()):
-                with _replaced({part: partial(reuse, part) for part in self._by_token[block]}):
+                arguments, options = calls(begun)[at]
+                with replaced({part: partial(reuse, part) for part in self._by_token[block]}):
                     output = block(states[:begun], *arguments, **options)
                 states[:begun] = output[0] if self._in_tuples else output
         last, result = states[sites, run.places[row]], torch.zeros(len(row))
@@ -97,9 +81,11 @@ class Resumable:
                 result[mask] = self._difference(last[mask], run.answers[row[mask]], normed=normed)
         return result
 
-    def _call(self, ids: Tensor, **options: Any) -> Any:
-        ids = ids.to(self._model.device)
-        return self._model(input_ids=ids, use_cache=False, return_dict=True, **options)
+    def _call(self, ids: Tensor) -> Any:
+        return self._model(input_ids=ids.to(self._model.device), use_cache=False, return_dict=True)
+
+    def _states(self, ids: Tensor) -> Sequence[Tensor]:
+        return hidden_states(self._model, input_ids=ids.to(self._model.device), use_cache=False)
 
     def _difference(self, states: Tensor, answers: Tensor, *, normed: bool) -> Tensor:
         """(sites,) from (sites, width): the model runs on one token, and its blocks give these."""
@@ -109,7 +95,7 @@ class Resumable:
         )
         if normed and self._norm:
             forwards[self._norm] = lambda *_: given
-        with _replaced(forwards), self._logits(answers):
+        with replaced(forwards), self._logits(answers):
             logits = self._call(torch.zeros(len(states), 1, dtype=torch.long)).logits[:, 0]
         first, second = logits.gather(1, answers.to(logits.device)).float().cpu().T
         return second - first
@@ -126,20 +112,19 @@ class Resumable:
             logits = logits if head.bias is None else logits + head.bias[wanted][:, None]
             return zeros.scatter(2, wanted[:, None], logits)
 
-        return _replaced({head: some} if type(head) is nn.Linear else {})
+        return replaced({head: some} if type(head) is nn.Linear else {})
 
-    def _block_calls(self, length: int) -> list[Any]:
-        """What each block gets besides its states. With no padding, only the length matters."""
-        if length not in self._calls:
-            calls = self._calls[length] = []
+    def _block_calls(self, prompts: int, length: int) -> list[Any]:
+        """What each block gets besides its states. With no padding, only the shape matters."""
+        calls = []
 
-            def note(_: Forward, states: Tensor, *arguments: Any, **options: Any) -> Any:
-                calls.append((arguments, options))
-                return (states, None) if self._in_tuples else states
+        def note(_: Forward, states: Tensor, *arguments: Any, **options: Any) -> Any:
+            calls.append((arguments, options))
+            return (states, None) if self._in_tuples else states
 
-            with _replaced(dict.fromkeys(self._blocks, note)), self._logits(torch.empty(0)):
-                self._call(torch.full((1, length), self._ordinary_id()))
-        return self._calls[length]
+        with replaced(dict.fromkeys(self._blocks, note)), self._logits(torch.empty(0)):
+            self._call(torch.full((prompts, length), self._ordinary_id()))
+        return calls
 
     def _ordinary_id(self) -> int:
         """RoBERTa gives its padding no position."""
@@ -147,13 +132,16 @@ class Resumable:
 
     def _find_last_norm(self) -> tuple[nn.Module | None, bool]:
         """The module between the last block and the last states; and whether blocks give tuples."""
-        inside, outputs = set(self._blocks.modules()) - {self._blocks[-1]}, {}
+        inside, outputs = (
+            {m for block in self._blocks for m in block.modules()} - {self._blocks[-1]},
+            {},
+        )
         with ExitStack() as hooks:
             for module in (m for m in self._model.modules() if m not in inside):
                 hook = module.register_forward_hook(lambda m, _, out: outputs.update({m: out}))
                 hooks.callback(hook.remove)
             ids = torch.full((1, 2), self._ordinary_id())
-            last = self._call(ids, output_hidden_states=True).hidden_states[-1]
+            last = self._states(ids)[-1]
         in_tuples = not torch.is_tensor(outputs[self._blocks[-1]])
         tensors = {
             m: out[0] if in_tuples and m is self._blocks[-1] else out for m, out in outputs.items()

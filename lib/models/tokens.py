@@ -1,12 +1,13 @@
 """A sentence's tokens, and the words that they belong to."""
 
+import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from functools import cached_property, partial
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pandas as pd
 import regex
@@ -18,6 +19,8 @@ SPECIAL = -1
 # Joins a pair of sentences into one text. Unicode keeps this code point for a program's own use.
 PAIR = " \ufdd0 "
 MASK = "\ufdd1"  # the same for the model's own mask token, which no typed text can be
+TYPED = "\ufdd2"  # opens a text whose typed markers are the model's own, and which gets no others
+_MARGIN = 128  # tokens past the limit, from where the rest of a text changes none before it
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Tokens:
     Attributes:
         ids: Vocabulary numbers.
         names: The tokenizer's own spellings, such as `##s` or `Ġthe`.
-        texts: The characters of the sentence that each token covers.
+        texts: The characters of the sentence that each token covers, without the space before a
+            word. A token for any other spacing, such as a line break, keeps it.
         words: The index of each token's word; -1 for a token that the tokenizer added.
         cut: Whether the sentence ran past the model's limit and lost its end.
         segments: For a pair of sentences, the tokenizer's type ids. They are not stored.
@@ -50,8 +54,9 @@ class Tokens:
 
     def pieces(self, span: Sequence[int]) -> tuple[int, int]:
         """The tokens of the words from a start to an end, which is left out; in the same form."""
-        first, owners = self._owners
-        return first + bisect_left(owners, span[0]), first + bisect_left(owners, span[1])
+        places, owners = self._owners
+        first, last = bisect_left(owners, span[0]), bisect_left(owners, span[1]) - 1
+        return places[first], places[last] + 1
 
     def core(self, span: Sequence[int]) -> int:
         """The token that stands for some words: their mask, or else their last that is no mark.
@@ -61,52 +66,117 @@ class Tokens:
         start, end = self.pieces(span)
         masks = [at for at, text in enumerate(self.texts) if MASK in text]
         if not masks and span[1] > max(self.words):
-            return end - 1
+            return self.last
         spelt = [at for at in range(start, end) if _letters(self.texts[at])]
         return ([at for at in masks if start <= at < end] or spelt or [end - 1])[-1]
 
+    @property
+    def last(self) -> int:
+        """The last token that the tokenizer did not add."""
+        return max(at for at, word in enumerate(self.words) if word != SPECIAL)
+
     @cached_property
-    def _owners(self) -> tuple[int, list[int]]:
-        """Where the sentence's own tokens start, and their words."""
-        owners = [word for word in self.words if word != SPECIAL]
-        return self.words.index(owners[0]), owners
+    def _owners(self) -> tuple[list[int], list[int]]:
+        """The tokens that spell the sentence's words, and those words."""
+        own = (at for at, word in enumerate(self.words) if word != SPECIAL)
+        places = [at for at in own if not self.texts[at].isspace()]
+        return places, [self.words[at] for at in places]
+
+
+def words_of(sentence: str) -> list[str]:
+    return sentence.removeprefix(TYPED).split()
+
+
+def markers_in(tokenizer: Any, sentences: Sequence[str]) -> list[str]:
+    """For each sentence, a special token that is typed in it and will be spelt out; or nothing."""
+    markers = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+    pattern = regex.compile(r"\L<markers>", markers=markers)
+    matches = (None if text.startswith(TYPED) else pattern.search(text) for text in sentences)
+    return [match[0] if match else "" for match in matches]
 
 
 def tokenize(tokenizer: Any, sentences: Sequence[str], *, limit: int) -> list[Tokens]:
-    """Tokenise sentences whose words are their whitespace items.
+    """Tokenise sentences as they are written. Their words are their whitespace items.
 
-    Text that looks like a special token stays ordinary text.
+    Text that looks like a special token stays ordinary text, unless the sentence is `TYPED`.
     """
-    split = [sentence.split() for sentence in sentences]
-    texts = [" ".join(words) for words in split]
-    filled = (text.replace(MASK, "a") for text in texts)  # any word of one piece would do
-    inputs = [tuple(text.split(PAIR, 1)) if PAIR in text else text for text in filled]
-    batch = tokenizer(inputs, truncation=True, max_length=limit, split_special_tokens=True)
     reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
-    result = []
-    for row, (words, text, encoded) in enumerate(zip(split, texts, batch.encodings, strict=True)):
-        if not words or not encoded.ids:
-            raise InputError(f"Sentence {row + 1} has no tokens. Remove blank sentences.")
-        pieces = list(_pieces(tokenizer, encoded, text, reserved))
-        excess = len(pieces) - limit
-        if excess > 0:  # spelling out has lengthened a sentence that was at the limit
-            end = max(at for at, (_, _, span, _) in enumerate(pieces) if span) + 1
-            del pieces[end - excess : end]
-        ids, names, spans, types = zip(*pieces, strict=True)
-        # A token that starts on the space after a word belongs to the next word.
-        ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
-        owners = (min(bisect_right(ends, s[0]), len(words) - 1) if s else SPECIAL for s in spans)
-        covered = (text[slice(*span)].strip() if span else "" for span in spans)
-        cut = bool(encoded.overflowing) or excess > 0
-        segments = types if PAIR in text else ()
-        result.append(Tokens(ids, names, tuple(covered), tuple(owners), cut, segments))
+    result: list[Tokens] = []
+    for typed, run in groupby(sentences, lambda sentence: sentence.startswith(TYPED)):
+        encode = partial(tokenizer, add_special_tokens=not typed, split_special_tokens=not typed)
+        sides = [_shortened(encode, text.removeprefix(TYPED).split(PAIR, 1), limit) for text in run]
+        # Any word of one piece would do for the mask.
+        filled = [tuple(side.replace(MASK, "a") for side in pair) for pair in sides]
+        inputs = [pair if len(pair) == 2 else pair[0] for pair in filled]
+        batch = encode(inputs, truncation=True, max_length=limit)
+        frame = _frame(tokenizer) if typed else ([], [])
+        for text, encoded in zip(map(PAIR.join, sides), batch.encodings, strict=True):
+            if not text.strip() or not encoded.ids:
+                raise InputError(
+                    f"Sentence {len(result) + 1} has no tokens. Remove blank sentences."
+                )
+            pieces = list(_pieces(tokenizer, encoded, text, set() if typed else reserved))
+            for end, usual in zip((0, -1), frame, strict=True):
+                if [pieces[end].id] == usual and len(
+                    pieces
+                ) > 2:  # as if the tokenizer had added it
+                    pieces[end] = pieces[end]._replace(span=None)
+            result.append(_tokens(text, pieces, limit, cut=bool(encoded.overflowing)))
     return result
 
 
-def _pieces(
-    tokenizer: Any, encoded: Any, text: str, reserved: set[int]
-) -> Iterator[tuple[int, str, tuple[int, int] | None, int]]:
-    """Id, name, span of characters and type id; a token that the tokenizer added has no span."""
+def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The ids that the tokenizer puts before a text, and after it."""
+    encoded = tokenizer("a").encodings[0]
+    own = [at for at, sequence in enumerate(encoded.sequence_ids) if sequence is not None]
+    return encoded.ids[: own[0]], encoded.ids[own[-1] + 1 :]
+
+
+def _shortened(encode: Callable[[str], Any], sides: list[str], limit: int) -> list[str]:
+    """A text or a pair, without most of what would be tokenised only to be cut off."""
+    longest = max(sides, key=len)
+    size, rest = 6 * (limit + _MARGIN), sum(map(len, sides)) - len(longest)
+    while size < len(longest):
+        # It must stay the longer side of a pair, which is the first to be cut.
+        if len(encode(longest[:size]).input_ids) > max(limit, 4 * rest) + _MARGIN:
+            return [side[:size] if side is longest else side for side in sides]
+        size *= 2
+    return sides
+
+
+class _Piece(NamedTuple):
+    id: int
+    name: str
+    span: tuple[int, int] | None  # of characters; a token that the tokenizer added has none
+    segment: int
+
+
+def _tokens(text: str, pieces: list[_Piece], limit: int, *, cut: bool) -> Tokens:
+    excess = len(pieces) - limit
+    if excess > 0:  # spelling out has lengthened a sentence that was at the limit
+        end = max(at for at, piece in enumerate(pieces) if piece.span) + 1
+        del pieces[end - excess : end]
+    bounds = [match.span() for match in re.finditer(r"\S+", text)]
+    starts, ends = [start for start, _ in bounds] + [len(text)], [end for _, end in bounds]
+    owners, covered = [], []
+    for span in (piece.span for piece in pieces):
+        if span is None:
+            owners.append(SPECIAL)
+            covered.append("")
+            continue
+        word = bisect_right(ends, span[0])  # spacing belongs to the word after it
+        owners.append(min(word, len(ends) - 1))
+        covered.append(text[slice(*span)].strip())
+        if not covered[-1]:
+            gap = text[ends[word - 1] if word else 0 : starts[word]]
+            is_usual = gap in ("", " ") and word < len(ends)
+            covered[-1] = "" if is_usual else text[slice(*span)] or " "
+    ids, names, _, segments = zip(*pieces, strict=True)
+    segments = segments if PAIR in text else ()
+    return Tokens(ids, names, tuple(covered), tuple(owners), cut or excess > 0, segments)
+
+
+def _pieces(tokenizer: Any, encoded: Any, text: str, reserved: set[int]) -> Iterator[_Piece]:
     second = text.find(PAIR) + len(PAIR)
     columns = encoded.ids, encoded.tokens, encoded.offsets, encoded.sequence_ids, encoded.type_ids
     for number, name, (start, end), sequence, kind in zip(*columns, strict=True):
@@ -118,15 +188,15 @@ def _pieces(
             and name != "▁"
             and tokenizer.mask_token
         ):
-            yield tokenizer.mask_token_id, tokenizer.mask_token, (start, end), kind
+            yield _Piece(tokenizer.mask_token_id, tokenizer.mask_token, (start, end), kind)
         elif sequence is not None and number in reserved and text[start:end] == name:
             # SentencePiece vocabularies hold `</s>` as a piece, which typed text can match.
             for at in range(start, end):
                 for part in tokenizer.backend_tokenizer.model.tokenize(text[at]):
-                    yield part.id, part.value, (at, at + 1), kind
+                    yield _Piece(part.id, part.value, (at, at + 1), kind)
         else:
             end = start if name == "▁" else end  # the bare space marker claims the next letter
-            yield number, name, None if sequence is None else (start, end), kind
+            yield _Piece(number, name, None if sequence is None else (start, end), kind)
 
 
 def token_table(sentences: Sequence[Tokens]) -> pd.DataFrame:
@@ -155,9 +225,9 @@ def _role(tokens: Tokens, at: int) -> str:
     if word == SPECIAL:
         return "opening" if at < tokens.first_pooled else "closing"
     # A bare space marker (SentencePiece writes one before "." ) does not split a word.
-    starts = at == 0 or tokens.words[at - 1] != word or not tokens.texts[at - 1]
-    ends = at + 1 == len(tokens) or tokens.words[at + 1] != word
-    if starts and ends:
+    starts = at == 0 or tokens.words[at - 1] != word or not tokens.texts[at - 1].strip()
+    ends = at + 1 == len(tokens) or tokens.words[at + 1] != word or tokens.texts[at + 1].isspace()
+    if starts and ends and not tokens.texts[at].isspace():
         return "word"
     follows_letter = not starts and tokens.texts[at - 1][-1].isalpha()
     return "suffix" if ends and follows_letter and tokens.texts[at].isalpha() else "part"
@@ -171,7 +241,7 @@ def readable_names(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
     columns = (tokens[name] for name in ("sentence", "word", "token", "text"))
     for sentence, word, name, text in zip(*columns, strict=True):
         if not text.isascii() and (not name.isascii() or name.startswith("<0x")):
-            match = regex.search(regex.escape(text), sentences[sentence].split()[word], regex.I)
+            match = regex.search(regex.escape(text), words_of(sentences[sentence])[word], regex.I)
             written = match[0] if match else text
             marker = "##" if name.startswith("##") else "▁" if name.startswith(("Ġ", "▁")) else ""
             name = name if name.removeprefix(marker) in (written, text) else marker + written
@@ -184,10 +254,10 @@ def whole_words(tokens: pd.DataFrame, sentences: Sequence[str]) -> list[str]:
 
     Punctuation, the tokenizer's own markers, and scripts without spaces stay as their tokens.
     """
-    split = {number: sentences[number].lower().split() for number in tokens["sentence"].unique()}
+    split = {number: words_of(sentences[number].lower()) for number in tokens["sentence"].unique()}
     words = []
     for row in tokens.itertuples():
-        if row.word == SPECIAL:
+        if row.word == SPECIAL or row.text.isspace():
             words.append(row.token)
         elif row.text and (not _letters(row.text) or regex.search(UNSPACED, row.text)):
             words.append(row.text)

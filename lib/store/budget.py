@@ -153,3 +153,18 @@ def make_room(store: Store, size: int) -> None:
             if excess > 0:
                 store.remove(store.root / entry.name)
                 excess -= entry.size
+
+
+@contextmanager
+def within_budget(store: Store) -> Iterator[None]:
+    """Afterwards a stated budget holds. Vectors make way for new results, or else those go too."""
+    earlier = len(store.computed)
+    try:
+        yield
+    finally:
+        new = store.computed[earlier:]
+        if new and stated_budget():
+            if Room.of(store).in_budget < 0:
+                for entry in new:
+                    store.remove(entry)
+            make_room(store, 0)

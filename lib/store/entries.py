@@ -49,6 +49,7 @@ class Store:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.root = (folder or cache_folder()) / "store"
+        self.computed: list[Path] = []  # the entries that `recall` has written
         try:
             for part in HOUSEKEEPING:
                 (self.root / part).mkdir(parents=True, exist_ok=True)
@@ -144,6 +145,7 @@ class Store:
             with suppress(Missing):
                 return self.read(kind, key)
             self.write(kind, key, compute())
+            self.computed.append(self.root / kind / key)
             # Reading back makes a first run and a repeat see exactly the same values.
             return self.read(kind, key)
 

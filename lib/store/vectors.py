@@ -43,12 +43,13 @@ class Vectors:
 
 @lru_cache(maxsize=1 << 18)  # a chapter asks for the same sentences many times
 def _fingerprint(sentence: str) -> str:
-    return digest(" ".join(sentence.split()))
+    return digest(sentence)
 
 
 def word_count(sentence: str) -> int:
-    """A rough measure of work, which also suits scripts without spaces."""
-    return max(len(sentence.split()), len(sentence) // 8)
+    """A rough measure of work, which also suits scripts without spaces. Long texts are cut."""
+    opening = sentence[:5000]
+    return max(len(opening.split()), len(opening) // 8)
 
 
 def shards_folder(checkpoint: Checkpoint) -> str:

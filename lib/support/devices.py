@@ -3,7 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -31,6 +32,24 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             "Choose cpu, cuda, cuda:N or mps, or leave it out to use the best one present."
         ) from error
     return _tried(torch.device(name))
+
+
+@contextmanager
+def usual_settings() -> Iterator[None]:
+    """Set aside the caller's settings of torch, which would change the numbers that are stored."""
+    dtype, products = torch.get_default_dtype(), torch.get_float32_matmul_precision()
+    torch.set_default_dtype(torch.float32)
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with (
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+            torch.inference_mode(False),
+        ):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_float32_matmul_precision(products)
 
 
 def stored_as(device: torch.device) -> str:

@@ -1,6 +1,7 @@
 """Lists, counts, excerpts and times in words."""
 
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 
 def listing(
@@ -37,3 +38,13 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def layer_list(layers: Iterable[int]) -> str:
+    """`layer 3`, or `layers 1, 2 and 5 to 8`."""
+    numbers = sorted(set(layers))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    parts = [
+        p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
+    ]
+    return f"{'layers' if len(numbers) > 1 else 'layer'} {listing(parts)}"

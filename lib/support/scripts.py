@@ -10,6 +10,8 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]"
 _ITEM = regex.compile(rf"({UNSPACED}+)|[\w--{UNSPACED}]+|[^\w\s]", regex.V1)
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", regex.V1)
 _LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_ENDING = regex.compile(r"[\s\p{Terminal_Punctuation}]+", regex.REVERSE)
+_BESIDE_MARK = regex.compile(r" (?:(?=\p{P})|(?<=\p{P} ))")
 _FINAL = regex.compile(r"\p{Sentence_Terminal}")
 
 
@@ -48,6 +50,16 @@ def is_comma(text: str) -> bool:
 def as_seen(text: str) -> str:
     """One spelling for all that look the same: composed, and with nothing invisible."""
     return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+
+
+def likeness(text: str) -> str:
+    """The same for texts that differ only in case, final punctuation or spaces within a line."""
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+    ending, lines = _ENDING.match(text), []
+    for line in text[: ending.start() if ending else None].lstrip(" ").splitlines():
+        indent = line[: len(line) - len(line.lstrip())]
+        lines.append(indent + _BESIDE_MARK.sub("", " ".join(line.split())))
+    return "\n".join(lines) or text
 
 
 def printable(text: str) -> str:

@@ -61,11 +61,6 @@ def test_the_unpadded_pass_equals_the_models_own(tiny_models, family, rows):
     )
 
 
-def test_extra_spaces_change_nothing(any_model):
-    first, second = Encoder(any_model).tokenize([" The  owl\tslept .", "The owl slept ."])
-    assert first == second
-
-
 def test_each_word_gets_exactly_its_own_pieces(any_model):
     (tokens,) = Encoder(any_model).tokenize(["Marmalade beats Marmalade"])
     pieces = list(zip(tokens.words, tokens.texts, strict=True))

@@ -15,7 +15,7 @@ from lib.models.heads import Predictor
 from lib.models.tokens import MASK
 from tests.tiny import LAYERS, WIDTH, save_language_model
 
-MASKED, DECODERS = ["bert", "roberta", "distilbert"], ["gpt2", "gpt_neox", "llama"]
+MASKED, DECODERS = ["bert", "roberta", "distilbert"], ["gpt2", "gpt_neox", "llama", "bloom"]
 PAIRS = pd.DataFrame(
     {
         "text": ["the b c d [MASK] e", "the x c [MASK] .", "the q c d [MASK] e"],
@@ -127,7 +127,7 @@ def test_pairs_that_do_not_suit_are_counted(folders):
     said = " ".join(str(own.message) for own in caught)
     assert all(
         words in said
-        for words in ("one token: 2 rows (0 and 3)", "and words: 1 row (1)", "limit: 1 row (2)")
+        for words in ("one token: 2 rows (0 and 3)", "of words: 1 row (1)", "limit: 1 row (2)")
     )
 
 
@@ -198,3 +198,55 @@ def test_a_word_is_read_and_patched_at_its_mask_or_its_last_letters(folders):
     assert [tokens.names[tokens.core((at, at + 1))] for at in range(3)] == ["##y", "[MASK]", "z"]
     tokens = decoder._tokens("xy, z,")
     assert [tokens.names[tokens.core((at, at + 1))] for at in range(2)] == ["y", ","]
+
+
+def _one(text, source):
+    return PAIRS[:1].assign(text=text, source=source)
+
+
+def test_half_precision_weights_are_patched_in_float32_and_left_as_they_are(folders):
+    model, tokenizer = _loaded(folders["gpt2"])
+    ours = patch(PAIRS, model=model.bfloat16(), tokenizer=tokenizer)
+    assert model.dtype == torch.bfloat16 and not any(m._forward_hooks for m in model.modules())
+    assert ours.equals(patch(PAIRS, model=model.float(), tokenizer=tokenizer))
+    assert not any(module._forward_hooks for module in model.modules())
+
+
+def test_a_word_is_patched_from_the_same_word_though_the_totals_agree(folders):
+    predictor = Predictor(find_checkpoint(folders["gpt2"]))
+    pair = predictor.pair("xyz q, c", "x pqr, c", "the", "M")
+    assert len(pair.text.tokens) == len(pair.source.tokens)
+    matched = [(pair.text.tokens.texts[a], pair.source.tokens.texts[b]) for a, b in pair.sites]
+    assert matched == [("z", "x"), ("q", "r"), (",", ","), ("c", "c")]
+
+
+def test_a_change_that_a_decoder_never_sees_is_left_out_and_listed(folders):
+    pairs = pd.concat([_one("x [MASK] y", "x [MASK] z"), PAIRS[1:]])
+    with pytest.warns(UserWarning, match=r"comes after the prediction: 1 row \(one\)"):
+        assert set(patch(pairs, model=folders["gpt2"])["row"]) == {"two", "three"}
+
+
+def test_a_prompt_keeps_its_line_breaks_and_may_have_typed_markers(folders):
+    model, tokenizer = _loaded(folders["gpt2"])
+    texts = ["<|endoftext|>b\n  c\n", "<|endoftext|>k\n  c\n"]
+    pair = _one(*texts).assign(answer="x", source_answer="y")
+    with torch.no_grad():
+        logits = model(**tokenizer(texts, return_tensors="pt")).logits[:, -1]
+    expected = logits[:, tokenizer.convert_tokens_to_ids(["x", "y"])].diff(dim=1).diff(dim=0)
+    total = patch(pair, model=folders["gpt2"], special_tokens=True)["total"][0]
+    assert total == pytest.approx(expected.item(), abs=1e-4)
+    with pytest.warns(UserWarning, match="special_tokens=True"):
+        patch(pair, model=folders["gpt2"])
+
+
+def test_a_first_token_is_scored_after_the_end_of_text_or_its_pair_is_left_out(folders):
+    model, tokenizer = _loaded(folders["gpt2"])
+
+    def margin(*sentences):
+        return Predictor(find_checkpoint(model, tokenizer)).margin(*sentences)
+
+    after_the_mark = margin("x c", "y c")
+    tokenizer.bos_token = None
+    assert margin("x c", "y c") == after_the_mark
+    tokenizer.eos_token = None
+    assert "cannot be scored" in margin("x c", "y c") and isinstance(margin("c x", "c y"), float)

@@ -141,15 +141,15 @@ def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
     monkeypatch.setattr(unpadded, "suits", lambda model: False)  # as on a GPU
     expected, sizes = Encoder(tiny_bert).encode(SENTENCES).states(), []
     encoder = Encoder(tiny_bert)
-    limited = _short_of_memory(Encoder._forward, lambda _, batch: len(batch), 12, sizes)
-    monkeypatch.setattr(Encoder, "_forward", limited)
+    limited = _short_of_memory(Encoder._hidden_states, lambda _, batch: len(batch), 12, sizes)
+    monkeypatch.setattr(Encoder, "_hidden_states", limited)
     torch.testing.assert_close(encoder.encode(SENTENCES).states(), expected, atol=4e-3, rtol=2e-3)
     assert sizes[:3] == [40, 20, 10]
 
 
 def test_one_sentence_that_does_not_fit_is_an_error(tiny_bert, monkeypatch):
     monkeypatch.setattr(unpadded, "suits", lambda model: False)
-    monkeypatch.setattr(Encoder, "_forward", _short_of_memory(None, lambda *_: 1, 0, []))
+    monkeypatch.setattr(Encoder, "_hidden_states", _short_of_memory(None, lambda *_: 1, 0, []))
     with pytest.raises(InputError, match=r"not enough memory.*the device cpu"):
         Encoder(tiny_bert).encode(SENTENCES)
 

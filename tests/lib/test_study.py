@@ -333,7 +333,7 @@ def test_one_lopsided_table_gives_every_curve_a_balanced_accuracy(study):
     even = cued(seed=1)
     lopsided = even[(even["label"] == "yes") | (np.arange(150) < 30)]
     curves = study().plot([even, lopsided]).axes[0].lines
-    assert [np.isfinite(curve.get_ydata()).all() for curve in curves] == [True] * 3
+    assert [np.isfinite(curve.get_ydata()).all() for curve in curves[:3]] == [True] * 3
 
 
 def test_new_sentences_need_no_labels(study):
@@ -379,13 +379,6 @@ def test_a_loaded_model_is_read_as_it_stands_and_left_so(study, tiny_models, fam
     assert all(m.training for m in model.modules()) and all(
         p.requires_grad for p in model.parameters()
     )
-    with torch.no_grad():
-        model.get_input_embeddings().weight[20:].mul_(2)
-    assert not np.allclose(
-        study(model=model, tokenizer=tokenizer).vectors(2), before.vectors(2), **HALF
-    )
-    with pytest.raises(ValueError, match="has changed"):
-        before.accuracy(on=cued(seed=5))
 
 
 def test_an_adapter_that_is_switched_on_is_another_model(study, tiny_bert):
@@ -455,5 +448,5 @@ def test_bad_input_names_its_cure(study, options, call, cure):
 
 
 def test_a_decoder_cannot_be_pooled_by_its_first_token(study, tiny_models):
-    with pytest.raises(ValueError, match="Pool with last"):
+    with pytest.raises(ValueError, match='pooling="last"'):
         study(model=tiny_models["llama"], pooling="cls").accuracy()

@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -178,3 +180,20 @@ def test_gridloc_keeps_thirty_sentences_for_each_word_of_wc(tiny_bert, tmp_path,
         words, history = shell.user_ns["facts"]["classes"]["WC"], shell.user_ns["history"]
     first = history.groupby("task")["updates"].min()
     assert first.to_dict() == {"BShift": 2, "WC": math.ceil(30 * words / 64)}
+
+
+def test_under_papermill_alone_a_chapter_without_its_data_fails_with_the_reason(
+    tiny_bert, tmp_path
+):
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        PROJECT / "notebooks/05_word_order.ipynb",
+        "out.ipynb",
+    ]
+    command += ["-p", "profile", "smoke", "-p", "tasks", "Tense", "-p", "model", tiny_bert]
+    environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode and "list of tasks leaves out BShift" in done.stderr

@@ -93,3 +93,8 @@ def test_a_figure_takes_an_installed_font_or_says_that_there_is_none(tmp_path, m
     assert not said
     page.figure(plots.panels(["の क"])[0], "b", None, "Hindi.")
     assert "No installed font has `क`" in said[0]
+
+
+def test_a_small_p_is_never_shown_as_zero():
+    assert [markup.p_value(p) for p in (0.0004, 0.0042)] == ["p < 0.001", "p = 0.004"]
+    assert "&lt; 0.001" in markup.table(pd.DataFrame({"p": [0.0004, None]}), 2)

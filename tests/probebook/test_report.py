@@ -21,7 +21,7 @@ from probebook.cli.main import main
 from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.paths import PROJECT
 from tests.kernel import kernel, run_all, tables
-from tests.tiny import LAYERS, POSITIONS
+from tests.tiny import LAYERS, POSITIONS, save_chat_model
 
 pytestmark = pytest.mark.slow
 HOSTILE = ["<script>alert(1)</script>", "$x^$ `a` {doc}`b` | c", "=1+1"]
@@ -283,3 +283,22 @@ def test_several_labels_or_a_number_on_a_pair_of_spans(tmp_path, tiny_models, la
         shown = run_all(shell, "15_own_data", table=file, test=file, profile="smoke", **options)
     assert "60 pairs of spans" in shown and "needs one class for each word" in shown
     assert _result(tmp_path, "errors")["text"].str.fullmatch(r"\[the \d+\] \{owls\}").all()
+
+
+def test_chats_and_other_tables_are_checked_on_the_console_and_the_page(tmp_path, capsys):
+    model = save_chat_model(tmp_path / "chat")
+    table = pd.read_csv(_write(tmp_path / "plain.csv", _plant, 60))
+    chats = [json.dumps([{"role": "user", "content": text}]) for text in table["text"]]
+    table.assign(text=chats).to_csv(tmp_path / "chats.csv")
+    table.assign(text="<|turn|>" + "so " * POSITIONS + table["text"]).to_csv(tmp_path / "long.csv")
+    arguments = ["--probe", "linear", "--test", tmp_path / "long.csv"]
+    out = _probe(tmp_path / "chats.csv", model, *arguments)
+    for said in (capsys.readouterr().out, _summary(out)):
+        assert "In long.csv: Cut at the limit" in said and "--special-tokens" in said
+        assert "unknown" not in said
+    assert "One class predicted" in _summary(out)
+    for file in (file for file in out.rglob("*") if file.is_file()):
+        assert not any(bytes(folder) in file.read_bytes() for folder in (tmp_path, PROJECT)), file
+    assert "Markers" not in _summary(
+        _probe(tmp_path / "chats.csv", model, *arguments, "--special-tokens")
+    )

@@ -16,7 +16,7 @@ from lib.analyses.stored_model import StoredModel
 from lib.errors import BuildError, InputError
 from lib.models.checkpoints import Checkpoint
 from lib.store.entries import Store
-from lib.store.vectors import Shard, Vectors
+from lib.store.vectors import Shard
 from lib.support.devices import choose_device
 from lib.support.digests import digest
 from lib.support.progress import progress
@@ -109,7 +109,7 @@ class Cluster:
     def encode(self, passes: Iterable[Pass]) -> None:
         """Share out the encoding of one table, shard by shard."""
         for _, model, texts, _, with_tokens in passes:
-            vectors = Vectors(model.on_device, texts)
+            vectors = model.vectors(texts)
             shards = model.missing_shards(vectors, tokens=bool(with_tokens), keep_tokens=False)
             jobs = [(_write, model.checkpoint, shard, self._terms.device) for shard in shards]
             self._run(jobs, "encoding", "shard")

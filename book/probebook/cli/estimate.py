@@ -16,7 +16,6 @@ from lib.analyses.stored_model import StoredModel, check_memory
 from lib.corpora.table import Table
 from lib.models.tokens import MASK
 from lib.store.budget import Room, size_text
-from lib.store.vectors import Vectors
 from lib.support.phrases import counted, duration
 from probebook.chapter import REST
 from probebook.cli.record import Inputs
@@ -96,9 +95,10 @@ def estimate(inputs: Inputs, settings: Settings, declared: Collection[str]) -> E
     disk = dict.fromkeys([*(one.task for one in passes), REST], 0.0)
     passes.sort(key=lambda one: one.model.checkpoint.files)  # so that each model is loaded once
     for task, model, texts, times, with_tokens in passes:
-        cost, distinct = model.cost(texts), len(set(texts))
+        vectors = model.vectors(texts)
+        cost, distinct = model.cost(vectors.sentences), len(set(texts))
         model.index.scan()
-        left = times or len(model.index.lacking(Vectors(model.on_device, texts), False)) / distinct
+        left = times or len(model.index.lacking(vectors, False)) / distinct
         sentences += left * distinct
         operations += left * cost.operations
         disk[task] += _DISK_MARGIN * (times or 1) * cost.with_tokens

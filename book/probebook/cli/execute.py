@@ -15,9 +15,11 @@ import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
+from papermill.translators import translate_parameters
 
 from lib.corpora.readers.columns import Unnamed
 from lib.errors import DISK_FULL, NOT_ALLOWED, SAVE_MEMORY, BuildError, InputError
+from lib.support.paths import shared_path
 from lib.support.phrases import duration
 from probebook.cli.compiler import uncoloured
 from probebook.cli.kernels import Kernels
@@ -25,6 +27,7 @@ from probebook.cli.notebooks import Notebook
 from probebook.cli.pages import notes
 from probebook.cli.run_folder import RunFolder
 from probebook.saved import UNSAVED
+from probebook.settings import LOCATIONS
 
 
 def run_chapters(
@@ -92,7 +95,9 @@ def execute(
             try:
                 _papermill(notebook, parameters, draft, kernels)
             finally:
-                folder.written.write({f"notebooks/{draft.name}": draft} if draft.exists() else {})
+                if draft.exists():
+                    shared = _for_sharing(draft, notebook.takes(parameters))
+                    folder.written.write({f"notebooks/{draft.name}": shared})
     except PapermillExecutionError as error:
         raise BuildError(
             f"The chapter {notebook.name} failed in cell [{error.exec_count}] with {error.ename}: "
@@ -104,6 +109,24 @@ def execute(
             f"The kernel died in the chapter {notebook.name}, perhaps for lack of memory. "
             f"The notebook so far is {target}. The HTML was left as it was."
         ) from error
+
+
+def _for_sharing(executed: Path, parameters: Mapping[str, Any]) -> bytes:
+    """The notebook without the user's folders, which its parameters and its logs would name."""
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(shown, value))
+        return ",".join(map(shared_path, value.split(","))) if isinstance(value, str) else value
+
+    given = {name: shown(v) if name in LOCATIONS else v for name, v in parameters.items()}
+    notebook = nbformat.read(executed, as_version=4)
+    notebook.metadata.pop("papermill", None)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        if "injected-parameters" in cell.metadata.get("tags", []):
+            cell.source = translate_parameters("python3", "python", given)
+    return nbformat.writes(notebook).encode()
 
 
 def _papermill(

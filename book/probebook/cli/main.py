@@ -19,7 +19,7 @@ _NOT_PARAMETERS = ("command", "only", "parameters", "out", "scheduler", "dry_run
 # The flag for each argument that the library's errors may ask for.
 _FLAGS = {
     **{role: f"--{role}-column" for role in ("text", "label", "split", "group", "span", "word")},
-    **{name: f"--{name}" for name in ("sheet", "encoding", "tokenizer")},
+    **{name: f"--{name}" for name in ("sheet", "encoding", "tokenizer", "pooling")},
     "regression": "--regression or --no-regression",
 }
 
@@ -165,6 +165,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--encoding", metavar="NAME", help="such as windows-1251; default: guessed")
+    for report in (probe, pairs):
+        report.add_argument(
+            "--special-tokens",
+            action="store_const",
+            const=True,
+            help="markers typed in the text, such as a chat template's, are the model's own tokens",
+        )
     tasks = command(
         "tasks", "show the tasks that a source yields; needs no model", data, choice, table
     )

@@ -7,16 +7,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from lib.analyses.spans import without_lost_spans
+from lib.analyses.losses import text_doubts
 from lib.analyses.stored_model import StoredModel
-from lib.analyses.tokenising import unread_text
 from lib.corpora.readers.tables import read_like
-from lib.corpora.table import Table, losses
-from lib.errors import InputError, unknown
+from lib.corpora.table import Table
+from lib.errors import unknown
 from lib.models.tokens import MASK
 from lib.store.entries import Store
+from lib.study import Study
 from lib.support.devices import choose_device
 from lib.support.digests import digest, file_digest, files_digest, source_digest
+from lib.support.paths import shared_path
 from probebook.claims.rules import RULES_FILE
 from probebook.cli.notebooks import PAIRS, Notebook
 from probebook.cli.run_folder import origin
@@ -73,11 +74,9 @@ def check_inputs(
         if alone and not settings.wants(table.name):
             raise unknown("task", settings.tasks[0], [table.name])
         print(*table.describe(), *table.preview(), sep="\n")
-        if table.slots and settings.pooling == "cls":
-            raise InputError("A span has no opening token. Give --pooling mean or last.")
     tests = [read_like(Path(file).expanduser(), table) for file in settings.test]
     for test in tests:
-        print(f"{test.file} gives {len(test.rows):,} rows to test.", *test.doubts())
+        print(f"{test.file} gives {len(test.rows):,} rows to test.")
     pairs = open_pairs(settings)[0] if settings.pairs else None
     if pairs:
         print(f"{pairs.name} gives {len(pairs.rows):,} pairs.", *pairs.notes, sep="\n")
@@ -88,20 +87,20 @@ def check_inputs(
     checkpoints, store, here = find_models(settings), Store(), choose_device(settings.device)
     names = [part.label for part in (*checkpoints, source) if part]
     print(f"Checking {listing(names)} ({settings.profile}, on {device}).", flush=True)
-    models = [StoredModel(checkpoint, store, here) for checkpoint in checkpoints]
+    models = [StoredModel(each, store, here, settings.special_tokens) for each in checkpoints]
     for model in models:
-        facts = model.facts()
-        if settings.pooling == "cls" and facts.summary_pooling != "cls":
-            raise InputError(
-                f"{facts.label} has no opening token that sees the whole sentence. Give --pooling "
-                "last or mean."
-            )
-        for loss in losses(without_lost_spans(table, [model]).dropped[len(table.dropped) :]):
-            print(f"With {facts.label}: {loss}")
-        for checked in [] if is_example else [table, *tests]:
-            if unread := unread_text(model, checked.texts):
-                print(f"In {checked.file}: {unread}")
-
+        model.facts()
+    if not is_example:
+        options = {
+            name: getattr(settings, name) for name in ("pooling", "special_tokens", "precision")
+        }
+        study = Study(table, model=checkpoints, device=here, **options)
+        doubts = [doubt for doubt in study.doubts() if doubt not in table.doubts()]
+        doubts += [
+            f"In {shared_path(t)}: {doubt}" for t in settings.test for doubt in study.doubts(t)
+        ]
+        for doubt in doubts:
+            print(doubt)
     if pairs:
         models[0].predictor()  # which refuses a model without a head
 
@@ -122,9 +121,10 @@ def _check_tasks(source: Source, settings: Settings, model: StoredModel) -> dict
     tasks = {name: task for name, task in loaded.items() if isinstance(task, Task)}
     for remark in remarks(loaded):
         print(remark)
-    texts = [text for task in tasks.values() for text in task.rows["text"].iloc[task.tested]]
-    if texts and (unread := unread_text(model, texts[:: len(texts) // 2000 + 1])):
-        print(unread)
+    for task in tasks.values():  # a sample is enough to show a model of another language
+        sample = task.rows.iloc[task.tested[:200]]
+        for doubt in text_doubts(model, sample):
+            print(f"In {task.name}: {doubt}")
     return tasks
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from lib.corpora.readers.columns import USUAL_NAMES, folded
 from lib.corpora.readers.reading import is_table, opening_lines, plain_name
-from lib.corpora.readers.word_labels import TREE_SUFFIXES, kind_of
+from lib.corpora.readers.sheets import table_parts
+from lib.corpora.readers.word_labels import CONLLU_SUFFIXES, TREE_SUFFIXES, kind_of
 from lib.errors import InputError
 from probebook.corpora import fiction, span_downloads, tagging
 from probebook.corpora.builders import spans
@@ -52,7 +53,7 @@ def find_source(data: str, encoding: str | None = None) -> Source:
             if len({plain_name(file) for file in tasks}) < len(tasks):
                 raise InputError(f"{data} holds two files for one task. Give a folder with one.")
             return Source(label, "senteval", tuple(tasks), encoding)
-        banks = [f for f in candidates if plain_name(f).endswith((".conllu", ".conll"))]
+        banks = [f for f in candidates if plain_name(f).endswith((*CONLLU_SUFFIXES, ".conll"))]
         if banks := [file for file in banks if kind_of(file) == "conllu"]:
             return Source(label, "treebank", tuple(banks), encoding)
         if trees := [file for file in candidates if plain_name(file).endswith(TREE_SUFFIXES)]:
@@ -69,12 +70,13 @@ def find_source(data: str, encoding: str | None = None) -> Source:
             _require_running_text(file)
         _require_parser(data)
         return Source(label, "text", tuple(texts), encoding)
-    if len(tables := [file for file in nearest if is_table(file)]) == 1:
-        return Source(tables[0].name, "table", tuple(tables))
+    if tables := table_parts(path) if path.is_dir() else list(filter(is_table, nearest)):
+        table = path if tables[1:] else tables[0]
+        return Source(table.resolve().name, "table", (table,))
     raise InputError(
         f"{data} is not a known kind of data. Give --data {_FORMS}. SentEval files keep their "
-        "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is one "
-        ".csv, .tsv, .jsonl, .parquet or .xlsx file."
+        "official names, CoNLL-U files end in .conllu, and plain text in .txt. A table is a "
+        ".csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder of its parts."
     )
 
 

@@ -1,6 +1,8 @@
 """Minimal pairs: two prompts with their answers, or a good sentence and a bad one."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,12 @@ from lib.corpora.table import losses
 from lib.errors import InputError
 from lib.models.tokens import MASK
 from lib.support.digests import digest
+from lib.support.scripts import likeness
 
 LEAST_PAIRS = 20
 _OPTIONAL = ("label", "split")
+_REPEAT = "repeating an earlier pair"  # which would narrow every interval
+_SPACED_WORD = re.compile(r"\s*\S+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +53,7 @@ class Pairs:
 def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = None) -> Pairs:
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}. Give the path of a table of pairs.")
-    others = ("source", "source_answer", *_OPTIONAL)
+    others = tuple((name, name) for name in ("source", "source_answer", *_OPTIONAL))
     layout = Layout(
         "text",
         None,
@@ -62,15 +67,15 @@ def read_pairs(path: Path, *, sheet: str | None = None, encoding: str | None = N
     try:
         table = sheets.read_file(path, layout)
     except Unnamed as error:
-        if not (judged := read_judged(path, error.names, layout)):
+        if not (judged := read_judged(partial(sheets.read_file, path), error.names, layout)):
             raise InputError(
                 f"{path} needs the columns {', '.join(PROMPTS)}; or sentence_good and "
                 f"sentence_bad. It has: {', '.join(repr(name[:40]) for name in error.names[:40])}."
             ) from error
-        rows = judged.cells.map(lambda cell: " ".join(cell.split()))
+        rows = judged.cells.set_axis(["good", "bad"], axis=1)
         reasons = np.select(
-            [(rows == "").any(axis=1), rows["good"] == rows["bad"]],
-            ["an empty sentence", "two sentences that are the same"],
+            [(rows == "").any(axis=1), rows["good"] == rows["bad"], _repeated(rows)],
+            ["an empty sentence", "two sentences that are the same", _REPEAT],
             "",
         )
         return Pairs(path.name, *_without(path, rows, reasons, judged.notes))
@@ -84,12 +89,12 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     """The pairs in a frame that has `PROMPTS`, and perhaps a `label` and a `split`."""
     path = path or Path(name)
     rows = checked_prompts(frame, path).join(frame.filter(_OPTIONAL))
-    words = [rows[side].str.split(" ") for side in ("text", "source")]
+    words = [rows[side].str.findall(_SPACED_WORD) for side in ("text", "source")]
     differing = [
         [at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
         for ours, theirs in zip(*words, strict=True)
     ]
-    masks = rows["text"].map(lambda text: text.partition(MASK)[0].count(" "))
+    masks = rows["text"].map(lambda text: len((text.partition(MASK)[0] + MASK).split()) - 1)
     rows["changed"] = [
         ([at for at in places if at <= mask] or places or [-1])[-1]
         for places, mask in zip(differing, masks, strict=True)
@@ -99,16 +104,19 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
             words[0].map(len) != words[1].map(len),
             rows["changed"] < 0,
             rows["answer"] == rows["source_answer"],
+            _repeated(rows[PROMPTS]),
         ],
-        ["prompts with different numbers of words", "prompts that are the same", "equal answers"],
+        [
+            "prompts with different numbers of words",
+            "prompts that are the same",
+            "equal answers",
+            _REPEAT,
+        ],
         "",
     )
     rows, notes = _without(path, rows, reasons, notes)
     changed = [
-        [
-            text.split(" ")[at].casefold()
-            for text, at in zip(rows[side], rows["changed"], strict=True)
-        ]
+        [text.split()[at].casefold() for text, at in zip(rows[side], rows["changed"], strict=True)]
         for side in ("text", "source")
     ]
     notes += whole_sentences(rows)
@@ -119,6 +127,10 @@ def of_frame(name: str, frame: pd.DataFrame, notes: list[str], path: Path | None
     if shared := len(prompts[0] & prompts[1]):
         notes.append(f"{shared:,} of the prompts that are tested are also learnt from.")
     return Pairs(name, rows.drop(columns="label", errors="ignore"), notes, given)
+
+
+def _repeated(rows: pd.DataFrame) -> pd.Series:
+    return rows.map(lambda cell: likeness(cell) or cell).duplicated()
 
 
 def _without(

@@ -95,7 +95,7 @@ def _rows(path: Path, text: Text) -> Iterable[tuple[int, list[str]]]:
         with suppress(InputError, KeyError):  # the error is then named as in a SentEval file
             table = sheets.of_text(path, text, Layout()).cells[["split", "label", "text"]]
             return zip(table.index, table.to_numpy().tolist(), strict=True)
-    return (row[:2] for row in split_cells(path, lines, "\t"))
+    return ((row.number, row.cells) for row in split_cells(path, lines, "\t"))
 
 
 def sample_task(task: Task, sizes: Sizes) -> Task:

@@ -24,9 +24,11 @@ def listed() -> list[dict[str, str]]:
 
 
 def download() -> tuple[Path, ...]:
-    sources = {
-        name: Repository(name, f"https://raw.githubusercontent.com/{commit}")
-        for name, commit in _COMMITS.items()
-    }
+    sources = {}
+    for name, commit in _COMMITS.items():
+        project, _, revision = commit.rpartition("/")
+        archive = f"https://codeload.github.com/{project}/tar.gz/{revision}"
+        sources[name] = Repository(name, f"https://raw.githubusercontent.com/{commit}", archive)
+        sources[name].unpack({f["path"]: f["blob_id"] for f in listed() if f["source"] == name})
     shown = progress(listed(), "downloading", unit="file")
     return tuple(sources[file["source"]].fetch(file["path"], file["blob_id"]) for file in shown)

@@ -1,18 +1,23 @@
 """What a table's cells may hold, and how many there may be."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lib.corpora.spans import one_word
 from lib.errors import InputError
 
 MOST_BYTES = 500_000_000  # also once unpacked
 MOST_ROWS = 1_000_000
 MOST_LINES = 5_000_000  # can be counted before the text is decoded
 MOST_CHARACTERS = 100_000  # in a cell that is used
+PROSE = ("text", "text2", "+source", "+question", "+answer")  # the roles of what a model reads
+
+
+class Listed(str):
+    """The JSON of a cell that held a true list."""
 
 
 def too_many_rows(path: Path) -> InputError:
@@ -33,13 +38,26 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
+def as_typed(cell: str) -> str:
+    """A text in a sheet, where spaces around a single line are padding, but for an indent."""
+    is_indented = cell.startswith("  ") and not cell.endswith(" ")
+    return cell if is_indented or "\n" in cell or "\t" in cell.strip(" ")[:-1] else cell.strip()
+
+
 def used_cell(value: Any, role: str) -> str:
     """The text of a cell in that role's column. A `ValueError` says why it has none.
 
-    Beside spans, the text has the role `words`, and the label `labels`.
+    A list becomes a `Listed`. A text stays as it is written, and any other cell is stripped.
     """
-    if type(value) is not str:
-        value = _flat(value.tolist() if isinstance(value, np.ndarray) else value, role)
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    elif isinstance(value, dict) and role in PROSE:
+        raise ValueError("the text is an object. Give plain text, or a list of words or messages.")
+    elif isinstance(value, list | tuple | dict | np.ndarray):
+        items = list(value.values()) if isinstance(value, dict) else value
+        value = Listed(json.dumps(items, ensure_ascii=False, default=_plain))
+    elif not isinstance(value, str):
+        value = as_text(value)
     if len(value) > MOST_CHARACTERS:
         raise ValueError(
             f"more than {MOST_CHARACTERS:,} characters. Shorten the {role}, or close any "
@@ -50,25 +68,10 @@ def used_cell(value: Any, role: str) -> str:
         raise ValueError(
             f"the {role} holds half a character, or bytes that are not UTF-8. Mend it."
         )
-    return value.strip()
+    if isinstance(value, Listed):
+        return value
+    return sys.intern(str(value)) if role in PROSE else value.strip()  # spans share their text
 
 
-def _flat(value: Any, role: str) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    if not isinstance(value, list | tuple | dict):
-        return as_text(value)
-    items = list(value.values() if isinstance(value, dict) else value)
-    if role.startswith("text") or role == "words":  # a list may be a tokenised sentence
-        if isinstance(value, dict) or not all(isinstance(item, str) for item in items):
-            raise ValueError(
-                "the text is an object, or a list of more than words. Give plain text."
-            )
-        items = list(map(one_word, items)) if role == "words" else items
-    elif (items[1:] and role == "label") or any(isinstance(i, list | dict) for i in items):
-        raise ValueError(
-            f"the {role} is a list or an object. Give each row one; from pandas, save JSON with "
-            "orient='records'. For labels on words, see the manual's page on words and spans."
-        )
-    texts = list(map(as_text, items))
-    return json.dumps(texts, ensure_ascii=False) if role == "labels" else " ".join(texts)
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import regex
 
+from lib.corpora.readers.span_cells import as_span
 from lib.errors import InputError
 
 USUAL_NAMES = {
@@ -27,6 +28,9 @@ SPLIT_NAMES = {
 }
 _ROLES = ("text", "text2", "label", "split", "group", "span", "span2", "word")
 _NO_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]")
+_ID = regex.compile(r"(?=.*\d)[\w.:/#-]+")
+_NUMBER = regex.compile(r"[-+−\d.,eE% ']+|(?i:n/?a|nan|null)")
+Sample = Callable[[int], list[str]]  # gives the first cells of a column
 _ROW_NUMBERS = ("", "id", "idx", "index", "row", "no", "unnamed0", "indexlevel0")
 
 
@@ -44,7 +48,8 @@ class Layout:
 
     Attributes:
         needs_group: False uses the group column only if it is there.
-        others: More headings to read if they are there, each in the role of `+` and its name.
+        needs_label: False reads no labels.
+        others: More roles, which get a `+`, each with a heading to read if it is there.
     """
 
     text_column: str | None = None
@@ -58,12 +63,17 @@ class Layout:
     regression: bool | None = None
     encoding: str | None = None
     needs_group: bool = True
-    others: tuple[str, ...] = ()
+    needs_label: bool = True
+    others: tuple[tuple[str, str], ...] = ()
 
     @property
     def named(self) -> dict[str, str]:
         given = {role: getattr(self, f"{role}_column", None) for role in _ROLES}
         return {role: name for role, name in given.items() if name is not None}
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return ("text", "label") if self.needs_label else ("text",)
 
 
 def folded(name: str) -> str:
@@ -72,32 +82,27 @@ def folded(name: str) -> str:
 
 
 def roles(cells: list[str], layout: Layout) -> int:
-    """How many of the text and label columns a row names."""
+    """How many of the text and label columns a row names. Without labels, the text is both."""
     short = [cell[:500] for cell in cells]
     candidates = (_candidates(short, role, layout) for role in ("text", "label"))
-    return sum(map(bool, candidates)) if len(cells) > 1 else 0
+    count = sum(map(bool, candidates))
+    return 2 * count if not layout.needs_label else count if len(cells) > 1 else 0
 
 
-def check_guess(
-    path: Path,
-    names: list[str],
-    places: dict[str, int],
-    layout: Layout,
-    sample: Callable[[int], list[str]],
-) -> None:
-    """A heading such as `document` or `comment` may stand over ids or notes."""
-    name = names[places["text"]]
-    if layout.text_column is not None or folded(name).rstrip("s") in ("text", "sentence"):
-        return
+def _check_text(path: Path, names: list[str], places: dict[str, int], sample: Sample) -> None:
+    """Any heading may stand over ids, and one such as `document` or `comment` over notes."""
 
     def letters(at: int) -> int:
-        """An image that is written out as text is no rival."""
+        """An image that is written out as text does not count."""
         texts = (cell for cell in sample(at) if len(cell) < 500 or " " in cell)
         return sum(map(str.isalpha, "".join(texts)))
 
-    others = (letters(at) for at in range(len(names)) if at not in places.values())
-    cells = sample(places["text"])
-    if cells and 2 * sum(map(str.isalpha, "".join(cells))) <= max(others, default=0):
+    name, cells = names[places["text"]], list(filter(None, sample(places["text"])))
+    is_wrong = all(map(_ID.fullmatch, cells))
+    if folded(name).rstrip("s") not in ("text", "sentence"):
+        others = (letters(at) for at in range(len(names)) if at not in places.values())
+        is_wrong |= 2 * sum(map(str.isalpha, "".join(cells))) <= max(others, default=0)
+    if cells and is_wrong:
         raise InputError(
             f"{path}: the column {name!r} does not look like the text. {_listed(names)} "
             "Choose with text=.",
@@ -105,11 +110,34 @@ def check_guess(
         )
 
 
+def _are_ids(name: str, cells: list[str], layout: Layout) -> bool:
+    """Whether a spare column's values recur too seldom to be classes, and are no measurements."""
+    if regex.search(r"(^|[\W_])(?i:id)$|\p{Ll}I[dD]$", name):
+        return True
+    values = list(filter(None, cells))
+    if all(map(_NUMBER.fullmatch, values)) and (layout.regression or not "".join(values).isdigit()):
+        return False
+    numbered = all(map(_ID.fullmatch, values))
+    return (
+        len(set(values)) >= (len(values) / 3 if numbered else len(values))
+        and len(set(values)) >= 10
+    )
+
+
+def may_be_groups(cells: list[str], rows: int) -> bool:
+    """From a sample of a column. In a part of a large table, no group need recur."""
+    distinct = len(set(cells))
+    recurs = distinct < len(cells) or (rows > len(cells) and all(map(_ID.fullmatch, cells)))
+    return distinct >= 5 and recurs
+
+
 def _listed(names: list[str]) -> str:
     return f"Its columns are: {', '.join(repr(name[:40]) for name in names[:40] if name)}."
 
 
 def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
+    if role == "label" and not layout.needs_label:
+        return []
     if (given := layout.named.get(role)) is not None:
         exact = [at for at, name in enumerate(names) if name == given.strip()]
         wanted = folded(given) or given
@@ -123,13 +151,9 @@ def _candidates(names: list[str], role: str, layout: Layout) -> list[int]:
 
 
 def find_places(
-    path: Path, names: list[str], layout: Layout, holds_spans: Callable[[int], bool]
-) -> dict[str, int]:
-    """Each role's column, from 0.
-
-    Args:
-        holds_spans: Of a column. One that is only called `span` may hold anything.
-    """
+    path: Path, names: list[str], layout: Layout, sample: Sample
+) -> tuple[dict[str, int], list[str]]:
+    """Each role's column, from 0; and a note if one is a guess."""
     listed = _listed(names)
     places = {}
     for role in _ROLES:
@@ -139,7 +163,7 @@ def find_places(
             continue
         if role.startswith("span") and given is None:
             wanted = "span" in places if role == "span2" else layout.word_column is None
-            matches = [at for at in matches if wanted and holds_spans(at)]
+            matches = [at for at in matches if wanted and any(map(as_span, sample(at)))]
         if len(matches) > 1:
             choices = " or ".join(repr(names[at]) for at in matches)
             doubt = f"{path}: the {role} could be {choices}. {listed}"
@@ -154,26 +178,38 @@ def find_places(
     if len(set(places.values())) < len(places):
         raise InputError(f"{path}: one column is given two roles. {listed} Name different ones.")
     by_name = {folded(name): at for at, name in enumerate(names)}
-    places |= {f"+{col}": by_name[folded(col)] for col in layout.others if folded(col) in by_name}
+    places |= {
+        f"+{role}": by_name[folded(name)] for role, name in layout.others if folded(name) in by_name
+    }
     if sum(role in places for role in ("text2", "span", "word")) > 1:
         raise InputError(f"{path}: a row has a second text, a span or a word. Name only one.")
-    missing = [role for role in ("text", "label") if role not in places]
+    missing = [role for role in layout.needed if role not in places]
     spare = [
         at
         for at, name in enumerate(names)
         if at not in places.values() and folded(name) not in _ROW_NUMBERS
     ]
+    if missing == ["label"]:
+        spare = [at for at in spare if not _are_ids(names[at], sample(at), layout)]
+        if not spare:
+            message = f"{path} has no label column. {listed} Add one, or choose with label=."
+            raise Unnamed(message, names, arguments=missing)
+    notes = []
     if len(missing) == len(spare) == 1:
-        return places | {missing[0]: spare[0]}
-    if missing:
+        places[missing[0]] = spare[0]
+        notes.append(f"The one spare column, {names[spare[0]]!r}, is taken for the {missing[0]}.")
+    elif missing:
         raise Unnamed(
             f"{path}: cannot tell which column holds the {' and which the '.join(missing)}. "
             f"{listed} Choose with {' and '.join(f'{role}=' for role in missing)}; "
-            "if there is no header, give the columns' numbers, from 1.",
+            "if there is no header, give the columns' numbers, from 1. To contrast two sentences "
+            "or answers in each row, head them good and bad, and any shared question `question`.",
             names,
             arguments=missing,
         )
-    return places
+    if layout.text_column is None:
+        _check_text(path, names, places, sample)
+    return places, notes
 
 
 def without_header(rows: list[list[str]], layout: Layout) -> dict[str, int] | None:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from lib.support.scripts import is_punctuation
 ROOT = -1  # the head of a sentence's top word
 COLUMNS = {"upos": 3, "xpos": 4, "deprel": 7}
 _RANGE, _EMPTY_NODE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}"), re.compile(r"\d+\.\d+")
+_NAMES = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC".split()
+_DECLARED = re.compile(r"# ?global\.columns ?=(.*)")  # in CoNLL-U Plus
 _ID = re.compile(r"# ?(sent_id|newdoc)(?: id)? ?=? ?(.*)")
 
 
@@ -25,6 +27,7 @@ class Block:
 
     Attributes:
         numbers: Of the words' lines.
+        extra: The places of any columns past the usual ten, by their names or numbers.
         name, doc: The ids of the sentence and of its document, or empty.
     """
 
@@ -34,6 +37,7 @@ class Block:
     ranges: list[list[str]]
     name: str = ""
     doc: str = ""
+    extra: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def words(self) -> tuple[str, ...]:
@@ -48,7 +52,7 @@ class Block:
 
         The root is its own head.
         """
-        if (column := COLUMNS.get(label.lower())) is None:
+        if (column := (COLUMNS | self.extra).get(label.lower())) is None:
             feature = re.compile(rf"(?:^|\|){re.escape(label)}=([^|]+)", re.IGNORECASE)
             values = [match[1] if (match := feature.search(row[5])) else "_" for row in self.rows]
         else:
@@ -80,20 +84,25 @@ class Block:
 
 def blocks(path: Path, lines: list[str]) -> Iterator[Block]:
     """The sentences in a file's lines, with syntactic words only."""
-    block = Block(path, [], [], [])
+    names = _column_names(lines)
+    order = _NAMES + [name for name in names if name not in _NAMES]
+    block = Block(path, [], [], [], extra={name.lower(): order.index(name) for name in order[10:]})
     for number, fields in _fields(lines):
+        if names != order and len(fields) == len(names) and not fields[0].startswith("#"):
+            by_name = {"ID": str(len(block.rows) + 1)} | dict(zip(names, fields, strict=True))
+            fields = [by_name.get(name, "_") for name in order]
         if not any(fields):
             if block.rows:
                 yield block
-            block = Block(path, [], [], [], doc=block.doc)
+            block = Block(path, [], [], [], doc=block.doc, extra=block.extra)
         elif fields[0].startswith("#"):
             if (named := _ID.fullmatch(" ".join(fields))) and named[1] == "newdoc":
                 block.doc = named[2] or f"{path.name}, line {number}"
             elif named:
                 block.name = named[2]
-        elif len(fields) != 10:
+        elif len(fields) != len(order):
             raise InputError(
-                f"{path}, line {number}: {len(fields)} fields, where CoNLL-U has 10. "
+                f"{path}, line {number}: {len(fields)} fields, where the file has {len(names)}. "
                 "Put tabs between the fields, and _ in empty ones."
             )
         elif fields[0] == str(len(block.rows) + 1):
@@ -108,6 +117,20 @@ def blocks(path: Path, lines: list[str]) -> Iterator[Block]:
                 f"{path}, line {number}: the ID is {fields[0]!r}, not {len(block.rows) + 1}. "
                 "Number each sentence's words from 1, and end it with a blank line."
             )
+
+
+def declares_columns(lines: list[str]) -> list[str]:
+    declared = (_DECLARED.match(line.strip('"')) for line in lines[:20])
+    return next((match[1].split() for match in declared if match), [])
+
+
+def _column_names(lines: list[str]) -> list[str]:
+    """Columns that are added without names go by their numbers."""
+    words = (line.strip().split("\t") for line in lines[:200] if line[:1].isdigit())
+    usual = Counter(map(len, words)).most_common(1)
+    return declares_columns(lines) or _NAMES + [
+        str(n) for n in range(11, usual[0][0] + 1 if usual else 0)
+    ]
 
 
 def _fields(lines: list[str]) -> Iterator[tuple[int, list[str]]]:

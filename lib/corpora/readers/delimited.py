@@ -19,8 +19,12 @@ class Row(NamedTuple):
     """`parts` has the cells of each of its lines, quotes aside, if it runs over several."""
 
     number: int  # from 1, as a spreadsheet would show it
-    cells: list[str]
+    raw: list[str]
     parts: Sequence[list[str]] = ()
+
+    @property
+    def cells(self) -> list[str]:
+        return [cell.strip() for cell in self.raw]
 
 
 def find_delimiter(lines: list[str], is_header: Callable[[list[str]], bool]) -> str:
@@ -43,7 +47,7 @@ def split_cells(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
     wrapped = all_wrapped(lines)
     if not wrapped and _has_broken_cells(path, lines):
         return _quoted(path, lines, delimiter)
-    tidy = unwrap if wrapped else str.strip
+    tidy = _unquoted if wrapped else str
     return (Row(n, list(map(tidy, line.split("\t")))) for n, line in enumerate(lines, start=1))
 
 
@@ -54,21 +58,29 @@ def all_wrapped(lines: list[str]) -> bool:
 
 
 def unwrap(cell: str) -> str:
-    """A cell without its wrapping quotes, for a file that is `all_wrapped`."""
-    cell = cell.strip()
+    """A cell without its wrapping quotes or any spaces, for a file that is `all_wrapped`."""
+    return _unquoted(cell).strip()
+
+
+def _unquoted(cell: str) -> str:
     if '"' not in cell:
         return cell
+    cell = cell.strip()
     escape = '\\"' if '"' in cell[1:-1].replace('""', "") else '""'  # the first is R's
-    return cell[1:-1].replace(escape, '"').strip()
+    return cell[1:-1].replace(escape, '"')
 
 
 def _has_broken_cells(path: Path, lines: list[str]) -> bool:
     """Whether the lines are ragged because quoted cells hold line breaks or tabs."""
-    if len({line.count("\t") for line in lines if line.strip()}) > 1:
+    if len({(line.count("\t"), line[0] == "\t") for line in lines if line.strip()}) > 1:
         with suppress(InputError):
-            cells = (cell for row in _quoted(path, lines, "\t") for cell in row.cells)
-            # A cell with both has swallowed rows.
-            return max((("\n" in cell) + ("\t" in cell) for cell in cells), default=0) == 1
+            rows = list(_quoted(path, lines, "\t"))
+            # If each of a row's lines could be a row itself, two stray quotes have joined them.
+            joined = (
+                all(p[0] and p[len(r.raw) - 1 :] for p in r.parts) for r in rows if r.parts[1:]
+            )
+            cells = (cell for row in rows for cell in row.raw)
+            return any("\n" in cell or "\t" in cell for cell in cells) and not any(joined)
     return False
 
 
@@ -83,11 +95,12 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
         cell = rf'"(?:[^"]++|"")*+" *|(?!")[^{mark}]*+'
     # The reader forgives anything, by dropping quotes and backslashes.
     sound = re.compile(rf" *+(?:{cell})(?:{mark} *+(?:{cell}))*+")
+    padded = re.compile(rf'(?:^|{mark}) +"(?!")')  # otherwise leading spaces may be an indent
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(
         (f"{line}\n" for line in lines),
         delimiter=delimiter,
-        skipinitialspace=True,
+        skipinitialspace=any(padded.search(line) for line in lines if ' "' in line),
         escapechar="\\" if escaped else None,
     )
     end = 0
@@ -102,7 +115,7 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
                 )
             raise stray_quote(path, number)
         parts = [line.split(delimiter) for line in raw if line.strip()] if raw[1:] else ()
-        yield Row(number, [cell.strip() for cell in cells], parts)
+        yield Row(number, cells, parts)
 
 
 def stray_quote(path: Path, row: int) -> InputError:

@@ -42,7 +42,8 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     # Failing that a point is taken as decimal, unless 500 stands beside 2.201.
     hundreds = any(text.isdigit() and len(text) == 3 for text in tidied.values())
-    values = {}
+    values: dict[str, float] = {}
+    spelt: dict[float, str] = {}
     for row, label in labels.drop_duplicates().items():
         if label.casefold() in MISSING:
             continue
@@ -62,6 +63,12 @@ def read_numbers(path: Path, labels: pd.Series, regression: bool | None) -> pd.S
                 arguments=["regression"],
             )
         values[label] = options.pop()
+        if not regression and (other := spelt.setdefault(values[label], label)) != label:
+            raise InputError(
+                f"{path}, row {row}: the labels {other!r} and {label!r} are one number, or two "
+                "classes. Give regression=True for numbers, or regression=False for classes.",
+                arguments=["regression"],
+            )
     return labels.map(values).astype(float)
 
 

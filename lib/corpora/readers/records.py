@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,9 +103,31 @@ def of_parquet(path: Path, data: bytes) -> Records:
             ) from error
         raise too_large(path, cells.MOST_BYTES)
 
+    def column(at: int) -> Iterator[Any]:
+        values = chain.from_iterable(parts(at, lambda part: part.to_pylist()))
+        classes = _class_names(file.schema_arrow.metadata or {}, names[at])
+        return (_named(value, classes) for value in values) if classes else values
+
     return Records(
         [name.strip() for name in names],
         range(1, file.metadata.num_rows + 1),
-        lambda at: chain.from_iterable(parts(at, lambda part: part.to_pylist())),
+        column,
         lambda at: sum(parts(at, len)),
+    )
+
+
+def _class_names(metadata: dict[bytes, bytes], column: str) -> dict[int, str | None]:
+    """Those of a ClassLabel of Hugging Face, or of a list of them. It writes -1 for no label."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        feature = json.loads(metadata[b"huggingface"])["info"]["features"][column]
+        feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return {-1: None, **dict(enumerate(feature["names"]))}
+    return {}
+
+
+def _named(value: Any, classes: dict[int, str | None]) -> Any:
+    return (
+        [_named(item, classes) for item in value]
+        if isinstance(value, list)
+        else classes.get(value, value)
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from lib.corpora.chats import as_messages, as_spoken
 from lib.corpora.folds import link
 from lib.corpora.readers import labels
 from lib.corpora.readers.columns import folded
@@ -15,13 +16,16 @@ from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_sp
 from lib.corpora.spans import slots_of
 from lib.errors import InputError
 from lib.models.tokens import PAIR
+from lib.support.scripts import likeness
 
 _TOTALS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
 
 
 def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
     rows, reasons = sheet.cells, pd.Series("", sheet.cells.index)
-    header = (rows == [sheet.names[at] for at in sheet.places.values()]).all(axis=1)
+    header = (rows[list(sheet.places)] == [sheet.names[at] for at in sheet.places.values()]).all(
+        axis=1
+    )
     reasons[header] = "repeating the header"
     for role in reversed(rows.columns.drop("group", errors="ignore")):
         reasons[~rows[role].map(_visible).astype(bool)] = f"an empty {role}"
@@ -34,9 +38,10 @@ def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"{path} has no row with both a text and a label. Check the columns; if they hold "
             "formulas, open and save it in a spreadsheet."
         )
-    pairs = rows.filter(["text", "text2"]).to_numpy()
-    spaced = cache(lambda *pair: PAIR.join(" ".join(text.split()) for text in pair))
-    rows = rows.assign(text=[spaced(*pair) for pair in pairs])
+    if "text2" in rows:
+        if any(map(as_messages, [*rows["text"], *rows["text2"]])):
+            raise InputError(f"{path}: a chat cannot be half of a pair. Give one text column.")
+        rows = rows.assign(text=rows["text"] + PAIR + rows["text2"])
     if {"span", "word"} & set(rows):
         rows = with_spans(path, rows)
         reasons[rows.index[rows["span"].isna()]] = "naming a word that occurs more than once"
@@ -45,11 +50,14 @@ def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
     slots = slots_of(rows)
     rows = rows.reindex(columns=["text", "label", "split", "group", *slots], fill_value="")
     rows[["label", "group"]] = rows[["label", "group"]].apply(labels.spelt_alike)
+    rows["split"] = rows["split"].infer_objects()
     return rows, reasons[reasons != ""].rename("reason").reset_index()
 
 
 def _visible(text: str) -> bool:
-    return any(unicodedata.category(character) not in ("Cc", "Cf", "Zs") for character in text)
+    return any(
+        unicodedata.category(character) not in ("Cc", "Cf", "Zs", "Zl", "Zp") for character in text
+    )
 
 
 def with_numbers(
@@ -67,9 +75,12 @@ def linked(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows, with numbers for those with the `same_text`, a `repeat`, or one `cluster`."""
     slots = slots_of(rows)
     number, distinct = pd.factorize(rows["text"])
+    if slots and rows["split"].nunique() > 1:  # in a treebank's splits, "Thanks !" is not "Thanks"
+        plain = [unicodedata.normalize("NFKC", text).casefold() for text in distinct]
+    else:
+        plain = [likeness(as_spoken(text)) for text in distinct]
     # Naming a word can put spaces around it.
-    plain = (text.replace(" ", "") if slots else text for text in distinct)
-    texts = pd.Series([unicodedata.normalize("NFKC", text).casefold() for text in plain])
+    texts = pd.Series([text.replace(" ", "") if slots else text for text in plain])
     same_text = pd.factorize(texts)[0][number].astype(str)
     groups, repeats = rows["group"].to_numpy(), same_text
     joined = same_text

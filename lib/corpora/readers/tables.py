@@ -1,6 +1,7 @@
 """From a file or a data frame to a `Table`: its rows checked, and dealt into folds."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from pandas.api.types import is_scalar
 
 from lib.corpora.folds import FOLDS, Fold, make_folds, quartiles
 from lib.corpora.readers import labels, records, sheets
-from lib.corpora.readers.columns import SPLIT_NAMES, Layout, folded
+from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded
 from lib.corpora.readers.judged import read_either
 from lib.corpora.readers.reading import table_name
 from lib.corpora.readers.rows import linked, usable_rows, with_numbers
@@ -32,6 +33,8 @@ def read_table(data: Path | pd.DataFrame, layout: Layout | None = None) -> Table
     table = replace(_table(path, sheet, layout), encoding=layout.encoding)
     if isinstance(data, Path):
         return table
+    if sheet.has_own_rows:
+        return replace(table, name="table")
     rows = _relabelled(table.rows, data)
     given = data.iloc[rows.groupby("target")["place"].first(), sheet.places["label"]]
     values = [label.strip() if isinstance(label, str) else label for label in given]
@@ -56,11 +59,18 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
         }
         if "word" in names and folded(names["word"]) not in headings:
             del names["word"]
-        data = data if labelled else data.assign(**{names["label"]: "?"})
     named: dict[str, Any] = {f"{role}_column": name for role, name in names.items()}
     named |= {} if table.slots else {"span_column": "none"}
     named |= {"split_column": "none", "group_column": table.columns.get("group")}
-    path, sheet = _open(data, Layout(**named, encoding=table.encoding, needs_group=False))
+    layout = Layout(**named, encoding=table.encoding, needs_group=False)
+    try:
+        path, sheet = _open(data, layout)
+    except Unnamed:
+        if labelled:
+            raise
+        path, sheet = _open(data, replace(layout, label_column=None, needs_label=False))
+    if not labelled:
+        sheet.cells["label"] = "?"
     rows, dropped = usable_rows(path, sheet)
     if slots_of(rows) != table.slots:
         wanted = ("no span", "one span", "two spans")[len(table.slots)]
@@ -84,7 +94,7 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
                 f"or spell it as one of: {', '.join(map(repr, table.classes[:20]))}."
             )
     rows = linked(rows).reset_index()
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame) and not sheet.has_own_rows:
         rows = _relabelled(rows, data)
         if all(isinstance(words, tuple) for words in data.get("marked", [None])):
             rows["marked"] = data["marked"].to_numpy()[rows["place"]]
@@ -92,16 +102,23 @@ def read_like(data: Path | pd.DataFrame, table: Table, *, labelled: bool = True)
             rows["document"] = data["document"].to_numpy()[rows["place"]]
     notes = table.already_learnt(rows) + sheet.notes
     changes |= {"rows": rows, "dropped": dropped, "folds": [], "notes": notes}
-    return replace(table, name=table_name(path), file=path.name, **changes)
+    return replace(
+        table,
+        name=table_name(path),
+        file="the other table" if path is _FRAME else path.name,
+        **changes,
+    )
 
 
 def _open(data: Path | pd.DataFrame, layout: Layout) -> tuple[Path, Sheet]:
     if isinstance(data, pd.DataFrame):
         numbered = data if _names_its_rows(data) else data.reset_index(drop=True)
-        return _FRAME, sheets.of_records(_FRAME, records.of_frame(numbered), layout)
+        return _FRAME, read_either(
+            partial(sheets.of_records, _FRAME, records.of_frame(numbered)), layout
+        )
     if not data.exists():
         raise InputError(f"There is no file {str(data.absolute())!r}. Give the path of a table.")
-    return data, read_either(data, layout)
+    return data, read_either(partial(sheets.read_file, data), layout)
 
 
 def _names_its_rows(frame: pd.DataFrame) -> bool:
@@ -135,6 +152,9 @@ def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
     notes = _notes(sheet, rows, numeric=not classes, asked=bool(layout.regression))
     rows = linked(rows)
     rows["split"] = _splits(path, rows["split"], notes, of_spans=of_spans)
+    asides = list(sheet.asides)
+    if set(rows["split"]) == {"train", "test"}:
+        asides.append("A fifth of the train rows are set aside for validation.")
     if classes and of_spans:
         learnt = rows[rows["split"].isin(["", "train"])]
         seen = set().union(*learnt["labels"]) if "labels" in rows else set(learnt["target"])
@@ -155,16 +175,13 @@ def _table(path: Path, sheet: Sheet, layout: Layout) -> Table:
         classes,
         folds,
         notes,
+        asides=asides,
+        possible_groups=sheet.possible_groups,
     )
 
 
 def _notes(sheet: Sheet, rows: pd.DataFrame, *, numeric: bool, asked: bool) -> list[str]:
     notes = list(sheet.notes)
-    used = sheet.places.values()
-    if unused := [
-        repr(name[:30]) for at, name in enumerate(sheet.names) if name and at not in used
-    ]:
-        notes.append(f"Columns not used: {listing(unused, most=10)}.")
     if "word" in sheet.places and are_positions(sheet.cells["word"]):
         notes.append("The word column holds numbers, so they are positions, counted from 0.")
     if numeric and not asked:
@@ -207,8 +224,6 @@ def _splits(path: Path, given: pd.Series, notes: list[str], *, of_spans: bool) -
         )
     if "test" not in present:
         notes.append("There are no test rows, so the validation rows serve as the test split.")
-    if len(present) == 2:
-        notes.append("A fifth of the train rows are set aside for validation.")
     return splits if "test" in present else splits.replace("validation", "test")
 
 

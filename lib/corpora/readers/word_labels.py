@@ -1,29 +1,26 @@
 """Files that label words or spans: CoNLL-U, a word a line, Penn brackets and jiant's JSON Lines."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lib.corpora.readers import conllu, records
+from lib.corpora.readers import conllu, records, tagged
 from lib.corpora.readers.brackets import read_trees
 from lib.corpora.readers.cells import MOST_BYTES, MOST_ROWS, as_text, check_lines, too_many_rows
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, roles
 from lib.corpora.readers.conllu import respelling_notes
-from lib.corpora.readers.delimited import all_wrapped, unwrap
 from lib.corpora.readers.reading import decode, opening_lines, plain_name, read_bytes
 from lib.corpora.readers.span_cells import as_span
-from lib.corpora.spans import Labelled, Span, Target, each_word, one_word, span_frame
+from lib.corpora.spans import Labelled, Span, Target, each_word, span_frame
 from lib.errors import InputError, unknown
-from lib.support.phrases import counted
 
 TREE_SUFFIXES = (".mrg", ".ptb", ".penn", ".tree", ".trees", ".parse")
 _TAGGED_SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio")
-_TAG_HEADINGS = ("tag", "label", "pos", "upos", "xpos", "ner", "ner_tag", "entity")
-_COMMENT = re.compile(r"# ?\w+( \w+)? ?=")
+CONLLU_SUFFIXES = (".conllu", ".conllup", ".conllulex", ".cupt")
 
 
 class WordLabels(NamedTuple):
@@ -37,19 +34,21 @@ class WordLabels(NamedTuple):
 def kind_of(path: Path, data: bytes | None = None) -> str | None:
     """`conllu`, `tagged`, `trees` or `edges`; None for any other file."""
     suffix = Path(plain_name(path)).suffix
-    if suffix == ".conllu" or suffix in TREE_SUFFIXES:
-        return "conllu" if suffix == ".conllu" else "trees"
+    if suffix in (*CONLLU_SUFFIXES, *TREE_SUFFIXES):
+        return "conllu" if suffix in CONLLU_SUFFIXES else "trees"
     if suffix in (".csv", ".parquet", ".xlsx", ".xlsm"):
         return None
     lines = opening_lines(path, data)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return "edges" if re.search(r'"targets"\s*:.*"span1"\s*:', "".join(lines)) else None
-    lines = [line.strip() for line in lines[:-1] or lines if not _COMMENT.match(line)]
-    rows = [_cells(line) for line in lines if line and not line.startswith("-DOCSTART-")]
+    if conllu.declares_columns(lines):
+        return "conllu"
+    lines = [line.strip() for line in lines[:-1] or lines if not line.lstrip('"').startswith("#")]
+    rows = [tagged.cells(line) for line in lines if line and not line.startswith("-DOCSTART-")]
     if re.match(r"\(\s*[A-Z1]*\s*\([A-Z]", "".join(lines)):
         return "trees"
-    first = next((row for row in rows if not row[0].strip('"').startswith("#")), [])
-    if len(first) == 10 and first[0].strip('"').partition("-")[0] == "1":
+    first = [cell.strip('"') for cell in rows[0]] if rows else [""]
+    if first[0].partition("-")[0] == "1" and (len(first) == 10 or "_" in first[10:]):
         return "conllu"
     if suffix in _TAGGED_SUFFIXES:
         return "tagged"
@@ -72,7 +71,7 @@ def read_word_labels(path: Path, label: str | None, encoding: str | None) -> Wor
         lines, file_notes = decode(file, data, encoding)
         notes += file_notes
         reader, usual = _READERS[kind]
-        label = label or usual
+        label = label or usual or tagged.tag_column(file, lines, notes)
         rows = sum(len(sentence.targets) for sentence in sentences)
         for sentence in reader(file, lines, label, notes):
             sentences.append(sentence._replace(split=split))
@@ -94,25 +93,30 @@ def split_of(file: Path) -> str:
     return next((known[p] for p in reversed(parts) if p in known and len(p) > 2), "")
 
 
-def _files(path: Path) -> dict[Path, tuple[str, str]]:
-    """The kind and the split of each file that labels words."""
-    listed = sorted(path.iterdir()) if path.is_dir() else [path]
-    kinds = {f: kind_of(f) for f in listed if f.is_file() and (f == path or f.name[0] != ".")}
-    files = {file: (kind, split_of(file)) for file, kind in kinds.items() if kind}
-    if len({kind for kind, _ in files.values()}) != 1:
-        raise InputError(
-            f"{path} has {'several kinds of' if files else 'no'} labels on words. Give "
-            "CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines. "
-            "A table needs no reader: give its own path."
-        )
-    nameless = [file for file, (_, split) in files.items() if not split]
+def splits_of(folder: Path, files: Sequence[Path]) -> dict[Path, str]:
+    """The split of each file, by its name or its subfolder's; empty if they do not differ."""
+    splits = {f: split_of(Path(" ".join(f.relative_to(folder).parts))) for f in files}
+    nameless = [file for file, split in splits.items() if not split]
     if 0 < len(nameless) < len(files):
         raise InputError(
             f"{nameless[0]} does not say its split, as the files beside it do. Put train, dev or "
             "test in its name, or move it."
         )
-    alone = len({split for _, split in files.values()}) == 1
-    return {file: (kind, "" if alone else split) for file, (kind, split) in files.items()}
+    return splits if len(set(splits.values())) > 1 else dict.fromkeys(files, "")
+
+
+def _files(path: Path) -> dict[Path, tuple[str, str]]:
+    """The kind and the split of each file that labels words."""
+    listed = sorted(path.iterdir()) if path.is_dir() else [path]
+    kinds = {f: kind_of(f) for f in listed if f.is_file() and (f == path or f.name[0] != ".")}
+    files = {file: kind for file, kind in kinds.items() if kind}
+    if len(set(files.values())) != 1:
+        raise InputError(
+            f"{path} has {'several kinds of' if files else 'no'} labels on words. Give "
+            "CoNLL-U, a word and its tag on each line, Penn brackets or jiant's JSON Lines. "
+            "A table needs no reader: give its own path."
+        )
+    return {file: (files[file], split) for file, split in splits_of(path, list(files)).items()}
 
 
 def _conllu(path: Path, lines: list[str], label: str, notes: list[str]) -> Iterator[Labelled]:
@@ -121,53 +125,12 @@ def _conllu(path: Path, lines: list[str], label: str, notes: list[str]) -> Itera
         targets = block.targets(label)
         if not (has_targets := has_targets or bool(targets)):
             features |= {p.partition("=")[0] for row in block.rows for p in row[5].split("|")}
+            features |= set(block.extra)
         respelt.append(block.respelt)
         yield Labelled(block.words, targets, block.doc)
-    if respelt and not has_targets and label.lower() not in conllu.COLUMNS:
+    if respelt and not has_targets and label.lower() not in {*conllu.COLUMNS, *features}:
         raise unknown(f"label of {path}", label, [*conllu.COLUMNS, *sorted(features - {"_"})])
     notes += [f"In {path.name}: {note}" for note in respelling_notes(respelt)]
-
-
-def _cells(line: str) -> list[str]:
-    return [cell.strip() for cell in line.strip().split("\t" if "\t" in line.strip() else None)]
-
-
-def _is_header(row: list[str]) -> bool:
-    names = [cell.lower() for cell in row]
-    return bool({"word", "token", "form"} & set(names[:2])) and names[-1] in _TAG_HEADINGS
-
-
-def _tagged(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
-    """The word comes first, or second after its number. `label` is a column; `tag` is the last."""
-    wrapped, width, numbered, doc = all_wrapped(lines), 0, False, 0
-    kept = ((n, line) for n, line in enumerate(lines, start=1) if not _COMMENT.match(line))
-    for filled, run in groupby(kept, lambda item: bool(item[1].strip())):
-        rows = {n: [unwrap(c) if wrapped else c for c in _cells(line)] for n, line in run if filled}
-        doc += any(row[0] == "-DOCSTART-" for row in rows.values())
-        rows = {number: row for number, row in rows.items() if row[0] != "-DOCSTART-"}
-        if rows and not width and _is_header(rows[min(rows)]):
-            del rows[min(rows)]
-        if rows and not width:
-            firsts, width = [row[0] for row in rows.values()], len(next(iter(rows.values())))
-            counts = [list(map(str, range(start, start + len(rows)))) for start in (0, 1)]
-            numbered = width > 2 and firsts in counts
-            columns = ["tag", *map(str, range(2 + numbered, width + 1))]
-            if width > 1 and label not in columns:
-                raise unknown(f"label column of {path}", label, columns)
-        for number, row in rows.items():
-            if len(row) != max(width, 2) or not all(row):
-                raise InputError(
-                    f"{path}, line {number}: {counted(sum(map(bool, row)), 'field')}, where "
-                    f"{max(width, 2)} are needed. Write a word and its tag on each line, with a "
-                    "blank line after each sentence."
-                )
-        at = -1 if label == "tag" else int(label) - 1 if rows else 0
-        targets = each_word(row[at] for row in rows.values())
-        yield Labelled(
-            [one_word(row[numbered]) for row in rows.values()],
-            targets,
-            f"{path.name} {doc}" if doc else "",
-        )
 
 
 def _trees(path: Path, lines: list[str], label: str, _: list[str]) -> Iterator[Labelled]:
@@ -212,10 +175,10 @@ def _edge(target: dict[str, Any], label: str, words: int) -> Target:
     return Target(tuple(sorted(set(map(as_text, labels)))), span(target["span1"]), second)
 
 
-# Each kind's reader, and its usual label.
+# Each kind's reader, and its usual label if it has one.
 _READERS: dict[str, tuple[Callable[[Path, list[str], str, list[str]], Iterator[Labelled]], str]] = {
     "conllu": (_conllu, "upos"),
-    "tagged": (_tagged, "tag"),
+    "tagged": (tagged.read, ""),
     "trees": (_trees, "constituent"),
     "edges": (_edges, "label"),
 }

@@ -75,6 +75,6 @@ def _rows(path: Path, sheet: Any, merges: list[tuple[bytes, bytes, bytes]]) -> I
 def _shown(cell: Any) -> str:
     """The value, or none for an error. A whole number keeps the leading zeros that it shows."""
     if isinstance(cell.value, str):
-        return "" if cell.data_type == "e" else cell.value.replace("_x000D_", "\r").strip()
+        return "" if cell.data_type == "e" else re.sub("(_x000D_|\r)\n?", "\n", cell.value)
     padded = type(cell.value) is int and re.fullmatch("00+", cell.number_format or "")
     return str(cell.value).zfill(len(cell.number_format)) if padded else cells.as_text(cell.value)

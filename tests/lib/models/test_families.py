@@ -1,7 +1,8 @@
-"""Any model either gives transformers' own hidden states, or is refused in one line."""
+"""Any model either gives the outputs of its own blocks, or is refused in one line."""
 
 import re
 import shutil
+from copy import deepcopy
 
 import pytest
 import sentencepiece
@@ -15,14 +16,19 @@ from probebook.paths import PROJECT
 from tests.tiny import STEMS, edit_json, save_small_model
 
 RUN = """albert bart bert big_bird bloom camembert convbert deberta deberta-v2 distilbert electra
-falcon fnet gemma2 gemma3 gpt2 gpt_neox gptj llama longformer mamba marian mistral mixtral
-mobilebert modernbert mpnet mt5 nystromformer olmo2 opt phi3 qwen2 qwen3 qwen3_5 roberta t5 xlm
+falcon falcon_mamba fnet gemma2 gemma3 gpt2 gpt_neox gptj llama longformer mamba mamba2
+marian mistral mixtral
+mobilebert modernbert mpnet mt5 nystromformer olmo2 opt phi3 qwen2 qwen3 qwen3_5 roberta rwkv t5 xlm
 xlm-roberta xlnet""".split()
 REFUSED = {
     "clip": "Cannot run clip on text",
     "deepseek_v4": "does not give a vector for each token at each layer",
     "vit": "not a model of text",
     "whisper": "not a model of text",
+}
+SIZES = {
+    "mamba2": {"num_heads": 8, "n_groups": 1},
+    "rwkv": {"attention_hidden_size": 32, "num_hidden_layers": 3, "rescale_every": 2},
 }
 SENTENCES = ["the men and the children , but that does she .", "a b c d e", "f g h i j", "he"]
 
@@ -34,16 +40,36 @@ def _refusal(*arguments, **options):
     return str(caught.value)
 
 
+def _by_hooks(model, family, ids):
+    """(tokens, layers + 1, width): what the first block is given, and what each block gives."""
+    if family == "albert":  # one block, called once for each layer
+        blocks = [model.encoder.albert_layer_groups[0]]
+    elif family == "xlm":  # no blocks: a layer starts with its attention, and ends with a norm
+        blocks = [model.attentions[0], *model.layer_norm2]
+    else:
+        blocks = next(m for m in model.modules() if isinstance(m, torch.nn.ModuleList))
+    calls = []
+    for block in blocks:
+        block.register_forward_hook(
+            lambda _, given, named, out: calls.append(([*given, *named.values()][0], out)),
+            with_kwargs=True,
+        )
+    last = model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
+    outputs = [out if torch.is_tensor(out) else out[0] for _, out in calls[family == "xlm" :]]
+    # XLNet puts the tokens first, and Longformer pads them.
+    layers = [s.flatten(0, 1)[: ids.shape[1]] for s in [calls[0][0], *outputs[:-1], last]]
+    return torch.stack(layers, dim=1)
+
+
 @pytest.mark.parametrize("family", RUN)
 @torch.no_grad()
-def test_a_family_gives_its_own_states_alone_and_among_other_lengths(family, tmp_path):
-    model, tokenizer = save_small_model(tmp_path, family)
+def test_a_family_gives_its_blocks_outputs_alone_and_among_other_lengths(family, tmp_path):
+    model, tokenizer = save_small_model(tmp_path, family, **SIZES.get(family, {}))
     model = model.get_encoder() if model.config.is_encoder_decoder else model
+    model = getattr(model, "language_model", model)
     encoder = Encoder(tmp_path / family, tokenizer=tmp_path / "tokenizer")
     for sentence, states in zip(SENTENCES, encoder.encode(SENTENCES).states(), strict=True):
-        ids = torch.tensor([tokenizer(sentence).input_ids])
-        options = {"attention_mask": torch.ones_like(ids), "output_hidden_states": True}
-        plain = torch.cat(model(input_ids=ids, **options).hidden_states).transpose(0, 1)
+        plain = _by_hooks(deepcopy(model), family, torch.tensor([tokenizer(sentence).input_ids]))
         for ours in (states, encoder.encode([sentence]).states()[0]):
             torch.testing.assert_close(ours.float(), plain, rtol=2e-3, atol=2e-3)
     assert encoder.layers == plain.shape[1] - 1
@@ -170,12 +196,11 @@ def test_the_cure_for_an_adapter_works(tiny_models, tmp_path, monkeypatch, famil
     assert (merged - plain).abs().max() > 0.05
 
 
-def test_vectors_that_the_first_release_padded_wrongly_are_not_found(
-    tiny_bert, tmp_path, monkeypatch
-):
-    save_small_model(tmp_path, "fnet")
-    folders = tmp_path / "fnet", tiny_bert
+@pytest.mark.parametrize("family", ["fnet", "mamba"])
+def test_vectors_that_a_release_got_wrong_are_not_found(tiny_bert, tmp_path, monkeypatch, family):
+    save_small_model(tmp_path, family)
+    folders = tmp_path / family, tiny_bert
     now = [find_checkpoint(folder, tiny_bert).key for folder in folders]
-    monkeypatch.setattr("lib.models.checkpoints._ONCE_PADDED", ())
+    monkeypatch.setattr("lib.models.checkpoints._ONCE_WRONG", {})
     then = [find_checkpoint(folder, tiny_bert).key for folder in folders]
     assert now[0] != then[0] and now[1] == then[1]

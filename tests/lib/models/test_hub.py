@@ -24,11 +24,15 @@ def hub(tmp_path, tiny_bert, monkeypatch):
     folder = tmp_path / "served"
     AutoModel.from_pretrained(tiny_bert).save_pretrained(folder, max_shard_size="50KB")
     AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(folder)
+    index = folder / "model.safetensors.index.json"  # an index may name any files
+    index.write_text(index.read_text().replace('"model-0', '"model.safetensors-0'))
+    for file in list(folder.glob("model-0*")):
+        file.rename(folder / file.name.replace("model-", "model.safetensors-"))
     files = {file.name: file.read_bytes() for file in folder.iterdir()} | {
         "pytorch_model.bin": b"-"
     }
     tags = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
-    hub = SimpleNamespace(faults={}, sent=[], shards=sorted(f.name for f in folder.glob("model-*")))
+    hub = SimpleNamespace(faults={}, sent=[], shards=sorted(f.name for f in folder.glob("*-of-*")))
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):

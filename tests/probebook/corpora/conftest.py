@@ -9,10 +9,17 @@ import pytest
 @pytest.fixture
 def mirror(tmp_path, monkeypatch, empty_store):
     """A loopback server that stands in for every repository, and lists what it was asked for."""
-    folder, requests = tmp_path / "mirror", []
+    folder, requests, waits, refusals = tmp_path / "mirror", [], [], []
     folder.mkdir()
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not refusals:
+                return super().do_GET()
+            self.send_response(429)
+            self.send_header("Retry-After", refusals.pop())
+            return self.end_headers()
+
         def log_request(self, *_):
             requests.append(self.path)
 
@@ -20,7 +27,7 @@ def mirror(tmp_path, monkeypatch, empty_store):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for name in "SENTEVAL INSTRUCTIONS FICTION EWT PROPBANK SPR2 SEMEVAL GUM".split():
             monkeypatch.setenv(f"PROBEBOOK_{name}_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
+        monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waits.append))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        yield SimpleNamespace(folder=folder, requests=requests)
+        yield SimpleNamespace(folder=folder, requests=requests, waits=waits, refusals=refusals)
         server.shutdown()

@@ -55,7 +55,7 @@ def test_the_templates_keep_their_words_apart_and_their_attractors_say_nothing()
         )
         assert stems["train"].isdisjoint(stems["test"])
         second = of_frame(name, frame, []).rows["second"]
-        assert abs(np.corrcoef(second, words[1].str.endswith("s"))[0, 1]) < 0.2
+        assert abs(np.corrcoef(second, words[1][second.index].str.endswith("s"))[0, 1]) < 0.2
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
@@ -103,3 +103,12 @@ def test_a_blank_may_be_spelt_in_other_ways_and_a_finished_sentence_is_noted():
 
     assert read("___").key == read("<mask>").key == read("[MASK]").key
     assert "ends a sentence" in read("is").notes[0]
+
+
+@pytest.mark.parametrize("columns", [["good", "bad"], ["text", "source"]])
+def test_a_pair_that_is_repeated_counts_once(tmp_path, columns):
+    once = pd.DataFrame([(f"owl {n}", f"owls {n}") for n in range(20)], columns=columns)
+    once = once.assign(answer="is", source_answer="are") if "source" in once else once
+    pd.concat([once, once.map(str.upper), once]).to_csv(tmp_path / "p.csv")
+    pairs = read_pairs(tmp_path / "p.csv")
+    assert len(pairs.rows) == 20 and "repeating an earlier pair: 40 rows" in " ".join(pairs.notes)
