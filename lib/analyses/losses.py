@@ -50,7 +50,9 @@ def _as_read(model: StoredModel, texts: list[str]) -> pd.DataFrame:
         (hash(tokens.ids), tokens.cut, encoder._unknown(tokens), sum(w >= 0 for w in tokens.words))
         for tokens in model.tokenize(texts)
     ]
-    return pd.DataFrame(counts, columns=["ids", "cut", "unknown", "tokens"]).assign(
-        text=[hash(likeness(text)) for text in texts],
+    read = pd.DataFrame(counts, columns=["ids", "cut", "unknown", "tokens"])
+    return read.assign(
+        ids=pd.factorize(read["ids"])[0],
+        text=pd.factorize(pd.Series([hash(likeness(text)) for text in texts]))[0],
         marker=markers_in(encoder._tokenizer, texts),
     )

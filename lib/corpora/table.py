@@ -269,3 +269,13 @@ def spelt_markers(markers: Sequence[str], rows: pd.Index | pd.Series) -> list[st
         f"{row_list(marked)}. To make them the model's own tokens, give special_tokens=True, or "
         "--special-tokens."
     ]
+
+
+def odd_spaces(texts: pd.Series) -> list[str]:
+    """A doubt about no-break spaces, which nobody sees, and which some tokenizers keep."""
+    rows = texts.index[["\xa0" in text for text in texts]]
+    return (
+        [f"The model gets the no-break spaces in {row_list(rows)} as they are."]
+        if len(rows)
+        else []
+    )

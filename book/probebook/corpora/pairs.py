@@ -13,7 +13,7 @@ from lib.corpora.prompts import PROMPTS, checked_prompts, whole_sentences
 from lib.corpora.readers import sheets
 from lib.corpora.readers.columns import SPLIT_NAMES, Layout, Unnamed, folded
 from lib.corpora.readers.judged import read_judged
-from lib.corpora.table import losses
+from lib.corpora.table import losses, odd_spaces
 from lib.errors import InputError
 from lib.models.tokens import MASK
 from lib.support.digests import digest
@@ -141,7 +141,7 @@ def _without(
         raise InputError(
             " ".join([f"{path} has {count} usable pairs.", f"Give at least {LEAST_PAIRS}.", *lost])
         )
-    return rows[reasons == ""].copy(), notes + lost
+    return rows[reasons == ""].copy(), notes + lost + odd_spaces(rows.iloc[:, 0])
 
 
 def _joined(first: list[str], second: list[str]) -> np.ndarray:

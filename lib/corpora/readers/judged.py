@@ -56,7 +56,8 @@ def read_either(read: Reader, layout: Layout) -> Sheet:
         free = (layout.text_column, layout.label_column) in [(None, None), _COLUMNS[:2]]
         if not free or not (sheet := read_judged(read, error.names, layout)):
             raise
-    rows = [(text, label, str(row)) for (row, label), text in sheet.cells.stack().items()]
+    whole = sheet.cells.where((sheet.cells != "").all(axis=1), "", axis=0)  # half a pair is none
+    rows = [(text, label, str(row)) for (row, label), text in whole.stack().items()]
     cells = with_shared_text(rows, ["text", "label", "group"])
     cells.index = pd.Index(cells["group"] + " " + cells["label"], name="row")
     headings = {role: repr(sheet.names[at]) for role, at in sheet.places.items()}

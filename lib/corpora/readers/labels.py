@@ -1,6 +1,7 @@
 """Whether a table's labels are classes or numbers, and whether they are fit to learn."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -102,7 +103,11 @@ def check_count(path: Path, labels: pd.Series) -> None:
 
 
 def _spelling(label: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", as_seen(label).casefold().replace(" ", ""))
+    return re.sub(
+        r"^(-?\d+)[.,]0+$",
+        r"\1",
+        unicodedata.normalize("NFKC", as_seen(label)).casefold().replace(" ", ""),
+    )
 
 
 def lookalikes(classes: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from lib.corpora.readers.columns import folded
 from lib.corpora.readers.sheets import Sheet
 from lib.corpora.readers.span_cells import are_positions, has_odd_space, with_spans
 from lib.corpora.spans import slots_of
+from lib.corpora.table import odd_spaces
 from lib.errors import InputError
 from lib.models.tokens import PAIR
 from lib.support.scripts import likeness
@@ -38,6 +39,7 @@ def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"{path} has no row with both a text and a label. Check the columns; if they hold "
             "formulas, open and save it in a spreadsheet."
         )
+    sheet.notes.extend(odd_spaces(rows["text"]))
     if "text2" in rows:
         if any(map(as_messages, [*rows["text"], *rows["text2"]])):
             raise InputError(f"{path}: a chat cannot be half of a pair. Give one text column.")

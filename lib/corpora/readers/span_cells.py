@@ -19,7 +19,7 @@ from lib.support.scripts import UNSPACED
 
 _SPAN = re.compile(r"[\[(]?\s*(-?\d{1,9})\s*[-–,;: ]\s*(-?\d{1,9})\s*[\])]?", re.ASCII)
 _NUMPY = re.compile(r"np\.\w+\(([^()]*)\)")  # how pandas writes NumPy's values in a tuple
-_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\d}])(\s+(?=['"\d{-]))?""")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\d}])(\s+(?=['"\d{-]))?|\s""")
 _LETTER = rf"[\w--{UNSPACED}]"
 _FROM_ZERO = "Count the words between spaces from 0"
 
@@ -110,7 +110,7 @@ def listed(cell: str) -> list[Any] | None:
         return json.loads(cell)
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         # NumPy prints no commas, and Python would join the strings.
-        with_commas = _ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell)
+        with_commas = _ITEM.sub(lambda item: (item[1] or " ") + ("," if item[2] else ""), cell)
         value = ast.literal_eval(_NUMPY.sub(r"\1", with_commas))
         return list(value) if isinstance(value, list | tuple) else None
     return None

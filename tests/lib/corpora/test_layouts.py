@@ -201,3 +201,9 @@ def test_the_spans_of_a_long_text_share_it(tmp_path):
 
     usual = peak(20)
     assert peak(1000) < 1.5 * usual
+
+
+def test_no_break_spaces_are_kept_and_named_but_do_not_spoil_a_list():
+    table = read_table(pd.DataFrame({"text": ["Quoi\xa0?", *TEXTS[1:]], "label": LABELS}))
+    assert table.rows["text"][0] == "Quoi\xa0?" and "no-break spaces in 1 row" in table.doubts()[0]
+    assert listed("['a',\xa0'b']") == ["a", "b"]
