@@ -49,7 +49,7 @@ sync: .venv/ready
 	touch notebooks/*.py
 
 bench: .venv/ready
-	$(PIP) -c requirements.txt minicons==0.3.39 nnsight==0.8.1
+	$(PIP) -c requirements.txt lmprobe==0.10.3 nnsight==0.8.1
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 spacy: .venv/spacy

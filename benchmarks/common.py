@@ -21,6 +21,8 @@ from probebook.corpora.task import Task
 from probebook.corpora.tasks import Example, Sizes
 from probebook.paths import PROJECT
 
+SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 @dataclass(frozen=True)
 class Result:

@@ -1,8 +1,10 @@
-"""All layers of some sentences: ours into an empty store, the others only into memory."""
+"""All layers of some sentences: ours into an empty store, a plain loop only into memory."""
 
 import shutil
 import tempfile
+import time
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -14,88 +16,84 @@ from benchmarks.common import Result, profile, ratios, side_by_side
 from lib.analyses.stored_model import StoredModel
 from lib.models.checkpoints import find_checkpoint
 from lib.store.entries import Store
-from lib.store.vectors import Vectors
 from lib.support.paths import cache_folder
-from probebook.cli.estimate import matmul_rate
+from lib.support.products import product
 from probebook.corpora.task import Task
 
-SENTENCES = 1000
-BATCH = 32
+DECODERS = ("gpt2", "HuggingFaceTB/SmolLM2-135M")
+SENTENCES, BATCH = 1000, 32
 PARTS = {
     "matrix products": ("linear", "addmm"),
     "attention": ("attention",),
-    "GELU and normalisation": ("gelu", "norm", "add_"),
+    "activations and normalisation": ("gelu", "silu", "norm", "add", "mul", "pow"),
 }
-CPU = torch.device("cpu")
 
 
-def measure(task: Task, arguments: Namespace) -> list[Result]:
-    from minicons import cwe
+def _bare_rate() -> float:
+    """The operations a second that the better of the two products keeps up, on BERT's shapes."""
+    left, right, rates = torch.randn(1536, 768), torch.randn(768, 3072), []
+    for multiply in (torch.matmul, product):
+        started, count = time.perf_counter(), 0
+        while time.perf_counter() - started < 1:
+            multiply(left, right)
+            count += 1
+        rates.append(2 * left.numel() * 3072 * count / (time.perf_counter() - started))
+    return max(rates)
 
-    sentences = [example.text for example in task.train[:SENTENCES]]
-    request = Vectors(find_checkpoint(arguments.model), sentences)
-    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
-    model = AutoModel.from_pretrained(arguments.model).eval()
-    library = cwe.CWE(arguments.model)
 
-    @torch.no_grad()
-    def plain() -> dict[int, list[Tensor]]:
+def _of_model(name: str, sentences: list[str], rounds: int, scratch: Path) -> list[Result]:
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    model = AutoModel.from_pretrained(name, dtype=torch.float32).eval()
+    model.config.use_cache = False
+    stored = StoredModel(find_checkpoint(name), Store(scratch), torch.device("cpu"))
+    request, theirs, peaks = stored.vectors(sentences), dict[int, list[Tensor]](), list[float]()
+
+    @torch.inference_mode()
+    def plain() -> None:
         lengths = [len(ids) for ids in tokenizer(sentences)["input_ids"]]
-        found = {}
         for rows in torch.tensor(lengths).argsort(stable=True).split(BATCH):
             batch = tokenizer([sentences[r] for r in rows], padding=True, return_tensors="pt")
             hidden = model(**batch, output_hidden_states=True).hidden_states
-            found |= {row: [h[at] for h in hidden] for at, row in enumerate(rows.tolist())}
-        return found
+            theirs.update({row: [h[at] for h in hidden] for at, row in enumerate(rows.tolist())})
 
-    @torch.no_grad()
-    def minicons() -> dict[int, list[Tensor]]:
-        found = {}
-        for start in range(0, len(sentences), BATCH):
-            ids, hidden = library.encode_text(sentences[start : start + BATCH], layer="all")
-            found |= {start + at: [h[at] for h in hidden] for at in range(len(ids))}
-        return found
+    def ours() -> None:
+        for shard in stored.missing_shards(request, tokens=True, keep_tokens=True):
+            shard.write(stored.store, stored.encoder())
 
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        stored = StoredModel(request.checkpoint, Store(Path(scratch)), CPU)
-        with stored.read(request, tokens=True) as encoding:
-            states = [sentence.float() for sentence in encoding.states()]
-        for other in (plain, minicons):
-            for row, layers in other().items():
-                theirs = torch.stack(layers, dim=1)[: len(states[row])]
-                torch.testing.assert_close(states[row], theirs, atol=2e-3, rtol=2e-3)
+    def empty_the_store() -> None:
+        shutil.rmtree(stored.store.root / "vectors", ignore_errors=True)
 
-        def ours() -> None:
-            for shard in stored.missing_shards(request, tokens=True, keep_tokens=True):
-                shard.write(stored.store, stored.encoder())
-
-        def empty_the_store() -> None:
-            shutil.rmtree(stored.store.root / "vectors")
-
-        peaks: list[float] = []
-        sides = {
-            "emptying": empty_the_store,
-            "peak": lambda: peaks.append(matmul_rate(CPU, seconds=3)),
-            "ours": ours,
-            "plain": plain,
-            "minicons": minicons,
-        }
-        seconds = side_by_side(sides, arguments.rounds)
-        empty_the_store()
-        shares = profile(ours, PARTS)
-        size = stored.encoder()._size()
-
-    tokens, ours_took = sum(map(len, states)), seconds["ours"]
+    size = stored.encoder()._size()
+    sides = {"emptying": empty_the_store, "peak": lambda: peaks.append(_bare_rate())}
+    seconds = side_by_side(sides | {"ours": ours, "plain": plain}, rounds)
+    with stored.read(request, tokens=True) as encoding:
+        tokens = sum(map(len, encoding.tokens))
+        for row, states in enumerate(encoding.states()):
+            expected = torch.stack(theirs[row], dim=1)[: len(states)]
+            assert ((states - expected).norm(dim=-1) < 1e-3 * expected.norm(dim=-1)).all()
+    empty_the_store()
+    note = f"Encoding with {name}: {profile(ours, PARTS)}."
     at_peak = [tokens * 2 * size["multiplied"] / peak for peak in peaks]
-    work, rate = "extraction, with store writes", f"{tokens / median(ours_took):,.0f} tokens/s"
-    peak = f"the float32 matrix-multiply peak ({median(peaks) / 1e9:.0f} GFLOP/s)"
+    rate = f"{tokens / median(seconds['ours']):,.0f} tokens/s"
+    loop, peak = (
+        "a length-sorted transformers loop",
+        f"the bare product, {median(peaks) / 1e9:.0f} GFLOP/s",
+    )
     return [
-        Result(work, peak, ratios(at_peak, ours_took), rate, f"Extraction's time: {shares}."),
         Result(
-            "the same",
-            "plain transformers, sorted by length",
-            ratios(seconds["plain"], ours_took),
-            "",
+            f"encoding and storing, {name}",
+            loop,
+            ratios(seconds["plain"], seconds["ours"]),
+            rate,
+            note,
         ),
-        Result("the same", "minicons, in file order", ratios(seconds["minicons"], ours_took), ""),
+        Result("the same", peak, ratios(at_peak, seconds["ours"]), ""),
     ]
+
+
+def measure(task: Task, arguments: Namespace) -> Iterator[Result]:
+    sentences = [example.text for example in task.train[:SENTENCES]]
+    for name in (arguments.model, *DECODERS):
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+            yield from _of_model(name, sentences, arguments.rounds, Path(scratch))

@@ -9,13 +9,13 @@ from statistics import median
 
 import torch
 
-from benchmarks import commands, edge_probes, extraction, gridloc, linear, norms, patching, probes
+from benchmarks import edge_probes, extraction, gridloc, linear, norms, patching, probes, studies
 from benchmarks.common import load_task, parse_arguments
 
 BENCHMARKS = {
-    "commands": commands,
     "linear": linear,
     "extraction": extraction,
+    "studies": studies,
     "probes": probes,
     "gridloc": gridloc,
     "norms": norms,

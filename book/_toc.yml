@@ -34,11 +34,12 @@ parts:
       - file: notebooks/16_model_or_probe
       - file: notebooks/17_agreement
       - file: notebooks/18_other_models
-  - caption: Spans, and interventions
+  - caption: Spans, interventions and chats
     numbered: 1
     chapters:
       - file: notebooks/19_spans
       - file: notebooks/20_intervention
+      - file: notebooks/21_unseen_text
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:
@@ -53,6 +54,7 @@ parts:
       - file: manual/tables
       - file: manual/spans
       - file: manual/pairs
+      - file: manual/steering
       - file: manual/data
       - file: manual/models
       - file: manual/scale

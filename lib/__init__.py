@@ -3,9 +3,15 @@
 `Study` is the way in. The manual's page "Every public call" lists what else is public.
 """
 
+import os
 from typing import Any
 
 from lib import source  # first, so that it reads each file before that is imported
+
+# A thread that spins while it waits starves any other process that is computing, such as a second
+# notebook. torch and NumPy read these when they are first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 __all__ = ["Study", "source"]
 

@@ -10,6 +10,7 @@ from lib.errors import InputError
 from lib.fitting.linear import LinearProbes
 from lib.probing import Probes
 from lib.support.devices import usual_settings
+from lib.support.products import product
 from lib.support.tensors import as_tensor, as_tensors
 
 __all__ = ["attention_norms", "saliency"]
@@ -170,7 +171,7 @@ def attention_norms(
     values = values.flatten(0, 1)
     gram = values.new_empty(len(values), heads, heads)
     for head in range(heads):  # the matrix is symmetric, so each head meets only the later ones
-        crossed = values[:, head] @ overlaps[head * size : (head + 1) * size, head * size :]
+        crossed = product(values[:, head], overlaps[head * size : (head + 1) * size, head * size :])
         products = crossed.view(len(values), -1, size).mul_(values[:, head:]).sum(dim=-1)
         gram[:, head, head:] = gram[:, head:, head] = products
     gram = gram.unflatten(0, (sentences, tokens))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lib.corpora.folds import Fold
 from lib.stats.scores import scorer_for
@@ -48,7 +49,8 @@ def predict_baseline(
     targets = targets - centre
     scorer = tuning_scorer(metric, targets[validation])
     best = (-np.inf, 0, np.empty(0))
-    with warnings.catch_warnings(action="ignore"):  # a weak penalty may not converge, and loses
+    # A weak penalty may not converge, and loses. Threads only slow such small problems down.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1, "blas"):
         for at, (features, learner) in enumerate(candidates(texts, train, metric)):
             learner.fit(features[train], targets[train])
             score = scorer(learner.predict(features[validation])[None, :, None])[0]

@@ -16,6 +16,7 @@ from torch.nn import functional
 from lib.fitting.training import SAVE_EVERY, Journal, OwnRates, epochs_left, uniform, updater
 from lib.scalar_mix import mixing_weights
 from lib.support.devices import Halving
+from lib.support.products import products
 
 BATCH = 32  # sentences
 _DROPOUT = 0.3
@@ -96,10 +97,10 @@ def logits(
         span, token = _members(distinct)
         used, place = token.unique(return_inverse=True)
         mixed = mix @ states.index_select(1, used).flatten(1).float()
-        projected = torch.baddbmm(bias, mixed.view(probes, len(used), -1), projection)
+        projected = products(mixed.view(probes, len(used), -1), projection) + bias
         share = _softmax_within((projected @ attention).index_select(1, place), span)
         pooled = _sum_within(share * projected.index_select(1, place), span)
-        joined = joined + (pooled @ hidden).index_select(1, of_target)
+        joined = joined + products(pooled, hidden).index_select(1, of_target)
 
     units = functional.layer_norm(joined.tanh(), joined.shape[-1:])
     units = torch.addcmul(weights.shift, units, weights.gain)

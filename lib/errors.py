@@ -72,3 +72,10 @@ def warn(doubt: str) -> None:
     ):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(doubt, Doubt, stacklevel=depth)
+
+
+def check_layer(layer: Any, depth: int, model: str) -> int:
+    """A layer's number from 0. As in a list, -1 is the last."""
+    if not isinstance(layer, Integral) or not -depth - 1 <= int(layer) <= depth:
+        raise InputError(f"{model} has no layer {layer!r}. Give one from 0 to {depth}.")
+    return int(layer) % (depth + 1)

@@ -5,6 +5,7 @@ Layer 0 is the embedding output and layer l the output of block l.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain, groupby
@@ -17,17 +18,18 @@ from torch import Tensor
 from lib.attribution import attention_norms
 from lib.errors import InputError, Unavailable, unknown
 from lib.fitting.streaming import stack_lazily
-from lib.models import checks, families, unpadded
+from lib.models import checks, families
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
 from lib.models.running import borrowed, hidden_states
 from lib.models.span_vectors import PooledSpans
 from lib.models.tokens import Tokens, tokenize
-from lib.support.devices import Halving, choose_device, usual_settings
+from lib.support.devices import Halving, batch_scale, choose_device, usual_settings
 
 __all__ = ["Encoder", "Encoding", "Tokens"]
 
 _STORED = ("ids", "names", "texts", "words", "cut")  # of `Tokens`
+_BATCH_TOKENS = 1536
 _TRIAL = "The owl slept in the barn , and the fox ran off ."
 
 
@@ -37,6 +39,7 @@ class Encoding:
 
     tokens: Sequence[Tokens]
     # Each (poolings, layers + 1, width); only the mean, where the states hold the other two.
+    # Without its states, a stored sentence may have just the pooling that it was read for.
     _summaries: Sequence[Tensor]
     _states: Sequence[Tensor | None]
     # Of each sentence, where its spans of words are pooled in place of all of it.
@@ -68,7 +71,9 @@ class Encoding:
             raise InputError("The text has no opening token like [CLS]. Pool with 'last'.")
         index, place = POOLINGS.index(pooling), 0 if pooling == "cls" else -1
         return [
-            summary[index] if states is None or pooling == "mean" else states[place]
+            summary[min(index, len(summary) - 1)]
+            if states is None or pooling == "mean"
+            else states[place]
             for summary, states in zip(self._summaries, self._states, strict=True)
         ]
 
@@ -90,9 +95,10 @@ class Encoder:
         name: A hub name, `name@revision`, a folder, or a loaded model, which stays where it is.
         tokenizer: The same for the tokenizer, if it is not with the model.
         device: A torch device; by default the best one present. Results are on the CPU.
-        batch_tokens: The most tokens in one forward pass; halved if the device runs out of memory.
+        batch_tokens: The most tokens in one forward pass: by default 1,536, and more on a GPU.
+            It is halved if the device runs out of memory.
         random_seed: Draw untrained weights from this seed, for a baseline.
-        precision: `bfloat16` or `float16` does `encode`'s matrix products in that type.
+        precision: `bfloat16` or `float16` loads and runs the model in that type.
 
     Attributes:
         layers: The number of blocks.
@@ -105,14 +111,15 @@ class Encoder:
         *,
         tokenizer: Any = None,
         device: str | torch.device | None = None,
-        batch_tokens: int = 1536,
+        batch_tokens: int | None = None,
         random_seed: int | None = None,
         precision: str = "float32",
     ) -> None:
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         self._precision = precision
-        self._batch_tokens, self._in_parts = batch_tokens, Halving()
+        self._in_parts = Halving()
+        self._only_layers: Sequence[int] | None = None
         checkpoint = find_checkpoint(name, tokenizer)
         self._files, self._label, loaded = checkpoint.files, checkpoint.label, checkpoint.loaded
         if loaded:
@@ -120,7 +127,7 @@ class Encoder:
         else:
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
             source = checkpoint.folder
-        self._unpadded, self._in_float32 = None, None
+        self._in_float32 = None
         options: dict[str, Any] = {"device": device, "random_seed": random_seed}
         lowered = precision != "float32"
         failure = f"Cannot run {self._label} on text" + (f" in {precision}" if lowered else "")
@@ -128,13 +135,13 @@ class Encoder:
             if loaded and random_seed is None:
                 self._model = loaded.stack
             else:
-                model = families.load_model(source, random_seed=random_seed)
+                model = families.load_model(
+                    source, random_seed=random_seed, dtype=getattr(torch, precision)
+                )
                 if lowered:
-                    families.lower_precision(model, getattr(torch, precision))
                     self._in_float32 = cache(partial(Encoder, name, tokenizer=tokenizer, **options))
                 self._model = model.to(choose_device(device))
-                if not lowered and unpadded.suits(self._model):
-                    self._unpadded = unpadded.UnpaddedBert(self._model, batch_tokens)
+            self._batch_tokens = batch_tokens or _BATCH_TOKENS * batch_scale(self._model.device)
             self._limit = families.token_limit(self._model, self._tokenizer)
             self._rows = families.vocabulary_size(self._model)
             folder = None if loaded else checkpoint.tokenizer_folder
@@ -148,6 +155,16 @@ class Encoder:
             self.layers, self._width = checks.check_states(
                 self._label, self._hidden_states, pair, noise=1e-3 if exact else 0.2
             )
+
+    def only(self, layers: Sequence[int] | None) -> "Encoder":
+        """The same model, which `encode` runs no further than these layers. It gives only those."""
+        if layers and max(layers) > self.layers:
+            raise InputError(
+                f"{self._label} has no layer {max(layers)}. Give layers from 0 to {self.layers}."
+            )
+        encoder = copy(self)
+        encoder._only_layers = layers
+        return encoder
 
     def _size(self) -> dict[str, int]:
         """The depth and the width, and the number of weights in all and in the blocks."""
@@ -197,7 +214,7 @@ class Encoder:
         tokens = self.tokenize(sentences)
         summaries: dict[Tokens, Tensor] = {}
         states: dict[Tokens, Tensor] = {}
-        for sentence, vectors in self._states(tokens):
+        for sentence, vectors in self._each(tokens, self._states):
             mean = vectors[sentence.first_pooled :].mean(dim=0, dtype=torch.float32)
             ends = [] if keep_tokens else [vectors[0], vectors[-1]]
             summaries[sentence] = torch.stack([mean.to(vectors.dtype), *ends])
@@ -226,21 +243,22 @@ class Encoder:
             parts = self._in_parts(work, batch, cost=len(batch[0]))
             yield from zip(batch, chain(*parts), strict=True)
 
-    def _states(self, tokens: Sequence[Tokens]) -> Iterator[tuple[Tokens, Tensor]]:
-        """Each distinct sentence with its (tokens, layers + 1, width)."""
-        if self._unpadded:
-            for batch in self._unpadded.batches(tokens):
-                rows = self._rounded(self._unpadded(batch)).split([len(t) for t in batch])
-                yield from zip(batch, rows, strict=True)
-        else:
-            yield from self._each(tokens, lambda batch: self._rounded(self._hidden_states(batch)))
+    def _states(self, batch: list[Tokens]) -> Tensor:
+        """(sentences, tokens, layers, width)."""
+        wanted = self._only_layers or range(self.layers + 1)
+        states = self._hidden_states(batch, up_to=max(wanted))
+        return self._rounded([states[layer] for layer in wanted])
 
     @torch.no_grad()
-    def _hidden_states(self, batch: list[Tokens]) -> Sequence[Tensor]:
-        dtype, lowered = getattr(torch, self._precision), self._precision != "float32"
-        arithmetic = torch.autocast(self._model.device.type, dtype) if lowered else nullcontext()
+    def _hidden_states(self, batch: list[Tokens], up_to: int | None = None) -> Sequence[Tensor]:
+        dtype = getattr(torch, self._precision)
+        is_lowered = dtype not in (
+            torch.float32,
+            self._model.dtype,
+        )  # a loaded model keeps its type
+        arithmetic = torch.autocast(self._model.device.type, dtype) if is_lowered else nullcontext()
         with arithmetic, borrowed(self._model):
-            return hidden_states(self._model, **self._inputs(batch))
+            return hidden_states(self._model, self._inputs(batch), up_to=up_to)
 
     def _rounded(self, layers: Sequence[Tensor]) -> Tensor:
         """(..., layers + 1, width) on the CPU, in half precision unless that would overflow."""

@@ -1,4 +1,4 @@
-"""Does the model use it? Patching activations from one prompt of a minimal pair into the other.
+"""Does the model use it? Editing a layer, and patching from one prompt of a pair into the other.
 
 A pair is a text x with its answer y, and a source x' with y'. D is log p(y') - log p(y) at the
 place of the prediction. A patch gives one token of x, at one layer, its vector in x', or only the
@@ -6,7 +6,8 @@ part of that along a direction. Its effect is D(patched) - D(x), in nats.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,63 @@ from torch import Tensor
 
 from lib.corpora.prompts import checked_prompts, whole_sentences
 from lib.corpora.table import spelt_markers
-from lib.errors import InputError, warn
+from lib.errors import InputError, check_layer, warn
+from lib.models import families
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor
+from lib.models.layers import find_last_norm
+from lib.models.loaded import Loaded
 from lib.models.resuming import Run
+from lib.models.running import Forward, blocks_of, borrowed, replaced, states_in
 from lib.support.devices import Halving, usual_settings
 from lib.support.phrases import row_list
 
-__all__ = ["patch"]
+__all__ = ["editing", "patch"]
 
-_PAIR_TOKENS = 256  # in the pairs that run together
+_PAIR_TOKENS = 256  # in the pairs that run together on a CPU
 _SITE_TOKENS = 4096  # in the patched runs that do
+
+
+@contextmanager
+def editing(model: Any, layer: int, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Meanwhile, a loaded model's states at one layer are replaced by `change(states)`.
+
+    This holds in `forward`, in `generate` and in a `Study` of the model, which then stores nothing.
+
+    Args:
+        layer: As in a study: 0 is the embedding output, and the last follows any final norm.
+        change: From (batch, tokens, width) to the same shape. After its first step, `generate`
+            gives it only the newest token.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise InputError("Only a loaded model can be edited. Give one from `from_pretrained`.")
+    stack = Loaded(model, None).stack
+    if not (blocks := blocks_of(stack)):
+        raise InputError(f"The layers of this {type(model).__name__} share their blocks.")
+    layer = check_layer(layer, len(blocks), "The model")
+
+    def changed(states: Tensor) -> Tensor:
+        new = change(states)
+        if getattr(new, "shape", None) != states.shape:
+            raise InputError(f"The change must return states of shape {tuple(states.shape)}.")
+        return torch.as_tensor(new).to(states)
+
+    def then_change(usual: Forward, *arguments: Any, **options: Any) -> Any:
+        output = usual(*arguments, **options)
+        states = changed(states_in(output))
+        return states if torch.is_tensor(output) else (states, *output[1:])
+
+    if layer == 0:
+        with blocks[0].register_forward_pre_hook(lambda _, given: (changed(given[0]), *given[1:])):
+            yield
+        return
+    part = blocks[layer - 1]
+    if layer == len(blocks):
+        failure = families.explained("Cannot edit the last layer", "Choose a lower one.")
+        with failure, torch.no_grad(), borrowed(stack):
+            part = find_last_norm(stack)[0] or part
+    with replaced({part: then_change}):
+        yield
 
 
 @usual_settings()
@@ -84,7 +131,7 @@ def effects(
         directions: (directions, layers + 1, width). None patches the whole vector.
     """
     frames = []
-    for rows in _batches(pairs):
+    for rows in _batches(pairs, _PAIR_TOKENS * predictor.batch_scale):
         frame = _effects(predictor, [pairs[row] for row in rows], directions)
         frames.append(frame.assign(row=np.array(rows)[frame["row"]]))
     return pd.concat(frames).sort_values(
@@ -96,7 +143,7 @@ def effects(
 def differences(predictor: Predictor, pairs: Sequence[Pair]) -> Tensor:
     """(pairs, 2): D(x) and D(x')."""
     result = torch.zeros(len(pairs), 2)
-    for rows in _batches(pairs):
+    for rows in _batches(pairs, _PAIR_TOKENS * predictor.batch_scale):
         result[rows] = torch.stack([run.difference for run in _runs(predictor, pairs, rows)], dim=1)
     return result
 
@@ -133,7 +180,9 @@ def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None)
     differs = text.states[layer, row, position] != source.states[layer, row, origin]
     needed = differs.any(dim=1).nonzero().flatten().cpu()
     shifts, in_parts = torch.zeros(len(sites)), Halving()
-    for chosen in filter(len, needed.split(max(1, _SITE_TOKENS // text.states.shape[2]))):
+    for chosen in filter(
+        len, needed.split(max(1, _SITE_TOKENS * predictor.batch_scale // text.states.shape[2]))
+    ):
         shifts[chosen] = torch.cat(in_parts(effect, chosen))
     tokens = [(pairs[at].text.tokens, place) for _, at, place, _, _ in sites]
     return pd.DataFrame(
@@ -150,13 +199,13 @@ def _effects(predictor: Predictor, pairs: list[Pair], directions: Tensor | None)
     )
 
 
-def _batches(pairs: Sequence[Pair]) -> Iterator[list[int]]:
+def _batches(pairs: Sequence[Pair], tokens: int) -> Iterator[list[int]]:
     """Batches of pairs with the same two lengths, so that nothing is padded."""
     alike = defaultdict(list)
     for row, pair in enumerate(pairs):
         alike[len(pair.text.tokens), len(pair.source.tokens)].append(row)
     for (length, _), rows in alike.items():
-        size = max(1, _PAIR_TOKENS // length)
+        size = max(1, tokens // length)
         yield from (rows[at : at + size] for at in range(0, len(rows), size))
 
 

@@ -177,50 +177,53 @@ def interval_curve(
 def scores(
     accuracy: pd.DataFrame, baselines: pd.DataFrame | None = None, *, metric: str | None = None
 ) -> Figure:
-    """A curve for each model and table of `Study.accuracy`, and a line for each baseline."""
+    """A curve for each model and table of `Study.accuracy`, and a line for each baseline.
+
+    Any AUROC gets a second panel.
+    """
     metric = metric or next(name for name in METRICS if name in accuracy)
     if metric == "balanced_accuracy":
         accuracy = accuracy.assign(low=accuracy[f"{metric}_low"], high=accuracy[f"{metric}_high"])
     depths = accuracy.groupby("model")["layer"].transform("max")
     x = "layer" if depths.nunique() == 1 else "relative depth"
     accuracy = accuracy.assign(**{"relative depth": accuracy["layer"] / depths})
-    at_home = f"in_domain_{metric}" if metric == "balanced_accuracy" else "in_domain"
+    has_auroc = "auroc" in accuracy and accuracy["auroc"].notna().any()
     plt.close(plt.figure())  # a kernel's first figure sets options, which the context would undo
     with plt.rc_context(style()):
-        figure, (ax,) = panels([""], height=3.3)
-        curves = accuracy.groupby(
-            [name for name in ("model", "table") if name in accuracy], sort=False
-        )
-        for (names, rows), marker in zip(curves, cycle("osD^v")):
-            label = " " + printable(
-                ", ".join(map(str, names))
-            )  # a legend skips a label that starts with _
-            interval_curve(ax, rows, metric, x=x, marker=marker, ms=4, label=label, zorder=3)
-        if "remark" in accuracy:
-            remarked = accuracy[accuracy["remark"] != ""]
-            kinds = remarked.groupby(remarked["remark"].str.split(":").str[0].str.lower())
-            for (words, rows), marker in zip(kinds, cycle("sD^")):
-                ring: dict[str, Any] = {"ms": 10, "mfc": "none", "color": "black", "zorder": 4}
-                ax.plot(rows[x], rows[metric], marker, label=words, **ring)
-        for (model, rows), marker in zip(accuracy.groupby("model", sort=False), cycle("osD^v")):
-            if at_home in rows:
-                look: dict[str, Any] = {
-                    "color": GREY,
-                    "marker": marker,
-                    "ms": 4,
-                    "mfc": "white",
-                    "ls": "--",
-                }
-                rows = rows.drop_duplicates("layer")
-                ax.plot(rows[x], rows[at_home], label=f" {model}, in domain", **look)
+        figure, axes = panels(["", ""] if has_auroc else [""], height=3.3)
+        _score_curves(axes[0], accuracy, metric, x)
+        axes[0].set(ylabel=f"test {METRICS[metric]}")
+        if has_auroc:
+            _score_curves(axes[1], accuracy, "auroc", x)
+            axes[1].axhline(0.5, color=GREY, linewidth=0.6)
+            axes[1].set(ylabel="test AUROC")
         if baselines is not None:
             for name, value in baselines.groupby("baseline", sort=False)[metric].first().items():
-                ax.axhline(value, label=name, **BASELINE_LINES[str(name)])
-        ax.set(ylabel=f"test {METRICS[metric]}")
+                axes[0].axhline(value, label=name, **BASELINE_LINES[str(name)])
         legend(figure, columns=3)
     find_fonts(figure)
     plt.close(figure)  # or a notebook would show it twice
     return figure
+
+
+def _score_curves(ax: Axes, accuracy: pd.DataFrame, metric: str, x: str) -> None:
+    curves = accuracy.groupby([name for name in ("model", "table") if name in accuracy], sort=False)
+    for (names, rows), marker in zip(curves, cycle("osD^v")):
+        label = " " + printable(", ".join(map(str, names)))  # a legend skips one that starts with _
+        look: dict[str, Any] = {"marker": marker, "ms": 4, "label": label, "zorder": 3}
+        interval_curve(ax, rows, metric, x=x, band=metric != "auroc", **look)
+    if "remark" in accuracy:
+        remarked = accuracy[accuracy["remark"] != ""]
+        kinds = remarked.groupby(remarked["remark"].str.split(":").str[0].str.lower())
+        for (words, rows), marker in zip(kinds, cycle("sD^o")):
+            ring: dict[str, Any] = {"ms": 10, "mfc": "none", "color": "black", "zorder": 4}
+            ax.plot(rows[x], rows[metric], marker, label=words, **ring)
+    at_home = f"in_domain_{metric}" if metric in ("balanced_accuracy", "auroc") else "in_domain"
+    for (model, rows), marker in zip(accuracy.groupby("model", sort=False), cycle("osD^v")):
+        if at_home in rows:
+            look = {"color": GREY, "marker": marker, "ms": 4, "mfc": "white", "ls": "--"}
+            rows = rows.drop_duplicates("layer")
+            ax.plot(rows[x], rows[at_home], label=f" {model}, in domain", **look)
 
 
 def selectivity(tasks: dict[str, pd.DataFrame]) -> Figure:
@@ -259,15 +262,19 @@ def accuracy(
 
 
 def legend(figure: Figure, *, columns: int = 4) -> None:
-    """Replace the panels' legends by one above the figure."""
+    """Replace the panels' legends by one above the figure, in as many `columns` as fit."""
     entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
         if (panel_legend := ax.get_legend()) is not None:
             panel_legend.remove()
-    if entries:
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+    for count in range(columns, 0, -1) if entries else ():
+        drawn = figure.legend(entries.values(), entries, loc="outside upper center", ncols=count)
+        with warnings.catch_warnings(action="ignore"):  # of letters that `find_fonts` will supply
+            if count == 1 or drawn.get_window_extent().width <= figure.bbox.width:
+                return
+        drawn.remove()
 
 
 def axis_labels(figure: Figure, x: str, y: str) -> None:

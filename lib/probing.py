@@ -4,13 +4,19 @@ A probe is linear, sigmoid, linear, as in SentEval and Jawahar et al. (2019). In
 are classes; float targets make it a regression, which is right when it rounds to the target.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
-from lib.errors import unknown
+from lib.errors import InputError, unknown
 from lib.fitting.gradients import backpropagate, gradient_of
 from lib.fitting.streaming import take
 from lib.fitting.training import (
@@ -29,10 +35,11 @@ from lib.fitting.training import (
 from lib.support.devices import Halving, resident, usual_settings
 from lib.support.tensors import as_tensor
 
-__all__ = ["Probes", "train_probes"]
+__all__ = ["LinearProbe", "Probes", "train_probes"]
 
 WEIGHT_DECAYS = (1e-5, 1e-4, 1e-3, 1e-2)
 _CHECKED_AT_ONCE = 512
+_FORMAT = 1  # of a saved LinearProbe
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +83,57 @@ class Probes:
         predicted = self.predict(vectors)
         predicted = predicted.round() if self.regression else predicted
         return (predicted == as_tensor(targets)[:, None].to(predicted.device)).float().mean(dim=0)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearProbe:
+    """One layer's probe, from `Study.probe`. It needs neither the study nor the store.
+
+    Attributes:
+        weights: (width,) for two classes or a numeric label, and otherwise (classes, width).
+        bias: A scalar, or (classes,).
+        classes: The labels, in sorted order. A numeric label has none.
+        layer: Whose vectors it reads.
+    """
+
+    weights: Tensor
+    bias: Tensor
+    classes: tuple[Any, ...]
+    layer: int
+
+    def __call__(self, vectors: Any) -> Tensor:
+        """Raw (..., width) vectors, as a tensor or an array, to logits or estimates.
+
+        Two classes give (...), for the later class. More give (..., classes).
+        """
+        vectors, width = as_tensor(vectors).float(), self.weights.shape[-1]
+        if vectors.shape[-1:] != (width,):
+            raise InputError(
+                f"The vectors have the shape {tuple(vectors.shape)}. Give (..., {width})."
+            )
+        return torch.inner(vectors, self.weights.to(vectors.device)) + self.bias.to(vectors.device)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a safetensors file. Labels that JSON cannot hold, such as dates, become text."""
+        about = {"format": _FORMAT, "classes": self.classes, "layer": self.layer}
+        tensors = {"weights": self.weights.contiguous(), "bias": self.bias}
+        content = save(tensors, {"probebook": json.dumps(about, default=str)})
+        Path(path).expanduser().write_bytes(content)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "LinearProbe":
+        try:
+            with safe_open(Path(path).expanduser(), "pt") as file:
+                about = json.loads((file.metadata() or {})["probebook"])
+                if about["format"] > _FORMAT:
+                    raise InputError(f"{path} is from a newer Probebook. Upgrade to load it.")
+                # Cloned, or they would change with the file.
+                weights, bias = (file.get_tensor(name).clone() for name in ("weights", "bias"))
+        except (SafetensorError, KeyError, OSError) as error:
+            raise InputError(
+                f"Cannot load a probe from {path} ({error}). Give a file that `save` wrote."
+            ) from error
+        return cls(weights, bias, tuple(about["classes"]), about["layer"])
 
 
 @usual_settings()

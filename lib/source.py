@@ -22,7 +22,7 @@ _BOOK = _CHECKOUT if _CHECKOUT.is_dir() else LIB.parent / "probebook"
 _MAKE_VECTORS = """
     lib/extraction.py lib/models/checkpoints.py lib/models/checks.py lib/models/families.py
     lib/models/loaded.py lib/models/running.py
-    lib/models/tokens.py lib/models/unpadded.py lib/store/vectors.py
+    lib/models/tokens.py lib/support/products.py lib/store/vectors.py
     lib/support/devices.py lib/support/scripts.py
 """
 # These only draw or make pages. Every other file, even a new one, is taken to compute results.

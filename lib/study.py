@@ -19,6 +19,7 @@ from lib.analyses import (
     explaining,
     fits,
     geometry,
+    linear,
     locating,
     mixing,
     predicting,
@@ -34,6 +35,7 @@ from lib.corpora.readers.tables import read_like, read_table
 from lib.corpora.table import Table, readable
 from lib.errors import InputError, check_choice, check_number, warn
 from lib.models.checkpoints import Checkpoint, find_checkpoints
+from lib.probing import LinearProbe
 from lib.store import keys
 from lib.store.budget import within_budget
 from lib.store.entries import Store
@@ -75,6 +77,7 @@ class Study:
 
     Attributes:
         table: The rows as they were read, with their folds.
+        models: The models' names, as the frames give them.
 
     Raises:
         ValueError: For bad input. The message names the cure.
@@ -124,7 +127,11 @@ class Study:
         device = choose_device(options.device)
         models = [
             StoredModel(
-                checkpoint.at(options.precision), self._store, device, options.special_tokens
+                replace(checkpoint.at(options.precision), layers=options.layers),
+                self._store,
+                device,
+                options.special_tokens,
+                options.pooling,
             )
             for checkpoint in checkpoints
         ]
@@ -133,6 +140,7 @@ class Study:
             models = [model.untrained(int(options.random_weights)) for model in models]
         self._checkpoints, self._given, self._options = checkpoints, given, options
         self.experiments = [Experiment(self.table, model, options) for model in models]
+        self.models = [model.checkpoint.label for model in models]
 
     def replace(
         self,
@@ -156,11 +164,6 @@ class Study:
         options, models = self._options, ", ".join(self.models)
         facts = " ".join(self.table.describe())
         return f"<Study of {models}: {options.probe} probes, {options.pooling} pooling. {facts}>"
-
-    @property
-    def models(self) -> list[str]:
-        """The models' names, as the frames give them."""
-        return [experiment.model.checkpoint.label for experiment in self.experiments]
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -188,10 +191,11 @@ class Study:
     ) -> pd.DataFrame:
         """layer, accuracy, and its 95% interval from `low` to `high`.
 
-        Lopsided classes add `balanced_accuracy`. A numeric label has `r2`, and several labels a
-        row have `f1`, to which the interval then belongs. Other data gets the study's own score
-        beside it, as `in_domain`; a list or a dict of tables also gets the column `table`. If a
-        score is below chance, or one class is predicted throughout, a column `remark` says so.
+        Two classes add `auroc`, and lopsided ones `balanced_accuracy`. A numeric label has `r2`,
+        and several labels a row have `f1`, to which the interval then belongs. Other data gets the
+        study's own score beside it, as `in_domain`; a list or a dict of tables also gets the column
+        `table`. If a score is below chance, rows are ranked backwards, or one class is predicted
+        throughout, a column `remark` says so.
 
         Args:
             by_seed: Give each seed's scores instead, without intervals.
@@ -248,6 +252,20 @@ class Study:
         """layer, value, low, high, best_in_folds, and the test `p` of it `against_the_best`."""
         return self._ask(scoring.layers)
 
+    def differences(self, on: Data | None = None) -> pd.DataFrame:
+        """Each later model `against` the first: layer, `difference`, low, high and p.
+
+        The two are paired by row, and scored as in `baselines`. `against_layer` is the first
+        model's at the same relative depth. `p` is not corrected for the number of layers.
+        """
+        first, *later = self.experiments
+        if not later:
+            raise InputError("Differences are between models. Give model= a list of two or more.")
+        other = self._read(on)
+        with self._using(first) as present:
+            self._warn_of_text(present, other)
+            return self._ask(scoring.differences, other, of=later, first=present)
+
     def selectivity(self) -> pd.DataFrame:
         """layer, accuracy, that on the `control` task, and their difference from `low` to `high`.
 
@@ -269,6 +287,7 @@ class Study:
             by_row: Give row, layer, seed and `correct` instead. For spans, give the numbers of
                 labels that are `actual`, `predicted` and `right`, and the `unit` to resample.
         """
+        self._require_every_layer("A scalar mix")
         return self._ask(mixing.scalar_mix, by_row=by_row)
 
     # Tokens
@@ -331,6 +350,19 @@ class Study:
         count = check_number("count", count, int)
         return self._ask(explaining.top_tokens, self._read(on), count=count)
 
+    def token_scores(self, layer: int, on: Data | None = None) -> pd.DataFrame:
+        """row, position, token and `score`: the logit of `probe(layer)` for the token's own vector.
+
+        Three classes or more give a score for each `class`. A table given as `on` may lack the
+        labels. Without a split, that probe has learnt from the study's own rows.
+        """
+        self._require_linear()
+        if len(self.table.slots) > 1:
+            raise InputError(
+                "These probes read two spans side by side, so no one token suits them."
+            )
+        return self._ask(linear.token_scores, self._read(on, labelled=False), layer=layer)
+
     def gridloc(self, on: Data | None = None, *, by_row: bool = False) -> pd.DataFrame:
         """row, position, token, layer, seed, `weight` over the layer's tokens, and layer_weight.
 
@@ -338,13 +370,13 @@ class Study:
             by_row: Give row, layer, seed and the layer's `weight` instead. The study's own rows
                 also say whether GridLoc is `correct`.
         """
-        self._require_sentences()
+        self._require_grid()
         analysis = locating.layer_weights if by_row else locating.weights
         return self._ask(analysis, self._read(on, labelled=False))
 
     def gridloc_accuracy(self) -> pd.DataFrame:
         """GridLoc's balanced_accuracy, its 95% interval from `low` to `high`, and `chance`."""
-        self._require_sentences()
+        self._require_grid()
         return self._ask(locating.accuracy)
 
     def gridloc_history(self) -> pd.DataFrame:
@@ -353,7 +385,7 @@ class Study:
         Beside them stand `top_count`, the rows that weigh that layer most; the `updates` so far;
         `validation_accuracy`; and whether this is the seed's `best` epoch.
         """
-        self._require_sentences()
+        self._require_grid()
         return self._ask(locating.history)
 
     def ablations(
@@ -370,6 +402,7 @@ class Study:
             counts: How many tokens to leave out.
         """
         self._require_mean()
+        self._require_grid()
         if self.table.regression:
             raise InputError("Ablations count right answers. Give labels that are classes.")
         return self._ask(ablating.ablations, scores=scores, by=list(by), counts=list(counts))
@@ -388,21 +421,26 @@ class Study:
         `reordered` is the shifted map in the original's order, and `start` the first of the
         tokens that are `moved`.
         """
+        self._require_every_layer("A map of attention")
         return self._ask(geometry.attention_norms, **self._read_pairs(pairs))
 
     # Arrays and pictures
 
-    def vectors(self, layer: int, *, model: str | None = None) -> np.ndarray:
+    def vectors(
+        self, layer: int, on: Data | None = None, *, model: str | None = None
+    ) -> np.ndarray:
         """(rows, width) in the table's order. A frame's row that was dropped is all NaN.
 
-        A span is pooled over its own tokens, and two spans stand side by side.
+        A span is pooled over its own tokens, and two spans stand side by side. A table given as
+        `on` may lack the labels.
         """
-        with self._one(model, layer) as experiment:
-            vectors, rows = fits.pooled(experiment, layer), self.table.rows
+        other = self._read(on, labelled=False)
+        rows, size = (other or self.table).rows, self._size if other is None else 0
+        with self._one(model, other) as experiment:
+            vectors = fits.pooled(experiment, rows, layer)
         places = rows.get("place", rows.index).to_numpy()
-        spread = np.full(
-            (max(self._size, places.max() + 1), vectors.shape[1]), np.nan, vectors.dtype
-        )
+        size = max(len(on) if isinstance(on, pd.DataFrame) else size, places.max() + 1)
+        spread = np.full((size, vectors.shape[1]), np.nan, vectors.dtype)
         spread[places] = vectors
         return spread
 
@@ -410,16 +448,24 @@ class Study:
         """The linear probe's weights for `vectors(layer)`, unstandardised.
 
         It is (width,) for two classes, pointing to the later in sorted order, and for a numeric
-        label. Otherwise it is (classes, width), in sorted order.
+        label. Otherwise it is (classes, width), in sorted order. With `probe="means"` it is the
+        difference of the two means itself, or each class's mean less the mean of those.
         """
         self._require_linear()
-        with self._one(model, layer) as experiment:
-            return fits.direction(experiment, layer)
+        with self._one(model) as experiment:
+            return linear.direction(experiment, layer)
+
+    def probe(self, layer: int, *, model: str | None = None) -> LinearProbe:
+        """The `linear` or `means` probe that `on=` tests, to call on raw vectors or to save."""
+        self._require_linear()
+        with self._one(model) as experiment:
+            return linear.probe(experiment, layer)
 
     def penalties(self) -> pd.DataFrame:
         """layer, and the `penalty` of the linear probe that `direction` comes from."""
-        self._require_linear()
-        return self._ask(fits.penalties)
+        if self._options.probe != "linear":
+            raise InputError('Only a linear probe has a penalty. Give probe="linear".')
+        return self._ask(linear.penalties)
 
     def plot(self, on: Tables | None = None) -> Figure:
         """Scores by layer, with the baselines; for several models, those that need no model.
@@ -457,13 +503,22 @@ class Study:
 
     # What every call goes through
 
-    def _ask(self, analysis: Analysis, on: Table | None = None, **options: Any) -> pd.DataFrame:
+    def _ask(
+        self,
+        analysis: Analysis,
+        on: Table | None = None,
+        *,
+        of: Sequence[Experiment] = (),
+        **options: Any,
+    ) -> pd.DataFrame:
         """Each model's frame from an analysis, as one, with the rows under the table's labels."""
         labels, frames = (on or self.table).rows.filter(["row", "document"]), []
-        for experiment in self.experiments:
+        for experiment in of or self.experiments:
             with self._using(experiment) as present:
                 self._warn_of_text(present, on)
                 frame = analysis(present, on, **options)
+            if self._options.layers and "layer" in frame:
+                frame["layer"] = np.array(self._options.layers)[frame["layer"]]
             self._warn_of_remarks(frame, experiment, on)
             if "row" in frame:
                 frame = frame.sort_values("row", kind="stable")
@@ -538,29 +593,32 @@ class Study:
                 'span names its own. Give span="none" to label whole sentences.'
             )
 
+    def _require_every_layer(self, method: str) -> None:
+        if self._options.layers:
+            raise InputError(f"{method} needs every layer. Use study.replace(layers=None).")
+
+    def _require_grid(self) -> None:
+        self._require_sentences()
+        self._require_every_layer("GridLoc")
+
     def _require_mean(self) -> None:
         self._require_sentences()
         if self._options.pooling != "mean":
             raise InputError('Saliency shares out the mean of the tokens. Give pooling="mean".')
 
     def _require_linear(self) -> None:
-        if self._options.probe != "linear":
-            raise InputError(
-                'Only a linear probe has a direction and a penalty. Give probe="linear".'
-            )
+        if not self._options.is_linear:
+            raise InputError('This needs a linear probe. Give probe="linear" or "means".')
 
     @contextmanager
-    def _one(self, model: Any, layer: int) -> Iterator[Experiment]:
+    def _one(self, model: Any, on: Table | None = None) -> Iterator[Experiment]:
         if model is None and len(self.experiments) > 1:
             raise InputError(f"Choose with model=, from: {', '.join(self.models)}.")
         name = self.models[0] if model is None else str(model)
         name = Path(name).name if name not in self.models and Path(name).is_dir() else name
         experiment = self.experiments[self.models.index(check_choice("model", name, self.models))]
         with self._using(experiment) as present:
-            self._warn_of_text(present)
-            depth = present.model.facts().depth
-            if not isinstance(layer, int | np.integer) or not -depth - 1 <= layer <= depth:
-                raise InputError(f"{name} has no layer {layer!r}. Give one from 0 to {depth}.")
+            self._warn_of_text(present, on)
             yield present
 
 
@@ -587,6 +645,8 @@ def _check_suits(table: Table, options: Options) -> None:
         raise InputError(f"senteval probes estimate whole numbers only. {cure}")
     if options.probe == "senteval" and table.several:
         raise InputError(f"senteval probes give one label a row. {cure}")
+    if options.probe == "means" and (table.regression or table.several):
+        raise InputError(f"The difference of means needs one class for each row. {cure}")
     if options.pooling == "cls" and table.slots:
         raise InputError(
             'A span has no opening token. Give pooling="mean" or "last".', arguments=["pooling"]

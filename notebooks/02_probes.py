@@ -47,7 +47,7 @@ import pandas as pd
 
 from lib import plots
 from lib.stats import bootstrap
-from probebook import Chapter, comparison
+from probebook import Chapter
 from probebook.claims import mohebbi
 from probebook.claims.checks import require
 from probebook.corpora.tasks import own_sentences
@@ -179,7 +179,7 @@ def compared():
     return chapter.compare(studies())
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% [markdown]
 # The paper's Table A.1 holds the mean-pooled numbers. Its Table A.2 subtracts the `[CLS]` ones.

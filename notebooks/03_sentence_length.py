@@ -45,7 +45,7 @@ import regex
 
 from lib import plots
 from lib.stats.tokens import top_types
-from probebook import Chapter, comparison, reduce
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.markup import code, listing
 
@@ -112,7 +112,7 @@ def compared():
     return chapter.compare({"SentLen": length_study()})
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% [markdown]
 # ## The most salient tokens

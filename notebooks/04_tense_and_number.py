@@ -51,7 +51,7 @@ import seaborn as sns
 from lib import plots
 from lib.stats import bootstrap
 from lib.stats.tokens import top_types
-from probebook import Chapter, comparison, reduce
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import Unavailable, as_in_bert, outcome, require
 from probebook.corpora.tasks import NEEDS_SPACY
@@ -124,7 +124,7 @@ def compared():
     return chapter.compare(studies())
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% [markdown]
 # ## The most salient tokens

@@ -45,7 +45,7 @@ from lib import plots
 from lib.corpora.inversions import example_swap
 from lib.stats import bootstrap
 from lib.stats.tokens import correlations, pooled
-from probebook import Chapter, comparison, reduce
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import beside, require
 from probebook.markup import number
@@ -247,7 +247,7 @@ def compared():
     return chapter.compare({"BShift": chapter.study("BShift")})
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% [markdown]
 # <!-- nulls: M11 -->

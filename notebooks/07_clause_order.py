@@ -43,7 +43,7 @@ from scipy.spatial.distance import cosine
 from lib import plots
 from lib.stats import bootstrap
 from lib.stats.tokens import top_types
-from probebook import Chapter, comparison, reduce
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import beside, peak, require
 from probebook.markup import code, listing, number
@@ -95,7 +95,7 @@ def compared():
     return chapter.compare({"CoordInv": chapter.study("CoordInv")})
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% [markdown]
 # ## The most salient tokens

@@ -42,7 +42,7 @@ import seaborn as sns
 
 from lib import plots
 from lib.stats import bootstrap
-from probebook import Chapter, comparison, levels
+from probebook import Chapter, levels
 from probebook.claims import mohebbi
 from probebook.claims.checks import beside, peak, require
 from probebook.corpora.tasks import TASK_FILES
@@ -199,7 +199,7 @@ def compared():
     return chapter.compare(one_token_studies(), one_token=True)
 
 
-comparison.show_accuracy(chapter, compared)
+chapter.show_compared(compared)
 
 # %% tags=["hide-input"]
 show_layers(our_layers, "layers", "Our layers. Ties go to the lower layer.")

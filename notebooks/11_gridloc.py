@@ -41,7 +41,7 @@ from IPython.display import Code
 
 from lib import plots
 from lib.stats.tokens import top_rows
-from probebook import Chapter, comparison, diagrams, levels, reduce
+from probebook import Chapter, diagrams, levels, reduce
 from probebook.claims import niu
 from probebook.corpora.tasks import TASK_FILES
 from probebook.markup import analogue_note, number, p_value
@@ -208,7 +208,7 @@ def compared():
     return curves
 
 
-comparison.show(chapter, compared, "layer weight")
+chapter.show_compared({label: {"curves": each} for label, each in compared.items()}, "layer weight")
 
 # %% [markdown]
 # ## Do they follow the levels?

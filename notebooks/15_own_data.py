@@ -31,8 +31,9 @@ span_column = None  # or a span of words; a column called span is found
 sheet = None
 regression = None  # None estimates the labels only if some have decimals
 test = None  # the path of another table to test on, or a list of them
-probe = None  # mlp (the default) or linear
+probe = None  # mlp (the default), linear or means
 pooling = None  # mean (the default), cls or last
+only_layers = None  # such as [4, 8]; the model stops after the last of them
 special_tokens = None  # True makes markers that are typed in the text the model's own tokens
 profile = "quick"  # smoke, quick, reference, edition or paper
 tasks = None
@@ -42,7 +43,7 @@ out = None  # the folder for results
 replay = None  # "edition" or an earlier build's folder: take its saved results, and load no model
 seeds = None  # here and below, None takes the profile's value
 epochs = None
-gridloc_seeds = None
+gridloc_seeds = None  # 0 leaves GridLoc out
 gridloc_epochs = None
 gridloc_learning_rate = None
 
@@ -54,9 +55,10 @@ from IPython.display import HTML, display
 from lib import plots
 from lib.stats.bootstrap import DRAWS, EXCHANGES, LEVEL
 from lib.stats.tokens import frequent, pooled, top_types
-from probebook import Chapter, comparison
+from probebook import Chapter
 from probebook.markup import (
     callout,
+    clear_layers,
     code,
     counted,
     excerpt,
@@ -108,6 +110,7 @@ about, numeric, parts = task.iloc[0], not classes, predictions["split"]
 tested = rows.index[~parts.isin(["train", "validation"])]
 metric, spans = read["metric"], bool(read["slots"])
 measure = plots.METRICS[metric]
+left_out = read.get("left out", {})
 
 
 def remarked(scores):
@@ -216,7 +219,7 @@ def systems():
         "random weights": study.replace(random_weights=0, keep_tokens=False),
         "shuffled labels": study.replace(shuffled_labels=True),
     }
-    if study.table.slots:
+    if len(chapter.what_was_read()["left out"]) == 2:  # no token vectors are kept to pool from
         return studies
     if settings.pooling == "mean":
         return studies | {one_token: study.replace(pooling=facts.summary_pooling, seeds=[0])}
@@ -251,6 +254,9 @@ curves = pd.concat(
     {(m, name): with_interval(scores, m) for m in metrics for name, scores in by_system.items()},
     names=["metric", "system", "layer"],
 )
+if "auroc" in layered["main"]:
+    aurocs = {("auroc", name): each["auroc"].to_frame("value") for name, each in layered.items()}
+    curves = pd.concat([curves, pd.concat(aurocs, names=curves.index.names)])
 curves = curves.reset_index().astype({"layer": "Int64"})
 
 # %% tags=["hide-input"]
@@ -263,8 +269,13 @@ looks = {
     "shuffled labels": {"color": plots.PINK, "marker": "x", "band": False},
     **{name: plots.BASELINE_LINES[name] for name in reversed(simple)},
 }
-figure, axes = plots.panels([""] * len(metrics), height=3.3)
-for ax, shown_metric in zip(axes, metrics, strict=True):
+has_auroc = "auroc" in accuracy["main"]
+figure, axes = plots.panels([""] * (len(metrics) + has_auroc), height=3.3)
+if has_auroc:
+    for name, scores in accuracy.items():
+        plots.interval_curve(axes[-1], scores, "auroc", **looks[name] | {"band": False})
+    axes[-1].set(ylabel="test AUROC")
+for ax, shown_metric in zip(axes, metrics, strict=False):
     for name, look in looks.items():
         curve = curves[(curves["metric"] == shown_metric) & (curves["system"] == name)]
         if name in simple:
@@ -279,6 +290,8 @@ caption = (
     " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
 caption += "".join(f" The {name}, with one seed, is for reference." for name in reference)
+if has_auroc:
+    caption += " AUROC is the chance that a row of each class is put in the right order."
 chapter.figure(figure, "scores", curves, caption)
 if facts.summary_pooling == "last" and not spans:
     chapter.say(
@@ -321,7 +334,7 @@ every_run = [
 every_run.append(runs_of_models.query("model != @facts.label").assign(variant="other model"))
 link = chapter.save("accuracy", pd.concat(every_run))
 chapter.link("Every seed. The same scores, run by run.", link)
-comparison.show_accuracy(chapter, compared, f"test {measure}", saved=set(runs_of_models["model"]))
+chapter.show_compared(compared, f"test {measure}", saved=set(runs_of_models["model"]))
 if models is not None:
     figure = plots.scores(models, by_baseline.loc[flat].reset_index(), metric=metric)
     caption = "Models. All had the same rows, folds and seeds. Bands are 95% intervals."
@@ -473,7 +486,7 @@ ax.set(ylabel="bits a label", ylim=(0, None))
 plots.legend(figure)
 caption = f"Description length. One seed and one order of {sent['labels']:,} labels."
 caption += f" Each probe trains for at most {settings.epochs} epochs; more may shorten the code."
-caption += " It uses the probes with a hidden layer." if settings.probe == "linear" else ""
+caption += " It uses the probes with a hidden layer." if settings.probe != "mlp" else ""
 caption += " The target is cut into quartiles for this." if numeric else ""
 caption += " Each distinct set of labels counts as a class." if read["several"] else ""
 chapter.figure(
@@ -505,10 +518,9 @@ chapter.say(
 # %% tags=["measure", "hide-input", "of-sentences"]
 @chapter.measure
 def saliency():
-    study = chapter.study()
-    if study.table.slots or settings.pooling != "mean":
+    if "saliency" in chapter.what_was_read()["left out"]:
         return None
-    return study.saliency(by_seed=False)
+    return chapter.study().saliency(by_seed=False)
 
 
 def ranked(shares, count):
@@ -523,7 +535,7 @@ if saliency is not None:
     caption = "Top tokens. The four with the highest mean share at each layer."
     chapter.figure(figure, "top_tokens", top, caption)
 elif not spans:
-    chapter.note("Saliency shares out the mean of the tokens, so it needs mean pooling.")
+    chapter.note(left_out.get("saliency", "Saliency needs mean pooling."))
 
 # %% [markdown] tags=["of-sentences"]
 # A rare word is split into several tokens. For each class we therefore add up the pieces of each
@@ -568,33 +580,33 @@ if saliency is not None:
 
 
 # %% tags=["measure", "hide-input", "of-sentences"]
-def first_fold(study):
+def first_fold():
+    if "GridLoc" in chapter.what_was_read()["left out"]:
+        return None
+    study = chapter.study()
     return study.replace(study.table.first_fold())
 
 
 @chapter.measure
 def gridloc():
-    study = chapter.study()
-    if study.table.slots:
+    if (study := first_fold()) is None:
         return None
-    places = first_fold(study).gridloc().groupby(["row", "position", "token", "layer"])
+    places = study.gridloc().groupby(["row", "position", "token", "layer"])
     return places[["weight", "layer_weight"]].mean().reset_index()
 
 
 @chapter.measure
 def gridloc_history():
-    study = chapter.study()
-    return None if study.table.slots else first_fold(study).gridloc_history()
+    return (study := first_fold()) and study.gridloc_history()
 
 
 @chapter.measure
 def gridloc_accuracy():
-    study = chapter.study()
-    return None if study.table.slots else first_fold(study).gridloc_accuracy()
+    return (study := first_fold()) and study.gridloc_accuracy()
 
 
 # %% tags=["of-sentences", "hide-input"]
-if not spans:
+if gridloc is not None:
     attended = gridloc.assign(joint=gridloc["weight"] * gridloc["layer_weight"])
     weight = attended.groupby(["row", "position", "token"])["joint"].sum()
     relative = (weight * weight.groupby("row").transform("size")).reset_index().assign(layer=0)
@@ -602,7 +614,7 @@ if not spans:
     types = types[["mean", "sentences"]].rename(columns={"mean": "weight"})
 
 # %% tags=["hide-input", "of-sentences"]
-if not spans:
+if gridloc is not None:
     at_best_epoch, learnt = gridloc_history.query("best"), gridloc_accuracy.iloc[0]
     figure, (left, right_panel) = plots.panels(["Layers", "Tokens"], height=2.6)
     plots.curve(left, at_best_epoch, "weight")
@@ -626,6 +638,8 @@ if not spans:
         if learnt.low > learnt.chance + 1e-9
         else "That is within noise, so its weights may mean nothing.",
     )
+elif not spans:
+    chapter.note(left_out["GridLoc"])
 
 # %% [markdown]
 # ## Errors
@@ -633,6 +647,7 @@ if not spans:
 # The probe's surest mistakes are worth reading: they are often mistakes in the labels.
 
 # %% tags=["hide-input"]
+has_maps = saliency is not None or gridloc is not None
 labelled = predictions.assign(label=rows["label"])
 if numeric:
     labelled["error"] = labelled["predicted"] - rows["target"]
@@ -650,7 +665,7 @@ if len(errors):
     worst = "Largest" if numeric else "Most confident"
     caption = f"{worst} errors. The first seed's probe at the best layer, on test rows."
     chapter.table(shown.rename_axis(index=None, columns="row"), "errors", errors, caption)
-    if not spans:
+    if has_maps:
         button = '<button data-explore="{0}">row {0}</button>'
         display(HTML(f"<p>Open in the explorer: {' '.join(map(button.format, shown.index))}</p>"))
 else:
@@ -671,7 +686,7 @@ chapter.link(caption, chapter.save("predictions", labelled.loc[tested] if spans 
 # only those of the first fold. All maps are means over the seeds.
 
 # %% tags=["hide-input", "of-sentences"]
-if not spans:
+if has_maps:
     digits = max(0, 3 - int(np.log10(rows["target"].std())))
     guesses = labelled["predicted"].map(f"{{:z.{digits}f}}".format if numeric else str)
     notes = "Label: " + labelled["label"] + ". Predicted at layer " + labelled["layer"].astype(str)
@@ -680,11 +695,14 @@ if not spans:
     if saliency is not None:
         shares = saliency.assign(value=saliency["saliency"])
         maps["Saliency: the token's share of its layer"] = shares
-    maps["GridLoc: token weight within the layer"] = attended.assign(value=attended["weight"])
-    maps["GridLoc: token weight times layer weight"] = attended.assign(value=attended["joint"])
+    if gridloc is not None:
+        maps["GridLoc: token weight within the layer"] = attended.assign(value=attended["weight"])
+        maps["GridLoc: token weight times layer weight"] = attended.assign(value=attended["joint"])
     listed = errors.index[:10]
     offered = noted[parts.isin(["fold 1", "test"]) | noted.index.isin(listed)]
     chapter.explore(offered, maps, first=listed)
+elif not spans:
+    chapter.note("The explorer needs saliency or GridLoc.")
 
 # %% [markdown]
 # ## Methods, for your paper
@@ -724,10 +742,11 @@ trained = {
     "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
     f" {read['batch size']}, at most {read['passes']} epochs, {counted(seed_count, 'seed')})."
     " Validation loss chose the epoch and the weight decay (four values from 0.00001 to 0.01)",
-    "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation loss chose"
-    " the penalty (powers of ten from 10,000 down to 0.1, for as long as it fell)"
-    + (refitted if read["carved"] else ""),
+    "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation rows chose"
+    " the penalty (powers of ten from 10,000 down to 0.1)" + (refitted if read["carved"] else ""),
+    "means": "a probe that takes the class with the nearest mean (Marks and Tegmark 2023)",
 }
+probed = listing(map(str, settings.only_layers)) if settings.only_layers else f"0 to {facts.depth}"
 further = ["Description length is the online code of Voita and Titov (2020)."]
 if saliency is not None:
     further.append(
@@ -736,7 +755,7 @@ if saliency is not None:
     )
 if selectivity is not None:
     further.append("Selectivity follows Hewitt and Liang (2019).")
-if not spans:
+if gridloc is not None:
     further.append(
         f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at"
         f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
@@ -749,8 +768,10 @@ chapter.say(
     f"> We probed {code(facts.label)} with Probebook, on {len(rows):,}",
     f"{items} with",
     "a numeric target," if numeric else f"{len(classes):,} classes,",
-    f"using {design}. For each of layers 0 to {facts.depth} of the frozen model, we",
-    f"{pooled_as[settings.pooling]}, standardised the result, and trained",
+    f"using {design}. For each of layers {probed} of the frozen model, we",
+    pooled_as[settings.pooling]
+    + ("" if settings.probe == "means" else ", standardised the result,"),
+    "and trained",
     f"{trained[settings.probe]}, and validation",
     f"{measure} chose the layer{', separately in each fold' if cross_validated else ''}.",
     f"We probed {listing(map(code, compared))} in the same way." if compared else "",
@@ -800,6 +821,8 @@ elif shortfalls:
 else:
     verdict = f"The label can be read, with {result}. That beats all six baselines;"
     verdict += f" the strongest is {named[versus['value'].idxmax()]}."
+if "auroc" in best and beats_guessing:
+    verdict += f" The AUROC is {best['auroc'].item():.2f}."
 
 units, small = rows["cluster"][tested].nunique(), []
 rarest = rows["target"][tested].value_counts().reindex(range(len(classes)), fill_value=0)
@@ -838,9 +861,18 @@ if len(leading):
     words = listing(map(code, leading["word"]))
     where.append(f"The words that the probes lean on most, over all the classes, are {words}.")
 others = [
-    f"The score of {code(label)} is {comparison.clear_layers(other['curves'][about.task])}."
+    f"The score of {code(label)} is {clear_layers(other['curves'][about.task])}."
     for label, other in compared.items()
 ]
+if other_tables is not None:
+    # The layer is chosen on the report's own validation rows, and never on the other table.
+    chosen = by_layer["best_in_folds"].idxmax()
+    for _, row in other_tables.query("model == @facts.label and layer == @chosen").iterrows():
+        reached = spanned(*with_interval(row.to_frame().T).iloc[0])
+        ranking = f", and the AUROC {row['auroc']:.2f}" if pd.notna(row.get("auroc")) else ""
+        others.append(
+            f"On {code(row['table'])}, the {measure} at layer {chosen} is {reached}{ranking}."
+        )
 if other_doubts:
     others.append(f"**Take care:** {plain(' '.join(other_doubts))}")
 if len(read["dropped"]) or len(cut):
@@ -874,7 +906,7 @@ def the_passive_is_mostly_words():
 # **1.** Layer 0 needs no context. How much does each layer add to it?
 
 # %% tags=["solution"]
-(by_layer["value"] - by_layer["value"][0]).to_frame("gain over layer 0").T.round(2)
+(by_layer["value"] - versus["value"]["layer 0"]).to_frame("gain over layer 0").T.round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Look for a short cut. Are the sentences of one class longer than those of another?

@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModel
 
 from lib.extraction import unpack
 from lib.gridloc import GridLocRuns
-from lib.probing import Probes
+from lib.probing import LinearProbe, Probes
 from lib.store.entries import Store
 from probebook.cli.main import main
 from probebook.saved import Saved
@@ -83,3 +83,9 @@ def test_the_example_program_of_the_first_release(format_1, tiny_bert, monkeypat
     monkeypatch.chdir(format_1)
     runpy.run_path("programs/example.py")
     assert capsys.readouterr().out.endswith("torch.Size([3, 4, 13])\n")
+
+
+def test_a_saved_probe_of_format_1(format_1):
+    probe = LinearProbe.load(format_1 / "probe/sample.safetensors")
+    assert (probe.classes, probe.layer) == (("active", "passive"), 4)
+    assert probe([[1.0, 1.0, 2.0], [2.0, 0.0, 0.0]]).tolist() == [0.25, 2.25]

@@ -1,7 +1,7 @@
 """A notebook's link to the book: its settings, its tasks and its studies."""
 
 import os
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lib.errors import InputError, Unavailable, check_choice
-from probebook import saved
+from probebook import comparison, saved
 from probebook.corpora.builders.sampling import SENTEVAL_SIZES
 from probebook.corpora.tasks import TASK_FILES
 from probebook.markup import listing
@@ -47,6 +47,8 @@ class Chapter(MeasuringPage):
         variables: The notebook's `globals()`, of which its parameters are read. A replay sets the
             chapter's own parameters to their saved values.
         reads: What the run gives it: `tasks`; a report's `table` or `pairs`; or the `example`.
+        model: Takes the place of the run's, in a chapter that makes its own data. If it cannot be
+            found, the first measurement ends the page with the reason.
 
     Attributes:
         settings: The profile, with the parameters that override it.
@@ -59,12 +61,17 @@ class Chapter(MeasuringPage):
     example_table = EXAMPLE_TABLE
 
     def __init__(
-        self, name: str, variables: MutableMapping[str, Any], *, reads: str = "tasks"
+        self,
+        name: str,
+        variables: MutableMapping[str, Any],
+        *,
+        reads: str = "tasks",
+        model: str | None = None,
     ) -> None:
         check_choice("reads", reads, ("tasks", "table", "pairs", "example"))
-        if reads != "tasks" and not _is_wanted(REST):
+        if (reads != "tasks" or model) and not _is_wanted(REST):
             raise OtherTask
-        super().__init__(name, variables, reads=reads)
+        super().__init__(name, variables, reads="example" if model else reads, model=model)
 
     # Studies
 
@@ -76,7 +83,7 @@ class Chapter(MeasuringPage):
                 task gets the papers' probes, and its frames of tokens start at layer 1.
         """
         if table is None and self._reads == "table":
-            table, arguments = self._live.table, {"keep_tokens": True} | arguments  # for GridLoc
+            table = self._live.table
             if not self.settings.wants(table.name):
                 self.stop(f"This run's list of tasks leaves out {table.name}.")
         elif isinstance(table, str) and (table in TASK_FILES or not _is_path(table)):
@@ -258,7 +265,7 @@ class Chapter(MeasuringPage):
 
     def what_was_read(self) -> dict[str, Any]:
         """The rows of a report's table and their faults, as frames and plain values."""
-        return self._live.what_was_read()
+        return self._live.what_was_read
 
     def unread_text(self) -> str:
         """A warning if the tokenizer loses much of a report's table; otherwise an empty string."""
@@ -280,7 +287,7 @@ class Chapter(MeasuringPage):
         Args:
             one_token: The studies pool by the model's summary token, so the others use their own.
         """
-        from lib.analyses.scoring import difference
+        from lib.analyses.scoring import curves as paired
 
         compared = {}
         for facts, model in zip(self.compared_models, self._live.models[1:], strict=True):
@@ -289,10 +296,20 @@ class Chapter(MeasuringPage):
             for name, study in studies.items():
                 other = study.replace(model=model, **options)
                 accuracy.append(other.accuracy(by_seed=True))
-                curves[name] = difference(study.experiments[0], other.experiments[0])
+                curves[name] = paired(study.experiments[0], other.experiments[0])
                 curves[name].insert(0, "model", self.model.label)
             compared[facts.label] = {"accuracy": accuracy, "curves": curves}
         return compared
+
+    def show_compared(
+        self, compared: Any, quantity: str = "test accuracy", *, saved: Collection[str] = ()
+    ) -> None:
+        """Draw the `curves` that `compare` measured, and save any seed's `accuracy`.
+
+        Args:
+            saved: The models whose scores the chapter saves itself.
+        """
+        comparison.show(self, compared, quantity, saved)
 
     def listed_models(self) -> list["Checkpoint"]:
         """The models of the parameter `models`, or else the run's one model."""

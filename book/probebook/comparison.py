@@ -7,34 +7,28 @@ import pandas as pd
 
 from lib import plots
 from lib.models.facts import ModelFacts
-from probebook.chapter import Chapter
-from probebook.markup import code, layer_list
+from probebook.markup import clear_layers, code
+from probebook.measuring import MeasuringPage
 
 
-def show_accuracy(
-    chapter: Chapter, compared: Any, quantity: str = "test accuracy", *, saved: Collection[str] = ()
-) -> None:
-    """Draw what `Chapter.compare` measured, and save each seed's scores.
-
-    Args:
-        saved: The models whose scores the chapter saves itself.
-    """
-    if runs := [parts["accuracy"] for label, parts in compared.items() if label not in saved]:
+def show(chapter: MeasuringPage, compared: Any, quantity: str, saved: Collection[str]) -> None:
+    """For each model to compare, draw each task's `paired_curves`, and say where they differ."""
+    unsaved = (parts for label, parts in compared.items() if label not in saved)
+    if runs := [parts["accuracy"] for parts in unsaved if "accuracy" in parts]:
         scores = pd.concat(runs)
         variant = ("comparison " + scores["variant"]).str.removesuffix(" main")
         chapter.save("accuracy_compared", scores.assign(variant=variant))
-    show(chapter, {label: parts["curves"] for label, parts in compared.items()}, quantity)
-
-
-def show(chapter: Chapter, curves: dict[str, dict[str, pd.DataFrame]], quantity: str) -> None:
-    """For each model to compare, draw each task's `paired_curves`, and say where they differ."""
     for at, other in enumerate(chapter.compared_models):
         file = f"comparison_{at + 1}" if at else "comparison"
-        _show_one(chapter, other, curves[other.label], quantity, file)
+        _show_one(chapter, other, compared[other.label]["curves"], quantity, file)
 
 
 def _show_one(
-    chapter: Chapter, other: ModelFacts, curves: dict[str, pd.DataFrame], quantity: str, file: str
+    chapter: MeasuringPage,
+    other: ModelFacts,
+    curves: dict[str, pd.DataFrame],
+    quantity: str,
+    file: str,
 ) -> None:
     main = chapter.model
     names = list(curves)
@@ -76,12 +70,3 @@ def _show_one(
         f"{'; '.join(clauses)}. A clear difference is one whose interval leaves out zero, as one",
         "in twenty would by luck.",
     )
-
-
-def clear_layers(curves: pd.DataFrame) -> str:
-    """Where the second model's interval lies above or below the first, in words."""
-    sides = {"higher": curves["low"] > 0, "lower": curves["high"] < 0}
-    clauses = [
-        f"{side} at {layer_list(curves['layer'][at])}" for side, at in sides.items() if at.any()
-    ]
-    return f"clearly {', and '.join(clauses)}" if clauses else "not clearly different at any layer"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ from lib.analyses.fits import hidden_units
 from lib.analyses.spans import why_no_control, without_lost_spans
 from lib.analyses.stored_model import StoredModel
 from lib.corpora.table import Table
-from lib.errors import Unavailable
-from lib.models.checkpoints import Checkpoint, find_checkpoints
+from lib.errors import InputError, Unavailable
+from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints
+from lib.models.facts import ModelFacts
+from lib.store.budget import Room
 from lib.store.entries import Store
 from lib.study import Study
 from lib.support.devices import choose_device
 from lib.support.paths import shared_path
+from lib.support.phrases import size_text
 from probebook.corpora.builders.sampling import SENTENCES_A_WORD
 from probebook.corpora.finding import find_source
 from probebook.corpora.sources import Source
@@ -56,12 +60,45 @@ def span_tables(
     return tables
 
 
+def left_out(table: Table, model: StoredModel, settings: Settings) -> dict[str, str]:
+    """Why a report has no `saliency`, or no `GridLoc`. With neither, it keeps no token vectors."""
+    if table.slots:
+        return dict.fromkeys(["saliency", "GridLoc"], "A span names its own tokens.")
+    reasons = {}
+    if settings.pooling != "mean":
+        reasons["saliency"] = (
+            "Saliency shares out the mean of the tokens, so it needs mean pooling."
+        )
+    if settings.only_layers:
+        reasons["GridLoc"] = "GridLoc weighs every layer, and this run has only some."
+    if not settings.gridloc_seeds:
+        reasons["GridLoc"] = "GridLoc has no seeds in this run."
+    size = model.cost(model.written(table.texts)).with_tokens
+    if not Room.of(model.store).fits(size):
+        for method in {"saliency", "GridLoc"} - reasons.keys():
+            reasons[method] = (
+                f"The store has no room for the token vectors that {method} needs, which take "
+                f"{size_text(size)}. Raise PROBEBOOK_BUDGET_GB, or give fewer rows."
+            )
+    return reasons
+
+
+def for_report(model: StoredModel, settings: Settings) -> StoredModel:
+    """The model as a report's study reads it."""
+    checkpoint = replace(model.checkpoint, layers=settings.only_layers)
+    return replace(model, checkpoint=checkpoint, pooling=settings.pooling)
+
+
 class Live:
     """Finds the models and the data, which also checks them. `reads` is as in `Chapter`."""
 
-    def __init__(self, settings: Settings, *, reads: str) -> None:
+    def __init__(self, settings: Settings, *, reads: str, own_model: str | None = None) -> None:
         self._settings, self._store = settings, Store()
         self._tasks: dict[tuple[Any, ...], Task] = {}
+        self.why_no_model = ""
+        if own_model is not None:
+            self._take_own_model(str(own_model))
+            return
         self.models = find_models(settings)
         if reads == "pairs" and settings.pairs:
             data = Path(settings.pairs).name, "pairs"
@@ -80,6 +117,21 @@ class Live:
         self.about = About(
             facts, compared, is_published(self.models[0], "bert-base-uncased"), *data
         )
+
+    def _take_own_model(self, name: str) -> None:
+        """A chapter's own model may be lacking, and its data is made in the notebook."""
+        try:
+            self.models = [find_checkpoint(name).at(self._settings.precision)]
+            facts = self.stored(self.models[0]).facts()
+        except InputError as error:
+            self.why_no_model = str(error)
+            facts = ModelFacts(Path(name).name, 0, None, None, "last", None)
+        self.about = About(facts, [], False, "made in the notebook", "own")
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        model = for_report(self.stored(self.models[0]), self._settings)
+        return left_out(self.table, model, self._settings)
 
     def stored(self, checkpoint: Checkpoint) -> StoredModel:
         device = choose_device(self._settings.device)
@@ -115,9 +167,14 @@ class Live:
                 "keep_tokens": True,
             }
             options |= {"gridloc_train_size": limit, "gridloc_batches": batches}
+        elif table is getattr(self, "table", None):
+            options["layers"] = self._settings.only_layers
+            options["keep_tokens"] = len(self.left_out) < 2 or bool(self.table.slots)
+            options["gridloc_seeds"] = self._settings.gridloc_seeds or None
         options["model"] = self.models[0]
         return Study(table, **options | changes)
 
+    @cached_property
     def what_was_read(self) -> dict[str, Any]:
         table, study = self.table, self.study(self.table, model=self.models)
         experiment, tests = study.experiments[0], self._settings.test
@@ -136,6 +193,7 @@ class Live:
             "passes": experiment.passes,
             "batch size": experiment.batch_size,
             "metric": table.metric,
+            "left out": self.left_out,
             "why no control": why_no_control(table),
             "columns": table.columns,
             "cross_validated": table.cross_validated,

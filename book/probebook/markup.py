@@ -92,3 +92,12 @@ def as_csv(frame: pd.DataFrame) -> bytes:
 
     safe = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(defuse))
     return safe.to_csv(index=False, lineterminator="\n").encode(errors="replace")
+
+
+def clear_layers(curves: pd.DataFrame) -> str:
+    """Where the second model's interval lies above or below the first, in words."""
+    sides = {"higher": curves["low"] > 0, "lower": curves["high"] < 0}
+    clauses = [
+        f"{side} at {layer_list(curves['layer'][at])}" for side, at in sides.items() if at.any()
+    ]
+    return f"clearly {', and '.join(clauses)}" if clauses else "not clearly different at any layer"

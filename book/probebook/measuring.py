@@ -33,7 +33,12 @@ class MeasuringPage(Page):
     """The half of `Chapter` that works in a replay too."""
 
     def __init__(
-        self, name: str, variables: MutableMapping[str, Any], *, reads: str = "tasks"
+        self,
+        name: str,
+        variables: MutableMapping[str, Any],
+        *,
+        reads: str = "tasks",
+        model: str | None = None,
     ) -> None:
         # A copied notebook that kept the old name would overwrite that chapter's results.
         if name != (expected := os.environ.get(CHAPTER_VARIABLE, name)):
@@ -54,7 +59,7 @@ class MeasuringPage(Page):
         else:
             from probebook.live import Live
 
-            self._sources = Live(asked, reads=reads)
+            self._sources = Live(asked, reads=reads, own_model=model)
             self.settings, about = asked, self._sources.about
             self._heading = saved.heading(about, asked, self._parameters, parameters.declared(name))
         super().__init__(name, Path(asked.out or "_build/alone").expanduser(), about.model.label)
@@ -78,6 +83,9 @@ class MeasuringPage(Page):
                 "A replay has no model and no data. Move this call into a function that "
                 "measures, or drop replay."
             )
+        if self._sources.why_no_model:
+            self._current.files[""] = ""  # so that the next build tries again
+            self.stop(self._sources.why_no_model)
         return self._sources
 
     def measure(self, function: Callable[[], Any]) -> Any:

@@ -15,6 +15,7 @@ _LIMITS = {
     "table": "The table is used whole; the profile sets only the seeds and epochs.",
     "pairs": "The pairs are used whole; the profile sets only the seeds and epochs.",
     "templates": "The pairs come from two templates, so they show how the model treats those.",
+    "own": "The chapter has a model and data of its own, and is no evidence about the papers.",
     "example": "This is a worked example, on a small table that a language model wrote and "
     "labelled for the book. It is no evidence about the papers.",
 }
@@ -24,7 +25,7 @@ def run_notice(model: str, data: str, kind: str, profile: str, *, replayed: bool
     """Markdown that names the model, data and profile, and says what they can show."""
     facts = f"Model {markup.code(model)}, data {markup.code(data)}, profile {markup.code(profile)}."
     limits = _LIMITS.get(kind, _REBUILT)
-    if kind in ("table", "example", "pairs"):
+    if kind in ("table", "example", "pairs", "own"):
         if profile == "smoke":
             limits += " This profile barely trains: it only checks that everything runs."
     elif kind != "builtin" and profile in ("smoke", "quick"):

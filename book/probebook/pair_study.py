@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from lib.analyses import fits
+from lib.analyses.linear import fitted_to_all
 from lib.analyses.stored_model import StoredModel
 from lib.corpora.folds import FOLDS
 from lib.corpora.prompts import PROMPTS
@@ -139,7 +140,7 @@ class PairStudy:
                 vectors = select(encoding, fitting).pooled("core")
             second = torch.tensor(experiment.table.strata[fitting] == 1)
             means = vectors[second].mean(dim=0) - vectors[~second].mean(dim=0)
-            weight = fits.linear_probes(experiment).weight
+            weight = fitted_to_all(experiment).weight
             random = torch.Generator().manual_seed(0)
             drawn = torch.randn(RANDOM_DIRECTIONS, *means.shape, generator=random)
             directions = torch.stack([(weight[:, 1] - weight[:, 0]).float(), means, *drawn])

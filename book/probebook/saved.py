@@ -141,7 +141,7 @@ class Saved:
     @property
     def settings(self) -> Settings:
         saved = {name: value for name, value in self.record["settings"].items() if name in SETTINGS}
-        saved["tasks"] = tuple(saved["tasks"])
+        saved = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
         return replace(PROFILES[saved["profile"]], **saved)
 
     def check(self, parameters: Mapping[str, Any]) -> None:

@@ -18,7 +18,7 @@ LOCATIONS = (
     *("model", "models", "tokenizer", "compare", "other_models"),
     *("data", "table", "pairs", "test", "device", "out", "replay"),
 )
-_CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear")}
+_CHOICES = {"precision": PRECISIONS, "pooling": POOLINGS, "probe": ("mlp", "linear", "means")}
 # Tells a kernel which chapter the build is running.
 CHAPTER_VARIABLE = "_PROBEBOOK_CHAPTER"
 # Tells it to keep those of the edition's results that are not out of date.
@@ -70,6 +70,7 @@ class Settings:
     regression: bool | None = None
     probe: str = "mlp"
     pooling: str = "mean"
+    only_layers: tuple[int, ...] | None = None
     special_tokens: bool = False
     test: tuple[str, ...] = ()
     tasks: tuple[str, ...] = tuple(TASK_FILES)
@@ -204,6 +205,7 @@ _LEAST = {
     "test_size": 20,
     "tsne_points": 20,
     "test_pairs": 4,
+    "gridloc_seeds": 0,  # with which a report leaves GridLoc out
 }
 
 
@@ -217,6 +219,10 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = type(value) in (int, float) and 0 < value <= 1, "a number in (0, 1]"
     elif name in _CHOICES:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
+    elif name == "only_layers":
+        numbers = [str(n).strip() for n in (value if np.ndim(value) else str(value).split(","))]
+        valid, expected = bool(numbers) and all(map(str.isdecimal, numbers)), "layers such as 4,8"
+        value = tuple(sorted(set(map(int, numbers)))) if valid else value
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
     elif name in ("span_train_size", "length_train_size") or isinstance(

@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 from lib.analyses.stored_model import StoredModel
 from lib.corpora.folds import Fold
 from lib.corpora.table import Table
-from lib.errors import InputError, check_choice, check_number
+from lib.errors import InputError, check_choice, check_layer, check_number
 from lib.extraction import Encoding
 from lib.models.facts import POOLINGS, PRECISIONS
 from lib.store.vectors import Vectors
+from lib.support.phrases import layer_list
 
 _EPOCH_ROWS = 25_000  # a treebank has a row for every word, and needs few passes
 
@@ -27,8 +28,10 @@ class Options:
     """How a `Study` probes. Each is a keyword of `Study`.
 
     Attributes:
-        probe: `mlp`, `linear` (L2 logistic or ridge regression) or `senteval` (the papers').
+        probe: `mlp`, `linear` (L2 logistic or ridge regression), `means` (the difference of the
+            class means) or `senteval` (the papers').
         pooling: `mean`, `cls` or `last`. Spans also allow `core`, the last token that is no mark.
+        layers: Only these are probed and stored, and the model stops after the last of them.
         special_tokens: Markers that are typed in the text, such as a chat template's, are the
             model's own tokens, and the tokenizer adds none.
         seeds: How many, or which.
@@ -51,6 +54,7 @@ class Options:
 
     probe: str = "mlp"
     pooling: str = "mean"
+    layers: Any = None
     special_tokens: bool = False
     seeds: Any = 3
     epochs: Any = None
@@ -69,9 +73,13 @@ class Options:
     device: Any = None
     precision: str = "float32"
 
+    @property
+    def is_linear(self) -> bool:
+        return self.probe in ("linear", "means")
+
     def checked(self) -> "Options":
         """These options with their defaults filled in, and with the seeds as lists."""
-        check_choice("probe", self.probe, ("mlp", "linear", "senteval"))
+        check_choice("probe", self.probe, ("mlp", "linear", "means", "senteval"))
         check_choice("pooling", self.pooling, (*POOLINGS, "core"))
         check_choice("precision", self.precision, PRECISIONS)
         check_choice("gridloc_batches", self.gridloc_batches, ("small", "shuffled", "by length"))
@@ -83,6 +91,7 @@ class Options:
                 raise InputError(f"{name} is {value!r}. Give a whole number from 0.")
         filled: dict[str, Any] = {
             "seeds": _seeds(self.seeds),
+            "layers": None if self.layers is None else _layers(self.layers),
             "epochs": 200 if self.probe == "senteval" else 40,
             "gridloc_seeds": _seeds(
                 self.seeds if self.gridloc_seeds is None else self.gridloc_seeds
@@ -104,6 +113,13 @@ def _is_whole(number: Any) -> bool:
     )
 
 
+def _layers(layers: Any) -> tuple[int, ...]:
+    listed = list(layers) if np.ndim(layers) else [layers]
+    if not listed or not all(map(_is_whole, listed)):
+        raise InputError(f"layers is {layers!r}. Give a list of whole numbers from 0.")
+    return tuple(sorted(set(map(int, listed))))
+
+
 def _seeds(seeds: Any) -> list[int]:
     if np.ndim(seeds) == 0:
         return list(range(check_number("seeds", seeds, int)))
@@ -123,7 +139,30 @@ class Experiment:
     @property
     def probe_seeds(self) -> list[int]:
         """A linear probe has one optimum, so one seed is enough."""
-        return self.options.seeds[:1] if self.options.probe == "linear" else self.options.seeds
+        return self.options.seeds[:1] if self.options.is_linear else self.options.seeds
+
+    @property
+    def layers(self) -> Sequence[int]:
+        """Those that are stored. Arrays, and the frames of analyses, go by places in this list."""
+        return self.options.layers or range(self.model.facts().depth + 1)
+
+    def place(self, layer: Any) -> int:
+        layer = check_layer(layer, self.model.facts().depth, self.model.checkpoint.label)
+        if layer not in self.layers:
+            raise InputError(
+                f"This study has only {layer_list(self.layers)}. Add {layer} to layers=."
+            )
+        return self.layers.index(layer)
+
+    @property
+    def first_shown(self) -> int:
+        """The place of `from_layer` among the layers that are stored."""
+        first, layers = self.options.from_layer, self.options.layers
+        return sum(layer < first for layer in layers) if layers else first
+
+    def at_layers(self, layers: tuple[int, ...]) -> "Experiment":
+        model = replace(self.model, checkpoint=replace(self.model.checkpoint, layers=layers))
+        return Experiment(self.table, model, replace(self.options, layers=layers))
 
     @property
     def passes(self) -> int:
@@ -142,7 +181,7 @@ class Experiment:
         It does if they were carved out of a training split, or out of a whole table.
         """
         carved = "train" in set(self.table.rows["split"].iloc[fold.validation])
-        return self.options.probe == "linear" and (carved or not fold.test)
+        return self.options.is_linear and (carved or not fold.test)
 
     def tests(self, on: Table | None) -> list[tuple[Fold, pd.DataFrame]]:
         """Each fold to learn from, with the rows that it judges."""

@@ -30,7 +30,7 @@ def saliency(
     method: Method = "gradient",
     explain: str = "label",
 ) -> pd.DataFrame:
-    seeds, first, frames = experiment.probe_seeds, experiment.options.from_layer, []
+    seeds, first, frames = experiment.probe_seeds, experiment.first_shown, []
     for fold, rows in experiment.tests(on):
         runs = [_recalled(experiment, fold, seed, rows, method, explain) for seed in seeds]
         columns = {name: torch.stack([run[name] for run in runs])[..., first:] for name in runs[0]}

@@ -17,22 +17,30 @@ from lib.corpora.folds import Fold
 from lib.corpora.table import Table
 from lib.extraction import select, streamed
 from lib.fitting.linear import PENALTIES, LinearProbes, train_linear
+from lib.fitting.means import train_means
 from lib.fitting.training import EVALUATION_BATCH
 from lib.probing import Probes, train_probes
 from lib.store.keys import result_key
 
 AnyProbes = Probes | LinearProbes
-_KINDS = {"senteval": "probes", "mlp": "fold-probes", "linear": "linear-probes"}
+_KINDS = {
+    "senteval": "probes",
+    "mlp": "fold-probes",
+    "linear": "linear-probes",
+    "means": "linear-probes",
+}
 _CODED_SPANS = 10_000  # the code trains ten probes a layer, and a treebank has a row for every word
 _PATIENCE = 2  # validation loss, unlike accuracy, seldom recovers once it has turned
 
 
 def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = False) -> AnyProbes:
     """One for each layer from 0. Those for `tuning` have never learnt from the validation rows."""
+    if experiment.options.is_linear:
+        return _linear(experiment, fold, seed, tuning)
     model, probe, pooling = experiment.model, experiment.options.probe, experiment.options.pooling
     kind, inputs = _KINDS[probe], _inputs(experiment, fold, seed, tuning)
 
-    def train() -> AnyProbes:
+    def train() -> Probes:
         targets = as_targets(learnt_targets(experiment, fold, seed))
         options = _training_options(experiment, fold, seed, tuning)
         with experiment.read(experiment.all_vectors) as encoding:
@@ -40,8 +48,6 @@ def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = Fals
                 (streamed(select(encoding, rows), pooling), targets[rows])
                 for rows in (fold.train, fold.validation)
             )
-            if probe == "linear":
-                return train_linear(*learnt, *held_out, **options)
             if probe == "mlp":
                 options |= {"standardise": True, "select_by": "loss"}
             journal = model.journal(kind, inputs) if is_kept else None
@@ -50,10 +56,32 @@ def probes(experiment: Experiment, fold: Fold, seed: int, *, tuning: bool = Fals
     # A baseline's probes are large, and of no use once they have predicted.
     is_baseline = experiment.options.shuffled_labels or model.checkpoint.random_seed is not None
     is_kept = probe != "mlp" or not is_baseline
-    if not is_kept:
-        return train()
-    fields = model.recall(kind, inputs, lambda: vars(train()))
-    return LinearProbes(**fields) if probe == "linear" else Probes(**fields)
+    return Probes(**model.recall(kind, inputs, lambda: vars(train()))) if is_kept else train()
+
+
+def _linear(experiment: Experiment, fold: Fold, seed: int, tuning: bool) -> LinearProbes:
+    """All the folds of a cross-validation are solved, and stored, together."""
+    folds = experiment.table.folds if fold in experiment.table.folds else [fold]
+
+    def train() -> list[dict[str, Tensor]]:
+        rows = np.unique([row for each in folds for row in each.train + each.validation])
+        targets = np.stack([learnt_targets(experiment, each, seed)[rows] for each in folds])
+        masks = np.array([[np.isin(rows, part) for part in each[:2]] for each in folds])
+        with experiment.read(experiment.all_vectors) as encoding:
+            vectors = streamed(select(encoding, rows.tolist()), experiment.options.pooling)
+            options = _training_options(experiment, fold, seed, tuning)
+            learnt, held_out = torch.tensor(masks).unbind(1)
+            if experiment.options.probe == "linear":
+                fits = train_linear(vectors, as_targets(targets), learnt, held_out, **options)
+            else:
+                learnt = learnt | held_out if options["refit"] else learnt
+                fits = train_means(vectors, as_targets(targets), learnt, classes=options["classes"])
+        return list(map(vars, fits))
+
+    inputs = _inputs(experiment, folds[0], seed, tuning) | {"folds": folds}
+    return LinearProbes(
+        **experiment.model.recall("linear-probes", inputs, train)[folds.index(fold)]
+    )
 
 
 def probes_key(experiment: Experiment, fold: Fold, seed: int) -> str:
@@ -77,9 +105,11 @@ def _training_options(
     if probe == "senteval":
         return {"seed": seed, "epochs": experiment.passes}
     options: dict[str, Any] = {"classes": len(table.classes) or None, "balanced": table.skewed}
-    if probe == "linear":
-        penalties = PENALTIES if penalty is None else [penalty]
-        return options | {"penalties": penalties, "refit": experiment.refits(fold) and not tuning}
+    if experiment.options.is_linear:
+        options["refit"] = experiment.refits(fold) and not tuning
+        if probe == "linear":
+            options["penalties"] = PENALTIES if penalty is None else [penalty]
+        return options
     options |= {"seed": seed, "epochs": experiment.passes}
     options |= {"patience": _PATIENCE, "hidden": hidden_units(table)}
     if experiment.batch_size != 64:
@@ -129,31 +159,12 @@ def sorted_classes(table: Table) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def pooled(experiment: Experiment, layer: int) -> np.ndarray:
+def pooled(experiment: Experiment, rows: pd.DataFrame, layer: int) -> np.ndarray:
     """(rows, width)."""
-    with experiment.read(experiment.all_vectors) as encoding:
+    place = experiment.place(layer)
+    with experiment.read(experiment.vectors(rows)) as encoding:
         parts = streamed(encoding, experiment.options.pooling).split(EVALUATION_BATCH)
-        return torch.cat([part[:, layer].float() for part in parts]).numpy()
-
-
-def linear_probes(experiment: Experiment) -> LinearProbes:
-    """Those that have learnt from the training split, or from all rows if there is none."""
-    fitted = probes(experiment, experiment.table.whole, experiment.probe_seeds[0])
-    assert isinstance(fitted, LinearProbes)
-    return fitted
-
-
-def direction(experiment: Experiment, layer: int) -> np.ndarray:
-    """(width,), or for three classes or more (classes, width)."""
-    order, (_, scale) = sorted_classes(experiment.table), unit(experiment)
-    weight = linear_probes(experiment).weight[layer].numpy()
-    if len(order) == 2 and not experiment.table.several:
-        return weight[order[1]] - weight[order[0]]
-    return weight[order] if order else scale * weight[0]
-
-
-def penalties(experiment: Experiment, _: None) -> pd.DataFrame:
-    return pd.DataFrame({"penalty": linear_probes(experiment).penalty}).reset_index(names="layer")
+        return torch.cat([part[:, place].float() for part in parts]).numpy()
 
 
 def online_code(experiment: Experiment, _: None) -> pd.DataFrame:

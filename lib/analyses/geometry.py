@@ -75,7 +75,7 @@ def distances(
         return torch.cat(parts)
 
     values = experiment.model.recall("distances", {**sides, "orders": orders}, measure, gaps=True)
-    tokens, first = tokens_of(experiment, original.rows), experiment.options.from_layer
+    tokens, first = tokens_of(experiment, original.rows), experiment.first_shown
     return pooled(tidy(tokens, None, first, distance=values[None, :, first:])).dropna()
 
 

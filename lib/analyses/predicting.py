@@ -13,6 +13,7 @@ from lib.corpora.table import Table
 from lib.extraction import streamed
 from lib.fitting.training import EVALUATION_BATCH
 from lib.probing import Probes
+from lib.stats.scores import auroc
 
 Guesses = dict[str, Tensor]
 
@@ -21,7 +22,8 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
     """One run's `predicted`, `confidence` and `score`, each (rows, layers).
 
     Without `on` they are of the fold's test rows, and come with each layer's
-    `validation_accuracy`. Several labels a row are predicted as (rows, layers, labels).
+    `validation_accuracy`. Several labels a row are predicted as (rows, layers, labels). Two classes
+    add the `logit` of the later, which tells rows apart where their scores have rounded to 1.
     """
     table = experiment.table
     rows = table.rows.iloc[fold.test] if on is None else on.rows
@@ -36,6 +38,7 @@ def guesses(experiment: Experiment, fold: Fold, seed: int, on: Table | None = No
         "encoding": experiment.vectors(rows),
         "classes": fits.sorted_classes(table),
         "validated": on is None,
+        "logits": table.is_binary,
     }
     return experiment.model.recall("predictions", inputs, predict)
 
@@ -55,11 +58,14 @@ def _from_outputs(table: Table, outputs: Tensor) -> Guesses:
         confidence = outputs.abs().sigmoid().prod(dim=-1).half()
         return {"predicted": outputs > 0, "confidence": confidence, "score": confidence.double()}
     chances, order = outputs.double().softmax(dim=-1), fits.sorted_classes(table)
-    return {
+    guessed = {
         "predicted": outputs.argmax(dim=-1).short(),
         "confidence": outputs.softmax(dim=-1).amax(dim=-1).half(),
-        "score": chances[..., order[1]] if len(order) == 2 else chances.amax(dim=-1),
+        "score": chances[..., order[1]] if table.is_binary else chances.amax(dim=-1),
     }
+    if table.is_binary:
+        guessed["logit"] = outputs[..., order[1]].double() - outputs[..., order[0]]
+    return guessed
 
 
 def _validate(experiment: Experiment, fold: Fold, seed: int, probes: fits.AnyProbes) -> Guesses:
@@ -105,6 +111,19 @@ def at_best_layers(experiment: Experiment) -> np.ndarray:
     """(seeds, tested rows, 1)."""
     layers = best_layers(experiment).repeat([len(fold.test) for fold in experiment.table.folds])
     return predicted(experiment)[:, np.arange(len(layers)), layers, None]
+
+
+def aurocs(experiment: Experiment, on: Table | None = None, *, at_best: bool = False) -> np.ndarray:
+    """(layers,), or (1,) for each fold's best. It is a mean over folds, whose scales differ."""
+    later, scores = fits.sorted_classes(experiment.table)[1], []
+    folds = zip(experiment.tests(on), by_fold(experiment, on, "logit"), strict=True)
+    for (_, rows), logits in folds:
+        scores.append(np.mean([auroc(run, rows["target"] == later) for run in logits], axis=0))
+    if at_best:
+        scores = [
+            fold[[layer]] for fold, layer in zip(scores, best_layers(experiment), strict=True)
+        ]
+    return pd.DataFrame(scores).mean().to_numpy()  # which passes over a fold of one class
 
 
 def hits(experiment: Experiment, on: Table | None = None) -> np.ndarray:

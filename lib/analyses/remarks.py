@@ -8,7 +8,16 @@ from lib.analyses.experiment import Experiment
 from lib.corpora.table import Table
 from lib.support.phrases import listing
 
+_CLEAR = 3  # standard errors, since every layer is tried
 ONE_CLASS = "One class predicted: the probe gives every row the same label."
+RANKED = (
+    "One class predicted, but well ranked: the probe gives every row the same label, though its "
+    "scores put the classes in order, as the AUROC shows. Only its threshold fails."
+)
+BACKWARDS = (
+    "Ranked backwards: the AUROC is clearly under 0.5, so what marks a class in the study's table "
+    "marks the other in this one."
+)
 
 
 def with_remarks(
@@ -39,8 +48,23 @@ def with_remarks(
         shares = np.bincount(gold, minlength=len(table.classes)) / len(gold)
         below = scores["high"] < shares[predicted].mean(axis=(0, 1))
     below &= np.isin(predicted, gold).all(axis=(0, 1)) | (on is None)
-    remarks = np.select([one_class, below], [ONE_CLASS, _below_chance(table, on)], "")
+    ranking = np.zeros(len(scores))
+    if "auroc" in scores:
+        ranking = (scores["auroc"] - 0.5).to_numpy() / _error_of_auroc(rows)
+    cases = {
+        BACKWARDS: (ranking < -_CLEAR) & (on is not None),
+        RANKED: one_class & (ranking > _CLEAR),
+        ONE_CLASS: one_class,
+        _below_chance(table, on): below,
+    }
+    remarks = np.select(list(cases.values()), list(cases), "")
     return scores.assign(remark=remarks) if any(remarks) else scores
+
+
+def _error_of_auroc(rows: pd.DataFrame) -> float:
+    """Its standard error by chance, counting each group once in a class."""
+    first, second = rows.groupby("target")["cluster"].nunique().iloc[:2]
+    return ((first + second + 1) / (12 * first * second)) ** 0.5
 
 
 def _binomial(shares: np.ndarray, count: int) -> np.ndarray:

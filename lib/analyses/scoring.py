@@ -15,6 +15,7 @@ from lib.corpora.chats import as_spoken
 from lib.corpora.table import Table
 from lib.stats.bootstrap import LEVEL
 from lib.stats.scores import F1Scorer, Scorer, holm, paired_curves
+from lib.support.depths import matching_layer
 from lib.word_controls import LOOKUPS, look_up, lookup_keys
 
 
@@ -44,11 +45,15 @@ def accuracy(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.
     """`balanced` adds that accuracy, even where the table's own classes are even."""
     predicted = predicting.predicted(experiment, on)
     scores = _scores(predicted, _scorers(experiment, on, balanced))
+    if experiment.table.is_binary:
+        scores["auroc"] = predicting.aurocs(experiment, on)
     scores = with_remarks(scores, predicted, experiment, on)
     if on is not None:
         at_home = predicting.predicted(experiment)
         for at, (metric, scorer) in enumerate(_scorers(experiment, None, balanced).items()):
             scores[f"in_domain_{metric}" if at else "in_domain"] = scorer.scores(at_home)
+        if experiment.table.is_binary:
+            scores["in_domain_auroc"] = predicting.aurocs(experiment)
     return scores.reset_index(names="layer")
 
 
@@ -69,7 +74,10 @@ def by_seed(experiment: Experiment, on: Table | None, *, balanced: bool) -> pd.D
 
 def best(experiment: Experiment, _: None) -> pd.DataFrame:
     predicted = predicting.at_best_layers(experiment)
-    return with_remarks(_scores(predicted, _scorers(experiment)), predicted, experiment, None)
+    scores = _scores(predicted, _scorers(experiment))
+    if experiment.table.is_binary:
+        scores["auroc"] = predicting.aurocs(experiment, at_best=True)
+    return with_remarks(scores, predicted, experiment, None)
 
 
 def _without_a_model(experiment: Experiment, name: str) -> np.ndarray:
@@ -115,7 +123,8 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> pd.Data
         untrained = Experiment(table, experiment.model.untrained(), pooled_only)
         theirs["shuffled labels"] = predicting.at_best_layers(shuffled)
         theirs["random weights"] = predicting.at_best_layers(untrained)
-        theirs["layer 0"] = predicting.predicted(experiment)[:, :, :1]
+        lowest = experiment.at_layers((0,)) if options.layers and options.layers[0] else experiment
+        theirs["layer 0"] = predicting.predicted(lowest)[:, :, :1]
 
     scorers, others = _scorers(experiment), list(theirs.values())
     scorer = scorers[table.metric]
@@ -134,8 +143,10 @@ def baselines(experiment: Experiment, _: None, *, nulls: bool = True) -> pd.Data
 def layers(experiment: Experiment, _: None) -> pd.DataFrame:
     scorer = _scorers(experiment)[experiment.table.metric]
     predicted, at_best = predicting.predicted(experiment), predicting.at_best_layers(experiment)
-    scores = with_remarks(scorer.intervals(predicted), predicted, experiment, None)
-    scores = scores.reset_index(names="layer")
+    scores = scorer.intervals(predicted)
+    if experiment.table.is_binary:
+        scores["auroc"] = predicting.aurocs(experiment)
+    scores = with_remarks(scores, predicted, experiment, None).reset_index(names="layer")
     scores["best_in_folds"] = np.bincount(predicting.best_layers(experiment), minlength=len(scores))
     scores["p"] = holm(scorer.p_values(predicted, at_best))
     sides = [scores["p"] >= LEVEL, scores["value"] > scorer.scores(at_best).item()]
@@ -143,11 +154,26 @@ def layers(experiment: Experiment, _: None) -> pd.DataFrame:
     return scores
 
 
-def difference(experiment: Experiment, other: Experiment) -> pd.DataFrame:
-    """`paired_curves` of two experiments on the same rows."""
+def differences(experiment: Experiment, on: Table | None, *, first: Experiment) -> pd.DataFrame:
+    """Each layer's score less that of the `first` model, at the same relative depth."""
+    scorer = _scorers(experiment, on)[experiment.table.metric]
+    ours, theirs = predicting.predicted(experiment, on), predicting.predicted(first, on)
+    places = np.arange(ours.shape[2])
+    matched = matching_layer(places, max(places[-1], 1), theirs.shape[2] - 1)
+    frame = pd.DataFrame({"against": first.model.checkpoint.label, "layer": places})
+    frame["against_layer"] = np.array(first.layers)[matched]
+    frame[["difference", "low", "high"]] = scorer.intervals(ours, minus=theirs[:, :, matched])
+    return frame.assign(p=scorer.p_values(ours, theirs[:, :, matched]))
+
+
+def curves(experiment: Experiment, other: Experiment) -> pd.DataFrame:
+    """`paired_curves` of two experiments on the same rows, which may differ in their options."""
     if experiment.options.probe == "senteval":
         rows = experiment.tested(None)
         scorer = Scorer("mean", rows["target"], rows["cluster"])
         return paired_curves(scorer, predicting.hits(experiment), predicting.hits(other))
     scorer = _scorers(experiment)[experiment.table.metric]
-    return paired_curves(scorer, predicting.predicted(experiment), predicting.predicted(other))
+    frame = paired_curves(scorer, predicting.predicted(experiment), predicting.predicted(other))
+    if layers := experiment.options.layers:
+        frame["layer"] = frame["compared_layer"] = layers
+    return frame

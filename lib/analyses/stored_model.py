@@ -1,13 +1,12 @@
 """A model and the store: its vectors and results are read if they are there, and made if not."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
-import psutil
 import torch
 
 from lib import source
@@ -19,12 +18,12 @@ from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
 from lib.models.heads import Predictor
 from lib.models.tokens import TYPED, Tokens, token_table
-from lib.store.budget import GB, Room, lease, size_text
+from lib.store.budget import GB, Room, lease
 from lib.store.entries import Missing, Store
 from lib.store.journal import StoredJournal
 from lib.store.keys import result_key
 from lib.store.vectors import Shard, ShardIndex, Vectors, make_shards
-from lib.support.devices import stored_as
+from lib.support.devices import check_memory, stored_as
 from lib.support.progress import progress
 
 _TOKENISED_AT_ONCE = 5000
@@ -52,16 +51,25 @@ class StoredModel:
     store: Store
     device: torch.device
     special_tokens: bool = False
+    pooling: str = "mean"  # the one that will be read
 
     @contextmanager
     def as_it_stands(self) -> Iterator["StoredModel"]:
         """The model as it computes now. One that cannot be known gets a temporary store."""
         checkpoint = self.checkpoint.as_it_stands()
-        if checkpoint.is_known:
-            yield self if checkpoint is self.checkpoint else replace(self, checkpoint=checkpoint)
-            return
-        with self.store.scratch() as folder:
-            yield replace(self, checkpoint=checkpoint, store=Store(folder))
+        with ExitStack() as ending:
+            store = (
+                self.store
+                if checkpoint.is_known
+                else Store(ending.enter_context(self.store.scratch()))
+            )
+            model = (
+                self
+                if checkpoint is self.checkpoint
+                else replace(self, checkpoint=checkpoint, store=store)
+            )
+            ending.callback(model.index.opened.clear)  # or an evicted shard would keep its disk
+            yield model
 
     @cached_property
     def on_device(self) -> Checkpoint:
@@ -73,7 +81,8 @@ class StoredModel:
 
     def encoder(self) -> Encoder:
         # A user's model is not kept for the process, or deleting it would free no memory.
-        return self._borrowed if self.checkpoint.loaded else self._kept("encoder", self._load)
+        encoder = self._borrowed if self.checkpoint.loaded else self._kept("encoder", self._load)
+        return encoder.only(self.checkpoint.layers) if self.checkpoint.layers else encoder
 
     @cached_property
     def _borrowed(self) -> Encoder:
@@ -98,7 +107,7 @@ class StoredModel:
         return self._kept(f"predictor {self.special_tokens}", load)
 
     def _kept(self, form: str, load: Callable[[], Any]) -> Any:
-        name = form, self.checkpoint.key, self.device
+        name = form, replace(self.checkpoint, layers=None).key, self.device
         if name not in _last_model:
             unload()
             _last_model[name] = load()
@@ -159,7 +168,7 @@ class StoredModel:
 
     @cached_property
     def index(self) -> ShardIndex:
-        return ShardIndex(self.store, self.on_device)
+        return ShardIndex(self.store, self.on_device, self.pooling)
 
     @contextmanager
     def read(
@@ -193,7 +202,7 @@ class StoredModel:
         room.check(cost.with_tokens if tokens else cost.pooled)
         check_memory(cost.memory)
         with_tokens = tokens or (keep_tokens and room.fits(cost.with_tokens))
-        return list(make_shards(self.on_device, lacking, with_tokens))
+        return list(make_shards(self.on_device, lacking, None if with_tokens else self.pooling))
 
     def _encode(self, shards: list[Shard]) -> None:
         encoder, words = self.encoder(), sum(shard.words for shard in shards)
@@ -207,8 +216,8 @@ class StoredModel:
 
     def facts(self) -> ModelFacts:
         """The first call loads the model, which also checks it."""
-        inputs = {"encoder": self.checkpoint}
-        facts = self.recall("model-facts", inputs, lambda: _describe(self.encoder()))
+        inputs = {"encoder": replace(self.checkpoint, layers=None)}
+        facts = self.recall("model-facts", inputs, lambda: _describe(self.encoder().only(None)))
         return ModelFacts(self.checkpoint.label, **facts)
 
     def tokenize(self, sentences: Sequence[str]) -> Iterator[Tokens]:
@@ -234,13 +243,15 @@ class StoredModel:
         tokens = per_character * sum(map(len, distinct))
         inputs = {"model": self.checkpoint.files}  # whatever the weights and their precision
         size = self.recall("model-size", inputs, lambda: self.encoder()._size())
-        vector = 2 * (size["layers"] + 1) * size["width"]  # of every layer, in half precision
+        layers = self.checkpoint.layers or range(size["layers"] + 1)
+        vector = 2 * len(layers) * size["width"]  # in half precision
         batch = 3 * vector * min(tokens, _SHARD_TOKENS)
+        weights = size["weights"] * getattr(torch, self.checkpoint.precision).itemsize
         return Cost(
-            operations=2 * size["multiplied"] * tokens,
-            pooled=3 * vector * len(distinct),
+            operations=2 * size["multiplied"] * tokens * max(layers) / size["layers"],
+            pooled=vector * len(distinct),
             with_tokens=vector * (tokens + len(distinct)),
-            memory=_PROCESS_BYTES + 4 * size["weights"] + batch + _SENTENCE_BYTES * len(distinct),
+            memory=_PROCESS_BYTES + weights + batch + _SENTENCE_BYTES * len(distinct),
         )
 
 
@@ -248,14 +259,6 @@ def unload() -> None:
     """Give up the memory of the last model."""
     _last_model.clear()
     torch.cuda.empty_cache()
-
-
-def check_memory(needed: float) -> None:
-    if needed > (memory := psutil.virtual_memory().total):
-        raise InputError(
-            f"This run needs about {size_text(needed)} of memory, and the machine has "
-            f"{size_text(memory)}. Use a larger one, or fewer sentences or a smaller model."
-        )
 
 
 def _describe(encoder: Encoder) -> dict[str, Any]:

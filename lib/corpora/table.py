@@ -163,6 +163,10 @@ class Table:
         """The table with other class numbers, and everything else as it is."""
         return replace(self, rows=self.rows.assign(target=targets))
 
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2 and not self.several
+
     def labels(self, targets: np.ndarray) -> np.ndarray:
         """Class numbers as the user's own labels, and an `indicator` as tuples of them.
 

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lib.support.products import products
+
 
 def _errors(outputs: Tensor, targets: Tensor) -> Tensor:
     """The gradient of `row_losses`, shaped as the (probes, outputs, sentences) outputs."""
@@ -44,13 +46,13 @@ def backpropagate(
     first, first_bias, second, second_bias = weights
     d_first, d_first_bias, d_second, d_second_bias = map(gradient_of, weights)
     layers, sentences, width = inputs.shape
-    hidden = torch.bmm(first.view(layers, -1, width), inputs.mT).view(*first_bias.shape, sentences)
+    hidden = products(first.view(layers, -1, width), inputs.mT).view(*first_bias.shape, sentences)
     hidden.add_(first_bias[..., None]).sigmoid_()
     outputs = torch.baddbmm(second_bias[..., None], second, hidden)
     d_outputs = _errors(outputs, targets).mul_(emphasis / sentences)
     d_hidden = torch.ops.aten.sigmoid_backward(second.mT @ d_outputs, hidden)
     torch.bmm(d_outputs, hidden.mT, out=d_second)
     torch.sum(d_outputs, dim=2, out=d_second_bias)
-    torch.bmm(d_hidden.view(layers, -1, sentences), inputs, out=d_first.view(layers, -1, width))
+    products(d_hidden.view(layers, -1, sentences), inputs, out=d_first.view(layers, -1, width))
     torch.sum(d_hidden, dim=2, out=d_first_bias)
     return d_hidden

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lib.support.products import product
+
 
 def forward_all(
     parameters: dict[str, Tensor], states: Sequence[Tensor]
@@ -107,7 +109,7 @@ class _Scan(torch.autograd.Function):
         states: list[Tensor] = []
         for at, column in enumerate(columns):
             rows = len(column)
-            projected = projection @ column.T
+            projected = product(projection, column.T)
             state = projected[:-seeds].view(seeds, hidden, rows).add_(bias[..., None])
             if at:
                 state.baddbmm_(recurrence, states[-1][..., :rows])
@@ -142,5 +144,5 @@ class _Scan(torch.autograd.Function):
                 d_recurrence.baddbmm_(d_later, state[..., :continuing].mT)
             d_later = torch.ops.aten.tanh_backward.grad_input(d_state, state, grad_input=d_state)
             d_bias += d_later.sum(dim=-1)
-            d_projection.addmm_(d_projected, column)
+            d_projection += product(d_projected, column)
         return None, d_projection, d_bias, d_recurrence, d_scorer

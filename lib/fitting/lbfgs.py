@@ -1,4 +1,4 @@
-"""L-BFGS for a smooth convex loss, starting from a good guess at its curvature."""
+"""L-BFGS for many smooth convex problems side by side, from a good guess at their curvature."""
 
 import warnings
 from collections.abc import Callable
@@ -6,56 +6,61 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_STEPS_A_GUESS = 12
-_MOST_STEPS, _MOST_HALVINGS = 10_000, 40
+_MEMORY = 6  # past steps that correct the guess
+_MOST_STEPS, _MOST_RETREATS = 2000, 30
+
+# From points: their gradients, and a function that applies about the inverse of their Hessians.
+Objective = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
 
 
-def minimise(
-    objective: Callable[[Tensor], tuple[float, Tensor]],
-    curvature: Callable[[Tensor], Tensor],
-    point: Tensor,
-    *,
-    tolerance: float,
-) -> Tensor:
-    """The point at which no coordinate of the gradient exceeds the tolerance, or else a warning.
+def minimise(objective: Objective, points: Tensor, *, tolerance: float) -> Tensor:
+    """The points from which the next step is under `tolerance` of their length.
 
     Args:
-        objective: From a point, (size, outputs), the loss and its gradient.
-        curvature: From a point, (size, size): about the Hessian for any one output. It need only
-            be positive definite, and sets the speed and not the answer.
+        points: (..., rows, columns): a matrix for each problem.
     """
-    loss, gradient = objective(point)
-    history: list[tuple[Tensor, Tensor]] = []
-    for step in range(_MOST_STEPS):
-        if gradient.abs().max() <= tolerance:
-            return point
-        if step % _STEPS_A_GUESS == 0:
-            factor, history = torch.linalg.cholesky(curvature(point)), []
-        move = -_newton_step(gradient, factor, history)
-        for _ in range(_MOST_HALVINGS):
-            new_loss, new_gradient = objective(point + move)
-            if new_loss < loss + 1e-4 * _dot(gradient, move):
+    gradients, inverse = objective(points)
+    history: list[tuple[Tensor, Tensor, Tensor]] = []
+    calm = torch.zeros(*points.shape[:-2], 1, 1)
+    scale = torch.ones_like(calm)  # by which the last step showed the guess to be off
+    for _ in range(_MOST_STEPS):
+        moves = -_newton_step(gradients, inverse, scale, history)
+        is_small = _dot(moves, moves) <= tolerance**2 * _dot(points, points) + 1e-14
+        calm = (calm + 1) * is_small
+        if calm.min() >= 2:  # one step may be short by luck
+            return points + moves
+        for _ in range(_MOST_RETREATS):
+            new_gradients, inverse = objective(points + moves)
+            # In single precision, slopes still tell an overshoot where losses no longer do.
+            before, after = _dot(moves, gradients), _dot(moves, new_gradients)
+            too_far = (after > -0.9 * before) & ~is_small
+            if not too_far.any():
                 break
-            move /= 2
-        else:
-            break
-        if _dot(move, new_gradient - gradient) > 0:
-            history.append((move, new_gradient - gradient))
-        point, loss, gradient = point + move, new_loss, new_gradient
+            moves = moves * torch.where(too_far, (before / (before - after)).clamp(0.1, 0.5), 1)
+        changes = new_gradients - gradients
+        agreement = _dot(moves, changes)
+        is_sound = agreement > 1e-20
+        scale = torch.where(is_sound, agreement / _dot(changes, inverse(changes)), scale)
+        history = [*history, (moves, changes, torch.where(is_sound, 1 / agreement, 0))][-_MEMORY:]
+        points, gradients = points + moves, new_gradients
     warnings.warn("A linear probe stopped short of its optimum.", stacklevel=2)
-    return point
+    return points
 
 
-def _newton_step(gradient: Tensor, factor: Tensor, history: list[tuple[Tensor, Tensor]]) -> Tensor:
+def _newton_step(
+    gradients: Tensor,
+    inverse: Callable[[Tensor], Tensor],
+    scale: Tensor,
+    history: list[tuple[Tensor, Tensor, Tensor]],
+) -> Tensor:
     """The inverse curvature times the gradient, corrected by each past move and its effect."""
     if not history:
-        half = torch.linalg.solve_triangular(factor, gradient, upper=False)
-        return torch.linalg.solve_triangular(factor.T, half, upper=True)
-    *earlier, (move, change) = history
-    share = _dot(move, gradient) / (agreement := _dot(move, change))
-    step = _newton_step(gradient - share * change, factor, earlier)
-    return step + (share - _dot(change, step) / agreement) * move
+        return scale * inverse(gradients)
+    *earlier, (moves, changes, weight) = history
+    share = weight * _dot(moves, gradients)
+    step = _newton_step(gradients.addcmul(share, changes, value=-1), inverse, scale, earlier)
+    return step.addcmul_(share - weight * _dot(changes, step), moves)
 
 
-def _dot(left: Tensor, right: Tensor) -> float:
-    return float(left.flatten() @ right.flatten())
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum(dim=(-2, -1), keepdim=True)

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from lib.errors import InputError
 from lib.support.devices import Halving
+from lib.support.products import products
 
 _CHECK_EVERY = 4  # passes between validation checks
 PATIENCE = 6  # a probe stops at this many checks without improvement, counted in all
@@ -47,7 +48,7 @@ def apply_mlps(vectors: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """
     hidden_weight, hidden_bias, output_weight, output_bias = weights
     sentences, layers, width = vectors.shape
-    hidden = hidden_weight.reshape(layers, -1, width) @ vectors.permute(1, 2, 0)
+    hidden = products(hidden_weight.reshape(layers, -1, width), vectors.permute(1, 2, 0))
     hidden = hidden.view(*hidden_bias.shape, sentences) + hidden_bias[..., None]
     return torch.baddbmm(output_bias[..., None], output_weight, hidden.sigmoid())
 

@@ -13,6 +13,7 @@ from uuid import uuid4
 from lib.errors import InputError
 from lib.models import hub
 from lib.support.digests import digest, files_digest
+from lib.support.phrases import layer_list
 from lib.support.scripts import printable
 
 _FORMATS = (("model", "safetensors"), ("pytorch_model", "bin"))
@@ -52,6 +53,7 @@ class Checkpoint:
         files: Changes whenever the weights, the configuration or the tokenizer do.
         random_seed: If set, the weights are drawn at random instead of being read.
         precision: That of the model's arithmetic.
+        layers: The only ones whose vectors are made; None is all.
         device: The kind that computes its vectors, and all that is made from them.
         loaded: A `Loaded`, which takes the place of the two folders.
         is_known: False if what it computes cannot be told, so that `files` is a random name.
@@ -63,13 +65,14 @@ class Checkpoint:
     files: str
     random_seed: int | None = None
     precision: str = "float32"
+    layers: tuple[int, ...] | None = None
     device: str = "cpu"
     loaded: Any = field(default=None, compare=False)
     is_known: bool = True
 
     @cached_property
     def key(self) -> str:
-        """`files`, with the three settings."""
+        """`files`, with the settings."""
         key = self.files
         if self.precision != "float32":
             key = digest(key, self.precision)
@@ -77,6 +80,8 @@ class Checkpoint:
             # Another release of either library may draw other weights from the same seed.
             versions = version("torch"), version("transformers")
             key = digest(key, "untrained", self.random_seed, *versions)
+        if self.layers:
+            key = digest(key, "layers", self.layers)
         return key if self.device == "cpu" else digest(key, self.device)
 
     @property
@@ -85,6 +90,8 @@ class Checkpoint:
         parts = [self.label]
         if self.random_seed is not None:
             parts.append("random weights")
+        if self.layers:
+            parts.append(layer_list(self.layers))
         if self.device != "cpu":
             parts.append(f"on {self.device}")
         return ", ".join(parts)

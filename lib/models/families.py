@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from lib.errors import SAVE_MEMORY, InputError, Unavailable
 from lib.models.tokens import Tokens
-from lib.support.devices import is_out_of_memory
+from lib.support.devices import check_memory, is_out_of_memory
 
 _LIMIT_WHEN_UNSTATED = 512
 _AGAIN = "Save or download it again, or choose another."
@@ -97,20 +97,25 @@ def _with_offsets(tokenizer: Any, source: str | Path) -> Any:
     return tokenizer
 
 
-def load_model(source: Any, *, random_seed: int | None = None) -> Any:
-    """The frozen float32 stack of blocks, without dropout, task head or decoder.
+def load_model(
+    source: Any, *, random_seed: int | None = None, dtype: torch.dtype = torch.float32
+) -> Any:
+    """The frozen stack of blocks, without dropout, task head or decoder.
 
     Args:
         source: A folder; or, for random weights, a configuration.
     """
     from transformers import AutoConfig, AutoModel
 
-    options = {"dtype": torch.float32, "trust_remote_code": False}
+    options = {"dtype": dtype, "trust_remote_code": False}
     with explained(f"Cannot load the model in {source}", _AGAIN), torch.random.fork_rng(devices=[]):
         if isinstance(source, Path):
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         else:
             config = deepcopy(source)
+        with torch.device("meta"):
+            weights = AutoModel.from_config(deepcopy(config), **options).num_parameters()
+        check_memory(weights * dtype.itemsize)
         # A checkpoint of T5's encoder alone no longer says that its family has a decoder.
         two_stacks = config.is_encoder_decoder or config.model_type in ("t5", "mt5", "umt5")
         if random_seed is None:
@@ -158,14 +163,6 @@ def model_inputs(model: Any, batch: Sequence[Tokens]) -> dict[str, Tensor]:
     if any(t.segments for t in batch) and getattr(model.config, "type_vocab_size", 0) > 1:
         columns["token_type_ids"] = [t.segments or (0,) * len(t) for t in batch]
     return {name: torch.tensor(rows, device=model.device) for name, rows in columns.items()}
-
-
-def lower_precision(model: Any, dtype: torch.dtype) -> None:
-    """Keep in `dtype` the matrices that would be rounded to it for every product."""
-    for module in model.modules():
-        if not isinstance(module, nn.Embedding):
-            for weight in (p for p in module.parameters(recurse=False) if p.ndim > 1):
-                weight.data = weight.data.to(dtype)
 
 
 def attention_blocks(model: Any) -> list[AttentionBlock]:

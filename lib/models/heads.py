@@ -16,7 +16,7 @@ from lib.models.checkpoints import Checkpoint
 from lib.models.resuming import Resumable, Run
 from lib.models.running import borrowed
 from lib.models.tokens import MASK, SPECIAL, TYPED, Tokens, markers_in, tokenize
-from lib.support.devices import choose_device
+from lib.support.devices import batch_scale, choose_device
 
 _CURE = "Give a masked or a causal language model, such as bert-base-uncased or gpt2."
 _SAME = "prompts that are the same to the model"
@@ -60,7 +60,7 @@ class Predictor:
         else:
             self._model = _load(checkpoint).to(choose_device(device))
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
-        config = self._model.config
+        config, self.batch_scale = self._model.config, batch_scale(self._model.device)
         if config.is_encoder_decoder or self._model.get_output_embeddings() is None:
             raise _headless(self._label)
         self.masked = _is_masked(config)

@@ -5,13 +5,13 @@ lets the model apply its own last norm and head. `Predictor` checks that this su
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from lib.models.layers import find_last_norm, ordinary_id
 from lib.models.running import Forward, blocks_of, hidden_states, replaced
 
 
@@ -33,7 +33,7 @@ class Resumable:
         if not self._blocks:
             raise ValueError("it does not have one block for each layer")
         self._by_token = {b: list(_by_token(b)) if reuse else [] for b in self._blocks}
-        self._norm, self._in_tuples = self._find_last_norm()
+        self._norm, self._in_tuples = find_last_norm(model)
 
     def run(self, ids: Tensor, places: Tensor, answers: Tensor) -> Run:
         """Run (prompts, tokens) ids unpatched, with (prompts,) places and (prompts, 2) answers."""
@@ -85,7 +85,9 @@ class Resumable:
         return self._model(input_ids=ids.to(self._model.device), use_cache=False, return_dict=True)
 
     def _states(self, ids: Tensor) -> Sequence[Tensor]:
-        return hidden_states(self._model, input_ids=ids.to(self._model.device), use_cache=False)
+        return hidden_states(
+            self._model, {"input_ids": ids.to(self._model.device), "use_cache": False}
+        )
 
     def _difference(self, states: Tensor, answers: Tensor, *, normed: bool) -> Tensor:
         """(sites,) from (sites, width): the model runs on one token, and its blocks give these."""
@@ -123,33 +125,8 @@ class Resumable:
             return (states, None) if self._in_tuples else states
 
         with replaced(dict.fromkeys(self._blocks, note)), self._logits(torch.empty(0)):
-            self._call(torch.full((prompts, length), self._ordinary_id()))
+            self._call(torch.full((prompts, length), ordinary_id(self._model)))
         return calls
-
-    def _ordinary_id(self) -> int:
-        """RoBERTa gives its padding no position."""
-        return 5 + (getattr(self._model.config, "pad_token_id", None) == 5)
-
-    def _find_last_norm(self) -> tuple[nn.Module | None, bool]:
-        """The module between the last block and the last states; and whether blocks give tuples."""
-        inside, outputs = (
-            {m for block in self._blocks for m in block.modules()} - {self._blocks[-1]},
-            {},
-        )
-        with ExitStack() as hooks:
-            for module in (m for m in self._model.modules() if m not in inside):
-                hook = module.register_forward_hook(lambda m, _, out: outputs.update({m: out}))
-                hooks.callback(hook.remove)
-            ids = torch.full((1, 2), self._ordinary_id())
-            last = self._states(ids)[-1]
-        in_tuples = not torch.is_tensor(outputs[self._blocks[-1]])
-        tensors = {
-            m: out[0] if in_tuples and m is self._blocks[-1] else out for m, out in outputs.items()
-        }
-        givers = [m for m, out in tensors.items() if torch.is_tensor(out) and out.equal(last)]
-        if not givers:
-            raise ValueError("none of its parts gives its last states")
-        return None if givers[0] is self._blocks[-1] else givers[0], in_tuples
 
 
 def _by_token(module: nn.Module) -> Iterator[nn.Module]:

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lib.support.products import FastProducts
+
 Forward = Callable[..., Any]
 # transformers records states with hooks that it adds on first use, and never removes.
 RECORDS = "_output_capturing_hooks_installed"
@@ -20,7 +22,7 @@ def only_records(hook: Any) -> bool:
 
 @contextmanager
 def borrowed(model: nn.Module) -> Iterator[None]:
-    """Meanwhile there is no dropout, and states are recorded after the user's hooks have run."""
+    """Meanwhile it runs fast, without dropout, and records its states after the user's hooks."""
     before = [
         (module, module.training, module._forward_hooks.copy(), vars(module).pop(RECORDS, False))
         for module in model.modules()
@@ -29,9 +31,12 @@ def borrowed(model: nn.Module) -> Iterator[None]:
         module.training = False
         for number in (number for number, hook in hooks.items() if only_records(hook)):
             del module._forward_hooks[number]
+    spelt_out = [module for module, *_ in before if type(module).__name__ == "NewGELUActivation"]
+    spelt_out = [module for module in spelt_out if "forward" not in vars(module)]
     stream = np.random.get_state()  # BigBird seeds it
     try:
-        yield
+        with FastProducts(), replaced(dict.fromkeys(spelt_out, _gelu)):
+            yield
     finally:
         np.random.set_state(stream)
         for module, training, hooks, records in before:
@@ -41,6 +46,11 @@ def borrowed(model: nn.Module) -> Iterator[None]:
             vars(module).pop(RECORDS, None)
             if records:
                 setattr(module, RECORDS, True)
+
+
+def _gelu(_: Forward, states: Tensor) -> Tensor:
+    """GPT-2's activation, in one pass over the states in place of eight."""
+    return nn.functional.gelu(states, approximate="tanh")
 
 
 @contextmanager
@@ -69,14 +79,28 @@ def states_in(output: Any) -> Tensor:
     return output if torch.is_tensor(output) else output[0]
 
 
-def hidden_states(model: Any, **inputs: Any) -> Sequence[Tensor]:
-    """(sentences, tokens, width) of the embeddings and of each block; the last is normalised."""
-    calls: list[tuple[Any, Any]] = []
-    with ExitStack() as hooks:
-        for block in blocks_of(model):
+def hidden_states(
+    model: Any, inputs: dict[str, Any], *, up_to: int | None = None
+) -> Sequence[Tensor]:
+    """(sentences, tokens, width) of the embeddings and of each block; the last is normalised.
+
+    Args:
+        up_to: The blocks above this layer are not run, and their states mean nothing.
+    """
+    blocks, calls = blocks_of(model), list[tuple[Any, Any]]()
+    offered: list[Tensor] = []  # to the first block, before any hook of the user's
+    # A block that is skipped gives what the one below it gave, so the first always runs.
+    skipped = blocks[max(up_to, 1) :] if up_to is not None else []
+    with ExitStack() as hooks, replaced(dict.fromkeys(skipped, lambda *_, **__: calls[-1][1])):
+        for block in blocks:
             hooks.enter_context(block.register_forward_hook(lambda _, *call: calls.append(call)))
+        for block in blocks[:1]:
+            note = block.register_forward_pre_hook(lambda _, a: offered.extend(a[:1]), prepend=True)
+            hooks.enter_context(note)
         states = model(**inputs, output_hidden_states=True, return_dict=True).hidden_states
     if calls and states and states[0] is states_in(calls[0][1]):
         # State-space models leave out the embeddings, and list their last block twice.
         return [calls[0][0][0], *(states_in(output) for _, output in calls[:-1]), states[-1]]
+    if offered and states and states[0] is offered[0]:  # some record it before the hooks act
+        return [calls[0][0][0], *states[1:]]
     return states

@@ -131,6 +131,22 @@ class F1Scorer(Scorer):
         return np.stack([self._members.T @ count.mean(axis=0) for count in (2 * right, sizes)])
 
 
+def auroc(scores: np.ndarray, is_later: ArrayLike) -> np.ndarray:
+    """(systems,) the chance that a row of the later class outscores one of the earlier.
+
+    Args:
+        scores: (rows, systems). Ties count a half.
+        is_later: (rows,). With one class alone, the result is NaN.
+    """
+    is_later = np.asarray(is_later)
+    later, earlier = is_later.sum(), (~is_later).sum()
+    if not later or not earlier:
+        return np.full(scores.shape[1], np.nan)
+    varies = np.ptp(scores, axis=0) > 1e-6  # equal vectors may be rounded differently in a batch
+    ranks = pd.DataFrame(scores * varies).rank().to_numpy()
+    return (ranks[is_later].mean(axis=0) - (later + 1) / 2) / earlier
+
+
 def scorer_for(metric: str, targets: ArrayLike, groups: ArrayLike | None = None) -> Scorer:
     return (F1Scorer if metric == "f1" else Scorer)(metric, targets, groups)
 
@@ -165,7 +181,7 @@ def paired_curves(
         as `value`, `low` and `high`.
     """
     layers = np.arange(ours.shape[2]) + first
-    matched = matching_layer(layers, layers[-1], theirs.shape[2] - 1 + first)
+    matched = matching_layer(layers, max(layers[-1], 1), theirs.shape[2] - 1 + first)
     theirs = theirs[:, :, matched - first]
     scores = {"main": scorer.scores(ours), "compared": scorer.scores(theirs)}
     curves = pd.DataFrame({"layer": layers, "compared_layer": matched} | scores)

@@ -12,6 +12,7 @@ from uuid import uuid4
 from lib.errors import InputError
 from lib.store.entries import FILES, HOUSEKEEPING, KEY, Store
 from lib.store.holding import held, is_held
+from lib.support.phrases import size_text
 
 GB = 10**9
 VARIABLE = "PROBEBOOK_BUDGET_GB"
@@ -42,12 +43,6 @@ def stated_budget() -> int | None:
 
 def budget() -> int:
     return stated_budget() or _USUAL
-
-
-def size_text(size: float) -> str:
-    if size >= GB:
-        return f"{size / GB:,.1f} GB"
-    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
 def entries(store: Store) -> list[Entry]:

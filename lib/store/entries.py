@@ -201,7 +201,7 @@ def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, dict):
         return {"dict": {name: _flatten(item, tensors) for name, item in value.items()}}
     if isinstance(value, list | tuple):
-        return [_flatten(item, tensors) for item in value]
+        return [item if type(item) in (int, str) else _flatten(item, tensors) for item in value]
     return value
 
 
@@ -222,5 +222,7 @@ def _rebuild(value: Any, tensors: dict[str, Tensor]) -> Any:
         case {"dict": items}:
             return {name: _rebuild(item, tensors) for name, item in items.items()}
         case list():
-            return [_rebuild(item, tensors) for item in value]
+            return [
+                _rebuild(item, tensors) if type(item) in (dict, list) else item for item in value
+            ]
     return value

@@ -17,7 +17,7 @@ VERSIONS = {
     "gridloc": 1,
     "gridloc-maps": 1,
     "lengths": 1,
-    "linear-probes": 1,
+    "linear-probes": 2,
     "lookups": 1,
     "lost-words": 1,
     "model-facts": 1,

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from lib import source
 from lib.extraction import Encoder, Encoding, gather, pack, unpack
 from lib.models.checkpoints import Checkpoint
+from lib.models.facts import POOLINGS
 from lib.store.budget import make_room
 from lib.store.entries import Missing, Store
 from lib.store.keys import version
@@ -52,10 +53,10 @@ def word_count(sentence: str) -> int:
     return max(len(opening.split()), len(opening) // 8)
 
 
-def shards_folder(checkpoint: Checkpoint) -> str:
-    """Where in the store a model's shards lie. An edit to how they are made gives another."""
-    edited = [source.edits()["vectors"]] if "vectors" in source.edits() else []
-    return f"vectors/{digest(version('vectors'), checkpoint, *edited)}"
+def shards_folder(checkpoint: Checkpoint, pooling: str | None = None) -> str:
+    """Where a model's shards lie, or those that hold one pooling alone. An edit gives another."""
+    parts = filter(None, [source.edits().get("vectors"), pooling])
+    return f"vectors/{digest(version('vectors'), checkpoint, *parts)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,11 @@ class Shard:
 
     checkpoint: Checkpoint
     sentences: dict[str, str]  # by fingerprint
-    with_tokens: bool
+    pooling: str | None  # None keeps the token vectors
+
+    @property
+    def with_tokens(self) -> bool:
+        return self.pooling is None
 
     @property
     def words(self) -> int:
@@ -76,16 +81,18 @@ class Shard:
 
     @property
     def name(self) -> str:
-        return f"{shards_folder(self.checkpoint)}/{self.key}"
+        return f"{shards_folder(self.checkpoint, self.pooling)}/{self.key}"
 
     def write(self, store: Store, encoder: Encoder) -> None:
         """Encode the sentences, unless another process does so first."""
-        folder = shards_folder(self.checkpoint)
+        folder = shards_folder(self.checkpoint, self.pooling)
         with store.lock(digest(self.name)):
             if store.has(folder, self.key):
                 return
             texts = list(self.sentences.values())
             value = pack(encoder.encode(texts, keep_tokens=self.with_tokens))
+            if self.pooling:
+                value["summaries"] = value["summaries"][:, [POOLINGS.index(self.pooling)]]
             tensors = (value[name] for name in ("summaries", "states"))
             make_room(store, sum(tensor.nbytes for tensor in tensors if tensor is not None))
             contents = {
@@ -97,7 +104,7 @@ class Shard:
 
 
 def make_shards(
-    checkpoint: Checkpoint, sentences: dict[str, str], with_tokens: bool
+    checkpoint: Checkpoint, sentences: dict[str, str], pooling: str | None
 ) -> Iterator[Shard]:
     """Deal sentences, given by fingerprint, into shards of similar length.
 
@@ -110,29 +117,36 @@ def make_shards(
         shard[name] = sentences[name]
         words += count
         if words >= _SHARD_WORDS:
-            yield Shard(checkpoint, shard, with_tokens)
+            yield Shard(checkpoint, shard, pooling)
             shard, words = {}, 0
     if shard:
-        yield Shard(checkpoint, shard, with_tokens)
+        yield Shard(checkpoint, shard, pooling)
 
 
 class ShardIndex:
     """Which of a model's shards holds each sentence, as of the last `scan`."""
 
-    def __init__(self, store: Store, checkpoint: Checkpoint) -> None:
-        self._store, self._folder = store, shards_folder(checkpoint)
+    def __init__(self, store: Store, checkpoint: Checkpoint, pooling: str) -> None:
+        self._store, self._folders = (
+            store,
+            [shards_folder(checkpoint, only) for only in (None, pooling)],
+        )
         self._scanned: set[str] = set()
         # fingerprint: (has token vectors, shard, row); the greatest is the most useful copy
         self._places: dict[str, tuple[bool, str, int]] = {}
+        self.opened: dict[str, Encoding] = {}  # a call reads the same shards for every fold
 
     def scan(self) -> None:
-        present = set(self._store.keys(self._folder))
+        present = {
+            f"{folder}/{key}" for folder in self._folders for key in self._store.keys(folder)
+        }
         if self._scanned - present:
             self._places.clear()
             self._scanned.clear()
+            self.opened.clear()
         for shard in present - self._scanned:
             with suppress(Missing):
-                contents = self._store.contents(self._folder, shard)
+                contents = self._store.contents(*shard.rsplit("/", 1))
                 self._scanned.add(shard)
                 for row, fingerprint in enumerate(contents["sentences"]):
                     place = (contents["tokens"], shard, row)
@@ -148,13 +162,12 @@ class ShardIndex:
 
     def names(self, fingerprints: Iterable[str]) -> set[str]:
         """The entries that hold any of these sentences."""
-        shards = {place[1] for place in map(self._places.get, fingerprints) if place}
-        return {f"{self._folder}/{shard}" for shard in shards}
+        return {place[1] for place in map(self._places.get, fingerprints) if place}
 
     def read(self, vectors: Vectors) -> Encoding:
         """The vectors, memory-mapped. Raises `Missing` if a shard proves damaged or gone."""
         places = [self._places[fingerprint] for fingerprint in vectors.fingerprints]
-        shards = {shard for _, shard, _ in places}
-        encodings = {shard: unpack(self._store.read(self._folder, shard)) for shard in shards}
-        encoding = gather([(encodings[shard], row) for _, shard, row in places])
+        for shard in {shard for _, shard, _ in places} - self.opened.keys():
+            self.opened[shard] = unpack(self._store.read(*shard.rsplit("/", 1)))
+        encoding = gather([(self.opened[shard], row) for _, shard, row in places])
         return replace(encoding, _spans=vectors.spans)

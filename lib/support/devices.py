@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import psutil
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from lib.errors import InputError
+from lib.support.phrases import size_text
 
 Result = TypeVar("Result")
 # Names the kind of device on which a cluster has computed the results that this process reads.
@@ -94,12 +96,25 @@ def is_out_of_memory(error: BaseException) -> bool:
     return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
+def check_memory(needed: float) -> None:
+    if needed > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"This run needs about {size_text(needed)} of memory, and the machine has "
+            f"{size_text(memory)}. Use fewer sentences, bfloat16 or a smaller model."
+        )
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that data could be moved into; none where the device has no memory of its own."""
     if device.type != "cuda":
         return 0
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def batch_scale(device: torch.device) -> int:
+    """How many times a CPU's batch the device should take: one for each 2 GB that is free."""
+    return min(max(1, free_memory(device) >> 31), 32)
 
 
 def resident(tensors: Sequence[Tensor], device: str | torch.device) -> Sequence[Tensor]:

@@ -56,6 +56,6 @@ def _map(cells: pd.DataFrame) -> dict[str, Any]:
     grid = cells.pivot_table("value", "layer", ["position", "token"])
     return {
         "tokens": grid.columns.get_level_values("token").tolist(),
-        "depth": int(grid.index.max()),
+        "numbers": grid.index.tolist(),
         "layers": grid.to_numpy(float).round(4).tolist(),
     }

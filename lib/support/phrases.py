@@ -48,3 +48,9 @@ def layer_list(layers: Iterable[int]) -> str:
         p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))
     ]
     return f"{'layers' if len(numbers) > 1 else 'layer'} {listing(parts)}"
+
+
+def size_text(size: float) -> str:
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -49,18 +49,6 @@ def test_vectors_do_not_depend_on_the_batch(any_model):
         torch.testing.assert_close(states, encoder.encode([sentence]).states()[0], **HALF)
 
 
-@pytest.mark.parametrize("rows", [20, 100, 256])
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
-def test_the_unpadded_pass_equals_the_models_own(tiny_models, family, rows):
-    fast, plain = (Encoder(tiny_models[family], device="cpu", batch_tokens=rows) for _ in range(2))
-    assert fast._unpadded
-    plain._unpadded = None
-    sentences = SENTENCES + [f"a {n}" + " the" * (n % 7) for n in range(80)]
-    torch.testing.assert_close(
-        fast.encode(sentences).states(), plain.encode(sentences).states(), **HALF
-    )
-
-
 def test_each_word_gets_exactly_its_own_pieces(any_model):
     (tokens,) = Encoder(any_model).tokenize(["Marmalade beats Marmalade"])
     pieces = list(zip(tokens.words, tokens.texts, strict=True))

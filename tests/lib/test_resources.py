@@ -18,7 +18,6 @@ from lib.attribution import saliency
 from lib.errors import InputError
 from lib.extraction import Encoder
 from lib.fitting import streaming, training
-from lib.models import unpadded
 from lib.models.checkpoints import find_checkpoint
 from lib.scalar_mix import train_scalar_mixes
 from lib.store.entries import Store
@@ -138,7 +137,6 @@ def test_gridloc_halves_its_batches_and_makes_the_same_updates(monkeypatch):
 
 
 def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
-    monkeypatch.setattr(unpadded, "suits", lambda model: False)  # as on a GPU
     expected, sizes = Encoder(tiny_bert).encode(SENTENCES).states(), []
     encoder = Encoder(tiny_bert)
     limited = _short_of_memory(Encoder._hidden_states, lambda _, batch: len(batch), 12, sizes)
@@ -148,7 +146,6 @@ def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
 
 
 def test_one_sentence_that_does_not_fit_is_an_error(tiny_bert, monkeypatch):
-    monkeypatch.setattr(unpadded, "suits", lambda model: False)
     monkeypatch.setattr(Encoder, "_hidden_states", _short_of_memory(None, lambda *_: 1, 0, []))
     with pytest.raises(InputError, match=r"not enough memory.*the device cpu"):
         Encoder(tiny_bert).encode(SENTENCES)

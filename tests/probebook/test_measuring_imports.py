@@ -70,7 +70,7 @@ def helper(diagrams):
 
 
 def draw():
-    comparison.show_accuracy()
+    comparison.show()
 
 
 @chapter.measure

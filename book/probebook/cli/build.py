@@ -58,6 +58,9 @@ def build(
     if parameters.get("replay"):
         raise InputError("Give the build to replay with `probebook build --replay DIR`.")
     settings = Settings.from_parameters(parameters)
+    needing = [n.name for n in chosen if "gridloc_seeds" in n.defaults and n.name != REPORT]
+    if needing and not settings.gridloc_seeds:
+        raise InputError(f"The chapter {needing[0]} needs GridLoc. Give gridloc_seeds from 1.")
     check_not_edition(out)
     folder = RunFolder(out)
     files = filter(None, [settings.table, settings.pairs, settings.data, *settings.test])
@@ -80,6 +83,8 @@ def build(
         work = estimate(inputs, settings, {name for notebook in due for name in notebook.defaults})
         if dry_run or due:
             print(*work.lines(), sep="\n", flush=True)
+            if any("chat_model" in notebook.defaults for notebook in due):
+                print("The chapter on a chat model comes on top, with a model of its own.")
         if due:
             work.check()
         if dry_run:
@@ -132,7 +137,7 @@ def _fill_on_workers(
         workers = cluster.Cluster(client, marker, [*inputs.models, *inputs.others], device)
         print(f"Using {counted(len(client.nthreads()), 'worker')}, on {device}.", flush=True)
         if any(notebook.name == REPORT for notebook in due):
-            passes = table_passes(inputs)
+            passes = table_passes(inputs, Settings.from_parameters(parameters))
             workers.encode(passes if work.fits else passes[:1])  # the first has room in any case
         workers.fill(work, due, parameters)
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from lib.store.budget import Entry, budget, entries, in_use, leased, size_text
+from lib.store.budget import Entry, budget, entries, in_use, leased
 from lib.store.entries import Missing, Store
+from lib.support.phrases import size_text
 
 
 def list_cache() -> None:

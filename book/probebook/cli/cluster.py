@@ -108,7 +108,7 @@ class Cluster:
 
     def encode(self, passes: Iterable[Pass]) -> None:
         """Share out the encoding of one table, shard by shard."""
-        for _, model, texts, _, with_tokens in passes:
+        for _, model, texts, _, with_tokens, _ in passes:
             vectors = model.vectors(texts)
             shards = model.missing_shards(vectors, tokens=bool(with_tokens), keep_tokens=False)
             jobs = [(_write, model.checkpoint, shard, self._terms.device) for shard in shards]

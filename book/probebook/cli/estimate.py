@@ -12,16 +12,18 @@ from typing import NamedTuple
 
 import torch
 
-from lib.analyses.stored_model import StoredModel, check_memory
+from lib.analyses.stored_model import StoredModel
 from lib.corpora.table import Table
 from lib.models.tokens import MASK
-from lib.store.budget import Room, size_text
-from lib.support.phrases import counted, duration
+from lib.store.budget import Room
+from lib.support.devices import check_memory
+from lib.support.phrases import counted, duration, size_text
+from lib.support.products import product
 from probebook.chapter import REST
 from probebook.cli.record import Inputs
 from probebook.corpora.task import Task
 from probebook.corpora.tasks import INFLECTED
-from probebook.live import span_tables
+from probebook.live import for_report, left_out, span_tables
 from probebook.own_files import open_pairs
 from probebook.settings import Settings
 
@@ -37,6 +39,7 @@ class Pass(NamedTuple):
         times: If given, the texts only stand in for so many times as much other work, such as
             the passes with random weights.
         with_tokens: How many sentences cannot do without their token vectors at one time.
+        only_pooled: No token vector is kept, even if there is room.
     """
 
     task: str
@@ -44,6 +47,7 @@ class Pass(NamedTuple):
     texts: list[str]
     times: float | None = None
     with_tokens: int = 0
+    only_pooled: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,27 +98,33 @@ def estimate(inputs: Inputs, settings: Settings, declared: Collection[str]) -> E
     passes = _passes(inputs, settings, declared)
     disk = dict.fromkeys([*(one.task for one in passes), REST], 0.0)
     passes.sort(key=lambda one: one.model.checkpoint.files)  # so that each model is loaded once
-    for task, model, texts, times, with_tokens in passes:
+    for task, model, texts, times, with_tokens, only_pooled in passes:
         vectors = model.vectors(texts)
         cost, distinct = model.cost(vectors.sentences), len(set(texts))
         model.index.scan()
         left = times or len(model.index.lacking(vectors, False)) / distinct
         sentences += left * distinct
         operations += left * cost.operations
-        disk[task] += _DISK_MARGIN * (times or 1) * cost.with_tokens
+        disk[task] += (
+            _DISK_MARGIN * (times or 1) * (cost.pooled if only_pooled else cost.with_tokens)
+        )
         least = max(least, cost.pooled, cost.with_tokens * with_tokens / len(texts))
         memory = max(memory, cost.memory)
     seconds = operations / (_SHARE_OF_PEAK * matmul_rate(main.device)) if operations else 0
     return Estimate(round(sentences), seconds, disk, least, memory, Room.of(main.store))
 
 
-def table_passes(inputs: Inputs) -> list[Pass]:
+def table_passes(inputs: Inputs, settings: Settings) -> list[Pass]:
     """The report's passes over its own table: each model's, and that of the random weights."""
-    texts, (main, *compared) = inputs.table.texts, inputs.models
-    passes = [Pass(REST, main, texts, with_tokens=len(texts))]
-    with_tokens = len(texts) if inputs.table.slots else 0  # a span is pooled from its tokens
-    others = (main.untrained(), *compared)
-    return passes + [Pass(REST, model, texts, with_tokens=with_tokens) for model in others]
+    table, (main, *compared) = inputs.table, (for_report(m, settings) for m in inputs.models)
+    of_spans = len(table.texts) if table.slots else 0  # a span is pooled from its tokens
+    by_token = len(left_out(table, main, settings)) < 2
+    needs = {main: len(table.texts) if by_token else of_spans}
+    needs |= dict.fromkeys([main.untrained(), *compared], of_spans)
+    return [
+        Pass(REST, model, table.texts, with_tokens=count, only_pooled=not count)
+        for model, count in needs.items()
+    ]
 
 
 def _passes(inputs: Inputs, settings: Settings, declared: Collection[str]) -> list[Pass]:
@@ -127,8 +137,12 @@ def _passes(inputs: Inputs, settings: Settings, declared: Collection[str]) -> li
             if isinstance(table, Table):
                 passes.append(Pass(name, main, table.texts, with_tokens=len(table.texts)))
     if "table" in declared:
-        passes += table_passes(inputs)
-        passes += [Pass(REST, m, test.texts) for test in inputs.tests for m in inputs.models]
+        passes += table_passes(inputs, settings)
+        passes += [
+            Pass(REST, for_report(model, settings), test.texts, only_pooled=not test.slots)
+            for test in inputs.tests
+            for model in inputs.models
+        ]
     if "pairs" in declared:
         columns = ["text", "source", "good", "bad"]
         cells = (
@@ -177,6 +191,6 @@ def matmul_rate(device: torch.device, *, seconds: float = 0.15) -> float:
     left, right = torch.ones(2, 1536, 1536, device=device)
     best, started = math.inf, time.perf_counter()
     while (now := time.perf_counter()) - started < seconds or best == math.inf:
-        (left @ right)[0, 0].item()
+        product(left, right)[0, 0].item()
         best = min(best, time.perf_counter() - now)
     return 2 * 1536**3 / best

@@ -147,7 +147,14 @@ def _parser() -> argparse.ArgumentParser:
         help="CSV, TSV, JSON Lines, Parquet or xlsx; a treebank, or its folder",
     )
     add = probe.add_argument
-    add("--probe", help="mlp (the default) or linear")
+    add("--probe", help="mlp (the default), linear or means")
+    add(
+        "--layers",
+        dest="only_layers",
+        metavar="4,8",
+        action=_Joined,
+        help="probe and store only these layers",
+    )
     add("--pooling", help="mean (the default), cls or last")
     add("--test", metavar="FILE", action="append", help="also test on this table; may be repeated")
     add(

@@ -92,9 +92,10 @@ def check_inputs(
         model.facts()
     if not is_example:
         options = {
-            name: getattr(settings, name) for name in ("pooling", "special_tokens", "precision")
+            name: getattr(settings, name)
+            for name in ("probe", "pooling", "special_tokens", "precision")
         }
-        study = Study(table, model=checkpoints, device=here, **options)
+        study = Study(table, model=checkpoints, device=here, layers=settings.only_layers, **options)
         doubts = [doubt for doubt in study.doubts() if doubt not in table.doubts()]
         doubts += [
             f"In {shared_path(t)}: {doubt}" for t in settings.test for doubt in study.doubts(t)

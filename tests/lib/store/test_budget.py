@@ -133,7 +133,7 @@ def study(checkpoint, tiny_bert):
 
 
 def test_a_study_refuses_if_even_pooled_vectors_would_pass_the_budget(study, allow, monkeypatch):
-    allow(100_000)
+    allow(50_000)
     assert f"{budget.VARIABLE} leaves room for" in _refusal(study.accuracy, monkeypatch)
 
 
