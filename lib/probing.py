@@ -204,20 +204,22 @@ def train_probes(
     weights = [torch.stack([weight] * len(decay)).to(device) for weight in start]
 
     def inputs(source: Tensor, rows: Tensor, left: Tensor) -> Tensor:
-        """(rows, layers left, width)."""
-        batch = take(source, rows).to(device)
-        batch = (batch if len(left) == layers else batch.index_select(1, left.to(device))).float()
-        return batch.sub_(shift_here[left]).div_(scale_here[left]) if standardise else batch
+        """(layers left, rows, width), contiguous so that no product has to copy it."""
+        batch = take(source, rows).to(device).transpose(0, 1)
+        batch = batch if len(left) == layers else batch.index_select(0, left.to(device))
+        batch = batch.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+        if standardise:
+            batch.sub_(shift_here[left, None]).div_(scale_here[left, None])
+        return batch
 
     def gradients(rows: Tensor, left: Tensor) -> None:
-        batch = inputs(vectors, rows, left).transpose(0, 1)
-        backpropagate(batch, weights, fitted[rows], emphasis[rows])
+        backpropagate(inputs(vectors, rows, left), weights, fitted[rows], emphasis[rows])
         for weight in weights:
             flat = weight.flatten(1)
             gradient_of(weight).view_as(flat).addcmul_(flat, penalty[: len(flat), None])
 
     def merits(rows: Tensor, left: Tensor) -> Tensor:
-        logits = apply_mlps(inputs(checked_vectors, rows, left), weights)
+        logits = apply_mlps(inputs(checked_vectors, rows, left).transpose(0, 1), weights)
         if select_by == "loss":
             return -row_losses(logits, checked[rows]) * checked_emphasis[rows]
         guess = (logits[:, 0] * spread + centre).round() if outputs == 1 else logits.argmax(1)

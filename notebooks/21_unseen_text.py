@@ -182,7 +182,7 @@ order = [*FACTS, *(f"{topic}, negated" for topic in FACTS)]
 titles = {"linear": "linear probe", "means": "difference of the means"}
 panels = [(probe, score) for probe in titles for score in ("accuracy", "auroc")]
 names = [f"{titles[probe]}: {score.replace('auroc', 'AUROC')}" for probe, score in panels]
-figure, axes = plots.panels(names, columns=2, height=3, sharex=True, sharey=True)
+figure, axes = plots.panels(names, columns=2, height=3.3, sharex=True, sharey=True)
 for ax, (probe, score) in zip(axes, panels, strict=True):
     grid = transfer[transfer["probe"] == probe].pivot(index="trained", columns="table")[score]
     look = {"cmap": "RdBu_r", "vmin": 0, "vmax": 1, "annot": True, "fmt": ".2f", "cbar": False}
@@ -230,7 +230,8 @@ figure, (ax,) = plots.panels([""], height=2.8)
 ends = along.groupby("row").tail(10).assign(place=lambda ends: ends.groupby("row").cumcount())
 for (row, tokens), marker in zip(ends.groupby("row"), "os", strict=True):
     ax.plot(tokens["place"], tokens["score"], marker=marker, label=statements["statement"][row])
-ticks = ends.groupby("place")["token"].agg(lambda tokens: " / ".join(tokens.unique()))
+texts = ends["token"].str.removeprefix("Ġ").replace("Ċ", "(new line)")  # a byte-level spelling
+ticks = texts.groupby(ends["place"]).agg(lambda tokens: " / ".join(tokens.unique()))
 ax.set_xticks(ticks.index, plots.token_labels(ticks), rotation=45, ha="right")
 ax.set(ylabel="logit of true")
 plots.legend(figure)

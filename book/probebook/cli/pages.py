@@ -158,6 +158,9 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
     prose = " ".join(cell.source for cell in page.cells if cell.cell_type == "markdown")
     lines = [line for c in cells if "parameters" in _tags(c) for line in c.source.splitlines()]
     mentioned = "\n".join(line for line in lines if f"`{line.partition(' =')[0]}`" in prose)
+    other_model = 'model = "roberta-base"'
+    if any(line.startswith("chat_model") for line in lines):
+        other_model = 'chat_model = "HuggingFaceTB/SmolLM2-360M-Instruct"'
     how = "[Install Probebook](../manual/running.md)"
     if repository:
         how = f"[Install Probebook]({repository}) with `pip install git+{repository}`"
@@ -165,7 +168,7 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
         f"{how}. Then "
         f'<a href="../_sources/notebooks/{executed.name}" download>download this notebook</a> and '
         "run its cells. As it comes, it is a small trial, whose numbers may differ from these. In "
-        'its first cell, `model = "roberta-base"` tries another model'
+        f"its first cell, `{other_model}` tries another model"
     )
     if has_saved(EDITION, executed.stem.partition("_")[2]):
         text += ', and `replay = "edition"` takes the book\'s results with no model at all'
