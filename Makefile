@@ -10,7 +10,7 @@ setup: .venv/ready
 book: .venv/ready
 	$(BIN)/probebook build $(ARGS)
 
-read: .venv/ready
+read: .venv/readable
 	$(BIN)/probebook render
 
 # Takes hours, and goes on where it stopped. Nothing else writes to book/edition.
@@ -55,13 +55,20 @@ bench: .venv/ready
 spacy: .venv/spacy
 
 .venv/ready: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Probebook needs Python 3.11 to 3.14: set PYTHON=...")'
 	@$(PYTHON) -c 'import platform as p, sys; sys.exit((p.system(), p.machine()) == ("Darwin", "x86_64") and "torch has no build for Intel Macs: Probebook needs Apple silicon.")'
+	$(call install,requirements.txt)
+
+.venv/readable: requirements-read.txt requirements.txt pyproject.toml
+	$(call install,requirements-read.txt)
+
+define install
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Probebook needs Python 3.11 to 3.14: set PYTHON=...")'
 	@echo "Setting up .venv; the first time takes a few minutes."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) -r requirements.txt
+	$(PIP) -r $(1)
 	$(PIP) --no-deps --editable .
 	touch $@
+endef
 
 # The model is not a PyPI package: it comes from conda-forge, or else from its makers.
 .venv/spacy: .venv/ready

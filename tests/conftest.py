@@ -9,7 +9,7 @@ from hypothesis import settings
 from probebook.cli.main import main
 from probebook.corpora import tagging
 from probebook.paths import PROJECT
-from tests.tiny import FAMILIES, save_tiny_model
+from tests.tiny import FAMILIES, save_chat_model, save_tiny_model
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -78,9 +78,10 @@ def tab(chromium):
 
 
 @pytest.fixture(scope="session")
-def book(tmp_path_factory, tiny_bert):
+def book(tmp_path_factory, tiny_bert, tiny_chat):
     out = tmp_path_factory.mktemp("book")
-    assert main(["build", "--profile", "smoke", "--model", str(tiny_bert), "--out", str(out)]) == 0
+    options = ["--profile", "smoke", "--model", tiny_bert, "-p", "chat_model", tiny_chat]
+    assert main(["build", *map(str, options), "--out", str(out)]) == 0
     return out
 
 
@@ -110,3 +111,8 @@ def tiny_bert(tiny_models):
 @pytest.fixture(params=FAMILIES)
 def any_model(request, tiny_models):
     return tiny_models[request.param]
+
+
+@pytest.fixture(scope="session")
+def tiny_chat(tmp_path_factory):
+    return save_chat_model(tmp_path_factory.mktemp("models") / "tiny-chat")

@@ -22,7 +22,7 @@ from probebook.corpora.tasks import TASK_FILES
 from probebook.paths import PROJECT
 from tests.kernel import STEMS, kernel, run_all
 from tests.probebook.test_quotations import quotations
-from tests.tiny import LAYERS, save_language_model
+from tests.tiny import LAYERS, save_chat_model, save_language_model
 
 pytestmark = pytest.mark.slow
 # What each chapter's captions must name, of its paper's figures and tables or of its own.
@@ -47,6 +47,7 @@ CAPTIONS = {
     "17_agreement": ["Rank agreement", "Targets", "Faithfulness", "Beyond random"],
     "18_other_models": ["Models by depth", "Best layers", "Five rules"],
     "19_spans": ["Cumulative scores", "Expected layer against dispersion", "Selectivity"],
+    "21_unseen_text": ["Truth by layer", "Baselines", "Transfer", "Token by token", "Edits"],
 }
 
 
@@ -85,7 +86,8 @@ def test_every_page_is_whole(book, stem):
     assert len(article.select(".callout-answer")) == 1
     shown = _shown(article)
     data = "voice.csv" if stem in ("00_first_probe", "15_own_data") else "builtin"
-    assert f"Model tiny-bert, data {data}, profile smoke." in shown
+    model, data = ("tiny-chat", "made in the notebook") if "21" in stem else ("tiny-bert", data)
+    assert f"Model {model}, data {data}, profile smoke." in shown
     assert "is no evidence about the papers" in shown
     assert not re.search(r"\bnan\b", shown, re.IGNORECASE)
     assert not article.select(
@@ -186,10 +188,10 @@ def test_the_published_arithmetic_is_on_the_page(book):
 
 
 def test_a_repeat_runs_nothing_and_a_parameter_reruns_only_its_chapters(
-    book, tiny_bert, tmp_path, capsys
+    book, tiny_bert, tiny_chat, tmp_path, capsys
 ):
     book = shutil.copytree(book, tmp_path / "book")
-    _build(book, tiny_bert, "-p", "coordinators", "and")
+    _build(book, tiny_bert, "-p", "coordinators", "and", "-p", "chat_model", tiny_chat)
     assert re.findall(r"\[\d+/\d+\] (\w+)", capsys.readouterr().out) == ["clause_order"]
     record = json.loads((book / "run.json").read_text())
     assert all(chapter["seconds"] > 0 for chapter in record["chapters"].values())
@@ -202,7 +204,7 @@ def test_partial_official_data_a_decoder_and_a_second_model(
     parameters = {"model": tiny_models["gpt2"], "compare": tiny_models["t5"], "profile": "smoke"}
     parameters |= {"data": real_data / "senteval-sample", "out": tmp_path}
     shown = {}
-    for stem in STEMS:
+    for stem in STEMS[:21]:  # the later ones have models and data of their own
         with kernel() as shell:
             shown[stem] = run_all(shell, stem, **parameters)
     for stem in ("02_probes", "04_tense_and_number", "09_best_layers", "11_gridloc", "15_own_data"):
@@ -240,7 +242,8 @@ def test_a_download_runs_on_another_model(book, tmp_path, stem):
     link = _article(book, stem).select_one(".callout-rerun a[download]")["href"]
     notebook = jupytext.read(book / "html/notebooks" / link)
     model = save_language_model(tmp_path / "another", "distilbert", words=["is", "are", "was"])
-    parameters = {"model": str(model), "profile": "smoke"}
+    chat_model = save_chat_model(tmp_path / "chat" / "another")
+    parameters = {"model": str(model), "chat_model": str(chat_model), "profile": "smoke"}
     with chdir(tmp_path), kernel() as shell:
         shown = run_all(shell, jupytext.writes(notebook, "py:percent"), **parameters)
     assert "Model `another`" in shown
@@ -257,3 +260,13 @@ def test_the_manual_has_every_public_call(book):
     calls = [name for name in vars(Study) if not name.startswith("_")]
     assert [name for name in calls if f"Study.{name}" not in text] == []
     assert "Study.top_tokens(on=None, *, count=4)" in text and "lib.intervention.patch(" in text
+
+
+def test_a_chat_model_that_cannot_be_found_ends_its_chapter_alone(tmp_path, tiny_bert, capsys):
+    absent = tmp_path / "absent"
+    options = ["--only", "unseen_text,data", "--tasks", "Tense", "-p", "chat_model", absent]
+    book = _build(tmp_path / "book", tiny_bert, *options)
+    assert "This chapter ends here." in _article(book, "21_unseen_text").get_text()
+    assert "absent" in capsys.readouterr().out and _article(book, "01_data").select("table")
+    save_chat_model(absent)
+    assert _article(_build(book, tiny_bert, *options), "21_unseen_text").select(".callout-answer")

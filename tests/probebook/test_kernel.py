@@ -114,8 +114,9 @@ def test_damaged_saved_results_are_refused(run, tmp_path):
 
 
 @pytest.mark.parametrize("stem", STEMS)
-def test_every_cell_twice_and_then_all_again(book, tiny_bert, tmp_path, stem):
+def test_every_cell_twice_and_then_all_again(book, tiny_bert, tiny_chat, tmp_path, stem):
     parameters = {"model": str(tiny_bert), "profile": "smoke", "out": str(tmp_path)}
+    parameters["chat_model"] = str(tiny_chat)
     built = tables(book, stem[3:])
     with kernel() as shell:
         shown = run_all(shell, stem, each=2, **parameters)

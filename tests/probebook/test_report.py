@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from bs4 import BeautifulSoup
 
 from lib import Study
 from lib.models import families
+from lib.store.entries import Store
 from probebook.cli.main import main
 from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.paths import PROJECT
@@ -302,3 +304,52 @@ def test_chats_and_other_tables_are_checked_on_the_console_and_the_page(tmp_path
     assert "Markers" not in _summary(
         _probe(tmp_path / "chats.csv", model, *arguments, "--special-tokens")
     )
+
+
+def _stored_vectors():
+    """The (poolings, layers) of each shard, and whether it has token vectors."""
+    store = Store()
+    kinds = (f"vectors/{folder.name}" for folder in store.root.glob("vectors/*"))
+    shards = (store.read(kind, key) for kind in kinds for key in store.keys(kind))
+    return {(*shard["summaries"].shape[1:3], shard["states"] is not None) for shard in shards}
+
+
+def test_without_gridloc_only_the_pooling_that_is_read_is_stored(
+    tmp_path, tiny_models, empty_store
+):
+    options = ["--pooling", "last", "--probe", "means", "-p", "gridloc_seeds", 0]
+    out = _probe(_write(tmp_path / "mine.csv", _plant), tiny_models["llama"], *options)
+    assert _stored_vectors() == {(1, LAYERS + 1, False)}
+    page = _page(out)
+    assert "GridLoc has no seeds" in page.get_text() and not page.select(".explorer")
+    assert "nearest mean" in page.get_text() and "auroc" in set(_result(out, "scores")["metric"])
+
+
+def test_a_report_whose_token_vectors_would_not_fit_still_has_its_scores(
+    tmp_path, tiny_bert, empty_store, monkeypatch
+):
+    monkeypatch.setenv("PROBEBOOK_BUDGET_GB", "0.001")
+    out = _probe(_write(tmp_path / "mine.csv", _plant), tiny_bert, "--probe", "linear")
+    assert "The label can be read" in _summary(out)
+    assert "no room for the token vectors that saliency needs" in _page(out).get_text()
+
+
+def test_a_report_on_some_layers_tested_on_a_table_that_it_ranks_backwards(
+    tmp_path, tiny_bert, tiny_models, empty_store, tab
+):
+    file, other = _write(tmp_path / "mine.csv", _plant), tmp_path / "swapped.csv"
+    rows = pd.read_csv(file).replace({"label": {"yes": "no", "no": "yes"}})
+    rows.assign(text="the " + rows["text"]).to_csv(other, index=False)
+    options = ["--layers", "1,3", "--probe", "linear", "--test", other]
+    out = _probe(file, tiny_bert, *options, "--compare", tiny_models["gpt2"])
+    for name in ("layers", "comparison", "other_tables", "top_tokens", "description_length"):
+        assert set(_result(out, name)["layer"]) == {1, 3}
+    assert {layers for _, layers, _ in _stored_vectors()} == {1, 2}  # layer 0 is a baseline
+    summary = _summary(out)
+    assert "The AUROC is" in summary and "Ranked backwards" in summary
+    assert re.search(r"swapped.csv, the .* at layer [13] is .*, and the AUROC 0\.[0-3]", summary)
+    tab.goto((out / "html/index.html").as_uri())
+    assert tab.locator(".explorer th[scope=row]").all_text_contents() == ["3", "1"]
+    for place, layer in [("1", "1"), ("2", "3")]:
+        tab.locator(".explorer input").fill(place)
+        assert tab.locator(".explorer label strong").text_content() == layer
