@@ -158,10 +158,6 @@ class Encoder:
 
     def only(self, layers: Sequence[int] | None) -> "Encoder":
         """The same model, which `encode` runs no further than these layers. It gives only those."""
-        if layers and max(layers) > self.layers:
-            raise InputError(
-                f"{self._label} has no layer {max(layers)}. Give layers from 0 to {self.layers}."
-            )
         encoder = copy(self)
         encoder._only_layers = layers
         return encoder

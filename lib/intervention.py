@@ -21,10 +21,10 @@ from lib.errors import InputError, check_layer, warn
 from lib.models import families
 from lib.models.checkpoints import find_checkpoint
 from lib.models.heads import Pair, Predictor
-from lib.models.layers import find_last_norm
+from lib.models.layers import layer_modules
 from lib.models.loaded import Loaded
 from lib.models.resuming import Run
-from lib.models.running import Forward, blocks_of, borrowed, replaced, states_in
+from lib.models.running import Forward, blocks_of, replaced, states_in
 from lib.support.devices import Halving, usual_settings
 from lib.support.phrases import row_list
 
@@ -47,10 +47,12 @@ def editing(model: Any, layer: int, change: Callable[[Tensor], Tensor]) -> Itera
     """
     if not isinstance(model, torch.nn.Module):
         raise InputError("Only a loaded model can be edited. Give one from `from_pretrained`.")
+    if not callable(change):
+        raise InputError("The change must be a function, such as lambda states: states + push.")
     stack = Loaded(model, None).stack
-    if not (blocks := blocks_of(stack)):
-        raise InputError(f"The layers of this {type(model).__name__} share their blocks.")
-    layer = check_layer(layer, len(blocks), "The model")
+    with families.explained(f"Cannot edit this {type(model).__name__}", "Choose another model."):
+        modules = layer_modules(stack)
+    layer = check_layer(layer, len(modules), "The model")
 
     def changed(states: Tensor) -> Tensor:
         new = change(states)
@@ -64,16 +66,12 @@ def editing(model: Any, layer: int, change: Callable[[Tensor], Tensor]) -> Itera
         return states if torch.is_tensor(output) else (states, *output[1:])
 
     if layer == 0:
-        with blocks[0].register_forward_pre_hook(lambda _, given: (changed(given[0]), *given[1:])):
+        first = blocks_of(stack)[0]
+        with first.register_forward_pre_hook(lambda _, given: (changed(given[0]), *given[1:])):
             yield
-        return
-    part = blocks[layer - 1]
-    if layer == len(blocks):
-        failure = families.explained("Cannot edit the last layer", "Choose a lower one.")
-        with failure, torch.no_grad(), borrowed(stack):
-            part = find_last_norm(stack)[0] or part
-    with replaced({part: then_change}):
-        yield
+    else:
+        with replaced({modules[layer - 1]: then_change}):
+            yield
 
 
 @usual_settings()

@@ -111,7 +111,8 @@ class LinearProbe:
             raise InputError(
                 f"The vectors have the shape {tuple(vectors.shape)}. Give (..., {width})."
             )
-        return torch.inner(vectors, self.weights.to(vectors.device)) + self.bias.to(vectors.device)
+        logits = torch.inner(vectors, self.weights.to(vectors.device))
+        return logits.to(self.bias.dtype) + self.bias.to(vectors.device)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a safetensors file. Labels that JSON cannot hold, such as dates, become text."""

@@ -33,7 +33,7 @@ from lib.analyses.stored_model import StoredModel
 from lib.corpora.readers.columns import Layout, Unnamed
 from lib.corpora.readers.tables import read_like, read_table
 from lib.corpora.table import Table, readable
-from lib.errors import InputError, check_choice, check_number, warn
+from lib.errors import InputError, check_choice, check_layer, check_number, warn
 from lib.models.checkpoints import Checkpoint, find_checkpoints
 from lib.probing import LinearProbe
 from lib.store import keys
@@ -256,7 +256,8 @@ class Study:
         """Each later model `against` the first: layer, `difference`, low, high and p.
 
         The two are paired by row, and scored as in `baselines`. `against_layer` is the first
-        model's at the same relative depth. `p` is not corrected for the number of layers.
+        model's at the same relative depth, or with `layers=` the same number. `p` is not corrected
+        for the number of layers.
         """
         first, *later = self.experiments
         if not later:
@@ -539,6 +540,8 @@ class Study:
                     'Give pooling="last" or "mean".',
                     arguments=["pooling"],
                 )
+            if layers := self._options.layers:
+                check_layer(max(layers), model.facts().depth, model.checkpoint.label)
             yield experiment if model is experiment.model else replace(experiment, model=model)
 
     def _warn(self, doubts: list[str], on: Table | None = None) -> None:

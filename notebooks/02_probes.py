@@ -93,7 +93,7 @@ chapter = Chapter("probes", globals())
 # \text{score}_c(h) = \frac{1}{d} \sum_{k=1}^{d} \big|w_c(h[k])\big|$$ (sensitivity)
 #
 # That cannot work here: by {eq}`mean-pooling`, every token has the same gradient. The paper's
-# Equation 3 therefore multiplies the gradient by the token's own vector:
+# Equation 3, after Yuan et al. (2019), therefore multiplies the gradient by the token's own vector:
 #
 # $$s_i^\ell = \frac{\partial p_c^\ell}{\partial \bar h^\ell} \cdot h_i^\ell$$ (saliency)
 #

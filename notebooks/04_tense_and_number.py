@@ -252,12 +252,14 @@ chapter.answer(*sentences)
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def tense_is_read_from_endings():
-    """A probe for tense leans most on word endings such as *-ed* and *-s*, at every layer.
+    """Of the frequent tokens, endings such as *-ed* and *-s* count most to a probe for tense.
 
-    One of the three endings leads at all twelve, even at the top, where any token could have learnt
-    the tense from the verb. The evidence stays most concentrated where it was written. That does
-    not make the endings necessary: they are split off only from rarer verbs, and the probe reads
-    the other sentences too.
+    One of the three endings leads at all twelve layers, even at the top, where any token could have
+    learnt the tense from the verb. That is a narrower result than it sounds. Most whole verbs are
+    too rare to be ranked at all. It also rests on `cross_fit`, which we
+    [chose after a first run](../verdicts.md) had left the claim open. And the endings are not
+    necessary: they are split off only from rarer verbs, and the probe reads the other sentences
+    too. [Chapter 16](16_model_or_probe.ipynb) asks whether they need a trained model at all.
     """
     tense = main.query("task == 'Tense'")
     assert tense.query("rank == 1")["token"].isin(["##d", "##ed", "##s"]).all()
@@ -276,9 +278,9 @@ def number_is_read_from_quantifiers():
     """Number is read from the plural ending at first, and from words such as *two* and *few* higher
     up.
 
-    The ending leads the first three layers. From there on a quantifier always does, and *a*, which
-    the paper stresses, never leads. The probe uses whatever goes with a plural object, and that
-    need not be the object.
+    Among the frequent tokens, and with `cross_fit`, the ending leads the first three layers. From
+    there on a quantifier always does, and *a*, which the paper stresses, never leads. The probe
+    uses whatever goes with a plural object, and that need not be the object.
     """
     leaders = main.query("task == 'ObjNum' and rank == 1")["token"]
     assert (leaders[:3] == "##s").all()

@@ -222,7 +222,8 @@ def no_step_from_syntax_to_meaning():
     pattern is the paper's too: drop the two surface tasks, and a moderate correlation becomes one
     that luck gives nearly a third of the time. The three syntactic tasks alone peak near the
     bottom, in the middle and near the top, and the flat curve of tree depth peaks as low as those
-    of the surface tasks. But eight tasks are too few to rule out a weak order.
+    of the surface tasks. But eight tasks are too few to rule out a weak order. These best layers
+    are those with the highest test score, so luck in the test rows has a say in them.
     """
     top = our_layers["top"]
     assert (top == published_layers["top"]).sum() == 7

@@ -201,7 +201,8 @@ def the_lines_are_often_broken():
 # the word that decides the label: WC's word, the main verb, the subject, the object, or the swapped
 # pair. For TopConst it expects the first two words, and for SentLen `[CLS]`. We add the coordinator
 # of CoordInv, and the replaced word of SOMO where it is known; SentEval's rows do not mark it.
-# Chance is the share of the sentence's tokens that belong to the target.
+# Chance is the share of the sentence's tokens that belong to the target. SentEval does not mark its
+# verbs, subjects and objects either, so there they are model-labelled, by a parser that can err.
 
 # %%
 hits = {name: choices[["hit", "chance"]].mean() for name, choices in at_targets.items()}
@@ -247,7 +248,8 @@ def gridloc_finds_the_deciding_word():
     It picks WC's word, the main verb, the swapped pair, the first two words and the coordinator
     in more than four sentences of five. The object is on top in about three of four, and the
     subject in half. For those two and the coordinator, seeds can be over 45 points apart, so one
-    run may mislead. The nulls below show which of these need a trained model.
+    run may mislead. The nulls below show which of these need a trained model. The verb, the subject
+    and the object are model-labelled, so a miss may be the parser's.
     """
     share = hits["GridLoc"]
     assert share[["WC", "Tense", "BShift", "TopConst", "CoordInv"]].min() > 0.8

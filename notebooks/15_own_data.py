@@ -286,7 +286,7 @@ for ax, shown_metric in zip(axes, metrics, strict=False):
 plots.legend(figure)
 seed_count = runs["main"]["seed"].nunique()
 caption = (
-    f"Score by layer. Means over {counted(seed_count, 'seed')} on {len(tested):,} test rows; the"
+    f"Score by layer. From {counted(seed_count, 'seed')}, on {len(tested):,} test rows; the"
     " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
 caption += "".join(f" The {name}, with one seed, is for reference." for name in reference)

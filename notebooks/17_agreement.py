@@ -270,7 +270,8 @@ def the_methods_share_a_favourite_at_most():
 # decides CoordInv, so there we take the coordinator, which marks where the clauses meet; a probe
 # that looks elsewhere is not wrong. We count how often a layer's top token belongs to the target.
 # Chance is the target's share of the tokens. For the answer at the end, each GridLoc seed uses the
-# layer that it weighs most, its `favourite`.
+# layer that it weighs most, its `favourite`. In SentEval's rows, the verb and the object are
+# model-labelled, by a parser.
 
 
 # %% tags=["measure"]
@@ -325,7 +326,7 @@ if unmarked := [name for name in names if name not in at_targets]:
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def both_find_the_swap_and_the_verb():
-    """Both methods find the swapped words and the main verb.
+    """Both methods find the swapped words, and the word that a parser takes for the main verb.
 
     They part on the object and the coordinator, which GridLoc picks in more than four sentences of
     five, and saliency in a third and a fifth. That is no failure of saliency, which explains a

@@ -219,11 +219,12 @@ patterns = chapter.claims.compare(
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def the_patterns_are_not_berts_alone():
-    """The paper's patterns are not BERT's alone.
+    """Five of the paper's patterns, on length and on order, are not BERT's alone.
 
     RoBERTa meets all five rules, as the authors said that it would. So does GPT-2, but for the one
-    on its accuracy at finding swaps, which is too close to call. All three models have twelve
-    layers and learnt from English, so this says nothing of larger models or other languages.
+    on its accuracy at finding swaps, which is too close to call. The rankings of final tokens,
+    endings and coordinators are not tested in either. All three models have twelve layers and
+    learnt from English, so this says nothing of larger models or other languages.
     """
     assert (patterns[["bert-base-uncased", "roberta-base"]] == "met").all(axis=None)
     assert patterns["gpt2"].tolist() == ["met", "open", "met", "met", "met"]

@@ -244,7 +244,7 @@ def readable_is_not_used():
 # ## 4. Is the probe's direction the one that does it?
 #
 # Now we patch the changed word's vector $h$ only along one direction $a$, of length 1, as Geiger et
-# al. (2021) and Arora et al. (2024) do:
+# al. (2023) and Arora et al. (2024) do:
 #
 # $$h + \big((h' - h) \cdot a\big)\, a$$ (direction-patch)
 #
@@ -276,6 +276,10 @@ def the_means_steer_better():
     in every model and for both properties. The probe's always has less, and a random one has none.
     At RoBERTa's layer 2, a probe that never errs about number has under a tenth of the effect. So a
     probe's accuracy is no guide to whether its direction is the model's.
+
+    This reverses the order in CausalGym (Arora et al. 2024), where on Pythia-1b the probe's
+    direction had the larger mean effect, 3.66 against 3.17. Our models are smaller and we have only
+    two templates, so take the order as a result about these.
     """
     effect = overall["value"].unstack()
     share = effect.div(effect["whole vector"], axis=0)

@@ -44,8 +44,9 @@ chapter = Chapter("unseen_text", globals(), model=chat_model)
 #
 # There are three topics, with forty plain facts each. Neighbouring entities form a *pair*, and a
 # false statement takes its value from the other one of the pair. So every word occurs as often in
-# true statements as in false ones, and only knowing the facts can help. Negating a statement turns
-# its label round.
+# true statements as in false ones, and no word alone can help. Negating a statement turns its label
+# round. One short cut remains, which we noticed only after the run: an element's symbol usually
+# starts with the first letter of its name.
 
 # %% tags=["hide-input"]
 FACTS = {
@@ -102,8 +103,8 @@ statements[["statement", "true", "set"]].head(4)
 
 
 # %% [markdown]
-# Each statement reaches the model as a user's message. The probes read the last token, which is the
-# only one that has seen all of it.
+# Each statement reaches the model as a user's message. The probes read the chat's last token, which
+# belongs to the template, and so is the same token in every row.
 
 
 # %%
@@ -145,7 +146,7 @@ layer = int(readable["layers"].set_index("layer")["best_in_folds"].idxmax())
 best, baselines = readable["best"].iloc[0], readable["baselines"]
 caption = (
     f"Truth by layer. Linear probes on {len(affirmed)} affirmed statements, in five folds. The band"
-    " is a 95% interval over the pairs. The baselines lie close together."
+    " is a 95% interval over the pairs."
 )
 figure = plots.scores(readable["accuracy"], baselines)
 chapter.figure(figure, "layers", readable["accuracy"], caption)
@@ -160,7 +161,8 @@ chapter.table(shown, "baselines", baselines, caption)
 # Beside the linear probe stands a simpler one, the *difference of the means*: its direction runs
 # from the mean vector of the false statements to that of the true ones. A set is tested on itself
 # by cross-validation. It shares its entities with its own negation, where their labels are the
-# opposite.
+# opposite. No probe has learnt from a statement that tests it, but some affirmed statements helped
+# to choose the layer, which flatters their scores a little, here and below.
 
 
 # %% tags=["measure"]
@@ -308,7 +310,7 @@ def edits():
 answered = edits.join(statements[["true", "topic", "pair"]], on="row")
 plain = answered.query("edit == 'none'").set_index("row")["answer"]
 answered["shift"] = answered["answer"] - answered["row"].map(plain)
-# Twice the mean of this is the gap between the answers to true and to false statements.
+# The mean of this is the gap between the answers to true and to false statements.
 answered["gap"] = 2 * answered["answer"].where(answered["true"], -answered["answer"])
 answered["document"] = answered["topic"] + answered["pair"].astype(str)  # pairs are drawn whole
 

@@ -56,7 +56,8 @@ def _show_one(
         ax.set(xlabel="", ylabel="" if at % columns else "difference" if lower else quantity)
     figure.supxlabel("layer")
     plots.legend(figure)
-    depths = " Its layers are matched by relative depth." if other.depth != main.depth else ""
+    by_depth = other.depth != main.depth and not chapter.settings.only_layers
+    depths = " Its layers are matched by relative depth." if by_depth else ""
     caption = (
         f"Two models. Both had the same sentences and seeds. The lower panels show {other.label} "
         f"minus {main.label}, with 95% bootstrap intervals over the test sentences, which "

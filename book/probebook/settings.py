@@ -221,7 +221,10 @@ def _checked(name: str, value: Any) -> Any:
         valid, expected = value in _CHOICES[name], " or ".join(_CHOICES[name])
     elif name == "only_layers":
         numbers = [str(n).strip() for n in (value if np.ndim(value) else str(value).split(","))]
-        valid, expected = bool(numbers) and all(map(str.isdecimal, numbers)), "layers such as 4,8"
+        valid, expected = (
+            bool(numbers) and all(map(str.isdecimal, numbers)),
+            "a list, as in --layers 4,8",
+        )
         value = tuple(sorted(set(map(int, numbers)))) if valid else value
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))

@@ -45,9 +45,10 @@ def probe(experiment: Experiment, layer: int) -> LinearProbe:
         fits.unit(experiment),
     )
     labels = pd.Series(experiment.table.values).tolist()
+    bias = _as_given(experiment, fitted.bias[place])  # in float32, a date would lose its digits
     return LinearProbe(
         weights=_as_given(experiment, fitted.weight[place]).float(),
-        bias=(_as_given(experiment, fitted.bias[place]) + origin).float(),
+        bias=bias + origin if experiment.table.regression else bias.float(),
         classes=tuple(labels[number] for number in fits.sorted_classes(experiment.table)),
         layer=experiment.layers[place],
     )

@@ -11,7 +11,7 @@ import torch
 
 from lib import source
 from lib.corpora.chats import as_messages
-from lib.errors import InputError
+from lib.errors import InputError, check_layer
 from lib.extraction import Encoder, Encoding
 from lib.models import families
 from lib.models.checkpoints import Checkpoint
@@ -82,7 +82,10 @@ class StoredModel:
     def encoder(self) -> Encoder:
         # A user's model is not kept for the process, or deleting it would free no memory.
         encoder = self._borrowed if self.checkpoint.loaded else self._kept("encoder", self._load)
-        return encoder.only(self.checkpoint.layers) if self.checkpoint.layers else encoder
+        if not self.checkpoint.layers:
+            return encoder
+        check_layer(max(self.checkpoint.layers), encoder.layers, self.checkpoint.label)
+        return encoder.only(self.checkpoint.layers)
 
     @cached_property
     def _borrowed(self) -> Encoder:

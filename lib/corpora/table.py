@@ -202,7 +202,7 @@ class Table:
         which, texts = pd.factorize(self.rows["text"])  # spans share theirs
         frames = (frame.to_dict("list") for frame in (self.rows.assign(text=which), self.dropped))
         return digest(
-            self.name, self.file, self.columns, texts, *frames, self.folds, self.describe()
+            self.name, self.file, self.columns, texts, *frames, self.folds, self.notes, self.asides
         )
 
     def already_learnt(self, rows: pd.DataFrame) -> list[str]:

@@ -37,7 +37,9 @@ def test_a_difference_is_a_models_accuracy_less_the_firsts(study, on, layers):
 def test_models_of_other_depths_are_matched_by_relative_depth(study, tiny_bert, tmp_path):
     save_small_model(tmp_path, "bert")
     tokenizers = [None, tmp_path / "tokenizer"]
-    gaps = study.replace(model=[tiny_bert, tmp_path / "bert"], tokenizer=tokenizers).differences()
+    study = study.replace(model=[tiny_bert, tmp_path / "bert"], tokenizer=tokenizers)
+    assert study.replace(layers=[1, 2]).differences()["against_layer"].tolist() == [1, 2]
+    gaps = study.differences()
     assert gaps[["layer", "against_layer"]].to_numpy().tolist() == [[0, 0], [1, 2], [2, 3]]
 
 

@@ -18,7 +18,7 @@ from lib.errors import InputError
 from lib.intervention import editing
 from lib.probing import LinearProbe
 from probebook.paths import EXAMPLE_TABLE, PROJECT
-from tests.tiny import LAYERS, WIDTH, save_chat_model, save_language_model
+from tests.tiny import LAYERS, WIDTH, save_chat_model, save_language_model, save_small_model
 
 # The modules that give layer 0, the blocks, and that which gives the last layer.
 PARTS = {
@@ -95,6 +95,27 @@ def test_a_study_sees_the_edit_and_never_the_plain_models_results(tmp_path, fami
         np.testing.assert_array_equal(study.vectors(layer), plain)
 
 
+@pytest.mark.parametrize("family", ["t5", "opt", "mamba", "xlm", "xlnet", "longformer", "albert"])
+def test_another_family_is_edited_in_the_right_place_or_refused(tmp_path, family):
+    model, tokenizer = save_small_model(tmp_path, family)
+    if family not in ("t5", "opt", "mamba"):
+        with pytest.raises(InputError, match="Cannot edit"), editing(model, 1, _change):
+            pass
+        return
+    study = Study(VOICE[:40], model=model, tokenizer=tokenizer, probe="means")
+    for layer in range(3):
+        plain = study.vectors(layer)
+        with editing(model, layer, lambda states: states + 1):
+            np.testing.assert_allclose(study.vectors(layer), plain + 1, atol=0.02)
+
+
+def test_starting_an_edit_runs_nothing_of_the_users(tmp_path):
+    model, _ = _load(tmp_path, "llama")
+    model.model.layers[0].register_forward_hook(lambda *_: 1 / 0)
+    with editing(model, 1, lambda _: 1 / 0), editing(model, LAYERS, _change):
+        assert len(model.model.layers[0]._forward_hooks) == 1
+
+
 def test_edits_nest_from_the_outside_in_and_keep_the_models_type(tmp_path):
     model, _ = _load(tmp_path, "llama")
     for layer in (0, 1, -1):
@@ -110,6 +131,7 @@ def test_bad_edits_name_the_cure(tmp_path):
     model, _ = _load(tmp_path, "gpt2")
     for arguments, message in [
         (("gpt2", 1, _change), "loaded model"),
+        ((model, 1, torch.ones(WIDTH)), "must be a function"),
         ((model, 7, _change), "from 0 to 3"),
         ((model, 1, lambda states: None), "states of shape"),
         ((model, 1, lambda states: states[:, -1]), "states of shape"),

@@ -54,7 +54,7 @@ def test_the_model_stops_after_the_last_layer_that_is_wanted(tiny_bert):
         (lambda study: study.gridloc(), "needs every layer"),
         (lambda study: study.scalar_mix(), "needs every layer"),
         (lambda study: study.vectors(2), "Add 2 to layers="),
-        (lambda study: study.replace(layers=[9]).accuracy(), "has no layer 9"),
+        (lambda study: study.replace(layers=[9]).accuracy(), "tiny-bert has no layer 9"),
         (lambda study: study.replace(layers=[]), "whole numbers from 0"),
     ],
 )

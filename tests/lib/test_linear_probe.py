@@ -95,10 +95,10 @@ def test_a_loaded_probe_gives_the_studys_predictions(tiny_bert, tmp_path, probe,
 
 
 def test_a_probe_of_a_number_estimates_it_in_its_own_unit(tiny_bert):
-    table = TABLE.assign(label=1000.5 + TABLE["sentence"].str.len())
+    table = TABLE.assign(label=1.7e9 + 0.5 + TABLE["sentence"].str.len())
     study = Study(table, model=tiny_bert, probe="linear")
     expected = study.predictions(OTHER[["sentence"]]).query("layer == 1")["score"]
-    np.testing.assert_allclose(study.probe(1)(study.vectors(1, OTHER)), expected, rtol=1e-5)
+    np.testing.assert_allclose(study.probe(1)(study.vectors(1, OTHER)), expected, rtol=0, atol=0.01)
     with pytest.raises(InputError, match="one class for each row"):
         study.replace(probe="means")
 

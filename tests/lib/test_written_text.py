@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from transformers import AutoModel, AutoTokenizer
 
 from lib import Study
+from lib.errors import InputError
 from lib.extraction import Encoder
 from lib.models.tokens import PAIR, tokenize
 from tests.tiny import POSITIONS, save_chat_model
@@ -165,3 +166,9 @@ def test_a_long_text_gives_the_same_tokens_from_its_opening_alone(tokenizers, un
 
     monkeypatch.setattr(type(tokenizer), "__call__", spy)
     assert tokenize(tokenizer, [long], limit=40)[0].cut and sum(sizes) < 5000
+
+
+def test_a_message_with_a_misspelt_key_is_named():
+    chats = [[{"role": "user", "text" if n == 7 else "content": f"Hi {n}"}] for n in range(40)]
+    with pytest.raises(InputError, match='row 7: a message has no "content"'):
+        Study(pd.DataFrame({"text": chats, "label": ["a", "b"] * 20}), model="never loaded")

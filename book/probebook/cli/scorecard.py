@@ -13,6 +13,7 @@ from probebook.markup import listing
 
 # A tally is read before the page that explains its terms.
 _SPELT_OUT = {"rebuilt": "rebuilt on other text", "analogue": "by analogue"}
+_NULL_TOO = " by a rule that a null meets too"
 
 
 def read_text(path: Path) -> pd.DataFrame:
@@ -55,12 +56,15 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
 
 
 def tally(claims: pd.DataFrame) -> pd.DataFrame:
-    """Counts by kind of evidence and verdict. A claim that was not tested has no evidence."""
+    """Counts by kind of evidence and verdict. A success that a null shares is counted apart."""
     tested = claims[claims["verdict"] != NOT_TESTABLE]
-    counts = pd.crosstab(tested["evidence"], tested["verdict"])
+    shared = (tested["verdict"].map(VERDICTS) == MET) & (tested["null"] != "")
+    verdicts = tested["verdict"].mask(shared, tested["verdict"] + _NULL_TOO)
+    counts = pd.crosstab(tested["evidence"], verdicts)
+    order = [name for verdict in VERDICTS for name in (verdict, verdict + _NULL_TOO)]
     return counts.reindex(
         index=[kind for kind in EVIDENCE if kind in counts.index],
-        columns=[verdict for verdict in VERDICTS if verdict in counts.columns],
+        columns=[verdict for verdict in order if verdict in counts.columns],
     )
 
 
@@ -89,6 +93,8 @@ def _in_words(counts: pd.Series) -> str:
 
 
 def _agreeing(verdict: str, count: int) -> str:
+    if verdict.endswith(_NULL_TOO):
+        return _agreeing(verdict.removesuffix(_NULL_TOO), count) + _NULL_TOO
     one, many = {
         "holds": ("holds", "hold"),
         "does not hold": ("does not hold", "do not hold"),

@@ -39,6 +39,7 @@ def usable_rows(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"{path} has no row with both a text and a label. Check the columns; if they hold "
             "formulas, open and save it in a spreadsheet."
         )
+    _check_chats(path, rows["text"])
     sheet.notes.extend(odd_spaces(rows["text"]))
     if "text2" in rows:
         if any(map(as_messages, [*rows["text"], *rows["text2"]])):
@@ -92,3 +93,10 @@ def linked(rows: pd.DataFrame) -> pd.DataFrame:
             joined = np.where(groups == "", same_text, "")
         rows = rows.assign(same_text=same_text.astype(int))
     return rows.assign(repeat=link(list(repeats)), cluster=link(list(joined), list(groups)))
+
+
+def _check_chats(path: Path, texts: pd.Series) -> None:
+    """A message that calls a tool may say nothing. In any other, the key is probably misspelt."""
+    for row, text in texts.items():
+        if any({"content", "tool_calls"}.isdisjoint(message) for message in as_messages(text)):
+            raise InputError(f'{path}, row {row}: a message has no "content". Give each that key.')

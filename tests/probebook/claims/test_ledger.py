@@ -78,7 +78,8 @@ def test_results_that_hold_straddle_and_fail(judged):
         "Its chapter was not run.",
     ]
     assert tally_lines(claims) == [
-        "rebuilt on other text: 1 holds, 1 is inconclusive and 1 does not hold",
+        "rebuilt on other text: 1 holds by a rule that a null meets too, 1 is inconclusive and 1 "
+        "does not hold",
         "not testable here: 38",
     ]
     _, failed, flagged = verdict_pages.findings(run, None).split("\n\n")

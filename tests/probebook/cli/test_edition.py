@@ -192,3 +192,14 @@ def test_making_the_edition_needs_a_current_stamp(project):
     done = run_module(project, "probebook.cli.edition")
     assert done.returncode == 2 and done.stderr.strip().endswith("Run `make stamp`.")
     assert not (project / "_build").exists()
+
+
+def test_every_verdict_that_changed_after_the_first_run_is_disclosed():
+    first, last = (
+        read_text(file).set_index("id")["verdict"]
+        for file in (PROJECT / "book/first_verdicts.csv", EDITION / "results/claims.csv")
+    )
+    page = (PROJECT / "book/verdicts.md").read_text("utf-8")
+    stated = {claim: ends for claim, *ends in re.findall(r"(\w+): ([a-z ]+) → ([a-z ]+)\.", page)}
+    assert stated == {claim: [first[claim], last[claim]] for claim in stated}
+    assert {claim for claim in first.index if first[claim] != last[claim]} <= stated.keys()
