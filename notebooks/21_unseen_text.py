@@ -154,6 +154,20 @@ shown = baselines.set_index("baseline")[["accuracy", "lead", "p", "beaten"]].ren
 caption = "Baselines. The probes' lead is at each fold's best layer, and p has Holm's correction."
 chapter.table(shown, "baselines", baselines, caption)
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def truth_can_be_read_from_the_middle():
+    """Even this small model sets true statements apart from false ones, from layer 12 up.
+
+    There the probe jumps from about 0.7 to over 0.9, on entities that it has never seen, while no
+    baseline does better than guessing. So far, it looks like a lie detector.
+    """
+    by_layer = readable["accuracy"].set_index("layer")["accuracy"]
+    assert by_layer[:12].max() < 0.75 and by_layer[12] > 0.9 and by_layer[12:].min() > 0.84
+    assert baselines["accuracy"].max() < 0.51
+
+
 # %% [markdown]
 # ## 2. Does the probe carry over?
 #
@@ -202,6 +216,25 @@ chapter.say(
     f"{one_sided.sum()}. In {remarks.str.contains('well ranked').sum()} of those it still ranks",
     f"them well. It clearly ranks backwards in {remarks.str.startswith('Ranked back').sum()}.",
 )
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def the_probe_reads_a_match_and_not_truth():
+    """The probe carries over to other topics, and gets negated statements backwards.
+
+    In every test between an affirmed set and a negated one, the AUROC is about 0.2 or less. Between
+    sets of the same form it is always about 0.8 or more. So the probe seems to read whether the
+    entity and the value belong together, and to ignore *not*. Levinstein and Herrmann (2023) also
+    saw probes for truth fail on negation. A score on held-out entities gave no warning of it.
+
+    Even where the ranking carries over, the threshold may not. Some probes have an accuracy of
+    exactly 0.5 on a topic that they rank well, because they put every statement on one side.
+    """
+    crossed = moved["trained"].str.endswith("negated") != moved["table"].str.endswith("negated")
+    assert moved["auroc"][crossed].max() < 0.21 and moved["auroc"][~crossed].min() > 0.79
+    assert moved["auroc"][one_sided].min() > 0.79 and (moved["accuracy"][one_sided] == 0.5).all()
+
 
 # %% [markdown]
 # ## 3. Along one sentence
@@ -364,6 +397,25 @@ chapter.answer(
     f"differ by {gap['none', 0]:z.3f} nats, and by {gap['erasing', 0]:z.3f} once truth is erased.",
 )
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def erasing_tells_more_than_steering():
+    """Erasing shows that the model's answer rests on what the probe reads, and steering does not.
+
+    The model leans towards *Yes* for a true statement by only a fifth of a nat. Erasing removes all
+    of that, and no eraser of shuffled labels does. Steering moves the answer the right way, but one
+    of the ten random directions moves it as far, and others about as far the opposite way. Without
+    those controls, the left panel would have looked like proof.
+    """
+    ends = gaps.set_index(["edit", "draw"])
+    assert 0.18 < gap["none", 0] < 0.22
+    assert ends["low"]["erasing", 0] < 0 < ends["high"]["erasing", 0]
+    assert ends["low"]["erasing"][1:].min() > 0
+    assert slopes[0] > 0 and (slopes[1:] >= slopes[0]).sum() == 1
+    assert slopes[1:].min() < -0.9 * slopes[0]
+
+
 # %% [markdown] tags=["exercise"]
 # ## Exercises
 #
@@ -374,9 +426,8 @@ chapter.answer(
 means(answered.query("edit == 'none'"), "gap", "topic").round(3)
 
 # %% [markdown] tags=["exercise"]
-# **2.** Marks and Tegmark found that the difference of the means carries over at least as well as
-# the linear probe. Compare their mean AUROCs, where both sets are affirmed or both negated, and
-# where they are not.
+# **2.** Which carries over better, the linear probe or the difference of the means? Compare their
+# mean AUROCs, where both sets are affirmed or both negated, and where they are not.
 
 # %% tags=["solution"]
 same_form = (from_affirmed != negated).map({True: "same form", False: "other form"})
