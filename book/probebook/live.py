@@ -14,7 +14,7 @@ from lib.corpora.table import Table
 from lib.errors import InputError, Unavailable
 from lib.models.checkpoints import Checkpoint, find_checkpoint, find_checkpoints
 from lib.models.facts import ModelFacts
-from lib.store.budget import Room
+from lib.store.budget import Room, budget
 from lib.store.entries import Store
 from lib.study import Study
 from lib.support.devices import choose_device
@@ -31,6 +31,7 @@ from probebook.paths import EXAMPLE_TABLE
 from probebook.saved import About
 from probebook.settings import Settings
 
+_SHARE_OF_BUDGET = 0.8  # that a report's token vectors may take, since its results need room too
 # Batches of one length would be batches of one class, or of few.
 _LENGTH_PREDICTS_LABEL = ("SentLen", "TopConst")
 
@@ -74,7 +75,7 @@ def left_out(table: Table, model: StoredModel, settings: Settings) -> dict[str, 
     if not settings.gridloc_seeds:
         reasons["GridLoc"] = "GridLoc has no seeds in this run."
     size = model.cost(model.written(table.texts)).with_tokens
-    if not Room.of(model.store).fits(size):
+    if size > min(_SHARE_OF_BUDGET * budget(), Room.of(model.store).on_disk):
         for method in {"saliency", "GridLoc"} - reasons.keys():
             reasons[method] = (
                 f"The store has no room for the token vectors that {method} needs, which take "

@@ -95,7 +95,8 @@ def test_the_page_opens_with_the_summary_and_says_what_was_lost(planted):
     assert article.select(".callout-answer, h2")[0].name == "div"
     assert all(cell.find_parent("details") for cell in article.select(".cell_input"))
     assert "Exercises" not in article.get_text()
-    assert f"Cut at the model's limit of {POSITIONS} tokens: 1 row (402)." in article.get_text()
+    assert "Cut at the limit of tiny-bert: 1 row (402)." in article.get_text()
+    assert f"The model's limit is {POSITIONS} tokens." in article.get_text()
     assert "Dropped for an empty text: 1 row (403)." in article.get_text()
     links = {a["href"] for a in article.select(".result-caption a")}
     assert {Path(link).suffix for link in links} == {".csv", ".pdf", ".svg"}

@@ -85,7 +85,7 @@ def direct_outcome(claims: pd.DataFrame) -> str:
     if "direct" not in counts.index:
         return ""
     words = _in_words(counts.loc["direct"])
-    return f"Of those that it tests on the studies' own sentences, {words}."
+    return f"On the papers' own sentences, {words}."
 
 
 def _in_words(counts: pd.Series) -> str:

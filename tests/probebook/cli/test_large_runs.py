@@ -135,7 +135,8 @@ def test_a_budget_that_fits_one_task(
     steps = re.findall("Computing (.+)", capsys.readouterr().out)
     assert sorted(steps) == sorted([*TASKS, "the rest"])
     assert max(peaks) < 1.05 * allowed < ordinary.sizes.total()
-    assert set(encoded_here.values()) == {1}
+    # Two of the tasks share one sentence, which may be evicted between them.
+    assert encoded_here.total() <= len(encoded_here) + 1
     assert tables(tmp_path / "out") == ordinary.tables
 
 
