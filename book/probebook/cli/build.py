@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import torch
 
 from lib.analyses.stored_model import unload
 from lib.errors import InputError
@@ -102,8 +103,11 @@ def build(
             kept = folder.up_to_date(keys)  # another build may have written here meanwhile
             folder.start(record, notebooks, chosen, kept)
             due = [notebook for notebook in chosen if notebook.name not in kept]
+            at_once = max(1, min(_pages_at_once(work, device), len(due)))
+            # With more threads than cores, the probes' many small steps take twice as long.
+            kernels.threads = max(1, torch.get_num_threads() // at_once)
             with Compiler() as compiler:
-                run_chapters(due, parameters, marks, folder, kernels, _pages_at_once(work, device))
+                run_chapters(due, parameters, marks, folder, kernels, at_once)
                 make_room(store, 0)  # results are written without asking
                 return render(folder, compiler)
 

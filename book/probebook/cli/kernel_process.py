@@ -43,6 +43,8 @@ def _fork_kernels(*, live: bool) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         options, variables = json.loads(request)
         os.environ.update(variables)
+        if live and "OMP_NUM_THREADS" in variables:  # torch was imported before that was set
+            sys.modules["torch"].set_num_threads(int(variables["OMP_NUM_THREADS"]))
         launch_new_instance(options, parent_handle=os.getppid())
     os._exit(0)
 

@@ -27,17 +27,20 @@ _FORKS = sys.platform == "linux"
 _START = [sys.executable, "-P", str(Path(__file__).with_name("kernel_process.py"))]
 _TEMPLATE_VARIABLES = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as a kernel would set it
-    # Kernels run side by side, so threads that spin while they wait would starve one another.
-    "OMP_WAIT_POLICY": "PASSIVE",
-    "OPENBLAS_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # its threads spin while they wait, and would starve other kernels
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # any other check would spoil CUDA for the forks
 }
 
 
 class Kernels:
-    """Leaving this context ends them all. Those of a replay, not being `live`, have no torch."""
+    """Leaving this context ends them all. Those of a replay, not being `live`, have no torch.
+
+    Attributes:
+        threads: Those that torch gets in each; by default one for every core.
+    """
 
     def __init__(self, *, live: bool) -> None:
+        self.threads: int | None = None
         self._started: list[psutil.Process] = []
         self._turn, self._ended = threading.Lock(), False
         role = "nothing" if not _FORKS else "live" if live else "replay"
@@ -67,6 +70,8 @@ class Kernels:
     def manager(self, chapter: str) -> type[AsyncKernelManager]:
         """For papermill. It ignores the kernelspecs, any of which may point at another Python."""
         start, variables = self._start, os.environ | {CHAPTER_VARIABLE: chapter}
+        if self.threads:
+            variables["OMP_NUM_THREADS"] = str(self.threads)
         if not sys.stderr.isatty():
             variables[LOG_VARIABLE] = "1"
 
