@@ -74,7 +74,7 @@ def parse_arguments(description: str | None, *, train_size: int) -> argparse.Nam
     parser.add_argument("--data", default=_real_text())
     parser.add_argument("--train-size", type=int, default=train_size)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--only", help="of `make bench`: names in benchmarks/speed.py, with commas")
     return parser.parse_args()
 

@@ -104,8 +104,10 @@ def build(
             folder.start(record, notebooks, chosen, kept)
             due = [notebook for notebook in chosen if notebook.name not in kept]
             at_once = max(1, min(_pages_at_once(work, device), len(due)))
-            # With more threads than cores, the probes' many small steps take twice as long.
-            kernels.threads = max(1, torch.get_num_threads() // at_once)
+            # Small steps take twice as long with more threads than cores. In a larger run, one page
+            # often waits for another's result, which then has a use for every core.
+            if settings.profile in ("smoke", "quick"):
+                kernels.threads = max(1, torch.get_num_threads() // at_once)
             with Compiler() as compiler:
                 run_chapters(due, parameters, marks, folder, kernels, at_once)
                 make_room(store, 0)  # results are written without asking
