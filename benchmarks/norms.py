@@ -40,7 +40,16 @@ def measure(task: Task, arguments: Namespace) -> list[Result]:
     work = f"attention norms, {sum(map(len, tokens)) / len(tokens):.0f} tokens a sentence"
     rate = f"{len(tokens) / median(seconds['ours']):,.0f} sentences/s"
     against = "every tokens × tokens × width tensor"
-    shares = profile(ours, {"matrix products": ("mm",), "sums of products": ("mul", "sum")})
+    shares = profile(
+        ours,
+        {
+            "matrix products": (
+                "linear",
+                "mm",
+            ),
+            "sums of products": ("mul", "sum"),
+        },
+    )
     size = len(tokens) * encoder.layers / len(blocks)
     note = f"The norms' time, at {size:.0f} sentences a batch: {shares}."
     return [Result(work, against, ratios(seconds["theirs"], seconds["ours"]), rate, note)]

@@ -12,7 +12,13 @@ from lib.probing import WEIGHT_DECAYS, train_probes
 from probebook.corpora.task import Task
 
 EPOCHS = 4  # one validation check, so that neither side stops early
-PARTS = {"matrix products": ("mm",), "Adam": ("adam",)}
+PARTS = {
+    "matrix products": (
+        "linear",
+        "mm",
+    ),
+    "Adam": ("adam",),
+}
 
 
 def _one_probe(data: list[Tensor], decay: float) -> tuple[float, Tensor]:
