@@ -28,7 +28,7 @@ from lib.support.progress import progress
 
 _TOKENISED_AT_ONCE = 5000
 _SAMPLE = 200  # sentences that are tokenised to estimate the tokens of many
-_SHARD_TOKENS = 8000
+_BATCH_TOKENS, _SHARD_TOKENS = 1536, 8000
 _PROCESS_BYTES, _SENTENCE_BYTES = 0.6 * GB, 3000
 # The last model that was read from disk. Two large ones might not fit in memory together.
 _last_model: dict[tuple[Any, ...], Any] = {}
@@ -40,7 +40,8 @@ class Cost(NamedTuple):
     operations: float
     pooled: float  # on disk, without the token vectors
     with_tokens: float
-    memory: float
+    memory: float  # for pooled vectors; with token vectors, a whole shard is held
+    memory_with_tokens: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,8 +204,8 @@ class StoredModel:
             return []
         cost, room = self.cost(vectors.sentences), Room.of(self.store)
         room.check(cost.with_tokens if tokens else cost.pooled)
-        check_memory(cost.memory)
         with_tokens = tokens or (keep_tokens and room.fits(cost.with_tokens))
+        check_memory(cost.memory_with_tokens if with_tokens else cost.memory)
         return list(make_shards(self.on_device, lacking, None if with_tokens else self.pooling))
 
     def _encode(self, shards: list[Shard]) -> None:
@@ -248,13 +249,14 @@ class StoredModel:
         size = self.recall("model-size", inputs, lambda: self.encoder()._size())
         layers = self.checkpoint.layers or range(size["layers"] + 1)
         vector = 2 * len(layers) * size["width"]  # in half precision
-        batch = 3 * vector * min(tokens, _SHARD_TOKENS)
         weights = size["weights"] * getattr(torch, self.checkpoint.precision).itemsize
+        fixed = _PROCESS_BYTES + weights + _SENTENCE_BYTES * len(distinct)
         return Cost(
             operations=2 * size["multiplied"] * tokens * max(layers) / size["layers"],
             pooled=vector * len(distinct),
             with_tokens=vector * (tokens + len(distinct)),
-            memory=_PROCESS_BYTES + weights + batch + _SENTENCE_BYTES * len(distinct),
+            memory=fixed + 3 * vector * min(tokens, _BATCH_TOKENS),
+            memory_with_tokens=fixed + 3 * vector * min(tokens, _SHARD_TOKENS),
         )
 
 

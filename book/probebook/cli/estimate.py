@@ -109,7 +109,7 @@ def estimate(inputs: Inputs, settings: Settings, declared: Collection[str]) -> E
             _DISK_MARGIN * (times or 1) * (cost.pooled if only_pooled else cost.with_tokens)
         )
         least = max(least, cost.pooled, cost.with_tokens * with_tokens / len(texts))
-        memory = max(memory, cost.memory)
+        memory = max(memory, cost.memory if only_pooled else cost.memory_with_tokens)
     seconds = operations / (_SHARE_OF_PEAK * matmul_rate(main.device)) if operations else 0
     return Estimate(round(sentences), seconds, disk, least, memory, Room.of(main.store))
 
