@@ -6,8 +6,9 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -45,15 +46,28 @@ def run_chapters(
         execute(notebook, parameters, folder, kernels)
         return time.monotonic() - started
 
+    def start(take_next: Callable[[], Notebook]) -> None:
+        if not waiting:
+            return
+        notebook, done = take_next(), len(due) - len(waiting) - len(running) - 1
+        spent = time.monotonic() - started
+        left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
+        print(f"[{len(due) - len(waiting)}/{len(due)}] {notebook.name}{left}", flush=True)
+        running[pool.submit(run, notebook)] = notebook, take_next
+
     chapters = folder.record["chapters"]
     chapters |= {n.name: {"file": n.path.stem, "title": n.title} for n in due}
-    pool, started = ThreadPoolExecutor(at_once), time.monotonic()
+    pool, started, waiting = ThreadPoolExecutor(at_once), time.monotonic(), deque(due)
+    running: dict[Future[float], tuple[Notebook, Callable[[], Notebook]]] = {}
     try:
-        for done, (notebook, page) in enumerate([(n, pool.submit(run, n)) for n in due]):
-            spent = time.monotonic() - started
-            left = f" (about {duration(spent / done * (len(due) - done))} left)" if done else ""
-            print(f"[{done + 1}/{len(due)}] {notebook.name}{left}", flush=True)
+        # Neighbours share results, so one would wait for the other. Work from both ends instead.
+        for lane in range(at_once):
+            start(waiting.pop if lane % 2 else waiting.popleft)
+        while running:
+            page = next(as_completed(running))
+            notebook, take_next = running.pop(page)
             _record(notebook, page.result(), marks[notebook.name], folder)
+            start(take_next)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         kernels.end()
@@ -76,12 +90,14 @@ def _record(notebook: Notebook, seconds: float, marks: dict[str, str], folder: R
     }
     folder.save()
     if "outdated" in chapter:
-        print(f"    its saved results predate a change in {chapter['outdated']}")
+        print(f"    {notebook.name}: its saved results predate a change in {chapter['outdated']}")
     if "withdrawn" in chapter:
-        print(f"    its results no longer bear out the finding {chapter['withdrawn']}")
+        print(
+            f"    {notebook.name}: its results no longer bear out the finding {chapter['withdrawn']}"
+        )
     if "stopped" in chapter:
         part = "an optional section" if "answer" in chapter else "the rest"
-        print(f"    skipped {part}: {chapter['stopped']}")
+        print(f"    {notebook.name}: skipped {part}: {chapter['stopped']}")
 
 
 def execute(
