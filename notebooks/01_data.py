@@ -30,8 +30,8 @@
 # | semantic | SOMO | Was a noun or verb replaced? | *She lit the **opinion** .* |
 # | semantic | CoordInv | Were two clauses exchanged? | *It went out and she lit it .* |
 #
-# The tasks are read from SentEval's files or built from a corpus, by the rules in [Data
-# sources](../manual/data.md). If a corpus has no constituency trees, its TreeDepth and TopConst are
+# The tasks are read from SentEval's files or built from a corpus, by the rules in [The
+# tasks](../tasks.md). If a corpus has no constituency trees, its TreeDepth and TopConst are
 # only *analogues*, which use the dependency tree.
 
 # %% tags=["parameters"]
@@ -266,6 +266,53 @@ def words_alone_go_far():
     assert sizes.loc["TopConst", ["train", "classes"]].tolist() == [380, 20]
 
 
+# %% [markdown]
+# ## Are the labels of tense right?
+#
+# SentEval's labels came from a parser. A finite verb in *-ed* is in the past tense, so we count the
+# sentences whose target is such a verb and whose label is PRES. We leave out *need* and its like.
+
+# %%
+tense = all_sentences.query("task == 'Tense'")
+verbs = tense["target"].str.lower()
+in_ed = tense[verbs.str.contains(r"^\w{2,}[^e\W]ed$") & ~verbs.isin(["shred", "embed"])]
+doubted = in_ed[in_ed["label"] == "PRES"]
+
+# %% tags=["hide-input"]
+if len(doubted):
+    by_verb = (
+        pd.crosstab(verbs, in_ed["label"]).query("PRES > 0").sort_values("PRES", ascending=False)
+    )
+    caption = "Past verbs labelled present. The sentences of each label, for the commonest eight."
+    shown = by_verb.head(8).T.rename_axis(index=None, columns=None)
+    chapter.table(shown, "doubted_tenses", by_verb.rename_axis("verb"), caption)
+    ceiling = 1 - doubted["split"].value_counts() / tense["split"].value_counts()
+    chapter.say(
+        f"{len(doubted):,} sentences, with {len(by_verb)} verbs, are labelled so. That is",
+        f"{len(doubted) / len(tense):.1%} of the task. A probe that read every tense rightly would",
+        f"score at most {ceiling.fillna(1)['test']:.2f} on the test split.",
+    )
+elif len(in_ed):
+    chapter.say(f"None of the {len(in_ed):,} known targets in *-ed* is labelled PRES.")
+else:
+    chapter.note("This run has no Tense sentence whose target is known to end in -ed.")
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def some_past_verbs_are_labelled_present():
+    """SentEval labels about one verb in *-ed* in ten as present.
+
+    *Mumbled* is PRES in 55 of the 66 sentences where our parser finds it to be the main verb, and
+    about a hundred other verbs are so at least once. All the sentences of one verb go to one split,
+    and ours has many of them in its test split. There a probe that read every tense rightly would
+    score 0.93 at most. The main verbs are model-labelled, so a few of these may be our parser's
+    mistakes.
+    """
+    assert by_verb.loc["mumbled", ["PRES", "PAST"]].tolist() == [55, 11] and len(by_verb) == 103
+    assert round(len(doubted) / len(in_ed), 1) == 0.1 and round(ceiling["test"], 2) == 0.93
+
+
 # %% [markdown] tags=["exercise"]
 # ## Exercises
 #
@@ -282,6 +329,7 @@ mean_words = all_sentences.groupby(["task", "label"], sort=False)["words"].mean(
 # errors, for its test split and for one a tenth as large.
 
 # %% tags=["solution"]
+# A score below these figures may be luck. The margin grows as the test split shrinks.
 p, n = facts["majority"], facts["test"]
 ceilings = {f"1/{k} of the test split": p + 2 * (p * (1 - p) * k / n) ** 0.5 for k in (1, 10)}
 pd.DataFrame(ceilings).T.round(2)
@@ -345,6 +393,14 @@ chapter.table(rates.rename_axis(None), "suspect_plurals", rates, caption, digits
 for screen in screens:
     commonest = suspects.loc[flagged[screen], screen].value_counts().index[:12]
     chapter.say(f"Flagged most often as the {screen}: {listing(map(code, commonest))}.")
+if len(screens) == 2 and suspects["name in s"].any():
+    names = suspects.query("`name in s`")["proper subject"].value_counts().rename("sentences")
+    shown = names.head(10).to_frame().assign(label="NNS").rename_axis("subject")
+    caption = (
+        "Names labelled plural. After the paper's Table A.3, with each sentence's subject in place"
+        " of the sentence, which we may not reprint. The subjects are model-labelled."
+    )
+    chapter.table(shown[["label", "sentences"]].T, "plural_names", names.to_frame(), caption)
 if len(screens) == 1:
     chapter.note(f"The second screen needs a parser. {NEEDS_SPACY}")
 

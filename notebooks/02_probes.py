@@ -47,7 +47,7 @@ import pandas as pd
 
 from lib import plots
 from lib.stats import bootstrap
-from probebook import Chapter
+from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import require
 from probebook.corpora.tasks import own_sentences
@@ -302,6 +302,18 @@ def one_token():
 @chapter.measure
 def fewer():
     return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies())
+
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+mean = reduce.by_target_word(mean, target_words)
+one_token = reduce.by_target_word(one_token, target_words)
+fewer = reduce.by_target_word(fewer, target_words)
 
 
 # %% tags=["hide-input", "claims"]

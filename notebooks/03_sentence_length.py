@@ -40,8 +40,10 @@ epochs = None
 tsne_points = None
 
 # %%
+import numpy as np
 import pandas as pd
 import regex
+from scipy.spatial.distance import cdist
 
 from lib import plots
 from lib.stats.tokens import top_types
@@ -291,16 +293,49 @@ chapter.say(
 )
 
 
+# %% [markdown]
+# That regression is linear, and so is blind to an order that winds through the space, which t-SNE
+# can unroll. So here is a second reading, of the pictures themselves. Each point's position is
+# guessed as the mean of its five nearest neighbours of the same token, from other sentences. We
+# added it after seeing both the pictures and the regression, so it decides no verdict.
+
+
+# %%
+def r2_of_neighbours(points):
+    distances = cdist(points[["x", "y"]], points[["x", "y"]])
+    sentence, position = points[["sentence", "position"]].to_numpy().T
+    distances[sentence[:, None] == sentence] = np.inf
+    guess = position[np.argpartition(distances, 5)[:, :5]].mean(axis=1)
+    return 1 - np.mean((guess - position) ** 2) / position.var()
+
+
+by_token = embedding.groupby(["token", "layer"], sort=False)
+varied = by_token.filter(lambda points: len(points) >= 10 and points["position"].nunique() > 1)
+near = varied.groupby(["token", "layer"], sort=False).apply(r2_of_neighbours).rename("r2")
+
+# %% tags=["hide-input"]
+figure, (ax,) = plots.panels([""], height=2.6)
+named = near.reset_index().assign(token=lambda rows: plots.token_labels(rows["token"]))
+plots.curve(ax, named, "r2", hue="token", style="token", markers=True, dashes=False)
+ax.set(ylabel="R² for position")
+plots.legend(figure)
+caption = "Position in the pictures. Each point's position, guessed from its neighbours in t-SNE."
+chapter.figure(figure, "neighbours_r2", near.reset_index(), caption)
+
+
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def position_fades_in_every_token():
-    """We cannot confirm that final tokens remember their position better than others.
+    """Whether final tokens remember their position better depends on how you read it.
 
-    Position fades in all four, and at the top they are close together. In layers 10 and 11 the
-    final tokens are even the worst, and the regression fails altogether on the full stop. So their
-    saliency need not come from a better memory: it is enough that theirs is the one position which
-    gives the length away.
+    Position fades in all four. To the regression they are close together at the top, and in layers
+    10 and 11 the final tokens are even the worst. But in the pictures the paper is right: from
+    layer 2 up, neighbours give the position of both final tokens better than that of *the* or
+    *and*. So the order may be there, in a form that is not linear. Our rule names the regression,
+    and its verdict stays open.
     """
+    seen = near.unstack("token").loc[2:]
+    assert (seen[[".", "[SEP]"]].min(axis=1) > seen[["the", "and"]].max(axis=1)).all()
     final, other = r2[[".", "[SEP]"]], r2[["the", "and"]]
     assert r2.loc[1].min() > 0.95 and r2.loc[12].between(0.55, 0.8).all()
     assert (final.max(axis=1) < other.min(axis=1))[[10, 11]].all()
@@ -321,6 +356,7 @@ at_end = r2.columns.isin(final_tokens)
 reverse = r2.loc[:, at_end].max(axis=1) < r2.loc[:, ~at_end].min(axis=1)
 if behind := [str(layer) for layer in upper if reverse[layer]]:
     remark = f"Upper layers where both final tokens trail the other two: {listing(behind)}."
+remark += " Nearest neighbours in the pictures give a second reading, which the chapter shows."
 chapter.claims.judge("M3", mohebbi.m3_position_survives_at_the_end, positions, remark=remark)
 
 # %% [markdown] tags=["exercise"]
@@ -339,5 +375,6 @@ signed[signed["layer"] == layers[-1]].set_index("rank")[["token", "mean"]]
 # largest, and how many words is that?
 
 # %% tags=["solution"]
+# An error of about one word means that length is blurred there, and not lost.
 errors = accuracy.groupby("layer")[["accuracy", "mean_absolute_error"]].mean()
 errors.nlargest(1, "mean_absolute_error").round(2)

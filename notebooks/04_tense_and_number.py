@@ -50,7 +50,7 @@ import seaborn as sns
 
 from lib import plots
 from lib.stats import bootstrap
-from lib.stats.tokens import top_types
+from lib.stats.tokens import pooled, top_types
 from probebook import Chapter, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import Unavailable, as_in_bert, outcome, require
@@ -103,6 +103,17 @@ def correct_with_fewer():
     return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies())
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+correct = reduce.by_target_word(correct, target_words)
+correct_with_fewer = reduce.by_target_word(correct_with_fewer, target_words)
+
+
 # %%
 majority = tasks.set_index("task")["majority"]
 task_names = list(majority.index)
@@ -147,8 +158,8 @@ toy.T.assign(mean=toy.mean()).astype(object).fillna("absent")
 
 # %% [markdown]
 # An ending is rare, so its rank is unsteady in a small test split. With `cross_fit`, five folds
-# take turns as the test split, and every sentence counts. The runs on fewer training sentences, in
-# the claims' boxes, keep the one test split.
+# take turns as the test split, and every sentence counts. We also keep the ranking from the test
+# split alone, which is how the paper does it.
 
 
 # %% tags=["measure"]
@@ -174,6 +185,23 @@ def saliency_with_fewer():
     )
 
 
+@chapter.measure_optional
+def test_split_alone():
+    measured = {"frequent": {}, "all": {}}
+    for name, study in studies().items():
+        scores = study.saliency()
+        measured["frequent"][name] = reduce.frequent_tokens(scores)
+        measured["all"][name] = top_types(pooled(scores))
+    return measured
+
+
+saliency["main"] = reduce.by_target_word(saliency["main"], target_words)
+saliency_with_fewer = reduce.by_target_word(saliency_with_fewer, target_words)
+alone = (
+    reduce.by_target_word(test_split_alone["frequent"], target_words) if test_split_alone else {}
+)
+
+
 # %%
 scores = {(key, name): rows for key, by_task in saliency.items() for name, rows in by_task.items()}
 top = pd.concat({key: top_types(rows) for key, rows in scores.items()}, names=["variant", "task"])
@@ -189,6 +217,26 @@ for name in task_names:
     figure = plots.top_tokens(main[main["task"] == name])
     caption = f"{name} at every layer. The paper's Figure {number}."
     chapter.figure(figure, "top_tokens", top, caption, task=name)
+
+# %% [markdown]
+# ## How much rests on our choices?
+#
+# Those rankings leave out every rare token, as the paper's do, and with `cross_fit` they count
+# every sentence. Here is the top of the ranking without that, and then with the rare tokens too.
+
+# %% tags=["hide-input"]
+if test_split_alone:
+    versions = {
+        "as above": {name: top_types(rows) for name, rows in saliency["main"].items()},
+        "test split alone": {name: top_types(rows) for name, rows in alone.items()},
+        "rare tokens too": test_split_alone["all"],
+    }
+    versions = {key: pd.concat(by_task, names=["task", None]) for key, by_task in versions.items()}
+    versions = pd.concat(versions, names=["version"]).droplevel(-1).reset_index()
+    cells = versions[versions["layer"].isin(shown_layers)].groupby(["task", "layer", "version"])
+    shown = cells["token"].agg(" · ".join).unstack()[versions["version"].unique()]
+    caption = "Three rankings. The top four tokens, best first; the last two are of the test split."
+    chapter.table(shown.rename_axis(columns=None), "three_rankings", versions, caption)
 
 # %% [markdown]
 # ## Beside the paper's rankings
@@ -252,15 +300,23 @@ chapter.answer(*sentences)
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def tense_is_read_from_endings():
-    """Of the frequent tokens, endings such as *-ed* and *-s* count most to a probe for tense.
+    """Among the commonest tokens, endings such as *-ed* count most to a probe for tense. Among all
+    tokens, rare words do.
 
-    One of the three endings leads at all twelve layers, even at the top, where any token could have
-    learnt the tense from the verb. That is a narrower result than it sounds. Most whole verbs are
-    too rare to be ranked at all. It also rests on `cross_fit`, which we
-    [chose after a first run](../verdicts.md) had left the claim open. And the endings are not
-    necessary: they are split off only from rarer verbs, and the probe reads the other sentences
-    too. [Chapter 16](16_model_or_probe.ipynb) asks whether they need a trained model at all.
+    With every sentence counted, one of the three endings leads the frequent tokens at all twelve
+    layers. That rests on `cross_fit`, which we [chose after a first run](../verdicts.md) had left
+    the claim open. On the test split alone, an ending is in the top four in only two of the paper's
+    five layers, and verbs such as *stated* lead. Our splits keep a verb's sentences together, so
+    a few verbs are frequent there. With the rare tokens let in, none of the three endings is ever
+    in the top four. [Chapter 16](16_model_or_probe.ipynb) asks whether they need a trained model.
     """
+    with_ending = versions.query("task == 'Tense' and token in ['##d', '##ed', '##s']")
+    assert set(with_ending["version"]) == {"as above", "test split alone"}
+    alone = with_ending.query("version == 'test split alone'")
+    assert len(set(alone["layer"]) & set(shown_layers)) == 2
+    leaders = versions.query("task == 'Tense' and rank == 1").groupby("version")
+    assert leaders.get_group("test split alone")["token"].isin(["stated", "tries"]).all()
+    assert leaders.get_group("rare tokens too")["sentences"].max() <= 2
     tense = main.query("task == 'Tense'")
     assert tense.query("rank == 1")["token"].isin(["##d", "##ed", "##s"]).all()
 
@@ -280,8 +336,11 @@ def number_is_read_from_quantifiers():
 
     Among the frequent tokens, and with `cross_fit`, the ending leads the first three layers. From
     there on a quantifier always does, and *a*, which the paper stresses, never leads. The probe
-    uses whatever goes with a plural object, and that need not be the object.
+    uses whatever goes with a plural object, and that need not be the object. On the test split
+    alone, whole plural nouns take the lead instead.
     """
+    alone = versions.query("task == 'ObjNum' and rank == 1 and version == 'test split alone'")
+    assert set(alone["token"]) <= {"covers", "senses", "pages"}
     leaders = main.query("task == 'ObjNum' and rank == 1")["token"]
     assert (leaders[:3] == "##s").all()
     assert leaders[3:].isin(["two", "few"]).all()
@@ -312,6 +371,8 @@ for claim, name, statistic in [
         with suppress(Unavailable):
             remark += f" In the {variant} task, the rule is {outcome(statistic(table))}."
     fewer = {size: tables.get(name) for size, tables in saliency_with_fewer.items()}
+    if alone and chapter.settings.cross_fit:
+        variants["test split alone"] = alone.get(name)
     chapter.claims.judge(claim, statistic, ours, variants | fewer, remark=remark)
 
 # %% [markdown]
@@ -505,6 +566,7 @@ chapter.claims.judge("M8", whole_words_lie_near, endings["nearer centre"])
 # top layer, in the first task.
 
 # %% tags=["solution"]
+# A negative mean marks a token that tends to push the probe towards the wrong class.
 first_task = scores["main", task_names[0]]
 at_top = first_task[first_task["layer"] == chapter.model.depth]
 at_top.groupby("token")["saliency"].agg(["mean", "size"]).nsmallest(4, "mean")

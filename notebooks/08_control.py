@@ -124,6 +124,16 @@ def r():
     return by_method
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+r = reduce.by_target_word(r, target_words)
+
+
 # %%
 frames = {(name, method): r[method][name] for name in facts.index for method in methods}
 by_sentence = pd.concat(frames, names=["task", "correlation"])
@@ -200,6 +210,7 @@ chapter.claims.judge("M18", mohebbi.m18_a_tenth_agrees, r["pearson"])
 # Pearson's $r$, averaged over the layers, for each sentence alone.
 
 # %% tags=["solution"]
+# Nine sentences in ten lie between the outer rows, so one alone could give any of these.
 alone = {name: rows.groupby("row")["r"].mean() for name, rows in r["pearson"].items()}
 pd.DataFrame({name: means.quantile([0.05, 0.5, 0.95]) for name, means in alone.items()}).round(2)
 
@@ -207,6 +218,7 @@ pd.DataFrame({name: means.quantile([0.05, 0.5, 0.95]) for name, means in alone.i
 # **2.** Do the two probes agree more at the layers where the weak one is more accurate?
 
 # %% tags=["solution"]
+# A positive r says that saliency is steadier where the probe has learnt more.
 weak = accuracy.query("variant == 'tenth'").pivot_table("accuracy", "layer", "task")
 agreed = pearson.pivot_table("value", "layer", "task")
 agreed.corrwith(weak).to_frame("r over the layers").round(2)

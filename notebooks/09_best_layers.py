@@ -42,7 +42,7 @@ import seaborn as sns
 
 from lib import plots
 from lib.stats import bootstrap
-from probebook import Chapter, levels
+from probebook import Chapter, levels, reduce
 from probebook.claims import mohebbi
 from probebook.claims.checks import beside, peak, require
 from probebook.corpora.tasks import TASK_FILES
@@ -177,6 +177,17 @@ def correct():
 def fewer():
     studies = one_token_studies()
     return chapter.with_fewer(lambda study: study.accuracy(by_row=True), studies, tenths=[1])
+
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+correct = reduce.by_target_word(correct, target_words)
+fewer = reduce.by_target_word(fewer, target_words)
 
 
 # %%
@@ -348,6 +359,7 @@ chapter.claims.judge("N6", tense_is_flat, correct, fewer, remark=remark)
 # published top layers.
 
 # %% tags=["solution"]
+# The tasks whose absence lowers τ most are those that the correlation rests on.
 top = published_layers["top"]
 without = {task: levels.level_test(top.drop(task))["tau"] for task in top.index}
 pd.DataFrame(without, ["τ without it"]).round(2)
@@ -357,5 +369,6 @@ pd.DataFrame(without, ["τ without it"]).round(2)
 # within one point of its best. Does the order change?
 
 # %% tags=["solution"]
+# If τ moves far from the published one, the order rested on differences of under a point.
 lowest = jawahar.ge(jawahar.max(axis=1) - 1, axis=0).idxmax(axis=1)
 levels.level_tests(lowest).round({"tau": 2}).assign(p=lambda tests: tests["p"].map(p_value))

@@ -39,7 +39,7 @@ from scipy import stats
 
 from lib import plots
 from lib.stats import bootstrap
-from probebook import Chapter
+from probebook import Chapter, reduce
 from probebook.claims.checks import require
 from probebook.corpora.tasks import SPAN_TASKS, TASK_FILES
 from probebook.levels import divergence, expected_layer, gains, level_test, rank_tau, shortfall
@@ -113,6 +113,21 @@ measures = pd.DataFrame(
 ).rename_axis(index="task", columns=["model", "measure"])
 tests = [stats.pearsonr(table_2["pipeline_order"], measures[name]) for name in measures]
 correlations = pd.DataFrame(tests, measures.columns, ["r", "p"])
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(SPAN_TASKS, height=1.6, sharex=True, sharey=True)
+for ax, name in zip(axes, SPAN_TASKS, strict=True):
+    shares = 100 * large.loc[name] / large.loc[name].sum()
+    ax.bar(weights.columns, 100 * weights.loc[name], color=plots.SKY, label="mixing weight")
+    ax.bar(shares.index, shares, 0.6, fill=False, edgecolor=plots.ORANGE, label="share of the gain")
+plots.legend(figure)
+plots.axis_labels(figure, "layer of BERT-large", "%")
+caption = (
+    "Tenney's curves. Drawn from the authors' exact scores, for all eight tasks; Figure 2 of Niu et"
+    " al. has an excerpt. The weights peak in the middle, and the gains at the bottom."
+)
+tenneys = pd.concat({"weight": weights.stack(), "gain": large.stack()}, axis=1)
+chapter.figure(figure, "tenneys_curves", tenneys, caption)
 
 # %% tags=["hide-input"]
 shown = measures.T.set_axis([f"{size}, {name}" for size, name in measures]).rename_axis(
@@ -198,8 +213,8 @@ def bars(column, label, colour):
 
 caption = (
     f"Where the weight lies. Means over {chapter.settings.seeds} seeds, with the mixing logits"
-    f" learning at {chapter.settings.mix_learning_rate:g}. This and the next follow Figure 2 of Niu"
-    f" et al. {analogue_note(tasks)}"
+    f" learning at {chapter.settings.mix_learning_rate:g}. This and the next are like Tenney's"
+    f" curves above. {analogue_note(tasks)}"
 )
 chapter.figure(bars("weight", "mixing weight, %", plots.BLUE), "mixes", runs, caption)
 figure = bars("differential", "gain in accuracy, points", plots.ORANGE)
@@ -280,6 +295,16 @@ def correct():
     return {name: study.scalar_mix(by_row=True) for name, study in studies.items()}
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+correct = reduce.by_target_word(correct, target_words)
+
+
 # %%
 lost = {name: shortfall(bootstrap.means(rows, "correct", name)) for name, rows in correct.items()}
 flagged = {name: gap for name, gap in lost.items() if gap}
@@ -350,6 +375,7 @@ pd.DataFrame(both).T.round(1)
 # expected layer with the pipeline order fall?
 
 # %% tags=["solution"]
+# The lowest value shows how much the correlation owes to any one task.
 depth, stage = measures["BERT-large", "expected layer"], table_2["pipeline_order"]
 pd.DataFrame({task: depth.drop(task).corr(stage) for task in depth.index}, ["r without it"]).round(
     2

@@ -140,7 +140,7 @@ chapter.say(
     f"{most / (30 * paper_epoch):.1%} as many, so we plot against updates. Most results below",
     "and in the next chapters come from each seed's best epoch; in the median run, that ends after",
     f"{history.query('best')['updates'].median():,.0f} updates. Attention that is trained for",
-    "longer, or on more sentences, may go elsewhere.",
+    "longer, or on more sentences, may go elsewhere: the book's last chapter tries that.",
 )
 
 # %%
@@ -269,9 +269,9 @@ chapter.answer(
 # only that these tasks give no sign of an order.
 
 # %% tags=["hide-input", "claims"]
-chapter.claims.judge(
-    "N7", niu.n7_only_surface_tasks_stand_apart, history, full_training=niu.fully_trained(history)
-)
+remark = "The intervals cover the seeds only. They leave out the luck of having these ten tasks."
+statistic, full = niu.n7_only_surface_tasks_stand_apart, niu.fully_trained(history)
+chapter.claims.judge("N7", statistic, history, remark=remark, full_training=full)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -280,6 +280,7 @@ chapter.claims.judge(
 # only each seed's best epoch?
 
 # %% tags=["solution"]
+# A τ like the one above says that the early epochs did not make the result.
 at_best = top_rows(history.query("best"), "weight", ["task", "seed"]).set_index("task")["layer"]
 levels.level_tests(at_best).round({"tau": 2}).assign(p=lambda tests: tests["p"].map(p_value))
 
@@ -288,5 +289,6 @@ levels.level_tests(at_best).round({"tau": 2}).assign(p=lambda tests: tests["p"].
 # An even spread would give one over the number of layers.
 
 # %% tags=["solution"]
+# A weight near 1 is a bet on one layer, and anything under a half is a hedge.
 largest = history.query("best").groupby(["task", "seed"], sort=False)["weight"].max()
 largest.groupby("task", sort=False).agg(["min", "median", "max"]).T.round(2)

@@ -131,6 +131,16 @@ def top_layers():
     return {name: reduce.top_layers(study.gridloc(by_row=True)) for name, study in studies.items()}
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+top_layers = reduce.by_target_word(top_layers, target_words)
+
+
 # %%
 all_runs = pd.concat([history, alone], ignore_index=True)
 counts = all_runs.query("best").pivot_table("top_count", ["variant", "task", "seed"], "layer")
@@ -244,8 +254,8 @@ chapter.table(check.rename_axis(None), "batches", check, caption)
 together, apart = check["mean TV"]
 chapter.say(
     f"Seeds lie {number(together)} apart on average with shared batches, and {number(apart)} with",
-    "their own. With so few seeds only a large difference would show; the manual has",
-    "[a comparison with twenty](../manual/performance.md).",
+    "their own. With so few seeds only a large difference would show; there is also",
+    "[a comparison with twenty](../verdicts.md#checks-of-the-method).",
 )
 
 # %% [markdown]
@@ -320,7 +330,7 @@ training = {"full_training": niu.fully_trained(history)}
 chapter.claims.judge("N8", niu.n8_layers_vary_by_sentence, top_layers, **training)
 remark = (
     "The largest distance grows with the number of seeds, which the rule does not fix. The"
-    " intervals are for this run's seeds."
+    f" intervals are for this run's seeds. {niu.JUDGED_AGAIN}"
 )
 chapter.claims.judge("N9", niu.n9_layers_vary_by_seed, top_layers, remark=remark, **training)
 chapter.claims.judge("N10", niu.n10_weights_settle, history, **training)
@@ -332,6 +342,7 @@ chapter.claims.judge("N10", niu.n10_weights_settle, history, **training)
 # Give the lowest and the highest over the seeds.
 
 # %% tags=["solution"]
+# The wider the gap from min to max, the less one run can tell you.
 reported = shares.loc["main"].idxmax(axis=1).groupby("task")
 reported.agg(["min", "max", "nunique"]).T
 
@@ -339,5 +350,6 @@ reported.agg(["min", "max", "nunique"]).T
 # **2.** Does GridLoc choose other layers for the sentences that it gets wrong?
 
 # %% tags=["solution"]
+# Alike rows say that a mistake is not a matter of looking at the wrong layer.
 tops = pd.concat(top_layers, names=["task"])
 tops.pivot_table("top", "correct", "task").round(1)

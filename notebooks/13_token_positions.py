@@ -88,10 +88,9 @@ maps = maps.groupby(["task", "sentence", "position", "token", "layer"], sort=Fal
 maps = maps.reset_index().assign(percent=100 * maps.to_numpy())
 
 # %% tags=["hide-input"]
-in_paper = ("SentLen", "Tense", "SubjNum", "ObjNum", "BShift", "TopConst")
-names = [name for name in in_paper if name in examples] or list(examples)
+names = [name for name in examples if name != "TreeDepth"] or list(examples)
 first = dict(list(maps.query("sentence == 0").groupby("task")))
-figure, axes = plots.panels(names, columns=2, height=2.6, sharey=True)
+figure, axes = plots.panels(names, columns=3, height=2.6, sharey=True)
 for ax, name in zip(axes, names, strict=True):
     rows = first[name]
     top = rows.groupby(["position", "token"])["weight"].mean().idxmax()
@@ -101,6 +100,8 @@ for ax, name in zip(axes, names, strict=True):
 figure.colorbar(image, ax=axes, label="token weight, %", aspect=50)
 plots.axis_labels(figure, "token", "layer")
 caption = "One sentence, several questions. After the paper's Figure 7 and Figure 8."
+if "WC" in names:
+    caption += " WC, SOMO and CoordInv may have nothing to find in it."
 chapter.figure(figure, "example_weights", maps, caption)
 
 # %% [markdown]
@@ -150,6 +151,17 @@ def at_targets():
         if len(rows := study.table.with_targets()):
             choices[name] = reduce.token_choices(study.gridloc(on=rows))
     return choices
+
+
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+tokens = reduce.by_target_word(tokens, target_words)
+at_targets = reduce.by_target_word(at_targets, target_words)
 
 
 # %%
@@ -489,6 +501,7 @@ chapter.answer(
 # tense and number, on the swapped words for word order, and on the first words for the top
 # constituents. With under half of the paper's updates, any claim about GridLoc counts only as an
 # [analogue](../verdicts.md), since attention that trains for longer may go elsewhere.
+# [A later chapter](22_gridloc_at_size.ipynb) trains two of the tasks for long enough.
 
 # %% tags=["hide-input", "claims"]
 judge = partial(chapter.claims.judge, full_training=niu.fully_trained(history))
@@ -498,16 +511,18 @@ judge("N12", niu.n12_tree_depth_is_the_exception, tokens)
 runs = {name: {"SentLen": choices} for name, choices in by_size.items()}
 if runs:
     most, largest = runs.popitem()
-    remark = f"This run is by the paper's recipe, on {most}."
+    remark = f"This run is by the paper's recipe, on {most}. {niu.JUDGED_AGAIN}"
     runs = {"as the other tasks": tokens} | runs
     full = niu.fully_trained(recipe_s_history[max(by_recipe)])
     judge(
         "N13", niu.n13_length_looks_at_the_opening, largest, runs, remark=remark, full_training=full
     )
 else:
-    judge("N13", niu.n13_length_looks_at_the_opening, tokens, remark=by_length)
+    judge(
+        "N13", niu.n13_length_looks_at_the_opening, tokens, remark=f"{by_length} {niu.JUDGED_AGAIN}"
+    )
 judge("N14", niu.n14_probes_look_at_the_deciding_word, at_targets)
-judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets)
+judge("N15", niu.n15_word_order_looks_at_the_swap, at_targets, remark=niu.JUDGED_AGAIN)
 remark = ""
 if tasks.query("task == 'TopConst'")["analogue"].any():
     remark = "Our label lists the root's dependents, which the first two words need not settle."
@@ -520,6 +535,7 @@ judge("N16", niu.n16_top_constituents_look_at_the_start, at_targets, remark=rema
 # opening or the closing one?
 
 # %% tags=["solution"]
+# A large share on a special token says that the probe reads a summary, and not a word.
 roles = {name: choices["role"].value_counts(normalize=True) for name, choices in tokens.items()}
 pd.DataFrame(roles).fillna(0).round(2)
 
@@ -528,5 +544,6 @@ pd.DataFrame(roles).fillna(0).round(2)
 # sentences?
 
 # %% tags=["solution"]
+# A negative r says that the layers agree less as sentences grow.
 r = {name: choices["agreement"].corr(choices["tokens"]) for name, choices in tokens.items()}
 pd.DataFrame(r, ["r of agreement with length"]).round(2)

@@ -266,8 +266,9 @@ chapter.answer(
 
 # %% tags=["hide-input", "claims"]
 training = {"full_training": niu.fully_trained(history)}
-chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words, **training)
-chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, **training)
+remark = "The rule asks for far less than the paper found, so see also its number."
+chapter.claims.judge("N17", niu.n17_prepositions_are_attended_low, words, remark=remark, **training)
+chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, remark=remark, **training)
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -276,6 +277,7 @@ chapter.claims.judge("N18", niu.n18_tags_go_with_layers, words, **training)
 # Which tags are they, and at which layers?
 
 # %% tags=["solution"]
+# These are the words on which the probe rests. The others have a layer, but little weight.
 weighty = words[words["peak"] >= words["peak"].quantile(0.9)]
 weighty.groupby("tag")["layer"].agg(["size", "mean"]).nlargest(5, "size").round(1)
 
@@ -283,6 +285,7 @@ weighty.groupby("tag")["layer"].agg(["size", "mean"]).nlargest(5, "size").round(
 # **2.** Do the seeds put the common tags in the same order?
 
 # %% tags=["solution"]
+# A ρ near 1 is the same order, and one near 0 an order that belongs to the seed.
 between = by_seed.pivot_table("layer", "tag", "seed").corr(method="spearman")
 with_first = between.iloc[0, 1:]
 with_first.agg(["min", "median", "max"]).to_frame("ρ with the first seed").round(2)

@@ -123,6 +123,16 @@ def ablations():
     }
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+ablations = reduce.by_target_word(ablations, target_words)
+
+
 # %%
 best = {
     name: rows.query("layer > 0").groupby("layer")["validation_accuracy"].mean().idxmax()
@@ -176,6 +186,9 @@ def rank_correlations(scores):
 @chapter.measure
 def rho():
     return {name: rank_correlations(rankings(study)) for name, study in studies().items()}
+
+
+rho = reduce.by_target_word(rho, target_words)
 
 
 # %%
@@ -289,6 +302,9 @@ def favourite():
     weights = {name: study.gridloc(by_row=True) for name, study in studies().items()}
     means = {name: rows.pivot_table("weight", "seed", "layer") for name, rows in weights.items()}
     return {name: by_seed.idxmax(axis=1).tolist() for name, by_seed in means.items()}
+
+
+at_targets = reduce.by_target_word(at_targets, target_words)
 
 
 # %%
@@ -459,6 +475,7 @@ chapter.answer(
 
 
 # %% tags=["solution"]
+# Two methods cannot be expected to agree more often than each does with itself.
 def with_itself(top, layer):
     chosen = top[top["layer"] == layer].pivot_table("position", "row", "seed")
     return (chosen.iloc[:, 0] == chosen.iloc[:, -1]).mean()
@@ -472,5 +489,6 @@ pd.DataFrame(repeats).round(2)
 # GridLoc agree most?
 
 # %% tags=["solution"]
+# If this is another layer than the best one, our comparison understates their agreement.
 by_layer = mean_rho.xs("saliency and GridLoc", level="methods")["value"].unstack("task")
 by_layer.agg(["idxmax", "max"]).round(2)

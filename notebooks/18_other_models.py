@@ -92,6 +92,16 @@ def layers():
     return {name: study.layers() for name, study in studies().items()}
 
 
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+correct = reduce.by_target_word(correct, target_words)
+
+
 # %% [markdown]
 # ## Layer curves
 #
@@ -279,6 +289,7 @@ chapter.answer(*map(describe, subjects))
 # one?
 
 # %% tags=["solution"]
+# Each number is what you would lose by taking the top layer without looking.
 by_depth = curves.sort_values("layer").groupby(["model", "task"], sort=False)["value"]
 (by_depth.max() - by_depth.last()).unstack().round(2)
 
@@ -287,5 +298,6 @@ by_depth = curves.sort_values("layer").groupby(["model", "task"], sort=False)["v
 # points of its best.
 
 # %% tags=["solution"]
+# A depth of 0.5 means that the lower half of the model would do.
 top = curves.groupby(["model", "task"])["value"].transform("max")
 curves[curves["value"] >= top - 0.02].pivot_table("depth", "model", "task", "min").round(2)

@@ -407,8 +407,8 @@ def dispersion_follows_the_pipeline(given):
 remark = "The paper's layers 1 to 4 are of 24. The same depths among twelve are layers 1 and 2."
 chapter.claims.judge("N4", gains_peak_early, counts, tenneys, remark=remark)
 remark = (
-    "The rule is ill-posed: it cannot tell a harmful layer from the noise between two runs, of"
-    " which our probes share a part. Tenney's exact scores miss its second half too."
+    "The rule is void, and stands outside the tally. Tenney's own scores, which the claim is about,"
+    " miss its second half. Nor can it tell a harmful layer from the noise between two runs."
 )
 nulls = {"seed noise": noise}
 chapter.claims.judge("N5", layers_often_hurt, counts, tenneys, nulls=nulls, remark=remark)
@@ -424,6 +424,7 @@ chapter.claims.judge("N19", dispersion_follows_the_pipeline, counts, tenneys, re
 # **1.** What share of each task's whole gain comes from the lowest third of the layers?
 
 # %% tags=["solution"]
+# A share above a third says that the gains come early.
 third = ours.columns[-1] // 3
 ((ours[third] - ours[0]) / (ours.iloc[:, -1] - ours[0])).to_frame("share").T.round(2)
 
@@ -432,6 +433,7 @@ third = ours.columns[-1] // 3
 # of BERT-base, which goes better with the expected layer?
 
 # %% tags=["solution"]
+# If the two are alike, these tasks cannot tell a pipeline from mere difficulty.
 tasks_of = base.loc[list(SPAN_TASKS)]
 explanations = pd.DataFrame({"pipeline order": order, "final error": 100 - tasks_of.iloc[:, -1]})
 explanations.corrwith(expected_layer(gains(tasks_of))).to_frame("r with the expected layer").round(

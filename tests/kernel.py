@@ -1,11 +1,14 @@
 """Running a notebook's cells in this process, as in a living kernel, which saves starting one."""
 
 import ast
+from base64 import b64decode
 from contextlib import contextmanager
 from unittest.mock import patch
 
 import jupytext
 import matplotlib
+import nbformat
+from bs4 import BeautifulSoup
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
@@ -60,7 +63,8 @@ def run_all(shell, notebook, *, each=1, **parameters):
 
 
 def is_measuring(statement):
-    return "chapter.measure" in map(ast.unparse, getattr(statement, "decorator_list", []))
+    decorators = map(ast.unparse, getattr(statement, "decorator_list", []))
+    return any(name.startswith("chapter.measure") for name in decorators)
 
 
 def definitions(stem, **variables):
@@ -78,3 +82,9 @@ def tables(out, chapter="*"):
     return {
         path.relative_to(out): path.read_bytes() for path in out.glob(f"results/{chapter}/*.csv")
     }
+
+
+def downloaded(page):
+    """The notebook that a compiled page offers."""
+    link = BeautifulSoup(page.read_text("utf-8"), "html.parser").select_one("a[download$=ipynb]")
+    return nbformat.reads(b64decode(link["href"].partition(",")[2]).decode(), as_version=4)

@@ -11,7 +11,7 @@ import pandas as pd
 from lib.errors import InputError, Unavailable, check_choice
 from probebook import comparison, saved
 from probebook.corpora.builders.sampling import SENTEVAL_SIZES
-from probebook.corpora.tasks import TASK_FILES
+from probebook.corpora.tasks import INFLECTED, NEEDS_SPACY, TASK_FILES
 from probebook.markup import listing
 from probebook.measuring import MeasuringPage
 from probebook.paths import EXAMPLE_TABLE
@@ -187,17 +187,21 @@ class Chapter(MeasuringPage):
         *names: str,
         target_cap: bool | None = None,
         train_size: int | None = None,
+        largest: bool = False,
         most: int | None = None,
     ) -> dict[str, "Task"]:
         """The tasks of these names that the run has, or the first `most` of them.
 
         The page says why any is missing, and ends there if all are.
+
+        Args:
+            largest: With the data `public`, build them from the novels, which have the most text.
         """
         # The first few are always chosen from the whole list, even if only one is wanted now.
         chosen = names if most else [name for name in names if _is_wanted(name)]
         if not any(map(_is_wanted, names)):
             raise OtherTask
-        tasks, reasons = self._find_tasks(chosen, target_cap, train_size)
+        tasks, reasons = self._find_tasks(chosen, target_cap, train_size, largest)
         if not tasks:
             self.stop(" ".join(dict.fromkeys(reasons)))
         if most is not None and len(tasks) > most:
@@ -214,16 +218,16 @@ class Chapter(MeasuringPage):
             of = [name for name, task in tasks.items() if doubt in task.notes]
             self._doubt(doubt if len(of) == len(tasks) else f"{listing(of)}: {doubt}")
         self._current.tasks = sorted({*self._current.tasks, *tasks})
-        if self.data_kind == "public" and not train_size:
+        if self.data_kind == "public" and not (train_size or largest):
             self._current.sizes |= {name: len(task.rows) for name, task in tasks.items()}
         return tasks
 
     def available(self, *names: str) -> list[str]:
         """Which of these tasks the run has. Unlike `tasks`, this says nothing on the page."""
-        return list(self._find_tasks(names, None, None)[0])
+        return list(self._find_tasks(names, None, None, False)[0])
 
     def _find_tasks(
-        self, names: Sequence[str], target_cap: bool | None, train_size: int | None
+        self, names: Sequence[str], target_cap: bool | None, train_size: int | None, largest: bool
     ) -> tuple[dict[str, "Task"], list[str]]:
         """The tasks that the run has, and the reasons why it lacks the others."""
         cap = self.settings.target_cap if target_cap is None else target_cap
@@ -231,12 +235,24 @@ class Chapter(MeasuringPage):
         for name in names:
             if check_choice("task", name, TASK_FILES) in self.settings.tasks:
                 try:
-                    tasks[name] = self._live.task(name, train_size, cap)
+                    tasks[name] = self._live.task(name, train_size, cap, largest)
                 except Unavailable as reason:
                     reasons.append(str(reason))
         if left_out := [name for name in names if name not in self.settings.tasks]:
             reasons.append(f"This run's list of tasks leaves out {listing(left_out)}.")
         return tasks, reasons
+
+    def target_words(self) -> dict[str, pd.Series]:
+        """`Task.target_words` of the tasks on tense and number, for `reduce.by_target_word`."""
+        tasks = self._find_tasks(INFLECTED, None, None, False)[0]
+        if self.settings.cross_fit:
+            tasks = {name: task.cross_fitted() for name, task in tasks.items()}
+        if unknown := [name for name, task in tasks.items() if task.with_targets().empty]:
+            self.note(
+                f"The intervals for {listing(unknown)} are too narrow without their target words. "
+                f"{NEEDS_SPACY}"
+            )
+        return {name: task.target_words() for name, task in tasks.items()}
 
     def whole_file(self, name: str) -> "Task | None":
         """Every row of a task, if the data is SentEval's own files."""
@@ -339,8 +355,11 @@ class Chapter(MeasuringPage):
         """The folders of the model and its tokenizer, if plain `transformers` calls can run it."""
         from transformers import AutoConfig, logging
 
+        from lib.analyses.stored_model import unload
+
         logging.set_verbosity_error()  # or it reports the weights of the head that is left out
         logging.disable_progress_bar()
+        unload()  # the caller loads a copy of its own
         model = self._live.models[0]
         config = AutoConfig.from_pretrained(model.folder)
         if config.is_encoder_decoder or hasattr(config, "num_decoder_layers"):  # T5's encoder too

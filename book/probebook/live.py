@@ -141,12 +141,13 @@ class Live:
     def without_lost_spans(self, table: Table) -> Table:
         return without_lost_spans(table, list(map(self.stored, self.models)))
 
-    def task(self, name: str, train_size: int | None, target_cap: bool) -> Task:
+    def task(self, name: str, train_size: int | None, target_cap: bool, largest: bool) -> Task:
         """Raises `Unavailable` if the data lacks it."""
-        settings, asked = self._settings, (name, train_size, target_cap)
+        settings, asked = self._settings, (name, train_size, target_cap, largest)
         if asked not in self._tasks:
             sizes = settings.sizes._replace(train=train_size or settings.train_size)
-            task = self.source.task(name, sizes, target_cap=target_cap)
+            source = self.source.largest if largest else self.source
+            task = source.task(name, sizes, target_cap=target_cap)
             if target_cap != settings.target_cap:
                 task = replace(task, variant="capped" if target_cap else "uncapped")
             self._tasks[asked] = task

@@ -108,6 +108,20 @@ class MeasuringPage(Page):
             parameters.note_replaced(self._variables, name, result, self._parameters[name])
         return result
 
+    def measure_optional(self, function: Callable[[], Any]) -> Any:
+        """As `measure`, for what the page can do without. A replay that lacks it gives None."""
+        if self._replayed and self._replayed.measurement(function.__name__) is None:
+            self._say_outdated("what the chapter measures", function.__name__)
+            return None
+        return self.measure(function)
+
+    def from_edition(self, chapter: str) -> dict[str, Any]:
+        """What another chapter measured for the reference edition, by its functions' names."""
+        if not saved.has_saved(EDITION, chapter):
+            return {}
+        results = Saved(EDITION, chapter)
+        return {name: results.load(each.result) for name, each in results.measurements.items()}
+
     def _call(self, function: Callable[[], Any], name: str, code: str) -> None:
         measurement = self._current = Measurement(code, source.edits())
         files: dict[str, bytes | Path] = {}
@@ -163,9 +177,7 @@ class MeasuringPage(Page):
         # A cell that is run again has lost what it showed.
         self._said = {text: by for text, by in self._said.items() if by != name}
         if causes := markup.listing(measurement.why_outdated(name, code), ""):
-            notice = outdated_notice(causes)
-            if self._is_new(notice, name):
-                display(Markdown(notice), metadata={"probebook": {"outdated": causes}})
+            self._say_outdated(causes, name)
         for reason in measurement.notes:
             if self._is_new(reason, name):
                 self.note(reason)
@@ -176,6 +188,10 @@ class MeasuringPage(Page):
         if measurement.stopped:
             self.stop(measurement.stopped)
         return results.load(measurement.result)
+
+    def _say_outdated(self, causes: str, name: str) -> None:
+        if self._is_new(notice := outdated_notice(causes), name):
+            display(Markdown(notice), metadata={"probebook": {"outdated": causes}})
 
     def _name_the_data(self, measurement: Measurement, name: str) -> None:
         if measurement.sizes:

@@ -3,7 +3,8 @@
 What comes out has a row per test sentence and word types, but no sentence can be read from it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,22 @@ def shortened(values: pd.Series) -> np.ndarray:
 
 def rounded(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return frame.assign(**{name: shortened(frame[name]) for name in columns})
+
+
+def by_target_word(results: Any, words: Mapping[str, pd.Series] | None) -> Any:
+    """Frames in dicts, with each row's target word as its `document`, so that it is drawn whole.
+
+    Args:
+        results: A frame counts as a task's if it lies anywhere under that task's name.
+        words: From `Chapter.target_words`.
+    """
+
+    def joined(part: Any, of_task: pd.Series | None) -> Any:
+        if isinstance(part, dict):
+            return {key: joined(part[key], (words or {}).get(key, of_task)) for key in part}
+        return part if of_task is None else part.assign(document=of_task[part["row"]].to_numpy())
+
+    return joined(results, None)
 
 
 def frequent_tokens(saliency: pd.DataFrame) -> pd.DataFrame:

@@ -40,6 +40,7 @@ class Settings:
     gridloc_learning_rate: float
     gridloc_train_size: int | None = None
     length_train_size: int | None = None
+    recipe_train_size: int | None = None  # None takes train_size
     mix_learning_rate: float = 1e-2
     span_train_size: int | None = None
     span_seeds: int = 3
@@ -184,6 +185,7 @@ PROFILES["edition"] = replace(
     PROFILES["reference"],
     gridloc_seeds=20,
     length_train_size=20_000,
+    recipe_train_size=60_000,
     null_train_size=4_000,
     null_draws=3,
     cross_fit=True,
@@ -198,6 +200,7 @@ _LEAST = {
     "train_size": 100,
     "gridloc_train_size": 100,
     "length_train_size": 100,
+    "recipe_train_size": 100,
     "null_train_size": 100,
     "other_train_size": 100,
     "span_train_size": 100,
@@ -228,9 +231,7 @@ def _checked(name: str, value: Any) -> Any:
         value = tuple(sorted(set(map(int, numbers)))) if valid else value
     elif name in ("test", "compare"):
         return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    elif name in ("span_train_size", "length_train_size") or isinstance(
-        getattr(PROFILES["reference"], name), int
-    ):
+    elif isinstance(getattr(PROFILES["edition"], name), int):
         least = _LEAST.get(name, 1)
         valid, expected = type(value) is int and value >= least, f"a whole number from {least}"
     else:

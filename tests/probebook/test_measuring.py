@@ -163,10 +163,10 @@ def test_a_series_stays_a_series(run, replay, shell):
 def test_an_edit_outdates_only_the_function_that_it_is_in(run, replay):
     run(TWO_MEASUREMENTS)
     shown = replay(TWO_MEASUREMENTS.replace("[3, 4]", "[3, 5]"))
-    assert shown.count("Out of date.") == 1 and "the measuring code of counts." in shown
+    assert shown.count("Out of date.") == 1 and "the notebook's function counts." in shown
     assert "The sum is 7." in shown
     shown = replay(TWO_MEASUREMENTS.replace("Tense", "BShift"))
-    assert shown.count("Out of date.") == 1 and "the measuring code of scores." in shown
+    assert shown.count("Out of date.") == 1 and "the notebook's function scores." in shown
 
 
 @pytest.mark.parametrize("words", ["all of them", "By layer."])
@@ -174,6 +174,14 @@ def test_an_edit_to_a_comment_or_a_docstring_outdates_nothing(run, replay, words
     run(TWO_MEASUREMENTS)
     assert replay(TWO_MEASUREMENTS.replace(words, "Reworded.")) == replay(TWO_MEASUREMENTS)
     assert "Out of date" not in replay(TWO_MEASUREMENTS)
+
+
+def test_a_replay_goes_on_without_an_optional_measurement(run, replay, shell):
+    run(TWO_MEASUREMENTS)
+    more = "\n# %%\n@chapter.measure_optional\ndef extra():\n    return 1\n"
+    assert "Out of date." in replay(TWO_MEASUREMENTS + more) and shell.user_ns["extra"] is None
+    run(TWO_MEASUREMENTS + more)
+    assert "Out of date." not in replay(TWO_MEASUREMENTS + more) and shell.user_ns["extra"] == 1
 
 
 def test_a_name_that_was_not_saved_ends_the_page(run, replay):

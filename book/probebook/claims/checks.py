@@ -113,6 +113,20 @@ def outcome(checks: Sequence[Check]) -> str:
     return min(parts, key=_ORDER.index)
 
 
+def beside_the_paper(checks: Sequence[Check], published: Mapping[str, float]) -> str:
+    """Sentences on whether each interval holds the paper's number, to the digits that it shows."""
+    sides: dict[str, list[str]] = {"inside": [], "outside": []}
+    for check in (check for check in checks if check.label in published and not check.exact):
+        low, theirs, high = np.round([check.low, published[check.label], check.high], check.digits)
+        number = f"{published[check.label]:g}".replace("-", "−")
+        sides["inside" if low <= theirs <= high else "outside"].append(f"{number} ({check.label})")
+    return " ".join(
+        f"Published, and {side} our interval: {'; '.join(numbers)}."
+        for side, numbers in sides.items()
+        if numbers
+    )
+
+
 def data_wanted(checks: Sequence[Check], recompute: Callable[[], list[Check]]) -> str:
     """A sentence on how much data would decide an open rule, if its values stayed as they are."""
     if not any(check.drawn for check in checks):

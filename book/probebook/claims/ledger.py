@@ -10,8 +10,23 @@ from IPython.display import HTML, display
 from lib.errors import Unavailable
 from probebook import markup
 from probebook.claims import boxes
-from probebook.claims.checks import OPEN, Check, Statistic, data_wanted, outcome, summary
-from probebook.claims.rules import NOT_TESTABLE, Rule, rules, verdict, why_no_verdicts
+from probebook.claims.checks import (
+    Check,
+    Statistic,
+    beside_the_paper,
+    data_wanted,
+    outcome,
+    summary,
+)
+from probebook.claims.rules import (
+    NOT_TESTABLE,
+    VOID,
+    VOID_RULES,
+    Rule,
+    rules,
+    verdict,
+    why_no_verdicts,
+)
 from probebook.notices import origins
 from probebook.page import Page
 from probebook.settings import Settings
@@ -50,6 +65,7 @@ class Ledger:
         nulls: Mapping[str, Any] | None = None,
         remark: str = "",
         full_training: bool = False,
+        built: bool = False,
     ) -> None:
         """Show a claim with its verdict, which rests on `results` alone.
 
@@ -57,28 +73,35 @@ class Ledger:
             versions: The same results from other data, such as fewer sentences, to show beside.
             nulls: The same again, from something that ought not to meet the rule.
             remark: Plain text, on how far the rule can be trusted.
-            full_training: See `Rule.evidence`.
+            full_training: GridLoc had at least half of the paper's sentences and updates.
+            built: The tasks were built from a corpus, whatever else the data has.
         """
         rule = rules()[claim]
         evidence = rule.evidence(
             kind=self._kind,
             papers_model=self._papers_model,
             full_training=full_training,
+            built=built,
         )
         try:
             checks, reason = self._checks(rule, statistic, results), self._why_no_verdict(rule)
         except Unavailable as lack:
             checks, reason = [], str(lack)
-        if not reason and outcome(checks) == OPEN:
-            remark = f"{remark} {data_wanted(checks, partial(statistic, results))}".strip()
+        if reason:
+            ruling = NOT_TESTABLE
+        else:
+            ruling = VOID if claim in VOID_RULES else verdict(outcome(checks), evidence)
+        remarks = [remark, beside_the_paper(checks, self._published(claim))]
+        if ruling == "inconclusive":
+            remarks.append(data_wanted(checks, partial(statistic, results)))
         row = {
             "id": claim,
             "evidence": evidence,
-            "verdict": NOT_TESTABLE if reason else verdict(outcome(checks), evidence),
+            "verdict": ruling,
             "value": summary(checks),
             "published": rule.published_value,
             "reason": reason,
-            "remark": remark if checks else "",
+            "remark": " ".join(filter(None, remarks)) if checks else "",
         }
         link, values = self._write("claims", {claim: row}), ""
         if checks:
@@ -122,6 +145,10 @@ class Ledger:
             [outcome(c) if c else None for c in columns.values()] for columns in by_claim.values()
         ]
         return pd.DataFrame(outcomes, list(by_claim), list(versions))
+
+    def _published(self, claim: str) -> dict[str, float]:
+        numbers = self._page.published("claim_statistics").query("id == @claim")
+        return dict(zip(numbers["statistic"], numbers["value"], strict=True))
 
     def _checks(self, rule: Rule, statistic: Statistic, results: Any) -> list[Check]:
         if lacking := [task for task in rule.tasks if task not in self.tasks]:

@@ -19,15 +19,18 @@ from probebook.claims.checks import Check, beside, either, require
 from probebook.corpora.tasks import NEEDS_SPACY
 
 PAPERS_EPOCH = 1563  # updates
-ENOUGH_UPDATES = 15 * PAPERS_EPOCH  # half of the paper's
 VERTICAL_SHARE = 0.75  # of the layers must choose one token, to make a vertical line
+JUDGED_AGAIN = "Where the last chapter judges this on a longer training, its verdict counts."
 _DRAWN = ["seed", "row", "document"]
 ByTask = Mapping[str, pd.DataFrame]
 
 
 def fully_trained(history: pd.DataFrame) -> bool:
-    """Whether every task had enough updates."""
-    return bool(history.groupby("task")["updates"].max().min() >= ENOUGH_UPDATES)
+    """Whether every task had half of the paper's distinct sentences, and half of its updates."""
+    updates = history.groupby("task")["updates"]  # an epoch's are in proportion to the sentences
+    return bool(
+        updates.min().min() >= PAPERS_EPOCH / 2 and updates.max().min() >= 15 * PAPERS_EPOCH
+    )
 
 
 def layer_drift(history: pd.DataFrame, step: str) -> pd.DataFrame:
@@ -69,14 +72,17 @@ def n8_layers_vary_by_sentence(layers: ByTask) -> list[Check]:
     return [require("tasks of ten with σ ≥ 1", wide, ">=", 5, digits=0)]
 
 
+def largest_distance(tops: pd.DataFrame, task: str) -> pd.Series:
+    """In each draw, the most that two seeds' top layers differ, in total variation."""
+    runs = [run.droplevel("run") for _, run in _histograms({task: tops})[task].groupby("run")]
+    if len(runs) < 2:
+        raise Unavailable("It needs more than one seed.")
+    distances = [(a - b).abs().sum(axis=1) / 2 for a, b in combinations(runs, 2)]
+    return pd.concat(distances, axis=1).max(axis=1)
+
+
 def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
-    largest = {}
-    for task, shares in _histograms(layers).items():
-        runs = [run.droplevel("run") for _, run in shares.groupby("run")]
-        if len(runs) < 2:
-            raise Unavailable("It needs more than one seed.")
-        distances = [(a - b).abs().sum(axis=1) / 2 for a, b in combinations(runs, 2)]
-        largest[task] = pd.concat(distances, axis=1).max(axis=1)
+    largest = {task: largest_distance(tops, task) for task, tops in layers.items()}
     far = (pd.DataFrame(largest) >= 0.2).sum(axis=1)
     half = require("tasks of ten where it is ≥ 0.2", far, ">=", 5, digits=0)
     return either(

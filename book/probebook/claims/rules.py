@@ -11,7 +11,7 @@ from probebook.paths import PROJECT
 
 RULES_FILE = PROJECT / "book" / "claim_rules.csv"
 EVIDENCE = ("direct", "rebuilt", "analogue", "arithmetic")
-NOT_TESTABLE = "not testable here"
+NOT_TESTABLE, VOID = "not testable here", "void"
 # Each verdict's outcome, in the order in which they are tallied.
 VERDICTS = {
     "holds": MET,
@@ -19,6 +19,7 @@ VERDICTS = {
     "inconclusive": OPEN,
     "does not hold": MISSED,
     "different pattern": MISSED,
+    VOID: None,
     NOT_TESTABLE: None,
 }
 MOHEBBI_TASKS = ("SentLen", "BShift", "Tense", "ObjNum", "CoordInv")
@@ -50,6 +51,10 @@ _PLACES = {
     "spans": {"N4 N5": "", "N19": " ".join(SPAN_TASKS)},
 }
 _OF_BERT_LARGE = ("N4", "N5")
+# The scores that this claim is about miss its rule themselves, so the rule tests nothing.
+VOID_RULES = ("N5",)
+# This chapter judges some claims again, on a longer training. Its verdicts are those that count.
+AT_SIZE = "gridloc_at_size"
 
 
 @dataclass(frozen=True)
@@ -72,12 +77,15 @@ class Rule:
     def least_seeds(self) -> int:
         return 3 if "3 seeds" in f"{self.statistic} {self.needs}" else 1
 
-    def evidence(self, *, kind: str, papers_model: bool, full_training: bool = False) -> str:
+    def evidence(
+        self, *, kind: str, papers_model: bool, full_training: bool = False, built: bool = False
+    ) -> str:
         """One of `EVIDENCE`.
 
         Args:
             kind: Of the data.
-            full_training: GridLoc made about as many updates as in the paper.
+            full_training: GridLoc had about as many sentences and updates as in the paper.
+            built: The tasks were built from a corpus, whatever else the data has.
         """
         if self.id == "N3":
             return "arithmetic"
@@ -87,7 +95,7 @@ class Rule:
         short = "GridLoc" in self.needs and not full_training
         if stand_ins or short or self.id in _OF_BERT_LARGE or not papers_model:
             return "analogue"
-        if kind == "public" and all(PUBLIC.get(task) == OFFICIAL for task in used):
+        if kind == "public" and not built and all(PUBLIC.get(task) == OFFICIAL for task in used):
             return "direct"
         return "direct" if kind == "senteval" and self.id != "N19" else "rebuilt"
 

@@ -26,7 +26,7 @@ from probebook.settings import RENEWING_VARIABLE
 from probebook.written import write_whole
 
 BUILD = Path("_build/reference")
-LIMIT = 60_000_000  # bytes
+LIMIT = 65_000_000  # bytes
 _DERIVED = ("claims.csv", "overview.png")
 _SHARED = ("model", "data")  # and the settings, by all the chapters
 
@@ -63,7 +63,7 @@ def keep(build: Path) -> int:
         renewed.save()
         size = sum(file.stat().st_size for file in renewed.path.rglob("*") if file.is_file())
         if size >= LIMIT:
-            raise InputError(f"The edition would take {size / 1e6:.1f} MB; the limit is 60.")
+            raise InputError(f"The edition would take {size / 1e6:.1f} MB; the limit is 65.")
         if EDITION.exists():
             EDITION.rename(Path(scratch) / "previous")
         renewed.path.rename(EDITION)

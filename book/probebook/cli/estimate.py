@@ -172,6 +172,11 @@ def _task_passes(
     if name == "SentLen" and settings.length_train_size and "length_train_size" in declared:
         size = held_out + settings.length_train_size
         passes.append(Pass(name, main, texts, size / len(texts), with_tokens=size))
+    if name in ("SentLen", "BShift") and "recipe_train_size" in declared:
+        if most := settings.recipe_train_size:
+            passes.append(Pass(name, main, texts, (held_out + most) / len(texts), held_out + most))
+        else:
+            passes[0] = passes[0]._replace(with_tokens=len(texts))
     reordered = name in ("BShift", "CoordInv")  # the held-out sentences come in two orders
     if reordered:
         passes.append(Pass(name, main, texts[:held_out], times=1))

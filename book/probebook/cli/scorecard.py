@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from probebook.claims.checks import MET
-from probebook.claims.rules import EVIDENCE, NOT_TESTABLE, VERDICTS, rules
+from probebook.claims.rules import EVIDENCE, NOT_TESTABLE, VERDICTS, VOID, rules
 from probebook.cli.run_folder import CLAIM_COLUMNS, RunFolder
 from probebook.markup import listing
 
@@ -29,7 +29,7 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
         files = filter(None, (ours.get(f"{name}/{table}.csv") for name in finished))
         return [row for file in files for row in read_text(file).to_dict("records")]
 
-    # A chapter of a user's own may have a table of either name.
+    # A chapter of a user's own may have a table of either name. A later chapter has the last word.
     judged = {row["id"]: row for row in rows("claims") if {*CLAIM_COLUMNS, "remark"} <= set(row)}
     met = [row for row in rows("nulls") if "null" in row and row.get("outcome") == MET]
     joined = []
@@ -57,7 +57,7 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
 
 def tally(claims: pd.DataFrame) -> pd.DataFrame:
     """Counts by kind of evidence and verdict. A success that a null shares is counted apart."""
-    tested = claims[claims["verdict"] != NOT_TESTABLE]
+    tested = claims[~claims["verdict"].isin([VOID, NOT_TESTABLE])]
     shared = (tested["verdict"].map(VERDICTS) == MET) & (tested["null"] != "")
     verdicts = tested["verdict"].mask(shared, tested["verdict"] + _NULL_TOO)
     counts = pd.crosstab(tested["evidence"], verdicts)
@@ -74,8 +74,9 @@ def tally_lines(claims: pd.DataFrame) -> list[str]:
         f"{_SPELT_OUT.get(str(kind), kind)}: {_in_words(counts)}"
         for kind, counts in tally(claims).iterrows()
     ]
-    if untested := (claims["verdict"] == NOT_TESTABLE).sum():
-        lines.append(f"{NOT_TESTABLE}: {untested}")
+    for verdict in (VOID, NOT_TESTABLE):
+        if count := (claims["verdict"] == verdict).sum():
+            lines.append(f"{verdict}: {count}")
     return lines
 
 

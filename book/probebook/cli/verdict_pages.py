@@ -9,11 +9,17 @@ import pandas as pd
 
 from probebook import markup
 from probebook.claims.boxes import anchor, badge, typeset
-from probebook.claims.rules import NOT_TESTABLE, rules, why_no_verdicts
+from probebook.claims.rules import (
+    AT_SIZE,
+    NOT_TESTABLE,
+    VOID,
+    rules,
+    why_no_verdicts,
+)
 from probebook.cli.null_plots import NULLS
 from probebook.cli.scorecard import tally_lines
 
-_PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
+PAPERS = {"mohebbi2021": "Mohebbi et al. 2021", "niu2022": "Niu et al. 2022"}
 _FLAG = "†"
 _EXAMPLES = ("M1", "M10", "N15")  # they say where a property lives, in words for a newcomer
 _ALL = {"CSV": "results/claims.csv"}
@@ -21,6 +27,7 @@ _ALL = {"CSV": "results/claims.csv"}
 _SHOWN_IN = {
     "accuracy": "M1 M4 M14 M20 N1 N6",
     "agreement": "M18",
+    "by_size": "N9 N13 N15",
     "changes": "M13",
     "coordinators": "M16 M17",
     "curves": "M21",
@@ -52,15 +59,19 @@ class Run:
 
     Attributes:
         changed: Those of them whose notebooks have been edited since.
+        at_size: The claims that the chapter `AT_SIZE` has judged again.
     """
 
     record: Mapping[str, Any]
     claims: pd.DataFrame
     finished: Collection[str]
     changed: Collection[str] = ()
+    at_size: Collection[str] = ()
 
     def chapter(self, claim: str) -> str:
         """That which judges it. The first release had no chapter on spans."""
+        if claim in self.at_size:
+            return AT_SIZE
         moved = claim in ("N4", "N5") and "spans" not in self.record["chapters"]
         return "scalar_mix" if moved else rules()[claim].chapter
 
@@ -80,7 +91,7 @@ def findings(run: Run, edition: Run | None) -> str:
             parts.append(f"In the reference edition, by kind of evidence: {_tallied(edition)}")
         return " ".join(parts)
     failed = claims[claims["verdict"] == "does not hold"].index
-    flagged = claims[claims["null"] != ""].index
+    flagged = claims[(claims["null"] != "") & (claims["verdict"] != VOID)].index
     lines = [*_gaps(run), f"**The {len(claims)} claims, by kind of evidence.** {_tallied(run)}"]
     if held := [c for c in _EXAMPLES if claims.loc[c, "verdict"] == "holds" and c not in flagged]:
         lines.append(f"**What holds**, for example: {_quoted(run, held)}.")
@@ -113,7 +124,7 @@ def _gaps(run: Run) -> list[str]:
         f"**Incomplete:** this run lacks {len(absent)} of the {len(chapters)} chapters, and so "
         f"{markup.counted(len(lost), 'claim')}"
     )
-    for paper, title in _PAPERS.items():
+    for paper, title in PAPERS.items():
         if all(rule in lost for rule in rules().values() if rule.paper == paper):
             text += f", among them all those of {title}"
     if NULLS in absent:
@@ -139,7 +150,7 @@ def table(run: Run, edition: Run | None) -> str:
     sides = {"This run": run, "Reference edition": edition} if edition else {"Ours": run}
     head = "".join(f"<th>{name}</th>" for name in ["Claim", "Published", *sides])
     rows = []
-    for paper, title in _PAPERS.items():
+    for paper, title in PAPERS.items():
         rows.append(f'<tr class="section"><th colspan="{2 + len(sides)}">{title}</th></tr>')
         for rule in (rule for rule in rules().values() if rule.paper == paper):
             claim = (
@@ -149,7 +160,7 @@ def table(run: Run, edition: Run | None) -> str:
             values = {"Published": typeset(rule.published_value) or "no number"}
             values |= {n: _finding(side, rule.id, own=side is run) for n, side in sides.items()}
             cells = "".join(f'<td data-of="{name}">{cell}</td>' for name, cell in values.items())
-            rows.append(f'<tr data-claim="{rule.id}">{claim}{cells}</tr>')
+            rows.append(f'<tr data-claim="{rule.id}" id="{anchor(rule.id)}">{claim}{cells}</tr>')
     note = (
         f"Verdicts. Brackets hold 95% intervals. {_FLAG} marks a rule that a null meets. "
         f"{run.why_no_verdicts}"
@@ -185,9 +196,10 @@ def _flag(run: Run, claim: str, folder: str | None) -> str:
 
 def afterword(run: Run, edition: Run | None, anchors: Collection[str], claim: str) -> str:
     """HTML for a claim's box: what its own cell could not know. `anchors` are its page's."""
-    shown = next((name for name, claims in _SHOWN_IN.items() if claim in claims.split()), "")
-    places = {"See the result.": f"result-{shown}", "See its nulls.": f"nulls-{claim.lower()}"}
-    parts = [f'<a href="#{place}">{text}</a>' for text, place in places.items() if place in anchors]
+    shown = (name for name, claims in _SHOWN_IN.items() if claim in claims.split())
+    places = {f"result-{name}": "See the result." for name in shown}
+    places[f"nulls-{claim.lower()}"] = "See its nulls."
+    parts = [f'<a href="#{place}">{text}</a>' for place, text in places.items() if place in anchors]
     if run.claims.loc[claim, "null"]:
         parts.append(f"<b>{_flag(run, claim, '')}</b>")
     if edition:

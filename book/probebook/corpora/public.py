@@ -41,6 +41,10 @@ class Public(Source):
     def span_task(self, name: str, sizes: Sizes) -> Table:
         return self._spans.span_task(name, sizes)
 
+    @property
+    def largest(self) -> Source:
+        return self._novels
+
     def whole_file(self, name: str) -> Task | None:
         examples, notes = self._official(name)
         if examples and name in INFLECTED:

@@ -96,6 +96,11 @@ class Source:
         table = read_table(frame, Layout(group_column="doc", needs_group=False, regression=False))
         return replace(table, name=name, file=name)
 
+    @property
+    def largest(self) -> "Source":
+        """The part that has the most sentences."""
+        return self
+
     def whole_file(self, name: str) -> Task | None:
         """Every row of a SentEval file, where the task has one."""
         path = self._file(name) if self.kind == "senteval" else None

@@ -150,6 +150,12 @@ class Task(Table):
         groups = link([bond(self.name, example) for example in as_examples(rows)])
         return replace(self, folds=make_folds(None, self.strata, groups))
 
+    def target_words(self) -> pd.Series:
+        """By test `row`, a number for the word that decides its label, if that is known."""
+        rows = self.tagged(self.frame(self.tested))
+        words = pd.Series([bond(self.name, example) for example in as_examples(rows)])
+        return pd.Series(pd.factorize(words)[0], self.rows["row"].iloc[self.tested]).sort_index()
+
     # Rows to give to a study
 
     def tagged(self, rows: pd.DataFrame) -> pd.DataFrame:
