@@ -33,10 +33,12 @@ sphinx:
         enableMenu: false # its other renderers are not there
     html_theme_options:
       home_page_in_toc: true
+      use_download_button: false # it fails from disk, and each page has a link that does not
       navbar_persistent: [] # the sidebar already has the search box
     nb_render_markdown_format: myst
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 2
     smartquotes: false
+    html_copy_source: false
     html_show_search_summary: false # summaries are fetched, which file:// forbids

@@ -82,9 +82,9 @@ def correct_with_fewer():
 # %% [markdown]
 # ## One sentence
 #
-# We map the size of the [saliency](02_probes.ipynb), on one scale for both versions and all the
-# layers. Each version is explained for its own correct label. The parameters `example_sentence` and
-# `swapped_words` set another example.
+# We map the size of the [saliency](02_probes.ipynb). Each row of a map has its own scale, since a
+# probe that is sure of its answer has tiny gradients everywhere. Each version is explained for its
+# own correct label. The parameters `example_sentence` and `swapped_words` set another example.
 
 
 # %% tags=["measure"]
@@ -98,13 +98,13 @@ def example():
 tokens = pooled(example).rename(columns={"row": "sentence"})
 places = [tokens[name] for name in ("sentence", "position", "token", "target", "layer")]
 sizes = tokens["saliency"].abs().groupby(places).mean()
-sizes = (sizes / sizes.max()).reset_index()
+sizes = (sizes / sizes.groupby(["sentence", "layer"]).transform("max")).reset_index()
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(["original", "shifted"], height=3.1, sharey=True)
 for ax, (_, rows) in zip(axes, sizes.groupby("sentence"), strict=True):
     image = plots.token_map(ax, rows, "saliency", bold=True, vmax=1)
-figure.colorbar(image, ax=axes, label="relative saliency")
+figure.colorbar(image, ax=axes, label="saliency, relative to the row's largest")
 caption = (
     "Before and after the swap. Means over seeds, with the pair in bold; the paper's Figure 5."
 )
@@ -394,6 +394,7 @@ chapter.claims.judge("M12", follows_accuracy, (swapped, correct), nulls=nulls, r
 # $\rho$ positive?
 
 # %% tags=["solution"]
+# A share near 1 on the shifted side says that the mean speaks for nearly every sentence.
 at_layer = by_sentence[by_sentence["layer"] == best]
 (at_layer["r"] > 0).groupby("side").mean().to_frame("share above zero").round(2)
 

@@ -349,6 +349,8 @@ chapter.claims.judge("M13", mohebbi.m13_change_stays_at_the_pair, by_pair, remar
 # is in their *columns*, which is what others take from them?
 
 # %% tags=["solution"]
+# If the rows have more, the two words change what they read more than others change in reading
+# them.
 last = changes["change"][chapter.model.depth].unstack()
 parts = {"rows": last.loc[[0, 1]].sum(axis=None), "columns": last[[0, 1]].sum(axis=None)}
 (pd.DataFrame(parts, ["share"]) / last.sum(axis=None)).round(2)
@@ -357,5 +359,6 @@ parts = {"rows": last.loc[[0, 1]].sum(axis=None), "columns": last[[0, 1]].sum(ax
 # **2.** The maps are cumulative. Which single layers add the most change?
 
 # %% tags=["solution"]
+# An even spread would give every layer the same share.
 added = mean_change["change"].groupby("layer").sum()
 (added / added.sum()).to_frame("share of all change").T.round(2)

@@ -331,6 +331,7 @@ chapter.claims.judge(
 # with accuracy, beside the first coordinator's curves?
 
 # %% tags=["solution"]
+# A curve tells us something only as far as it beats the row for the layer number.
 first = curves.loc[followed[0]].reset_index()
 first[["layer", "saliency", "coordinator"]].corrwith(first["accuracy"]).to_frame("r").round(2)
 
@@ -339,6 +340,7 @@ first[["layer", "saliency", "coordinator"]].corrwith(first["accuracy"]).to_frame
 # average? Look at the top layer.
 
 # %% tags=["solution"]
+# A share well above a half says that the mean is not the work of a few pairs.
 rows = joined[followed[0]].query("layer == layer.max()")
 by_pair = rows.pivot_table("distance", "row", "target")
 pd.DataFrame({"share of pairs": [(by_pair[True] > by_pair[False]).mean()]}, followed[:1]).round(2)

@@ -58,7 +58,6 @@ from lib.stats.tokens import frequent, pooled, top_types
 from probebook import Chapter
 from probebook.markup import (
     callout,
-    clear_layers,
     code,
     counted,
     excerpt,
@@ -176,7 +175,7 @@ chapter.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", siz
 # ## Layers and baselines
 
 # %% [markdown] tags=["of-sentences"]
-# A *probe* is a small classifier that reads the mean of a sentence's token vectors at one layer.
+# A *probe* is a small classifier that reads one vector of each sentence at one layer.
 # Layer 0 is the embedding output. A high score alone proves little, so six baselines get the same
 # rows and are tuned on the same validation data.
 #
@@ -190,7 +189,7 @@ chapter.table(sizes.head(20).rename_axis(index=None, columns=None), "sizes", siz
 # | layer 0 | the embeddings of the pooled tokens are enough, and context adds nothing |
 
 # %% [markdown] tags=["of-spans"]
-# A *probe* is a small classifier that reads the mean of a span's token vectors at one layer, or
+# A *probe* is a small classifier that reads one vector of each span at one layer, or
 # those of two spans side by side. Layer 0 is the embedding output, which knows the words but not
 # their context. A high score alone proves little, so six baselines get the same rows.
 #
@@ -289,6 +288,7 @@ caption = (
     f"Score by layer. From {counted(seed_count, 'seed')}, on {len(tested):,} test rows; the"
     " two bands are 95% intervals. Flat lines are baselines that use no model."
 )
+caption += f" The probes read the {poolings[settings.pooling]}."
 caption += "".join(f" The {name}, with one seed, is for reference." for name in reference)
 if has_auroc:
     caption += " AUROC is the chance that a row of each class is put in the right order."
@@ -408,6 +408,7 @@ def layers():
 
 by_layer = layers.set_index("layer")
 best_layers = by_layer.query("best_in_folds > 0").index
+peak = int(by_layer["value"].idxmax())
 good = best_layers.union(by_layer.query("against_the_best != 'lower'").index)
 
 # %% tags=["hide-input"]
@@ -501,7 +502,8 @@ chapter.say(
 
 # %% [markdown] tags=["of-sentences"]
 # ## Tokens
-#
+
+# %% [markdown] tags=["of-sentences", "of-saliency"]
 # The saliency of Mohebbi et al. (2021) multiplies a token's vector $h_i$ by the gradient of the
 # right class's probability $p_c$. These probes read vectors from which the training mean $\mu$ is
 # taken away, so we take it away here too:
@@ -537,7 +539,7 @@ if saliency is not None:
 elif not spans:
     chapter.note(left_out.get("saliency", "Saliency needs mean pooling."))
 
-# %% [markdown] tags=["of-sentences"]
+# %% [markdown] tags=["of-sentences", "of-saliency"]
 # A rare word is split into several tokens. For each class we therefore add up the pieces of each
 # word, and average over the layers that are as good as the best.
 
@@ -678,6 +680,27 @@ else:
     caption = "Every row's prediction. Only the test rows were unseen."
 chapter.link(caption, chapter.save("predictions", labelled.loc[tested] if spans else labelled))
 
+# %% tags=["hide-input"]
+confused = None
+if not numeric and not read["several"] and (spans or len(classes) > 2):
+    judged = labelled.loc[tested]
+    is_right = judged["predicted"] == judged["label"]
+    by_label = is_right.groupby(judged["label"]).agg(rows="size", recall="mean")
+    by_label["precision"] = is_right.groupby(judged["predicted"]).mean()
+    by_label["F1"] = (2 / (1 / by_label["recall"] + 1 / by_label["precision"])).fillna(0)
+    by_label = by_label.sort_values("rows", ascending=False, kind="stable")
+    caption = (
+        "Score by label. For the commonest 30, from the same probe. Recall is the share of a"
+        " label's rows that are found, and precision the share of its predictions that are right."
+    )
+    chapter.table(by_label.head(30).rename_axis(None), "by_label", by_label, caption)
+    if len(errors):
+        confused = errors.value_counts(["label", "predicted"]).rename("rows").reset_index()
+        confused["share of the label"] = confused["rows"] / confused["label"].map(by_label["rows"])
+        shown = confused.head(12).set_index(["label", "predicted"])
+        caption = "Confusions. Which label is taken for which, the commonest first."
+        chapter.table(shown, "confusions", confused, caption)
+
 # %% [markdown] tags=["of-sentences"]
 # ## Explorer
 #
@@ -700,7 +723,7 @@ if has_maps:
         maps["GridLoc: token weight times layer weight"] = attended.assign(value=attended["joint"])
     listed = errors.index[:10]
     offered = noted[parts.isin(["fold 1", "test"]) | noted.index.isin(listed)]
-    chapter.explore(offered, maps, first=listed)
+    chapter.explore(offered, maps, first=listed, layer=peak)
 elif not spans:
     chapter.note("The explorer needs saliency or GridLoc.")
 
@@ -840,7 +863,7 @@ if leaks := len(read["leaks"]):
         f"**The splits leak:** an earlier split has the text or group of {counted(leaks, 'row')}."
     )
 
-guessing, peak = versus["value"][majority], by_layer["value"].idxmax()
+guessing = versus["value"][majority]
 readable = by_layer.index[by_layer["low"] > guessing]
 where = [
     f"It can be read at {layer_list(readable)}: there the score is clearly above the"
@@ -860,19 +883,58 @@ if selectivity is not None:
 if len(leading):
     words = listing(map(code, leading["word"]))
     where.append(f"The words that the probes lean on most, over all the classes, are {words}.")
-others = [
-    f"The score of {code(label)} is {clear_layers(other['curves'][about.task])}."
-    for label, other in compared.items()
-]
+if confused is not None:
+    worst = confused.iloc[0]
+    where.append(
+        f"The commonest mistake is to take {code(worst['label'])} for {code(worst['predicted'])},"
+        f" in {counted(worst['rows'], 'row')}."
+    )
+
+
+def which_is_better(label, curve):
+    """`curve` has the paired difference at each layer: that model's score less the first one's."""
+    clauses = []
+    for name, clear in {label: curve["low"] > 0, facts.label: curve["high"] < 0}.items():
+        if clear.any():
+            widest = curve.loc[curve["value"][clear].abs().idxmax()]
+            clauses.append(
+                f"{code(name)} is clearly better at {layer_list(curve['layer'][clear])}, by up to"
+                f" {abs(widest['value']):.2f} (layer {widest['layer']:.0f})"
+            )
+    said = "; ".join(clauses) or "neither is clearly better at any layer"
+    return (
+        f"**{code(facts.label)} or {code(label)}?** In {measure}, {said}. Their highest scores are"
+        f" {curve['main'].max():z.2f} and {curve['compared'].max():z.2f}."
+    )
+
+
+def carries_over(row):
+    """`row` has another table's scores at one layer."""
+    # Guessing the commonest class can score well in plain accuracy, so that is used only for tags.
+    name = "balanced_accuracy" if "balanced_accuracy" in row and not spans else metric
+    there = with_interval(row.to_frame().T, name).iloc[0]
+    at_home = row.get(f"in_domain_{name}", row["in_domain"])
+    if there["low"] <= (guessing if numeric or spans else 1 / len(classes)):
+        outcome = "is not shown to carry over"
+    else:
+        outcome = "carries over" + (", but loses some" if there["high"] < at_home else "")
+    ranking = f", and the AUROC {row['auroc']:.2f}" if pd.notna(row.get("auroc")) else ""
+    of_model = f" in {code(row['model'])}" if models is not None else ""
+    return (
+        f"**The probe{of_model} {outcome}.** On {code(row['table'])}, the {plots.METRICS[name]} at"
+        f" layer {row['layer']} is {spanned(*there)}{ranking}. On its own table it is"
+        f" {at_home:z.3f}."
+    )
+
+
+answers = [which_is_better(name, other["curves"][about.task]) for name, other in compared.items()]
 if other_tables is not None:
-    # The layer is chosen on the report's own validation rows, and never on the other table.
-    chosen = by_layer["best_in_folds"].idxmax()
-    for _, row in other_tables.query("model == @facts.label and layer == @chosen").iterrows():
-        reached = spanned(*with_interval(row.to_frame().T).iloc[0])
-        ranking = f", and the AUROC {row['auroc']:.2f}" if pd.notna(row.get("auroc")) else ""
-        others.append(
-            f"On {code(row['table'])}, the {measure} at layer {chosen} is {reached}{ranking}."
-        )
+    # The layer is chosen on the report's own table, and never on the other.
+    for (_, label), scores in other_tables.groupby(["table", "model"], sort=False):
+        at_home = scores.set_index("layer")["in_domain"]
+        chosen = (by_layer["best_in_folds"] if label == facts.label else at_home).idxmax()
+        answers.append(carries_over(scores[scores["layer"] == chosen].iloc[0]))
+others = []
 if other_doubts:
     others.append(f"**Take care:** {plain(' '.join(other_doubts))}")
 if len(read["dropped"]) or len(cut):
@@ -880,9 +942,11 @@ if len(read["dropped"]) or len(cut):
 paragraphs = (
     " ".join([*cautions, verdict]),
     " ".join(where) if beats_guessing else "",
+    *answers,
     " ".join(others),
 )
-chapter.summary(*paragraphs, omit="of-sentences" if spans else "of-spans")
+omitted = "of-sentences" if spans else "of-spans"
+chapter.summary(*paragraphs, omit=omitted if saliency is not None else f"{omitted} of-saliency")
 
 
 # %% tags=["hide-input", "finding"]
@@ -906,11 +970,13 @@ def the_passive_is_mostly_words():
 # **1.** Layer 0 needs no context. How much does each layer add to it?
 
 # %% tags=["solution"]
+# A gain near zero says that the words, without their context, are enough.
 (by_layer["value"] - versus["value"]["layer 0"]).to_frame("gain over layer 0").T.round(2)
 
 # %% [markdown] tags=["exercise"]
 # **2.** Look for a short cut. Are the sentences of one class longer than those of another?
 
 # %% tags=["solution"]
+# If the means differ much, a probe could score by length alone.
 by_length = lengths["tokens"].groupby(class_of.to_numpy()).agg(["size", "mean"])
 by_length.nlargest(10, "size").round(1)

@@ -18,6 +18,8 @@
 #   builds.
 # - **Shuffled labels.** The pretrained model, with a probe that has nothing to learn.
 #
+# We put four questions to them, each with one figure. The full tables are folded at the end.
+#
 # A pattern that a null shows too is no evidence of linguistic knowledge, even where it is real.
 # Zhang and Bowman (2018) compared probes with untrained models, Hewitt and Liang (2019) with random
 # labels, and Adebayo et al. (2018) put saliency to both tests.
@@ -70,13 +72,11 @@ read = toy_vectors @ np.linalg.solve(toy_vectors, is_past)
 pd.DataFrame({"label": is_past, "probe": read}, ["walked", "walks", "ran"]).round(2).abs()
 
 # %% [markdown]
-# To save time, the nulls may have fewer sentences than the earlier chapters. The baselines and
-# GridLoc cost the most, so their limit is half that of the saliency probes, and GridLoc has fewer
-# epochs and seeds. To be fair to the nulls, the pretrained model is run again on the same terms.
-# The parameter `null_train_size` sets their size, and `null_draws` how many untrained models there
-# are.
+# To save time, the runs on this page are smaller than those of the earlier chapters, so their
+# values differ. To be fair to the nulls, the pretrained model is run again on the same terms. The
+# parameter `null_train_size` sets the size, and `null_draws` how many untrained models there are.
 
-# %%
+# %% tags=["hide-input"]
 terms = {
     "gridloc_epochs": max(settings.gridloc_epochs // 2, 2),
     "gridloc_seeds": min(settings.gridloc_seeds, settings.seeds),
@@ -107,17 +107,14 @@ def halved_tasks():
 
 
 # %% [markdown]
-# ## Every task against six baselines
+# ## 1. How much can be read from an untrained model?
 #
-# These are the probes, baselines and tests of the [report on a table](15_own_data.ipynb), with one
-# seed. Each probe reads the mean of the tokens, at the layer that the validation split chooses.
-# SentLen has its six classes here. The model *beats* a baseline if a paired test says so after
-# Holm's correction for the six. Two baselines are handed an answer: sentence length on SentLen,
-# and the bag of words on WC, whose label is one of the words. Layer 0 is the same probe on the
-# model's embeddings, so what it scores needs no context.
+# For each task, a probe reads the mean of the tokens at its best layer, first in the pretrained
+# model and then with random weights. Two baselines need no model at all: guessing the commonest
+# class, and a bag of words. The gap between the circle and the square is what pretraining adds.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def against_baselines(study):
     untrained, shuffled = study.replace(random_weights=0), study.replace(shuffled_labels=True)
     systems = {"smaller": study, "random weights": untrained, "shuffled labels": shuffled}
@@ -144,7 +141,7 @@ def baselines():
     return {name: against_baselines(studies[name]) | {"draws": by_draw[name]} for name in studies}
 
 
-# %%
+# %% tags=["hide-input"]
 def by_system(measured):
     table = pd.concat([measured["best"].assign(baseline="pretrained"), measured["baselines"]])
     table = table.set_index("baseline").rename(columns={"accuracy": "value"})
@@ -158,28 +155,36 @@ scores = pd.concat(scores, names=["task", "system"])
 # %% tags=["hide-input"]
 looks = {
     "pretrained": (plots.BLUE, "o"),
-    "layer 0": (plots.SKY, "v"),
     "random weights": (plots.ORANGE, "s"),
     "bag of words": (plots.GREEN, "D"),
-    "sentence length": (plots.YELLOW, "^"),
-    "shuffled labels": (plots.PINK, "x"),
     "majority class": (plots.GREY, "_"),
 }
 figure, (ax,) = plots.panels([""], height=3)
 for at, (system, (colour, marker)) in enumerate(looks.items()):
     rows = scores.xs(system, level="system")
-    places = pd.RangeIndex(len(rows)) + 0.11 * (at - 3)
+    places = pd.RangeIndex(len(rows)) + 0.15 * (at - 1.5)
     ax.vlines(places, rows["low"], rows["high"], color=colour, linewidth=1)
     ax.plot(places, rows["value"], marker, color=colour, ms=4.5, label=system)
 ax.set_xticks(range(len(facts)), facts.index)
 ax.set(xlabel="task", ylabel="test accuracy", ylim=(0, 1.03))
-plots.legend(figure, columns=3)
+plots.legend(figure)
 sizes = " to ".join(dict.fromkeys(f"{end(facts['train']):,}" for end in (min, max)))
-caption = f"Baselines. With {sizes} training sentences a task, and 95% intervals."
+caption = (
+    f"Baselines. With {sizes} training sentences a task. The 95% intervals treat sentences as"
+    " independent, so those of tense and number are too narrow."
+)
 if "WC" in facts.index:
     caption += f" WC keeps {facts['classes']['WC']} words."
 chapter.figure(figure, "baselines", scores, caption)
 
+# %% [markdown] tags=["details"]
+# **All six baselines.** These are those of the [report on a table](15_own_data.ipynb), with one
+# seed. The model *beats* one if a paired test says so after Holm's correction. Two are handed an
+# answer: sentence length on SentLen, and the bag of words on WC.
+
+# %% tags=["details"]
+caption = "All six baselines. Test accuracy; layer 0 is the same probe on the model's embeddings."
+chapter.table(scores["value"].unstack(sort=False), "all_baselines", scores, caption)
 unbeaten = scores.drop(index="pretrained", level="system").query("not beaten").reset_index()
 unbeaten = unbeaten.groupby("task", sort=False)["system"].agg(listing)
 clauses = [f"{systems} on {task}" for task, systems in unbeaten.items()]
@@ -220,22 +225,20 @@ def length_and_words_need_no_pretraining():
     assert lead[between].min() > 0.05 and (untrained < value["bag of words"])[between].all()
 
 
-# %% [markdown]
-# Accuracy does not show how hard a probe had to work. *Description length* does (Voita and Titov
-# 2020): we send the training labels in blocks, each coded by a probe trained on the earlier ones.
+# %% [markdown] tags=["details"]
+# **Description length** shows how hard a probe had to work (Voita and Titov
+# 2020). We send the training labels in blocks, each coded by a probe trained on the earlier ones.
 # The *compression* is the cost of a code that knows only the classes' frequencies, divided by this
 # cost. At 1 the vectors are of no help. Below 1, the early probes lose more by overfitting than the
 # later ones win back, which can happen on a hard task even if the last probe beats chance. The code
 # rewards learning from few examples, so it need not rank two models as accuracy does.
 
-# %%
+# %% tags=["details"]
 codes = {
     (name, system): bits for name in baselines for system, bits in baselines[name]["codes"].items()
 }
 codes = pd.concat(codes, names=["task", "system", None]).droplevel(-1).reset_index()
 codes["compression"] = codes["frequency_bits"] / codes["bits"]
-
-# %% tags=["hide-input"]
 figure, axes = plots.panels(facts.index, columns=5, height=1.7, sharex=True)
 for ax, (_, rows) in zip(axes, codes.groupby("task", sort=False), strict=True):
     for system, curve in rows.groupby("system"):
@@ -261,20 +264,14 @@ chapter.say(
 )
 
 # %% [markdown]
-# ## Do the nulls show the papers' patterns?
+# ## 2. Do moved words stand out without pretraining?
 #
-# Each table below puts the claims' own rules to the pretrained model and to a null. A rule is *met*
-# if the whole 95% interval satisfies it, *missed* if none of the interval does, and otherwise
-# *open*. The marks go by the unrounded values, which are in the CSV. These are not verdicts on the
-# papers; those come from the earlier chapters.
-#
-# ### Geometry
-#
-# These claims need no probe, so there are no labels to shuffle. M11 divides by how far the other
-# tokens move, so its ratio is greatest in a model where they take no notice of the swap.
+# Mohebbi et al. found that when two words are swapped, [their vectors change far more than the
+# others](05_word_order.ipynb), and that when two clauses are, [the *and* or *but* between them
+# does](07_clause_order.ipynb). No probe is involved, so there are no labels to shuffle.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def distances(study, pairs):
     return reduce.rounded(reduce.targets_only(study.distances(pairs)), "distance")
 
@@ -302,7 +299,12 @@ def geometry():
     return {version: geometry_of(version) for version in ["pretrained", *draws]}
 
 
-# %%
+# %% [markdown] tags=["details"]
+# **The papers' rules.** Each table puts the claims' own rules to the pretrained model and to the
+# nulls. A rule is *met* if the whole 95% interval satisfies it, *missed* if none of it does, and
+# otherwise *open*. These are no verdicts on the papers. First, those that need no probe.
+
+# %% tags=["details"]
 statistics = {
     "M3": part_of("positions", mohebbi.m3_position_survives_at_the_end),
     "M11": part_of("BShift", mohebbi.m11_swapped_tokens_move),
@@ -313,13 +315,57 @@ caption = "Geometry. The vectors and attention norms of both models, on the same
 by_geometry = chapter.claims.compare(statistics, geometry, caption, nulls=nulls)
 
 
+# %% tags=["hide-input"]
+colours = {"pretrained": plots.BLUE, "random weights": plots.ORANGE, "shuffled labels": plots.PINK}
+
+
+def kind_of(version):
+    return version.rstrip(" 0123456789")  # the draws of the random weights are numbered
+
+
+def draw_beside_nulls(panels, name, caption, *, doubling=False):
+    """`panels` gives, by title, a statistic's name, its axis's label and the rule's threshold."""
+    values = chapter.claims.values.reindex(columns=["statistic", "version", "value", "low", "high"])
+    panels = {
+        title: panel for title, panel in panels.items() if panel[0] in set(values["statistic"])
+    }
+    if not panels:
+        chapter.note("This run's tasks or model do not allow this comparison.")
+        return
+    figure, axes = plots.panels(panels, columns=3, height=2.1)
+    for ax, (statistic, label, threshold) in zip(axes, panels.values(), strict=True):
+        for at, run in enumerate(values[values["statistic"] == statistic].itertuples()):
+            colour = colours[kind := kind_of(run.version)]
+            ax.vlines(at, run.low, run.high, colour, linewidth=1)
+            ax.plot(at, run.value, "osx"[list(colours).index(kind)], color=colour, label=kind)
+        ax.axhline(threshold, color=plots.GREY, linestyle=":", label="what the rule asks")
+        ax.set(xticks=[], ylabel=label)
+        if doubling:
+            ax.set_yscale("log", base=2)
+            ax.yaxis.set_major_formatter("{x:g}")
+        ax.margins(0.2)
+    plots.legend(figure)
+    drawn = values[values["statistic"].isin([panel[0] for panel in panels.values()])]
+    chapter.figure(figure, name, drawn, f"{caption} Bars are 95% intervals.")
+
+
+times = "times the others"
+panels = {
+    "the swapped words": ("least ratio, swapped to others", times, 3),
+    "“but”, between swapped clauses": ("“but” over other tokens, layers 6–12", times, 1.5),
+    "“and”, between swapped clauses": ("“and” over other tokens, layers 6–12", times, 1.5),
+}
+caption = "How far they move. Each square is another draw of the random weights."
+draw_beside_nulls(panels, "moved", caption, doubling=True)
+
+
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def swapped_tokens_move_in_any_model():
     """Swapped tokens move in an untrained model too, but coordinators do not stand out in it.
 
     A token that changes place gets another position embedding, so its vector must change. Every
-    draw of the random weights meets M11 for that reason alone. None meets M16: it takes a trained
+    draw of the random weights meets the rule for that reason alone. It takes a trained
     model to make *and* and *but* respond most to the order of the clauses around them.
     """
     assert (by_geometry.loc["M11"] == "met").all()
@@ -327,16 +373,15 @@ def swapped_tokens_move_in_any_model():
 
 
 # %% [markdown]
-# ### Saliency
+# ## 3. Are the same tokens salient without pretraining?
 #
-# An untrained model keeps each token's identity in its vector, so a probe can find a telltale
-# ending or article there too. With no other clue, it may even lean on them more than a probe of the
-# pretrained model does. And a token with an unusual vector can stand out to any probe, even one
-# that has learnt nothing. So first we see how much each has learnt, on the five tasks of Mohebbi
-# et al.
+# The earlier chapters found five patterns of saliency, such as endings for tense and the last
+# tokens for length. An untrained model keeps each token's identity in its vector, so a probe can
+# find a telltale ending there too. And a token with an unusual vector can stand out to any probe,
+# even one that has learnt nothing.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def explained_tasks():
     tasks = small_tasks()
     if "SentLen" in tasks:
@@ -351,7 +396,12 @@ def accuracy():
     return {v: [study_of(v, task).accuracy(by_seed=True) for task in tasks] for v in versions}
 
 
-# %% tags=["hide-input"]
+# %% [markdown] tags=["details"]
+# **The saliency probes' accuracy** says how much each has learnt, on the five tasks of Mohebbi et
+# al.
+
+
+# %% tags=["details"]
 def at_best_layer(runs):
     means = runs.groupby(["task", "layer"])[["validation_accuracy", "accuracy"]].mean()
     chosen = means["validation_accuracy"].groupby("task").idxmax()
@@ -366,13 +416,13 @@ if explained := {version: runs for version, runs in accuracy.items() if len(runs
     )
     chapter.table(learnt.rename_axis(None), "saliency_accuracy", learnt, caption)
 
-# %% [markdown]
-# The rules that rank tokens need many sentences. The earlier chapters can cross-fit to get them,
+# %% [markdown] tags=["details"]
+# **The rules on saliency** need many sentences. The earlier chapters can cross-fit to get them,
 # whereas these runs have their test split alone. So a rule that held there may be open here, and
 # then the comparison decides nothing.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def saliency_of(version):
     measured = {}
     for name, task in explained_tasks().items():
@@ -396,7 +446,17 @@ def most_sentences():
     return max(len(task.train) for task in small_tasks().values())
 
 
-# %%
+# %% tags=["measure", "hide-input"]
+@chapter.measure_optional
+def target_words():
+    return chapter.target_words()
+
+
+# Sentences that share a target word are alike, so the intervals draw them together.
+saliency = reduce.by_target_word(saliency, target_words)
+
+
+# %% tags=["details"]
 statistics = {
     "M2": part_of("SentLen", mohebbi.m2_final_tokens_lead),
     "M5": part_of("ObjNum", mohebbi.m5_number_tokens_lead),
@@ -411,6 +471,28 @@ caption = (
 by_saliency = chapter.claims.compare(statistics, saliency, caption, nulls=nulls)
 values = chapter.claims.values
 
+# %% tags=["hide-input"]
+panels = {
+    "tense: an ending": ("layers of five with an ending in the top 4", "layers, of five", 4),
+    "number: “a” or “an”": ("the same for “a” or “an”", "layers, of five", 2),
+    "length: a final token": (
+        "layers of 8–12 with a final token in the top 2",
+        "layers, of five",
+        3,
+    ),
+    "word order: the swapped pair": ("ρ over layers 4–12, shifted", "correlation", 0.25),
+    "clause order: “and” or “but”": (
+        "layers of 7–12 with either in the top 4",
+        "layers, of six",
+        4,
+    ),
+}
+caption = (
+    "Which tokens stand out. In how many layers the token is among the most salient; for word"
+    " order, how well saliency goes with the swap."
+)
+draw_beside_nulls(panels, "salient", caption)
+
 
 # %% tags=["hide-input", "finding"]
 @chapter.finding
@@ -420,9 +502,10 @@ def endings_stand_out_without_pretraining():
     In all three draws, an ending is among the top four tokens for tense in every layer that the
     rule looks at, and *a* or *an* is for number in nearly every one. These probes are right only
     about two times in three, and a telltale token is the best clue that they have. So such a
-    ranking says where the evidence is in the *sentence*, and not what BERT knows. The other three
-    patterns are different. No null singles out the final tokens, the swapped words or the
-    coordinators.
+    ranking says where the evidence is in the *sentence*, and not what BERT knows. (BERT's own
+    endings stand out only [when every sentence counts](04_tense_and_number.ipynb), which these runs
+    leave out.) The other three patterns are different. No null singles out the final tokens, the
+    swapped words or the coordinators.
     """
     untrained = values[values["version"].isin(draws)]
     assert untrained.query("id == 'M6'")["value"].tolist() == [5, 5, 5]
@@ -432,14 +515,14 @@ def endings_stand_out_without_pretraining():
     assert (by_saliency.loc[["M2", "M10", "M15"], nulls] == "missed").all(axis=None)
 
 
-# %% [markdown]
-# The [control](08_control.ipynb) compares a full probe with one trained on a tenth of the data. If
-# the two agree as well on an untrained model, their agreement owes nothing to pretraining. Shuffled
-# labels are the weaker test here. Saliency has a sign, and nonsense can point either way, so the
-# correlation should be near zero whatever the vectors are like.
+# %% [markdown] tags=["details"]
+# **The [control](08_control.ipynb)** compares a full probe with one that had a tenth of the data.
+# If the two agree as well on an untrained model, their agreement owes nothing to pretraining.
+# Shuffled labels are the weaker test here. Saliency has a sign, and nonsense can point either way,
+# so the correlation should be near zero whatever the vectors are like.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def agreement(version, task):
     runs = range(settings.seeds)
     weak = [study_of(version, task.tenth(run)).replace(seeds=[len(runs) + run]) for run in runs]
@@ -454,21 +537,23 @@ def control():
     return {v: {name: agreement(v, task) for name, task in tasks.items()} for v in versions}
 
 
-# %%
+control = reduce.by_target_word(control, target_words)
+
+
+# %% tags=["details"]
 caption = "The control. With shuffled labels, each of the two probes has its own shuffle."
 statistics = {"M18": mohebbi.m18_a_tenth_agrees}
 by_control = chapter.claims.compare(statistics, control, caption, nulls=nulls)
 
 # %% [markdown]
-# ### GridLoc
+# ## 4. Does GridLoc look in the same place without pretraining?
 #
-# Its accuracy comes first, since attention that has solved nothing can be read only as a null. All
-# probes are scored on the true labels. One that was trained on shuffled labels can stray from
-# chance, either way, if it happens to lean on a feature that goes with the true ones. Nor has it
-# any reason to prefer a layer, so it can meet N8 and N9, which ask only that the weights vary.
+# Niu et al. saw GridLoc's layers [agree on one token](13_token_positions.ipynb), and saw that token
+# make linguistic sense. We measure the two apart: how many layers choose the same token, and how
+# often the top token is the word that decides the label.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 def gridloc_of(version):
     measured = {"tasks": [], "history": [], "layers": {}, "tokens": {}, "targets": {}}
     for name, task in halved_tasks().items():
@@ -490,7 +575,15 @@ def gridloc():
     return {version: gridloc_of(version) for version in versions}
 
 
-# %% tags=["hide-input"]
+gridloc = reduce.by_target_word(gridloc, target_words)
+
+
+# %% [markdown] tags=["details"]
+# **GridLoc's accuracy and rules.** All probes are scored on the true labels. One that was trained
+# on shuffled labels can stray from chance, either way. Nor has it any reason to prefer a layer, so
+# it can meet N8 and N9, which ask only that the weights vary.
+
+# %% tags=["details"]
 mapped = gridloc["pretrained"]["tasks"].set_index("task")
 right = {
     version: {name: tops["correct"].mean() for name, tops in measured["layers"].items()}
@@ -506,7 +599,6 @@ caption = (
 )
 chapter.table(right.rename_axis(None), "gridloc_accuracy", right, caption)
 
-# %%
 statistics = {
     "N7": part_of("history", niu.n7_only_surface_tasks_stand_apart),
     "N8": part_of("layers", niu.n8_layers_vary_by_sentence),
@@ -528,23 +620,38 @@ caption = (
 by_gridloc = chapter.claims.compare(statistics, gridloc, caption, nulls=nulls)
 values = chapter.claims.values
 
-# %% [markdown]
-# N11's rule counts tasks, which hides how close the runs are. Here is the share behind it: that of
-# the layers which choose a sentence's most chosen token.
-
-# %%
-vertical = {
-    version: {name: choices["agreement"].mean() for name, choices in measured["tokens"].items()}
-    for version, measured in gridloc.items()
-}
-vertical = pd.DataFrame(vertical).rename_axis("task")
 
 # %% tags=["hide-input"]
-caption = "Vertical lines. Means over the test sentences and the seeds."
-chapter.table(vertical.rename_axis(None), "vertical_lines", vertical, caption)
+def by_task(part, column):
+    """A row for each task, and a column for each version."""
+    return pd.DataFrame(
+        {
+            version: {name: choices[column].mean() for name, choices in measured[part].items()}
+            for version, measured in gridloc.items()
+        }
+    ).rename_axis("task")
+
+
+vertical = by_task("tokens", "agreement")
+panels = {
+    "layers that agree on a token": vertical,
+    "top token on target": by_task("targets", "hit"),
+}
+figure, axes = plots.panels(panels, height=2.9, sharey=True)
+for ax, shares in zip(axes, panels.values(), strict=True):
+    for version in shares:
+        at = list(colours).index(kind := kind_of(version))
+        places = np.arange(len(shares)) + 0.2 * (at - 1)
+        ax.plot(places, shares[version], "osx"[at], color=colours[kind], ms=4.5, label=kind)
+    ax.set_xticks(range(len(shares)), shares.index, rotation=90)
+axes[0].set(ylabel="share", ylim=(0, 1.03))
+plots.legend(figure)
+caption = "Where GridLoc looks. Means over the test sentences and the seeds."
+chapter.figure(figure, "vertical_lines", pd.concat(panels, names=["measure"]), caption)
 trained, untrained = vertical["pretrained"].mean(), vertical[draws].mean(axis=None)
 chapter.say(
-    f"The mean is {trained:.2f} for the pretrained model, and {untrained:.2f} with random weights.",
+    f"The share of layers that agree is {trained:.2f} for the pretrained model, and",
+    f"{untrained:.2f} with random weights.",
     "So vertical lines need no pretraining."
     if untrained >= max(trained, niu.VERTICAL_SHARE)
     else "",
@@ -581,11 +688,8 @@ if len(outcomes):
         f" {met['pretrained'].sum()}."
     )
 for null, columns in {"random weights": draws, "shuffled labels": ["shuffled labels"]}.items():
-    always, ever = met[columns].all(axis=1), met[columns].any(axis=1)
-    sometimes = listing(met.index[ever & ~always], "")
-    partly = f" in every draw, and {sometimes} in some" if sometimes else ""
     if outcomes[columns].notna().any(axis=None):
-        sentences.append(f"Runs with {null} meet {listing(met.index[always])}{partly}.")
+        sentences.append(f"A run with {null} meets {met[columns].any(axis=1).sum()}.")
 fair = [name for name in facts.index if name not in ("SentLen", "WC")]
 clear = [name for name in fair if name not in unbeaten]
 if fair:
@@ -610,6 +714,7 @@ chapter.answer(*sentences or ["These tasks allow no fair comparison with a null.
 # left once you subtract the best of the other baselines?
 
 # %% tags=["solution"]
+# The second row is the part of the score that nothing simpler can explain.
 value = scores["value"].unstack("system", sort=False)
 lead = value["pretrained"] - value["majority class"]
 left = value["pretrained"] - value.drop(columns="pretrained").max(axis=1)
@@ -620,5 +725,6 @@ pd.DataFrame({"over guessing": lead, "over the best baseline": left}).T.round(2)
 # layer with layer 0.
 
 # %% tags=["solution"]
+# A gain says that the layers add something. The row `smaller` is the pretrained model's.
 by_layer = pd.concat(runs).pivot_table("accuracy", ["variant", "task"], "layer")
 (by_layer.iloc[:, -1] - by_layer[0]).unstack().loc[["smaller", "random weights"]].round(2)

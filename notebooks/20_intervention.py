@@ -11,7 +11,10 @@
 #
 # A probe shows that a property can be read from a model's vectors. It does not show that the
 # model's own predictions depend on it. To find that out, we change the vectors and watch the
-# prediction. To do the same with pairs of your own, run `probebook pairs mine.jsonl --model gpt2`.
+# prediction.
+
+# %% [markdown] tags=["of-templates"]
+# To do the same with pairs of your own, run `probebook pairs mine.jsonl --model gpt2`.
 #
 # A *minimal pair* is two prompts that differ in a word or a few, and that call for different
 # answers.
@@ -48,7 +51,7 @@ gridloc_seeds = None
 gridloc_epochs = None
 gridloc_learning_rate = None
 
-# %%
+# %% tags=["hide-input"]
 import pandas as pd
 
 from lib import plots
@@ -58,11 +61,11 @@ from probebook.markup import callout, code, layer_list, listing
 
 chapter = Chapter("intervention", globals(), reads="pairs")
 
-# %% [markdown]
+# %% [markdown] tags=["of-templates"]
 # There is one study for each model and property. The sections below explain what it measures.
 
 
-# %% tags=["measure"]
+# %% tags=["measure", "hide-input"]
 @chapter.measure
 def results():
     measured = {}
@@ -78,7 +81,7 @@ def results():
     return measured
 
 
-# %%
+# %% tags=["hide-input"]
 def part(name):
     return {title: measured[name] for title, measured in results.items()}
 
@@ -102,7 +105,7 @@ patched = all("used" in measured for measured in results.values())
 # If it does not, nothing below means much. The *margin* is the log probability of the right answer
 # minus that of the wrong one. Every interval on this page is a 95% interval over the pairs.
 
-# %%
+# %% tags=["hide-input"]
 cases = {title: rows.assign(right=rows["margin"] > 0) for title, rows in part("preference").items()}
 right, margin = (means(cases, name, None).droplevel(1) for name in ("right", "margin"))
 
@@ -136,7 +139,7 @@ if len(doubtful := right.index[right["low"] <= 0.5]):
 # At each layer, a linear probe learns to tell the two sides of the property apart. It is tested on
 # pairs that it has not seen. Guessing gives 0.5.
 
-# %%
+# %% tags=["hide-input"]
 readable = means(part("readable"), "correct", ["place", "layer"])
 
 # %% tags=["hide-input"]
@@ -181,6 +184,7 @@ if not patched:
 # %% [markdown] tags=["of-patching"]
 # ## 3. Where does patching change the prediction?
 #
+# A pair has a text $x$ with its answer $y$, and a source $x'$ with the answer $y'$.
 # Let $D = \log p(y') - \log p(y)$, which says how much the model prefers the source's answer.
 # *Activation patching* (Vig et al. 2020; Meng et al. 2022) runs the text, but gives one word at one
 # layer the vector that it has in the source. Its *effect* is how far $D$ then moves:
@@ -193,7 +197,7 @@ if not patched:
 # its last token, punctuation aside. Prompts are lined up at the changed word and at the prediction,
 # and the maps show the places that half of the pairs have, under their commonest words.
 
-# %% tags=["of-patching"]
+# %% tags=["hide-input", "of-patching"]
 if patched:
     used = means(part("used"), "effect", ["place", "layer"], over="total")
 
@@ -252,7 +256,7 @@ def readable_is_not_used():
 # random directions. They are fitted on other pairs than are patched here. A probe needs only *some*
 # direction that separates the sides, so the model may well listen along another.
 
-# %% tags=["of-patching"]
+# %% tags=["hide-input", "of-patching"]
 if patched:
     along = means(part("directions"), "effect", ["kind", "layer"])
     overall = means(part("directions"), "effect", "kind")
@@ -339,26 +343,49 @@ def where(frame, title, place, least):
     return layer_list(rows.index.get_level_values("layer")) if len(rows) else "no layer"
 
 
-def told(title):
-    said = f"{code(title)}: the right form wins in {right['value'][title]:.1%} of the cases."
-    if not patched:
-        return f"{said} Good can be told from bad at {where(readable, title, 'sentence', 0.5)}."
-    effect = overall.loc[title, "value"]
-    read = where(readable, title, "changed", 0.5)
-    said += f" At the changed word, the property can be read at {read},"
-    said += f" and patching restores over half of the gap at {where(used, title, 'changed', 0.5)}."
-    if "prediction" in used.loc[title].index:
-        said += f" Where the model predicts, it does so at {where(used, title, 'prediction', 0.5)}."
+def preferred(title):
+    share, pairs = right.loc[title], cases[title]["row"].nunique()
+    if share["low"] > 0.5:
+        verdict = "The model prefers the right form"
+    elif share["high"] < 0.5:
+        verdict = "The model prefers the wrong form"
+    else:
+        verdict = "The model is not shown to prefer the right form"
     return (
-        f"{said} The probe's direction has a mean effect of {effect['probe']:z.2f} nats, the"
-        f" difference of means {effect['difference of means']:z.2f}, and a random direction"
-        f" {effect['random']:z.2f}."
+        f"**{verdict}.** In {code(title)}, the right form wins in {share['value']:.0%} of the cases"
+        f" (95% interval {share['low']:.0%} to {share['high']:.0%}, over {pairs:,} pairs)."
+    )
+
+
+def found(title):
+    if not patched:
+        return f"Good can be told from bad at {where(readable, title, 'sentence', 0.5)}."
+    places = [place for place in ("changed", "prediction") if place in readable.loc[title].index]
+    clauses = (f"at {where(readable, title, place, 0.5)} ({WORDS[place]})" for place in places)
+    return f"**Where it can be read:** {listing(clauses)}."
+
+
+def relied_on(title):
+    if not patched:
+        return "These pairs have no second prompt, so they cannot show where it is used."
+    if right["low"][title] <= 0.5 or margin["low"][title] <= 0:
+        return "With no clear preference to restore, patching cannot show where it is used."
+    places = [place for place in ("changed", "prediction") if place in used.loc[title].index]
+    clauses = (f"at {where(used, title, place, 0.5)} ({WORDS[place]})" for place in places)
+    effect = overall.loc[title, "value"]
+    return (
+        f"**Where it is used:** one patched vector restores over half of the gap"
+        f" {listing(clauses)}. At the changed word, the probe's direction has a mean effect of"
+        f" {effect['probe']:z.2f} nats, the difference of means"
+        f" {effect['difference of means']:z.2f}, and a random direction {effect['random']:z.2f}."
     )
 
 
 first_model = list(results)[:2]  # with its two templates
+told = [f"{preferred(title)} {found(title)} {relied_on(title)}" for title in first_model]
 others = "The figures have the other models too." if len(results) > 2 else ""
-chapter.summary(*map(told, first_model), others, omit="" if patched else "of-patching")
+omitted = {"of-patching": not patched, "of-templates": chapter.data_kind == "pairs"}
+chapter.summary(*told, others, omit=" ".join(tag for tag in omitted if omitted[tag]))
 
 # %% [markdown] tags=["exercise"]
 # ## Exercises
@@ -366,6 +393,7 @@ chapter.summary(*map(told, first_model), others, omit="" if patched else "of-pat
 # **1.** A mean margin can hide failures. How is the margin spread over the single cases?
 
 # %% tags=["solution"]
+# A negative first column means that the model gets at least one case in twenty wrong.
 quantiles = {title: rows["margin"].quantile([0.05, 0.5, 0.95]) for title, rows in cases.items()}
 pd.DataFrame(quantiles).T.round(1)
 

@@ -423,6 +423,7 @@ def erasing_tells_more_than_steering():
 # true and to false statements, for each topic.
 
 # %% tags=["solution"]
+# A gap whose interval holds zero is a topic on which the answers show no knowledge.
 means(answered.query("edit == 'none'"), "gap", "topic").round(3)
 
 # %% [markdown] tags=["exercise"]
@@ -430,6 +431,7 @@ means(answered.query("edit == 'none'"), "gap", "topic").round(3)
 # mean AUROCs, where both sets are affirmed or both negated, and where they are not.
 
 # %% tags=["solution"]
+# An AUROC of 0.5 is guessing, and one below it is a ranking that runs backwards.
 same_form = (from_affirmed != negated).map({True: "same form", False: "other form"})
 moved.pivot_table("auroc", "probe", same_form).round(2)
 

@@ -37,7 +37,9 @@ def run_notice(model: str, data: str, kind: str, profile: str, *, replayed: bool
 
 def outdated_notice(causes: str) -> str:
     text = f"Since these results were saved, there has been a change in {causes}."
-    return markup.callout("Out of date.", f"{text} To measure again, drop `replay`.", "warning")
+    return markup.callout(
+        "Out of date.", f"{text} To compute them again, run it without `replay`.", "warning"
+    )
 
 
 def origins(sizes: Mapping[str, int]) -> str:

@@ -102,18 +102,20 @@ class Page:
         maps: Mapping[str, pd.DataFrame],
         *,
         first: Sequence[Any] = (),
+        layer: int | None = None,
     ) -> None:
         """Show the explorer. Each map has a `value` by row, token and layer.
 
         Args:
             sentences: Those of the rows from 0, or a frame with `row`, `text` and a `note`.
             first: The labels, in that frame's index, of the rows that a sample must include.
+            layer: On which it opens.
         """
         if isinstance(sentences, pd.DataFrame):
-            display(HTML(explorer.page(explorer.sample(sentences, first), maps, least=10)))
+            rows = explorer.sample(sentences, first)
         else:
             rows = pd.DataFrame({"row": range(len(sentences)), "text": sentences, "note": ""})
-            display(HTML(explorer.page(rows, maps)))
+        display(HTML(explorer.page(rows, maps, least=10, layer=layer)))
 
     def say(self, *sentences: str) -> None:
         """Show computed Markdown. Pass any text from the data through `markup.code`."""
@@ -133,7 +135,7 @@ class Page:
         """A report's answer, which stands at its top. The front page repeats the first paragraph.
 
         Args:
-            omit: The tag of the cells that are about another kind of input. The page drops them.
+            omit: Tags, with spaces between, of cells that do not apply. The page drops them.
         """
         box = Markdown(markup.callout("Summary.", "\n\n".join(filter(None, paragraphs)), "answer"))
         notes = {"probebook": {"answer": paragraphs[0], "omit": omit}}

@@ -78,11 +78,11 @@ class Measurement:
         """What has changed since, if anything has. `code` is the function's digest now."""
         if not self.code:
             return ["the release of Probebook"]
-        causes = [f"the measuring code of {name}"] if code != self.code else []
+        causes = [f"the notebook's function {name}"] if code != self.code else []
         if self.edits != source.edits():
             causes.append("the library's code")
         changed = [kind for kind, number in self.versions.items() if VERSIONS.get(kind) != number]
-        causes += [f"the method behind {kind}" for kind in changed]
+        causes += [f"how {kind.replace('-', ' ')} are computed" for kind in changed]
         for path in self.changed_files():
             causes.append(f"the {'table' if path in self.tables else 'file'} {Path(path).name}")
         return causes

@@ -43,7 +43,9 @@ def minimise(objective: Objective, points: Tensor, *, tolerance: float) -> Tenso
         scale = torch.where(is_sound, agreement / _dot(changes, inverse(changes)), scale)
         history = [*history, (moves, changes, torch.where(is_sound, 1 / agreement, 0))][-_MEMORY:]
         points, gradients = points + moves, new_gradients
-    warnings.warn("A linear probe stopped short of its optimum.", stacklevel=2)
+    warnings.warn(
+        "A linear probe stopped short of its best fit, so it may score too low.", stacklevel=2
+    )
     return points
 
 

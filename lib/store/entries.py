@@ -168,7 +168,7 @@ class Store:
 
     def _discard(self, entry: Path) -> Missing:
         if (entry / _MANIFEST).is_file():  # otherwise it has just been evicted
-            logger.warning("The store entry %s is damaged and will be computed again.", entry)
+            logger.warning("The saved result %s is damaged and will be computed again.", entry)
             self.remove(entry)
         return Missing(entry.name)
 

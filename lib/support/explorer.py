@@ -23,7 +23,13 @@ def sample(rows: pd.DataFrame, first: Sequence[Any] = ()) -> pd.DataFrame:
     return rows.loc[list(dict.fromkeys([*first, *sorted(spread)]))[:_MOST_ROWS]]
 
 
-def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame], *, least: int = 1) -> str:
+def page(
+    rows: pd.DataFrame,
+    maps: Mapping[str, pd.DataFrame],
+    *,
+    least: int = 1,
+    layer: int | None = None,
+) -> str:
     """Controls for the sentence, the method and the layer, and the map that they choose.
 
     A button elsewhere on the page opens the row that its `data-explore` names.
@@ -32,6 +38,7 @@ def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame], *, least: int = 1
         rows: row, text and note.
         maps: By title, frames of row, position, token, layer and `value`. Seeds are averaged.
         least: So many rows are shown, however long they are.
+        layer: The one that is shown first; by default, two thirds of the way up.
     """
     by_row = {
         title: dict(list(frame[frame["row"].isin(rows["row"])].groupby("row")))
@@ -46,7 +53,8 @@ def page(rows: pd.DataFrame, maps: Mapping[str, pd.DataFrame], *, least: int = 1
             break
         title = f"row {row}: {shortened(text, 90)}"
         sentences.append({"row": str(row), "title": title, "note": note, "maps": drawn})
-    data = json.dumps({"sentences": sentences, "methods": list(maps)}, separators=(",", ":"))
+    content = {"sentences": sentences, "methods": list(maps), "opening": layer}
+    data = json.dumps(content, separators=(",", ":"))
     html = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     # With no "<" left in it, no text can end the script element or open a comment.
     return html.replace("DATA", data.replace("<", "\\u003c"))

@@ -92,9 +92,7 @@ def _record(notebook: Notebook, seconds: float, marks: dict[str, str], folder: R
     if "outdated" in chapter:
         print(f"    {notebook.name}: its saved results predate a change in {chapter['outdated']}")
     if "withdrawn" in chapter:
-        print(
-            f"    {notebook.name}: its results no longer bear out the finding {chapter['withdrawn']}"
-        )
+        print(f"    {notebook.name}: its results no longer bear out {chapter['withdrawn']}")
     if "stopped" in chapter:
         part = "an optional section" if "answer" in chapter else "the rest"
         print(f"    {notebook.name}: skipped {part}: {chapter['stopped']}")

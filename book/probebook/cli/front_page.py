@@ -10,8 +10,9 @@ from probebook.notices import run_notice
 
 _EDITION = (
     "This is the *reference edition*: its pages are drawn from the results of a saved run. A "
-    "*task* is one question for a probe, and `public` takes [the best open data](manual/data.md) "
-    "for each. The [profile](manual/running.md#profiles) sets how large a run is."
+    "*task* is one question for a probe, and `public` takes "
+    "[the best open data](tasks.md#public-data) for each. The "
+    "[profile](manual/running.md#profiles) sets how large a run is."
 )
 _POINT = re.compile(r"^- .*\n(?:  .*\n)*", re.MULTILINE)
 _CITATION = re.compile(r"\[([^\]]*)\]\(finding:([\w-]+)\)")

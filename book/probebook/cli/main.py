@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_parser() -> argparse.ArgumentParser:
     data = _Parser(add_help=False)
     data.add_argument(
         "--data",
@@ -215,7 +215,7 @@ def _run(arguments: argparse.Namespace) -> None:
         from probebook.cli.replay import read_edition
 
         page = render_again(out) if out else read_edition().html / "index.html"
-        print(f"The book is ready. Open {page.resolve()}")
+        _say_ready(page)
     elif "replay" in given:
         from probebook.cli.replay import replay
 
@@ -228,7 +228,7 @@ def _run(arguments: argparse.Namespace) -> None:
             out=out or DEFAULT_OUT,
             out_given=bool(out),
         )
-        print(f"The book is ready. Open {page.resolve()}")
+        _say_ready(page)
     else:
         from probebook.cli.kernels import Kernels
 
@@ -254,7 +254,19 @@ def _build(
     out = out or DEFAULT_OUT
     options = {name: getattr(arguments, name) for name in ("only", "scheduler", "dry_run")}
     if front := build(flags, arguments.parameters, kernels, out=out, alone=alone, **options):
-        print(f"The {'report' if alone else 'book'} is ready. Open {front.resolve()}")
+        _say_ready(front)
+
+
+def _say_ready(front: Path) -> None:
+    from probebook.cli import one_file
+    from probebook.cli.run_folder import RunFolder
+
+    out = front.resolve().parents[1]
+    if RunFolder(out).record.get("book") == "report":
+        print(f"The report is ready. Open {front.resolve()}")
+        print(f"To send it to someone, use this one file: {out / one_file.NAME}")
+    else:
+        print(f"The book is ready. Open {front.resolve()}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -263,7 +275,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, TextIOWrapper):  # Windows redirects them in its own code page
             stream.reconfigure(errors="backslashreplace")
     try:
-        arguments, extra = _parser().parse_known_args(argv)
+        arguments, extra = command_parser().parse_known_args(argv)
         if extra:
             raise InputError(
                 f"Unknown argument {extra[0]}. See `probebook {arguments.command} --help`."

@@ -38,9 +38,9 @@ def plots(values: pd.DataFrame, claims: str) -> str:
 def _figure(claim: str, rows: pd.DataFrame) -> str:
     panels = "".join(_panel(part) for _, part in rows.groupby("statistic", sort=False))
     caption = (
-        f"Beside its nulls. The claim is {claim}: {rules()[claim].claim.rstrip('.')}. All the runs"
-        " are of one size, which may be smaller than this chapter's. Bars are 95% intervals, and a"
-        " dashed line is the rule's threshold."
+        f"Beside its nulls, in smaller runs. {rules()[claim].claim.rstrip('.')} ({claim}). These"
+        " are other runs than this chapter's, so even the pretrained values differ from those"
+        " above. Bars are 95% intervals, and a dashed line is the rule's threshold."
     )
     links = {"CSV": f"../results/{VALUES}"}
     return (

@@ -1,7 +1,9 @@
 """From executed notebooks and a run's record to the pages that jupyter-book compiles."""
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterator
+from functools import partial
 from html import escape
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +14,7 @@ from nbformat import NotebookNode
 
 from probebook import markup
 from probebook.claims.boxes import LATER
-from probebook.paths import EDITION
+from probebook.paths import EDITION, PROJECT
 from probebook.saved import has_saved
 
 _NOT_RUN = (
@@ -32,6 +34,8 @@ _CLAIMS = (
     " Open one for its rule, and for our value with its 95% interval in brackets. "
     "[The verdicts](../verdicts.md) explains the terms."
 )
+_DETAILS = "## The details\n\nThese tables are for reference. Open any of them."
+_LOCAL_LINK = re.compile(r"\[([^\]]*)\]\(((?:book|notebooks)/[^)]*)\)")
 _RECORDED = ("answer", "stopped", "outdated", "withdrawn")
 
 
@@ -71,9 +75,11 @@ def chapter_page(executed: Path, *, changed: bool = False, exercises: bool = Tru
     notebook = nbformat.read(executed, as_version=4)
     stops = [at for at, cell in enumerate(notebook.cells) if "stopped" in _cell_notes(cell)]
     cells = notebook.cells[: stops[0] + 1] if stops else notebook.cells
-    omitted = {"parameters", "injected-parameters", *(_cell_notes(c).get("omit") for c in cells)}
+    omitted = {tag for cell in cells for tag in _cell_notes(cell).get("omit", "").split()}
+    omitted |= {"parameters", "injected-parameters"}
     omitted |= set() if exercises else {"exercise", "solution"}
-    notebook.cells = _claims_last([cell for cell in cells if _is_shown(cell, omitted)])
+    cells = [cell for cell in cells if _is_shown(cell, omitted)]
+    notebook.cells = _moved_last(_moved_last(cells, "details", _DETAILS), "claims", _CLAIMS)
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         cell.outputs = [
             o for o in cell.outputs if o.output_type != "error" and o.get("name") != "stderr"
@@ -82,10 +88,11 @@ def chapter_page(executed: Path, *, changed: bool = False, exercises: bool = Tru
     for cell in notebook.cells:
         if "alt" in (found := _cell_notes(cell)):
             _describe_figure(cell, found)
-        if "solution" in _tags(cell):
-            _tags(cell).append("hide-cell")
-            prompts = {"code_prompt_show": "Show a solution", "code_prompt_hide": "Hide it"}
-            cell.metadata["mystnb"] = prompts
+        for tag, prompt in {"solution": "Show a solution", "details": "Show it"}.items():
+            if tag in _tags(cell) and cell.cell_type == "code":
+                _tags(cell).append("hide-cell")
+                prompts = {"code_prompt_show": prompt, "code_prompt_hide": "Hide it"}
+                cell.metadata["mystnb"] = cell.metadata.get("mystnb", {}) | prompts
         if "finding" in _tags(cell):
             cell.metadata["mystnb"] = {"code_prompt_show": "Show what this finding rests on"}
     if changed:
@@ -94,17 +101,18 @@ def chapter_page(executed: Path, *, changed: bool = False, exercises: bool = Tru
     return notebook
 
 
-def _is_shown(cell: NotebookNode, omitted: set[str | None]) -> bool:
+def _is_shown(cell: NotebookNode, omitted: set[str]) -> bool:
     """Another run than the edition has no written findings, and so leaves out their code too."""
     unwritten = "finding" in _tags(cell) and not cell.get("outputs")
     return omitted.isdisjoint(_tags(cell)) and not unwritten
 
 
-def _claims_last(cells: list[NotebookNode]) -> list[NotebookNode]:
+def _moved_last(cells: list[NotebookNode], tag: str, heading: str) -> list[NotebookNode]:
     """A notebook judges a claim as soon as it can, since a later section may lack its data."""
-    claims = [cell for cell in cells if "claims" in _tags(cell)]
-    heading = [nbformat.v4.new_markdown_cell(_CLAIMS)] * bool(claims)
-    return [cell for cell in cells if "claims" not in _tags(cell)] + heading + claims
+    if not (tagged := [cell for cell in cells if tag in _tags(cell)]):
+        return cells
+    others = [cell for cell in cells if tag not in _tags(cell)]
+    return [*others, nbformat.v4.new_markdown_cell(heading), *tagged]
 
 
 def _describe_figure(cell: NotebookNode, found: dict[str, str]) -> None:
@@ -161,12 +169,12 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
     other_model = 'model = "roberta-base"'
     if any(line.startswith("chat_model") for line in lines):
         other_model = 'chat_model = "HuggingFaceTB/SmolLM2-360M-Instruct"'
-    how = "[Install Probebook](../manual/running.md)"
+    how = "[Install Probebook](../manual/running.md#installing)"
     if repository:
         how = f"[Install Probebook]({repository}) with `pip install git+{repository}`"
     text = (
         f"{how}. Then "
-        f'<a href="../_sources/notebooks/{executed.name}" download>download this notebook</a> and '
+        f"{download_link(PROJECT / 'notebooks' / executed.name, repository)} and "
         "run its cells. As it comes, it is a small trial, whose numbers may differ from these. In "
         f"its first cell, `{other_model}` tries another model"
     )
@@ -176,6 +184,23 @@ def say_how_to_run(page: NotebookNode, executed: Path, repository: str) -> None:
     if mentioned:
         text += f" The text mentions these too:\n\n```python\n{mentioned}\n```"
     page.cells.insert(1, nbformat.v4.new_markdown_cell(markup.callout("Run it.", text, "rerun")))
+
+
+def download_link(notebook: Path, repository: str) -> str:
+    """The link holds the file itself, since a page on disk may not download another file.
+
+    Its links into the book would be dead, so they go to the repository, or else become plain text.
+    """
+    if not notebook.is_file():  # the run is of an earlier release
+        return "open this chapter"
+    copy = nbformat.read(notebook, as_version=4)
+    address = rf"[\1]({repository}/blob/HEAD/\2)" if repository else r"\1"
+    in_checkout = partial(re.sub, r"\]\((?=\d+_\w+\.ipynb)", "](notebooks/")
+    rewrite_prose(copy, lambda text: in_checkout(text).replace("](../", "](book/"))
+    rewrite_prose(copy, partial(_LOCAL_LINK.sub, address))
+    content = b64encode(nbformat.writes(copy).encode()).decode()
+    link = f"data:application/x-ipynb+json;base64,{content}"
+    return f'<a href="{link}" download="{notebook.name}">download this notebook</a>'
 
 
 def anchors(page: NotebookNode) -> set[str]:
@@ -191,8 +216,10 @@ def complete_claims(page: NotebookNode, afterword: Callable[[str], str]) -> None
             output.data["text/html"] = output.data["text/html"].replace(LATER, afterword(claim))
 
 
-def as_front_page(page: NotebookNode) -> NotebookNode:
-    """The page with its links to results mended for the folder above."""
+def as_front_page(page: NotebookNode, executed: Path) -> NotebookNode:
+    """A report, with its notebook on offer, and its links mended for the folder above."""
+    offer = f"To see how this report was made, {download_link(executed, '')} as it ran."
+    page.cells.append(nbformat.v4.new_markdown_cell(offer))
     for output in _outputs(page):
         html = output.get("data", {}).get("text/html", "")
         if html.startswith(('<p class="result-caption', '<img class="for-phones')):

@@ -15,7 +15,18 @@ import yaml
 
 from lib.errors import InputError
 from probebook import markup
-from probebook.cli import front_page, glossary, null_plots, pages, signatures, verdict_pages
+from probebook.claims.rules import AT_SIZE
+from probebook.cli import (
+    figure_index,
+    front_page,
+    glossary,
+    null_plots,
+    one_file,
+    pages,
+    reference,
+    signatures,
+    verdict_pages,
+)
 from probebook.cli.compiler import Compiler
 from probebook.cli.notebooks import changed_chapters
 from probebook.cli.run_folder import CLAIM_COLUMNS, JOINED_TABLES, RunFolder, check_not_edition
@@ -24,6 +35,7 @@ from probebook.cli.verdict_pages import Run
 from probebook.paths import EDITION, PROJECT
 from probebook.written import tree
 
+_COMPUTED_PAGES = ("index", "conclusion", "answers", "verdicts", "figures")
 _MARK = re.compile(r"<!-- (.+?) -->")  # in a page of book/, a place for something computed
 _CHAPTER_LINK = re.compile(r"\[([^\]]*)\]\((?:\.\./)?(?:notebooks/)?(\d+_\w+)\.ipynb\)")
 _EITHER = re.compile(r"<!-- in the edition -->(.*?)<!-- otherwise -->(.*?)<!-- end -->", re.DOTALL)
@@ -54,9 +66,10 @@ def render(folder: RunFolder, compiler: Compiler) -> Path:
         html = compiler.compile(stage)
         # Not before: jupyter-book makes every page load each script that it finds in _static.
         _copy_mathjax(html / "_static" / "mathjax")
-        _offer_notebooks(folder, html / "_sources")
         results = {f"results/{name}": file for name, file in folder.shown_results().items()}
         folder.written.replace("html", tree(html) | results)
+    if is_report:
+        folder.written.write({one_file.NAME: one_file.page(folder.html / "index.html")})
     return folder.html / "index.html"
 
 
@@ -74,15 +87,6 @@ def _copy_mathjax(target: Path) -> None:
     for folder in ("output/chtml/fonts/woff-v2", "input/tex/extensions"):
         shutil.copytree(source / folder, target / folder, copy_function=shutil.copyfile)
     shutil.copyfile(source / "tex-chtml.js", target / "tex-chtml.js")
-
-
-def _offer_notebooks(folder: RunFolder, downloads: Path) -> None:
-    """A page lacks the parameters, so its download is the notebook itself, which runs."""
-    for chapter in folder.record["chapters"].values():
-        file = f"notebooks/{chapter['file']}.ipynb"
-        target = "index.ipynb" if folder.record.get("book") == "report" else file
-        if (PROJECT / file).is_file():
-            shutil.copyfile(PROJECT / file, downloads / target)
 
 
 def _join_tables(folder: RunFolder, chapters: Iterable[str]) -> None:
@@ -105,7 +109,7 @@ def _stage_report(folder: RunFolder, finished: dict[str, dict[str, Any]], stage:
         raise InputError(f"{folder.path} holds no finished report. Run `probebook probe` again.")
     folder.written.write({"results/claims.csv": markup.as_csv(pd.DataFrame(columns=CLAIM_COLUMNS))})
     page = pages.chapter_page(folder.executed(chapter), exercises=False)
-    nbformat.write(pages.as_front_page(page), stage / "index.ipynb")
+    nbformat.write(pages.as_front_page(page, folder.executed(chapter)), stage / "index.ipynb")
 
 
 def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) -> None:
@@ -114,7 +118,9 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     (stage / "notebooks").mkdir()
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
     is_edition = bool(folder.record.get("edition"))
-    run = Run(folder.record, join_claims(folder, finished), finished, changed)
+    again = folder.shown_results().get(f"{AT_SIZE}/claims.csv") if AT_SIZE in finished else None
+    at_size = set(read_text(again)["id"]) if again else ()
+    run = Run(folder.record, join_claims(folder, finished), finished, changed, at_size)
     edition = _edition_beside(folder)
     folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
     if changed:
@@ -124,7 +130,7 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     unlinked = partial(_CHAPTER_LINK.sub, lambda link: link[0 if link[2] in files else 1])
     for file in stage.rglob("*.md"):
         file.write_text(unlinked(file.read_text("utf-8")), "utf-8")
-    findings, null_values = {}, folder.shown_results().get(null_plots.VALUES)
+    findings, shown, null_values = {}, {}, folder.shown_results().get(null_plots.VALUES)
     for name, chapter in chapters.items():
         if name in finished:
             page = pages.chapter_page(folder.executed(chapter), changed=name in changed)
@@ -132,7 +138,8 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
             pages.rewrite_prose(page, glossary.linker())
             pages.say_how_to_run(page, folder.executed(chapter), _repository())
             null_plots.draw_into(page, null_values)
-            afterword = partial(verdict_pages.afterword, run, edition, pages.anchors(page))
+            shown[name] = pages.anchors(page)
+            afterword = partial(verdict_pages.afterword, run, edition, shown[name])
             pages.complete_claims(page, afterword)
             findings[chapter["file"]] = pages.findings(page)
         else:
@@ -147,9 +154,10 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
         "findings": verdict_pages.findings(run, edition),
         "verdicts": verdict_pages.table(run, edition),
         "differences": verdict_pages.differences(run, edition),
+        "figures": figure_index.entries(run, shown),
         "answers": front_page.answers(folder.record, finished, changed),
     }
-    for file in (stage / f"{name}.md" for name in ("index", "conclusion", "answers", "verdicts")):
+    for file in (stage / f"{name}.md" for name in _COMPUTED_PAGES):
         text = glossary.linker()(
             _EITHER.sub(r"\1" if is_edition else r"\2", file.read_text("utf-8"))
         )
@@ -158,6 +166,9 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     calls = stage / "manual" / "calls.md"
     text = _MARK.sub(lambda mark: signatures.describe(*mark[1].split()), calls.read_text("utf-8"))
     calls.write_text(text, "utf-8")
+    options = stage / "manual" / "options.md"
+    text = _MARK.sub(lambda mark: reference.table(mark[1]), options.read_text("utf-8"))
+    options.write_text(text, "utf-8")
 
     contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
     contents["parts"] = _parts(contents["parts"], [f"notebooks/{file}" for file in files])
