@@ -40,13 +40,19 @@ parts:
       - file: notebooks/19_spans
       - file: notebooks/20_intervention
       - file: notebooks/21_unseen_text
+  - caption: GridLoc at the paper's size
+    numbered: 1
+    chapters:
+      - file: notebooks/22_gridloc_at_size
   # A notebook that is not listed above appears before these last two parts.
   - caption: Conclusions
     chapters:
       - file: conclusion
       - file: answers
       - file: verdicts
+      - file: figures
       - file: disagreements
+      - file: tasks
   - caption: Manual
     chapters:
       - file: manual/running
@@ -60,7 +66,8 @@ parts:
       - file: manual/scale
       - file: manual/editing
       - file: manual/library
-      - file: manual/calls
       - file: manual/performance
+      - file: manual/options
+      - file: manual/calls
       - file: glossary
       - file: references

@@ -68,8 +68,8 @@ def test_saved_results_of_format_2():
     best, counts = (saved.measurement(name) for name in saved.measurements)
     assert list(saved.load(best.result))[:2] == ["model", "layer"]
     assert best.tasks == ["Tense"] and best.versions["probes"] == 1
-    assert "the measuring code of best" in best.why_outdated("best", "other code")
-    assert "the measuring code of best" not in best.why_outdated("best", best.code)
+    assert "the notebook's function best" in best.why_outdated("best", "other code")
+    assert "the notebook's function best" not in best.why_outdated("best", best.code)
     values = saved.load(counts.result)
     assert values["total"] == 6 and values["by label"].to_dict() == {"PAST": 30, "PRES": 30}
     assert counts.notes == ["A note."]

@@ -20,7 +20,7 @@ from probebook.claims.rules import rules
 from probebook.cli.main import main
 from probebook.corpora.tasks import TASK_FILES
 from probebook.paths import PROJECT
-from tests.kernel import STEMS, kernel, run_all
+from tests.kernel import STEMS, downloaded, kernel, run_all
 from tests.probebook.test_quotations import quotations
 from tests.tiny import LAYERS, save_chat_model, save_language_model
 
@@ -48,6 +48,7 @@ CAPTIONS = {
     "18_other_models": ["Models by depth", "Best layers", "Five rules"],
     "19_spans": ["Cumulative scores", "Expected layer against dispersion", "Selectivity"],
     "21_unseen_text": ["Truth by layer", "Baselines", "Transfer", "Token by token", "Edits"],
+    "22_gridloc_at_size": ["Learning", "By training size"],
 }
 
 
@@ -80,6 +81,10 @@ def test_every_page_is_whole(book, stem):
     for cell in solutions:  # on so little data, an exercise may have no answer
         cell.decompose()
     assert not article.select(".finding, .tag_finding")
+    assert all(
+        cell.select("details:not([open]) .cell_output")
+        for cell in article.select(".cell.tag_details")
+    )
     headings = [heading.get_text() for heading in article.select("h2")]
     for claim in article.select("details.claim"):
         assert claim.find_previous("h2").get_text() == headings[-1] and not claim.has_attr("open")
@@ -204,7 +209,7 @@ def test_partial_official_data_a_decoder_and_a_second_model(
     parameters = {"model": tiny_models["gpt2"], "compare": tiny_models["t5"], "profile": "smoke"}
     parameters |= {"data": real_data / "senteval-sample", "out": tmp_path}
     shown = {}
-    for stem in STEMS[:21]:  # the later ones have models and data of their own
+    for stem in [*STEMS[:21], STEMS[22]]:  # the other has a model and data of its own
         with kernel() as shell:
             shown[stem] = run_all(shell, stem, **parameters)
     for stem in ("02_probes", "04_tense_and_number", "09_best_layers", "11_gridloc", "15_own_data"):
@@ -239,8 +244,9 @@ def test_a_notebook_runs_alone_under_papermill(tmp_path, tiny_bert, empty_store)
 
 @pytest.mark.parametrize("stem", STEMS)
 def test_a_download_runs_on_another_model(book, tmp_path, stem):
-    link = _article(book, stem).select_one(".callout-rerun a[download]")["href"]
-    notebook = jupytext.read(book / "html/notebooks" / link)
+    notebook = downloaded(book / "html/notebooks" / f"{stem}.html")
+    prose = " ".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    assert not re.search(r"\]\((?!https:)", prose)  # a link into the book would be dead
     model = save_language_model(tmp_path / "another", "distilbert", words=["is", "are", "was"])
     chat_model = save_chat_model(tmp_path / "chat" / "another")
     parameters = {"model": str(model), "chat_model": str(chat_model), "profile": "smoke"}

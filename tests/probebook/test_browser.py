@@ -1,11 +1,16 @@
 """The rendered books in headless Chromium, from disk and with no network."""
 
+import re
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urlsplit
 from urllib.request import url2pathname
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
+
+from probebook.claims.rules import rules
+from probebook.cli import figure_index
 
 _FAULTS = """() => [
     ...[...document.images].filter((i) => !i.naturalWidth && i.loading != "lazy")
@@ -75,7 +80,10 @@ _CUT = """(selector) => [
 
 @pytest.mark.parametrize(
     ("width", "whole"),
-    [(360, ".claim-values, .verdicts, .nulls, .of-intervals"), (1280, "pre, .claim-values")],
+    [
+        (360, ".claim-values, .verdicts, .nulls, .of-intervals, div.math, mjx-container[display]"),
+        (1280, "pre, .claim-values"),
+    ],
 )
 def test_nothing_runs_off_the_screen(tab, any_book, width, whole):
     tab.set_viewport_size({"width": width, "height": 800})
@@ -108,3 +116,46 @@ def test_a_link_to_a_verdict_unfolds_it(tab, book):
 def test_everyday_words_find_a_chapter(tab, any_book):
     tab.goto(f"{(any_book / 'html/search.html').as_uri()}?q=swapped+words+salient")
     expect(tab.locator("ul.search a[href*='05_word_order']").first).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_index_leads_to_every_figure_of_the_papers(tab, edition, width):
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.goto((edition / "html/figures.html").as_uri())
+    entries = tab.locator("section:has(> h3)")
+    assert entries.count() == entries.get_by_role("link", name="See ours").count() == 32
+    entries.filter(has_text="How far swapped tokens move").get_by_text("See ours").click()
+    expect(tab.locator(":target")).to_contain_text("Figure 7")
+    expect(tab.locator(":target")).to_be_in_viewport()
+
+
+def test_every_claim_about_a_figure_is_in_the_index():
+    listed = " ".join(pd.read_csv(figure_index.FILE)["claims"].dropna()).split()
+    assert {rule.id for rule in rules().values() if rule.figure_or_table} <= set(listed)
+
+
+@pytest.mark.parametrize("name", ["Figure 7", "Table 3"])
+def test_a_search_for_a_figure_finds_the_index_first(tab, book, name):
+    tab.goto(f"{(book / 'html/search.html').as_uri()}?q={name}")
+    expect(tab.locator("ul.search a").first).to_have_attribute("href", re.compile("^figures.html"))
+
+
+def test_a_notebook_downloads_from_disk(tab, book):
+    tab.goto((book / "html/notebooks/05_word_order.html").as_uri())
+    with tab.expect_download() as download:
+        tab.get_by_text("download this notebook").click()
+    assert download.value.suggested_filename == "05_word_order.ipynb"
+    assert "Chapter(" in download.value.path().read_text("utf-8")
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_explorer_keeps_its_method_and_layer(tab, book, width):
+    """The last sentence has a map for BShift alone."""
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.goto((book / "html/notebooks/13_token_positions.html").as_uri())
+    tab.locator("[name=method]").select_option("GridLoc for Tense")
+    tab.locator("[name=layer]").fill("1")
+    for sentence in (3, 1):
+        tab.locator("[name=sentence]").select_option(index=sentence)
+    expect(tab.locator("[name=method]")).to_have_value("GridLoc for Tense")
+    expect(tab.locator(".explorer label strong")).to_have_text("1")

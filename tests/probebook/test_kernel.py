@@ -17,7 +17,7 @@ from lib.store.keys import VERSIONS
 from probebook.cli.main import main
 from probebook.paths import PROJECT
 from probebook.settings import PROFILES
-from tests.kernel import STEMS, kernel, run_all, tables
+from tests.kernel import STEMS, downloaded, kernel, run_all, tables
 
 CHAPTER = """\
 # %% tags=["parameters"]
@@ -100,9 +100,9 @@ def test_only_the_measuring_code_and_the_methods_outdate_saved_results(run, tmp_
     )
     monkeypatch.setitem(VERSIONS, "gridloc", 99)
     assert "Out of date" not in run(phrased, **replay)
-    assert "the measuring code of results" in run(CHAPTER.replace("sum(", "max("), **replay)
+    assert "the notebook's function results" in run(CHAPTER.replace("sum(", "max("), **replay)
     monkeypatch.setitem(VERSIONS, "probes", 99)
-    assert "a change in the method behind probes." in run(**replay)
+    assert "a change in how probes are computed." in run(**replay)
 
 
 def test_damaged_saved_results_are_refused(run, tmp_path):
@@ -154,7 +154,7 @@ def test_a_build_replays_and_can_be_replayed_in_place(
     monkeypatch.setattr("probebook.cli.main.DEFAULT_OUT", book)
     assert main(["build", "--replay", str(tmp_path)]) == 2
     assert "holds another build" in capsys.readouterr().err
-    download = json.loads((tmp_path / "html/_sources/notebooks/05_word_order.ipynb").read_bytes())
+    download = downloaded(tmp_path / "html/notebooks/05_word_order.html")
     assert "replay = None  # " in "".join(download["cells"][1]["source"])
 
 

@@ -1,10 +1,12 @@
 """The notebooks as files."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
+from probebook.cli import reference
 from probebook.cli.notebooks import Notebook, in_step
 from probebook.paths import PROJECT
 
@@ -27,7 +29,13 @@ def test_no_outputs_are_committed(path):
     assert not any(cell.get("outputs") for cell in cells), "run `make sync`, then add it again"
 
 
-def test_the_manual_lists_every_parameter():
-    manual = (PROJECT / "book/manual/running.md").read_text(encoding="utf-8")
-    names = {name for path in PATHS for name in Notebook(path).defaults}
-    assert {name for name in names if f"`{name}`" not in manual} == set()
+def test_the_manual_explains_every_parameter():
+    rows = [row.strip("| ").split(" | ") for row in reference.table("parameters").splitlines()[2:]]
+    assert {row[0] for row in rows} == {f"`{n}`" for path in PATHS for n in Notebook(path).defaults}
+    assert [row[0] for row in rows if len(row) < 3 or "here and below" in row[2]] == []
+
+
+@pytest.mark.parametrize("path", PATHS, ids=STEMS)
+def test_every_solution_says_what_it_shows(path):
+    solutions = [source for _, source, tags in Notebook(path).cells if "solution" in tags]
+    assert all(re.search(r"^# [A-Z].*", source, re.MULTILINE) for source in solutions)

@@ -39,6 +39,10 @@ def test_the_command_reports_in_four_parts_what_patch_gives(tmp_path, models):
     page = BeautifulSoup((tmp_path / "out/html/index.html").read_text("utf-8"), "html.parser")
     assert [heading.get_text()[0] for heading in page.article.select("h2")][:4] == list("1234")
     assert "not one token: 1 row (1)" in page.get_text()
+    # The model is untrained, so the summary must not say where it uses anything.
+    summary = page.select_one(".callout-answer").get_text()
+    assert "is not shown to prefer" in summary and "cannot show where it is used" in summary
+    assert "attractor" not in page.get_text() and (tmp_path / "out/report.html").is_file()
 
     effects = patch(frame, model=models["gpt2"])
     changed = effects[effects["word"] == 1 + effects["row"] % 2].groupby(["row", "layer"]).last()

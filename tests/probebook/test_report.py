@@ -10,11 +10,13 @@ import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from sklearn.metrics import precision_recall_fscore_support
 
 from lib import Study
 from lib.models import families
@@ -22,7 +24,7 @@ from lib.store.entries import Store
 from probebook.cli.main import main
 from probebook.corpora.builtin.lexicon import NOUNS
 from probebook.paths import PROJECT
-from tests.kernel import kernel, run_all, tables
+from tests.kernel import definitions, downloaded, kernel, run_all, tables
 from tests.tiny import LAYERS, POSITIONS, save_chat_model
 
 pytestmark = pytest.mark.slow
@@ -116,6 +118,53 @@ def test_the_predictions_give_the_reported_accuracy(planted):
     assert runs["shuffled labels"].mean() < 0.65
 
 
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_one_file_works_alone(planted, tmp_path, tab, width):
+    alone, requests = Path(shutil.copy(planted / "report.html", tmp_path)), []
+    page = tab.context.new_page()
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: requests.append(f"script {error}"))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(alone.as_uri())
+    page.evaluate("() => MathJax.startup.promise")
+    assert " ".join(page.locator(".callout-answer").inner_text().split()) == _summary(planted)
+    assert page.locator("div.math svg").count() == page.locator("div.math").count() > 0
+    widths = page.eval_on_selector_all("img", "all => all.map((image) => image.naturalWidth)")
+    assert len(widths) > 3 and all(widths)
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= width
+    peak = page.locator(".explorer label strong").inner_text()
+    assert f"It peaks at layer {peak}," in _summary(planted)
+    assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+    page.close()
+
+
+def test_the_notebook_on_offer_is_the_one_that_ran(planted):
+    cells = downloaded(planted / "html/index.html").cells
+    (given,) = (cell for cell in cells if "injected-parameters" in cell.metadata.get("tags", []))
+    assert "mine.csv" in given.source and any(cell.get("outputs") for cell in cells)
+
+
+def test_the_summary_says_which_model_is_better(planted):
+    assert "tiny-bert or tiny-bert (2)? In balanced accuracy, neither is" in _summary(planted)
+    curve = pd.DataFrame({"layer": [0, 1, 2], "value": [-0.1, 0.01, 0.2], "main": 0.6})
+    curve = curve.eval("low = value - 0.05\nhigh = value + 0.05\ncompared = main + value")
+    names = definitions("15_own_data", facts=SimpleNamespace(label="A"), measure="accuracy")
+    said = names["which_is_better"]("B", curve)
+    assert "`B` is clearly better at layer 2, by up to 0.20" in said
+    assert "`A` is clearly better at layer 0, by up to 0.10" in said
+
+
+@pytest.mark.parametrize(
+    ("low", "said"),
+    [(0.45, "is not shown to carry over."), (0.6, "loses some."), (0.85, "carries over.")],
+)
+def test_the_summary_says_whether_a_probe_carries_over(low, said):
+    context = {"metric": "accuracy", "classes": "ab", "numeric": False, "spans": False}
+    names = definitions("15_own_data", models=None, **context)
+    scores = {"accuracy": low + 0.05, "low": low, "high": low + 0.1, "in_domain": 0.9}
+    assert said in names["carries_over"](pd.Series(scores | {"table": "b.csv", "layer": 1}))
+
+
 def test_a_model_compared_with_its_copy_differs_nowhere(planted):
     paired = _result(planted, "comparison")
     assert set(paired["compared_model"]) == {"tiny-bert (2)"}
@@ -134,6 +183,9 @@ def test_random_labels_find_nothing_and_any_text_stays_text(tmp_path, tiny_model
     out = _probe(_write(tmp_path / "a `$b$` <i>.csv", label), tiny_models["llama"])
     assert _summary(out).startswith("Summary. Nothing was found.")
     assert "lean on most" not in _summary(out)
+    assert _result(out, "confusions")["rows"].sum() == len(_result(out, "errors"))
+    alone = BeautifulSoup((out / "report.html").read_text("utf-8"), "html.parser")
+    assert set(HOSTILE) <= {cell.get_text() for cell in alone.select(".result-table th")}
     article = _page(out).article
     assert "its last token stands in" in article.get_text()
     assert "a `$b$` <i>.csv gives 400 rows" in article.get_text()
@@ -250,6 +302,11 @@ def test_pairs_a_linear_probe_the_last_token_two_models_and_two_more_tables(tmp_
         theirs = _result(tmp_path / "o", name)[ours.columns]
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, atol=1e-5)
     text = " ".join(_page(tmp_path / "o").article.get_text().split())
+    assert (
+        "The probes read the last-token vector." in text
+        and "training mean" not in text.partition("Tokens")[2]
+    )
+    assert text.count("The probe in tiny-") == 4
     assert "it needs mean pooling" in text and "120 sentence pairs" in text
     assert (
         "took the vector of the last token, standardised the result, and trained a linear" in text
@@ -271,6 +328,11 @@ def test_labels_on_words_get_selectivity_and_no_sections_on_tokens(tmp_path, tin
     assert "the selectivity is" in _summary(out)
     headings = {heading.get_text().rstrip("#") for heading in _page(out).select("h2")}
     assert "Selectivity" in headings and headings.isdisjoint({"Tokens", "Explorer"})
+    predictions, by_label = _result(out, "predictions"), _result(out, "by_label")
+    scores = precision_recall_fscore_support(
+        predictions["label"], predictions["predicted"], labels=by_label["label"]
+    )
+    np.testing.assert_allclose(by_label[["precision", "recall", "F1", "rows"]].T, scores)
     assert "word baseline" in set(_result(out, "baselines")["system"])
     assert len(_result(out, "selectivity")) == len(_result(out, "other_tables")) == LAYERS + 1
 

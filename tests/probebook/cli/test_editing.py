@@ -132,7 +132,7 @@ def test_a_wheel_builds_the_book_beside_another_lib_and_kernel(project, tiny_ber
 
 def test_the_sample_chapter_of_the_manual(project, build_copy):
     manual = (project / "book/manual/editing.md").read_text("utf-8")
-    sample = manual.split("```python\n")[1].split("```")[0]
+    sample = "\n".join(part.split("```")[0] for part in manual.split("```python\n")[1:])
     (project / "notebooks/30_subject_number.py").write_text(sample)
     done = build_copy("--only", "subject_number")
     assert done.returncode == 0, done.stderr
