@@ -290,7 +290,7 @@ if len(doubted):
     chapter.say(
         f"{len(doubted):,} sentences, with {len(by_verb)} verbs, are labelled so. That is",
         f"{len(doubted) / len(tense):.1%} of the task. A probe that read every tense rightly would",
-        f"score at most {ceiling.fillna(1)['test']:.2f} on the test split.",
+        f"score about {ceiling.fillna(1)['test']:.2f} on the test split.",
     )
 elif len(in_ed):
     chapter.say(f"None of the {len(in_ed):,} known targets in *-ed* is labelled PRES.")
@@ -301,13 +301,13 @@ else:
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def some_past_verbs_are_labelled_present():
-    """SentEval labels about one verb in *-ed* in ten as present.
+    """Of the sentences whose main verb ends in *-ed*, SentEval labels about one in ten as present.
 
     *Mumbled* is PRES in 55 of the 66 sentences where our parser finds it to be the main verb, and
     about a hundred other verbs are so at least once. All the sentences of one verb go to one split,
     and ours has many of them in its test split. There a probe that read every tense rightly would
-    score 0.93 at most. The main verbs are model-labelled, so a few of these may be our parser's
-    mistakes.
+    score about 0.93. That is an estimate: the main verbs are model-labelled, and where a verb is
+    PRES only once, the mistake may well be our parser's.
     """
     assert by_verb.loc["mumbled", ["PRES", "PAST"]].tolist() == [55, 11] and len(by_verb) == 103
     assert round(len(doubted) / len(in_ed), 1) == 0.1 and round(ceiling["test"], 2) == 0.93

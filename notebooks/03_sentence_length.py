@@ -294,8 +294,8 @@ chapter.say(
 
 
 # %% [markdown]
-# That regression is linear, and so is blind to an order that winds through the space, which t-SNE
-# can unroll. So here is a second reading, of the pictures themselves. Each point's position is
+# That regression finds position however faint it is, whereas t-SNE shows only what sets the
+# vectors apart most. So here is a second reading, of the pictures. Each point's position is
 # guessed as the mean of its five nearest neighbours of the same token, from other sentences. We
 # added it after seeing both the pictures and the regression, so it decides no verdict.
 
@@ -331,8 +331,8 @@ def position_fades_in_every_token():
     Position fades in all four. To the regression they are close together at the top, and in layers
     10 and 11 the final tokens are even the worst. But in the pictures the paper is right: from
     layer 2 up, neighbours give the position of both final tokens better than that of *the* or
-    *and*. So the order may be there, in a form that is not linear. Our rule names the regression,
-    and its verdict stays open.
+    *and*. So position may be more prominent in the final tokens, which is what t-SNE keeps,
+    without being any easier to recover. Our rule names the regression, and its verdict stays open.
     """
     seen = near.unstack("token").loc[2:]
     assert (seen[[".", "[SEP]"]].min(axis=1) > seen[["the", "and"]].max(axis=1)).all()

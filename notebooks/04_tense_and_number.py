@@ -300,15 +300,16 @@ chapter.answer(*sentences)
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def tense_is_read_from_endings():
-    """Among the commonest tokens, endings such as *-ed* count most to a probe for tense. Among all
-    tokens, rare words do.
+    """Over all our sentences, endings such as *-ed* lead the frequent tokens for tense. On the test
+    split alone, whole verbs do.
 
     With every sentence counted, one of the three endings leads the frequent tokens at all twelve
     layers. That rests on `cross_fit`, which we [chose after a first run](../verdicts.md) had left
     the claim open. On the test split alone, an ending is in the top four in only two of the paper's
     five layers, and verbs such as *stated* lead. Our splits keep a verb's sentences together, so
     a few verbs are frequent there. With the rare tokens let in, none of the three endings is ever
-    in the top four. [Chapter 16](16_model_or_probe.ipynb) asks whether they need a trained model.
+    in the top four, but the leaders then occur once or twice, and may be noise.
+    [Chapter 16](16_model_or_probe.ipynb) asks whether the endings need a trained model at all.
     """
     with_ending = versions.query("task == 'Tense' and token in ['##d', '##ed', '##s']")
     assert set(with_ending["version"]) == {"as above", "test split alone"}

@@ -501,7 +501,7 @@ chapter.answer(
 # tense and number, on the swapped words for word order, and on the first words for the top
 # constituents. With under half of the paper's updates, any claim about GridLoc counts only as an
 # [analogue](../verdicts.md), since attention that trains for longer may go elsewhere.
-# [A later chapter](22_gridloc_at_size.ipynb) trains two of the tasks for long enough.
+# [A later chapter](22_gridloc_at_size.ipynb) trains for long enough.
 
 # %% tags=["hide-input", "claims"]
 judge = partial(chapter.claims.judge, full_training=niu.fully_trained(history))

@@ -10,8 +10,10 @@
 # # Where does your label live?
 #
 # This report takes a model, and a table of labelled sentences or words. It asks at which layers the
-# label can be read, and whether that is more than simple baselines manage. To make one for a table
-# of your own, run `probebook probe mine.csv --model roberta-base`.
+# label can be read, and whether that is more than simple baselines manage.
+
+# %% [markdown] tags=["of-the-example"]
+# To make one for a table of your own, run `probebook probe mine.csv --model roberta-base`.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -319,6 +321,15 @@ def runs_of_models():
 @chapter.measure
 def other_tables():
     return study_of_models().accuracy(on=list(settings.test)) if settings.test else None
+
+
+@chapter.measure_optional
+def other_labels():
+    """For each other table, the share of its rows that each class has, the commonest first."""
+    if not chapter.what_was_read()["classes"] or chapter.what_was_read()["several"]:
+        return None
+    tables = (chapter.study().predictions(on=file).drop_duplicates("row") for file in settings.test)
+    return [rows["label"].value_counts(normalize=True).tolist() for rows in tables]
 
 
 @chapter.measure
@@ -765,7 +776,7 @@ trained = {
     "mlp": f"a probe with {read['hidden_units']} sigmoid units on {loss} (Adam at 0.001, batches of"
     f" {read['batch size']}, at most {read['passes']} epochs, {counted(seed_count, 'seed')})."
     " Validation loss chose the epoch and the weight decay (four values from 0.00001 to 0.01)",
-    "linear": f"a linear probe on {loss} with an L2 penalty, to convergence. Validation rows chose"
+    "linear": f"a linear probe on {loss} with an L2 penalty, by L-BFGS. Validation rows chose"
     " the penalty (powers of ten from 10,000 down to 0.1)" + (refitted if read["carved"] else ""),
     "means": "a probe that takes the class with the nearest mean (Marks and Tegmark 2023)",
 }
@@ -782,6 +793,10 @@ if gridloc is not None:
     further.append(
         f"GridLoc (Niu et al. 2022) trained on one split for {settings.gridloc_epochs} epochs at"
         f" {settings.gridloc_learning_rate:g}, with {counted(settings.gridloc_seeds, 'seed')}."
+    )
+if other_tables is not None:
+    further.append(
+        f"We also tested the probes on {listing(map(code, other_tables['table'].unique()))}."
     )
 if numeric:
     further.append(
@@ -872,6 +887,8 @@ where = [
     else "No single layer is clearly above guessing.",
     f"It peaks at layer {peak}, with {by_layer['value'][peak]:z.2f}.",
 ]
+if len(good) > 1:
+    where.append(f"The test cannot tell {layer_list(good)} from the best.")
 if f"{by_layer['value'][peak]:z.2f}" != value:
     where.append(
         f"The first figure, {value}, is the one to quote, since its layer was chosen without a"
@@ -903,18 +920,27 @@ def which_is_better(label, curve):
             )
     said = "; ".join(clauses) or "neither is clearly better at any layer"
     return (
-        f"**{code(facts.label)} or {code(label)}?** In {measure}, {said}. Their highest scores are"
-        f" {curve['main'].max():z.2f} and {curve['compared'].max():z.2f}."
+        f"**{code(facts.label)} or {code(label)}?** In {measure}, {said}. The highest scores"
+        f" compared are {curve['main'].max():z.2f} and {curve['compared'].max():z.2f}."
     )
 
 
-def carries_over(row):
-    """`row` has another table's scores at one layer."""
-    # Guessing the commonest class can score well in plain accuracy, so that is used only for tags.
-    name = "balanced_accuracy" if "balanced_accuracy" in row and not spans else metric
+def judged_by(scores):
+    return "balanced_accuracy" if "balanced_accuracy" in scores and not spans else metric
+
+
+def carries_over(row, shares):
+    """`row` has another table's scores at one layer, and `shares` any of its classes' shares."""
+    name = judged_by(row)
     there = with_interval(row.to_frame().T, name).iloc[0]
     at_home = row.get(f"in_domain_{name}", row["in_domain"])
-    if there["low"] <= (guessing if numeric or spans else 1 / len(classes)):
+    if shares:  # the most that one and the same answer can score there
+        bar = 1 / len(shares) if name == "balanced_accuracy" else shares[0]
+    else:
+        bar = 0 if numeric else guessing if read["several"] else 1
+    if bar == 1:  # it has one class, or an earlier release did not save them
+        outcome = "cannot be judged on this table"
+    elif there["low"] <= bar + 1e-9:
         outcome = "is not shown to carry over"
     else:
         outcome = "carries over" + (", but loses some" if there["high"] < at_home else "")
@@ -928,12 +954,23 @@ def carries_over(row):
 
 
 answers = [which_is_better(name, other["curves"][about.task]) for name, other in compared.items()]
+if answers:
+    answers[-1] += " Each layer is tested apart, so a lead at a single one may be luck."
+if not settings.only_layers and any(m.depth != facts.depth for m in chapter.compared_models):
+    answers[-1] += f" The layers are those of {code(facts.label)}, matched by relative depth."
 if other_tables is not None:
     # The layer is chosen on the report's own table, and never on the other.
-    for (_, label), scores in other_tables.groupby(["table", "model"], sort=False):
+    shares_of = dict(zip(other_tables["table"].unique(), other_labels or [], strict=False))
+    for (name, label), scores in other_tables.groupby(["table", "model"], sort=False):
         at_home = scores.set_index("layer")["in_domain"]
         chosen = (by_layer["best_in_folds"] if label == facts.label else at_home).idxmax()
-        answers.append(carries_over(scores[scores["layer"] == chosen].iloc[0]))
+        answers.append(carries_over(scores[scores["layer"] == chosen].iloc[0], shares_of.get(name)))
+        if label == facts.label and len(good) > 1:
+            reached = scores[scores["layer"].isin(good)][judged_by(scores)]
+            answers[-1] += (
+                f" Over {layer_list(good)}, it runs from {reached.min():z.2f} to"
+                f" {reached.max():z.2f} on the other table."
+            )
 others = []
 if other_doubts:
     others.append(f"**Take care:** {plain(' '.join(other_doubts))}")
@@ -945,8 +982,10 @@ paragraphs = (
     *answers,
     " ".join(others),
 )
-omitted = "of-sentences" if spans else "of-spans"
-chapter.summary(*paragraphs, omit=omitted if saliency is not None else f"{omitted} of-saliency")
+omitted = ["of-sentences" if spans else "of-spans"]
+omitted += ["of-saliency"] if saliency is None else []
+omitted += ["of-the-example"] if chapter.data_kind != "example" else []
+chapter.summary(*paragraphs, omit=" ".join(omitted))
 
 
 # %% tags=["hide-input", "finding"]

@@ -497,7 +497,7 @@ draw_beside_nulls(panels, "salient", caption)
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def endings_stand_out_without_pretraining():
-    """Endings and articles stand out in an untrained model too.
+    """Endings, and less surely articles, stand out in an untrained model.
 
     In all three draws, an ending is among the top four tokens for tense in every layer that the
     rule looks at, and *a* or *an* is for number in nearly every one. These probes are right only

@@ -196,6 +196,7 @@ if not patched:
 # +4 for the source. A patch that brings it to +2 restores 6 of the 8, or 0.75. A word is patched at
 # its last token, punctuation aside. Prompts are lined up at the changed word and at the prediction,
 # and the maps show the places that half of the pairs have, under their commonest words.
+# At the top layer, patching the place of prediction restores everything, in any model.
 
 # %% tags=["hide-input", "of-patching"]
 if patched:
@@ -230,6 +231,7 @@ def readable_is_not_used():
     read, restored = (frame["value"].unstack("layer") for frame in (readable, used))
     subject, verb = (("bert-base-uncased, number", place) for place in ("changed", "prediction"))
     assert read.loc[subject].min() > 0.9
+    assert restored.xs("changed", level="place").loc[:, :3].min(axis=None) > 0.8
     assert restored.loc[subject][9:].max() < 0.1 and restored.loc[verb][9:].min() > 0.7
     tense = [(title, "prediction") for title in results if title.endswith("tense")]
     assert (
@@ -371,7 +373,10 @@ def relied_on(title):
     if right["low"][title] <= 0.5 or margin["low"][title] <= 0:
         return "With no clear preference to restore, patching cannot show where it is used."
     places = [place for place in ("changed", "prediction") if place in used.loc[title].index]
-    clauses = (f"at {where(used, title, place, 0.5)} ({WORDS[place]})" for place in places)
+    # The top vector where it predicts is all that the head reads, so that patch is sure to work.
+    top = used.loc[title].index.get_level_values("layer").max()
+    telling = used.drop((title, "prediction", top), errors="ignore")
+    clauses = (f"at {where(telling, title, place, 0.5)} ({WORDS[place]})" for place in places)
     effect = overall.loc[title, "value"]
     return (
         f"**Where it is used:** one patched vector restores over half of the gap"

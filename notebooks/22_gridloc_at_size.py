@@ -11,11 +11,12 @@
 #
 # Niu et al. (2022) train GridLoc on 100,000 sentences a task, for 46,890 updates. In the earlier
 # chapters, most of our probes have 3,000 sentences or fewer. So where they differ from the paper's,
-# that may show only a lack of data. Here we train two tasks by the paper's recipe, on as many
-# sentences as `recipe_train_size` says. The reference edition has 60,000, from novels.
+# that may show only a lack of data. Here we train by the paper's recipe, on as many sentences as
+# `recipe_train_size` says, for the tasks in `recipe_tasks`. The reference edition has word order at
+# 60,000 sentences, from novels. Length has not been run at that size, so its largest run has 20,000.
 #
-# We fixed the design before the run: word order and length, five seeds, 30 epochs of shuffled
-# batches of 64, and a learning rate of 0.0001. The rules are those of the earlier chapters.
+# We fixed the design before the run: five seeds, 30 epochs of shuffled batches of 64, and a
+# learning rate of 0.0001. The rules are those of the earlier chapters.
 
 # %% tags=["parameters"]
 model = "bert-base-uncased"  # a hub name or a folder
@@ -34,6 +35,7 @@ test_size = None
 recipe_train_size = None  # 60,000 sentences take 25 GB a task; most profiles leave it at train_size
 gridloc_seeds = None  # at most five are used
 gridloc_epochs = None
+recipe_tasks = "BShift,SentLen"  # either or both
 
 # %%
 import pandas as pd
@@ -68,7 +70,10 @@ def by_recipe(task):
 @chapter.measure
 def runs():
     measured, size = {}, settings.recipe_train_size
-    for name, task in chapter.tasks("BShift", "SentLen", train_size=size, largest=True).items():
+    names = [name for name in ("BShift", "SentLen") if name in recipe_tasks.split(",")]
+    if len(names) != len(recipe_tasks.split(",")):
+        raise ValueError(f"recipe_tasks is {recipe_tasks!r}. Give BShift, SentLen or both.")
+    for name, task in chapter.tasks(*names, train_size=size, largest=True).items():
         study = by_recipe(task)
         measured[name] = {
             "sentences": len(task.train),
@@ -101,14 +106,15 @@ chapter.figure(figure, "learning", history, caption)
 # For smaller runs we take what the reference edition saved, with BERT, and of each the first five
 # seeds. Length has three more runs by the paper's recipe. Both tasks also have a *short* run, that
 # of [the earlier chapters](11_gridloc.ipynb), at ten times the learning rate. Word order's short
-# run is on SentEval's sentences, so there the text changes along with the size.
+# run is on SentEval's sentences, in batches of one length, so there more changes than the size. An
+# epoch grows with the data too, which by itself lessens the drift that is left after the first.
 
 # %%
 saved, smaller = chapter.from_edition("token_positions"), {}
 for size, tokens in saved.get("by_recipe", {}).items():
     frames = {"history": saved["recipe_s_history"][size], "layers": saved["recipe_s_layers"][size]}
     smaller["SentLen", "paper's recipe", size] = frames | {"tokens": tokens}
-for name in saved.get("tokens", {}).keys() & runs.keys():
+for name in saved.get("tokens", {}).keys() & {"BShift", "SentLen"}:
     frames = {"layers": saved["layers"][name], "tokens": saved["tokens"][name]}
     frames |= {"history": saved["history"].query("task == @name")}
     frames |= {"targets": saved["at_targets"][name]} if name == "BShift" else {}

@@ -8,6 +8,7 @@ from torch import Tensor
 
 _MEMORY = 6  # past steps that correct the guess
 _MOST_STEPS, _MOST_RETREATS = 2000, 30
+_ROUNDING = 1e-5  # where the optimum is zero, as on constant vectors, shorter steps are only noise
 
 # From points: their gradients, and a function that applies about the inverse of their Hessians.
 Objective = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
@@ -25,7 +26,7 @@ def minimise(objective: Objective, points: Tensor, *, tolerance: float) -> Tenso
     scale = torch.ones_like(calm)  # by which the last step showed the guess to be off
     for _ in range(_MOST_STEPS):
         moves = -_newton_step(gradients, inverse, scale, history)
-        is_small = _dot(moves, moves) <= tolerance**2 * _dot(points, points) + 1e-14
+        is_small = _dot(moves, moves) <= tolerance**2 * _dot(points, points) + _ROUNDING**2
         calm = (calm + 1) * is_small
         if calm.min() >= 2:  # one step may be short by luck
             return points + moves

@@ -42,7 +42,7 @@ def desk(tmp_path_factory, tiny_bert, real_data):
         (folder / name).symlink_to(PROJECT / name)
     for name in ("bert-base-uncased", "roberta-base", "runs/checkpoint-500"):
         shutil.copytree(tiny_bert, folder / name)
-    save_language_model(folder / "gpt2", "gpt2", words=["is", "are"])
+    save_language_model(folder / "gpt2", "bert", words=["is", "are"])  # our GPT-2 spells them out
     for name in ("HuggingFaceTB/SmolLM2-135M-Instruct", "path/to/8b"):
         save_chat_model(folder / name)
     table = pd.read_csv(PROJECT / "book/examples/voice.csv")
@@ -54,11 +54,11 @@ def desk(tmp_path_factory, tiny_bert, real_data):
     table.assign(sentence=chats)[:80].to_json(folder / "chats.jsonl", orient="records", lines=True)
     ratings = pd.DataFrame({"Review": table["sentence"][:80], "Stars": [1, 2, 3, 4] * 20})
     ratings.to_excel(folder / "ratings.xlsx", index=False)
-    (folder / "treebank").mkdir()
+    (folder / "path/to/treebank").mkdir()
     source = min((real_data / "treebanks").rglob("en_ewt*dev*"))
     parts = "\n".join(read_text(source, None).lines).split("\n\n")
     for split, part in {"train": parts[:400], "test": parts[400:450]}.items():
-        (folder / f"treebank/{split}.conllu").write_text("\n\n".join([*part, ""]), "utf-8")
+        (folder / f"path/to/treebank/{split}.conllu").write_text("\n\n".join([*part, ""]), "utf-8")
     return folder
 
 

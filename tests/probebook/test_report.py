@@ -148,21 +148,28 @@ def test_the_summary_says_which_model_is_better(planted):
     assert "tiny-bert or tiny-bert (2)? In balanced accuracy, neither is" in _summary(planted)
     curve = pd.DataFrame({"layer": [0, 1, 2], "value": [-0.1, 0.01, 0.2], "main": 0.6})
     curve = curve.eval("low = value - 0.05\nhigh = value + 0.05\ncompared = main + value")
-    names = definitions("15_own_data", facts=SimpleNamespace(label="A"), measure="accuracy")
+    names = definitions("15_own_data", facts=SimpleNamespace(label="A"), measure="", metric="")
     said = names["which_is_better"]("B", curve)
     assert "`B` is clearly better at layer 2, by up to 0.20" in said
     assert "`A` is clearly better at layer 0, by up to 0.10" in said
 
 
 @pytest.mark.parametrize(
-    ("low", "said"),
-    [(0.45, "is not shown to carry over."), (0.6, "loses some."), (0.85, "carries over.")],
+    ("low", "shares", "said"),
+    [
+        (0.45, [0.5, 0.5], "is not shown to carry over."),
+        (0.6, [0.5, 0.5], "loses some."),
+        (0.6, [0.7, 0.3], "is not shown to carry over."),
+        (0.85, [0.5, 0.5], "carries over."),
+        (0.85, [1], "cannot be judged"),
+        (0.85, None, "cannot be judged"),
+    ],
 )
-def test_the_summary_says_whether_a_probe_carries_over(low, said):
-    context = {"metric": "accuracy", "classes": "ab", "numeric": False, "spans": False}
+def test_the_summary_says_whether_a_probe_carries_over(low, shares, said):
+    context = {"metric": "accuracy", "read": {"several": False}, "numeric": False, "spans": False}
     names = definitions("15_own_data", models=None, **context)
     scores = {"accuracy": low + 0.05, "low": low, "high": low + 0.1, "in_domain": 0.9}
-    assert said in names["carries_over"](pd.Series(scores | {"table": "b.csv", "layer": 1}))
+    assert said in names["carries_over"](pd.Series(scores | {"table": "b", "layer": 1}), shares)
 
 
 def test_a_model_compared_with_its_copy_differs_nowhere(planted):

@@ -116,7 +116,9 @@ def outcome(checks: Sequence[Check]) -> str:
 def beside_the_paper(checks: Sequence[Check], published: Mapping[str, float]) -> str:
     """Sentences on whether each interval holds the paper's number, to the digits that it shows."""
     sides: dict[str, list[str]] = {"inside": [], "outside": []}
-    for check in (check for check in checks if check.label in published and not check.exact):
+    for check in checks:
+        if check.label not in published or check.exact or math.isnan(check.value):
+            continue
         low, theirs, high = np.round([check.low, published[check.label], check.high], check.digits)
         number = f"{published[check.label]:g}".replace("-", "−")
         sides["inside" if low <= theirs <= high else "outside"].append(f"{number} ({check.label})")

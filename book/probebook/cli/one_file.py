@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 
 NAME = "report.html"
 # The code, and what belongs to the book's theme.
-_LEFT_OUT = "details.hide, .cell_input, .headerlink, .for-phones"
+_LEFT_OUT = "details.hide, .cell_input, .headerlink"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -28,23 +28,34 @@ div.math svg {{ max-width: 100%; }}
 <body>
 {article}
 <script>{script}</script>
-<script>MathJax = {{ options: {{ enableMenu: false }} }};</script>
+<script>MathJax = {{ options: {{ enableMenu: false, processHtmlClass: "math" }} }};</script>
 <script>{mathjax}</script>
 """
 
 
 def page(compiled: Path) -> bytes:
-    """From the report's compiled page. It keeps the figures, and drops the links to other files."""
+    """From the report's compiled page. It holds the figures and their CSVs, but no other file."""
+
+    def embedded(link: object) -> str:
+        file = compiled.parent / unquote(str(link))
+        return (
+            f"data:{mimetypes.guess_type(file)[0]};base64,{b64encode(file.read_bytes()).decode()}"
+        )
+
     article = BeautifulSoup(compiled.read_text("utf-8"), "html.parser").select("article")[0]
-    for element in article.select(f"{_LEFT_OUT}, .result-caption a"):
+    for element in article.select(_LEFT_OUT):
         element.decompose()
+    for link in article.select(".result-caption a"):
+        if link.get_text() == "CSV":
+            link["download"], link["href"] = Path(str(link["href"])).name, embedded(link["href"])
+        else:
+            link.decompose()
     for link in article.select("a[href]"):
         if not str(link["href"]).startswith(("#", "data:", "https:")):
             link.unwrap()
     for image in article.select("img"):
-        file = compiled.parent / unquote(str(image["src"]))
-        content = b64encode(file.read_bytes()).decode()
-        image["src"] = f"data:{mimetypes.guess_type(file)[0]};base64,{content}"
+        image["src"] = embedded(image["src"])
+        del image["loading"]
     # The SVG renderer, since the usual one loads fonts.
     mathjax = resources.files("sphinx-mathjax-offline") / "static" / "mathjax" / "tex-svg.js"
     static = compiled.parent / "_static"

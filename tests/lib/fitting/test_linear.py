@@ -126,3 +126,14 @@ def test_a_weak_signal_is_read_as_well_as_by_scikit_learns_cross_validation():
         search = make_pipeline(StandardScaler(), search).fit(vectors[:400], labels[:400])
         theirs.append(search.score(vectors[400:], labels[400:]))
     assert min(ours) > 0.57 and np.mean(ours) > np.mean(theirs) - 0.015
+
+
+@pytest.mark.filterwarnings("error")
+def test_constant_vectors_are_solved_and_get_no_weights():
+    """As the opening token's are at layer 0."""
+    vectors = torch.randn(1, 1, 384, generator=torch.Generator().manual_seed(0)).expand(116, -1, -1)
+    rows, folds = torch.arange(116), torch.arange(5)[:, None]
+    validation = rows % 5 == folds
+    train = ~validation & (rows % 7 != folds)
+    for fit in train_linear(vectors, (rows % 3).expand(5, -1), train, validation, classes=3):
+        assert fit(vectors).std(dim=0).max() == 0 and fit(vectors).abs().max() < 2
