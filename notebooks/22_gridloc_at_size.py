@@ -13,7 +13,7 @@
 # chapters, most of our probes have 3,000 sentences or fewer. So where they differ from the paper's,
 # that may show only a lack of data. Here we train by the paper's recipe, on as many sentences as
 # `recipe_train_size` says, for the tasks in `recipe_tasks`. The reference edition has word order at
-# 60,000 sentences, from novels. Length has not been run at that size, so its largest run has 20,000.
+# 60,000 sentences, from novels. Length has not been run at that size, so its largest has 20,000.
 #
 # We fixed the design before the run: five seeds, 30 epochs of shuffled batches of 64, and a
 # learning rate of 0.0001. The rules are those of the earlier chapters.

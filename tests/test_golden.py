@@ -483,7 +483,7 @@ def test_the_frames_of_each_measuring_helper(papers):
     }
     functions = inspect.getmembers(reduce, inspect.isfunction)
     helpers = {name for name, f in functions if f.__module__ == reduce.__name__ and name[0] != "_"}
-    assert set(frames) == helpers
+    assert set(frames) == helpers - {"by_target_word"}  # which works on what was saved
     signatures = {name: _frame_signature(frame) for name, frame in frames.items()}
     assert signatures == pytest.approx(REDUCED_FRAMES, abs=1e-3)
 

@@ -73,7 +73,7 @@ def test_labels_that_never_vary_need_no_fit():
 
 def test_a_fit_that_stops_short_says_so(monkeypatch):
     monkeypatch.setattr(lbfgs, "_MOST_STEPS", 1)
-    with pytest.warns(UserWarning, match="short of its optimum"):
+    with pytest.warns(UserWarning, match="short of its best fit"):
         _logits(*_data(100, 6, 2), classes=2)
 
 
@@ -131,9 +131,11 @@ def test_a_weak_signal_is_read_as_well_as_by_scikit_learns_cross_validation():
 @pytest.mark.filterwarnings("error")
 def test_constant_vectors_are_solved_and_get_no_weights():
     """As the opening token's are at layer 0."""
-    vectors = torch.randn(1, 1, 384, generator=torch.Generator().manual_seed(0)).expand(116, -1, -1)
+    vectors = torch.randn(1, 1, 384, generator=torch.Generator().manual_seed(0)).half()
+    vectors = vectors.expand(116, -1, -1)
     rows, folds = torch.arange(116), torch.arange(5)[:, None]
     validation = rows % 5 == folds
     train = ~validation & (rows % 7 != folds)
-    for fit in train_linear(vectors, (rows % 3).expand(5, -1), train, validation, classes=3):
+    targets = (rows % 3).expand(5, -1)
+    for fit in train_linear(vectors, targets, train, validation, classes=3, balanced=True):
         assert fit(vectors).std(dim=0).max() == 0 and fit(vectors).abs().max() < 2

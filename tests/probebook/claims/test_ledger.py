@@ -1,6 +1,7 @@
 """From a chapter's checks to its results, and from those to the joined table."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pandas as pd
@@ -13,6 +14,7 @@ from probebook.claims.checks import require
 from probebook.claims.ledger import Ledger
 from probebook.cli import verdict_pages
 from probebook.cli.scorecard import join_claims, tally_lines
+from probebook.page import Page
 from probebook.settings import Settings
 from probebook.written import tree
 
@@ -34,7 +36,8 @@ def judged(tmp_path):
 
         (tmp_path / "word_order").mkdir(exist_ok=True)
         settings = Settings.from_parameters({"profile": profile, **settings})
-        ledger = Ledger(SimpleNamespace(save=save), settings, kind, papers_model=papers_model)
+        page = SimpleNamespace(save=save, published=partial(Page.published, None))
+        ledger = Ledger(page, settings, kind, papers_model=papers_model)
         ledger.tasks = {"BShift"}
         ledger.judge("M9", _statistic, FAILS)  # as if the cell were run twice
         ledger.judge("M9", _statistic, HOLDS, {"fewer": FAILS}, nulls={"a": HOLDS, "b": STRADDLES})

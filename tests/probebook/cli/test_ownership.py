@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from lib import Study
 from lib.errors import BuildError, InputError
-from probebook.cli import build, estimate, execute
+from probebook.cli import build, estimate, execute, one_file
 from probebook.cli.main import main
 from probebook.cli.notebooks import Notebook
 from probebook.cli.run_folder import RunFolder
@@ -53,6 +53,7 @@ def probe(tiny_bert, monkeypatch):
     notebook = Notebook(PROJECT / "notebooks/15_own_data.ipynb")
     monkeypatch.setattr(build, "find_notebooks", lambda: [notebook])
     monkeypatch.setattr(execute, "_papermill", kernel)
+    monkeypatch.setattr(one_file, "page", lambda _: b"alone")
     monkeypatch.setattr(estimate, "matmul_rate", lambda _: 1e11)
     with patch.object(build, "Compiler") as compiler:
         compiler().__enter__().compile = compile
