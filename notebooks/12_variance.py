@@ -212,7 +212,8 @@ def the_seed_picks_the_layer():
 
     For word order, one seed would report layer 8 and another layer 12. Only word content gets the
     same answer from all twenty. Yet the luck has limits: no task's answers are more than four
-    layers apart. One run tells you the region, and not the layer.
+    layers apart. One short run tells you the region, and not the layer. With
+    [far more data](22_gridloc_at_size.ipynb), word order's seeds do agree.
     """
     answers = shares.loc["main"].idxmax(axis=1).groupby("task")
     gaps = answers.max() - answers.min()

@@ -177,6 +177,46 @@ caption = (
 chapter.figure(figure, "by_size", by_size, caption)
 value = by_size.set_index(["task", "training", "sentences", "statistic"])["value"].unstack()
 
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def more_data_keeps_the_token():
+    """With twenty times the data, the probe for word order still looks at the swapped words.
+
+    They are on top in about four sentences of five, much as in the short run. Its layers agree on a
+    token even less than before, so a lack of data is not why our vertical lines are broken. The
+    length probe tells the same story as far as it goes: from 2,500 sentences to 20,000, its top
+    token is the opening one in about a fifth to a quarter of them.
+    """
+    large, short = (
+        value.loc["BShift", "this chapter", 60_000],
+        value.loc["BShift", "short run", 3_000],
+    )
+    assert 0.75 < large["top token where expected"] < short["top token where expected"] < 0.85
+    assert large["layers that agree on a token"] < short["layers that agree on a token"] < 0.75
+    assert value.loc["SentLen"]["top token where expected"].between(0.19, 0.26).all()
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def more_data_settles_the_layer():
+    """But its seeds now agree on the layer, which the paper says they do not.
+
+    All five weigh layer 8 most. The most that two of them differ falls from 0.52 to 0.19, just
+    under the rule's 0.2, so the claim is left open. It is one task and five seeds, and the text and
+    the learning rate changed along with the size.
+
+    For the other eight tasks, this suggests that what the short runs say of *tokens* may stand, and
+    that their disagreement about *layers* may partly come from their training. Length warns against
+    taking that far: at 20,000 sentences its seeds still differ by a half.
+    """
+    heaviest = history.query("task == 'BShift' and best").pivot_table("weight", "seed", "layer")
+    assert heaviest.idxmax(axis=1).tolist() == [8] * 5
+    apart = value["most that two seeds differ"].round(2)
+    assert apart["BShift"].tolist() == [0.52, 0.19]
+    assert apart["SentLen", "paper's recipe", 20_004] == 0.52
+
+
 # %% tags=["hide-input"]
 places = {"BShift": "in the swapped pair", "SentLen": "the opening one"}
 chapter.answer(
