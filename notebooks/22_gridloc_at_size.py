@@ -129,9 +129,7 @@ def statistics(task, run):
     several = run["layers"]["seed"].nunique() > 1
     return {
         "test accuracy": bootstrap.means(run["layers"], "correct", task, by=None),
-        "top token where expected": bootstrap.means(
-            run.get("targets", opening), "hit", task, by=None
-        ),
+        "top token as expected": bootstrap.means(run.get("targets", opening), "hit", task, by=None),
         "layers that agree on a token": bootstrap.means(run["tokens"], "agreement", task, by=None),
         "most that two seeds differ": niu.largest_distance(run["layers"], task) if several else 0,
         "drift after one epoch": drift[0].clip(0, 1),
@@ -151,7 +149,7 @@ by_size = pd.DataFrame(
 
 # %% tags=["hide-input"]
 bars = [None, 0.5, niu.VERTICAL_SHARE, 0.2, 0.15, 0.1]
-claims = ["", " (N13, N15)", " (N11)", " (N9)", " (N10)", " (N10)"]
+claims = ["", "\n(N13, N15)", "\n(N11)", "\n(N9)", "\n(N10)", "\n(N10)"]
 titles = by_size["statistic"].unique() + pd.Series(claims)
 figure, axes = plots.panels(titles, columns=3, height=2.1, sharex=True)
 colours = {"BShift": plots.BLUE, "SentLen": plots.ORANGE}
@@ -192,9 +190,9 @@ def more_data_keeps_the_token():
         value.loc["BShift", "this chapter", 60_000],
         value.loc["BShift", "short run", 3_000],
     )
-    assert 0.75 < large["top token where expected"] < short["top token where expected"] < 0.85
+    assert 0.75 < large["top token as expected"] < short["top token as expected"] < 0.85
     assert large["layers that agree on a token"] < short["layers that agree on a token"] < 0.75
-    assert value.loc["SentLen"]["top token where expected"].between(0.19, 0.26).all()
+    assert value.loc["SentLen"]["top token as expected"].between(0.19, 0.26).all()
 
 
 # %% tags=["hide-input", "finding"]
@@ -223,7 +221,7 @@ chapter.answer(
     *(
         f"With {size:,} sentences, GridLoc reads {name} with an accuracy of"
         f" {row['test accuracy']:.2f}. Its top token is {places[name]} in"
-        f" {row['top token where expected']:.0%} of the cases, and its seeds' top layers differ by"
+        f" {row['top token as expected']:.0%} of the cases, and its seeds' top layers differ by"
         f" up to {row['most that two seeds differ']:.2f} in total variation."
         for (name, size), row in value.xs("this chapter", level="training").iterrows()
     )
@@ -250,7 +248,7 @@ for claim, task, statistic in [
 # %% [markdown] tags=["exercise"]
 # ## Exercises
 #
-# **1.** If the top token is not the opening one, what is it?
+# **1.** What kind of token comes top: a word, or a special one?
 
 # %% tags=["solution"]
 # Each column shares out one task's test sentences among the kinds of token.

@@ -73,6 +73,7 @@ class Page:
         if figure.get_figwidth() > plots.PHONE_WIDTH:
             figures.narrow(figure)
             notes["phone"] = self._write(f"{name}.png", plots.image(figure, "png"))
+            notes["phone size"] = 'width="{:.0f}" height="{:.0f}"'.format(*figure.bbox.size)
         plt.close(figure)
         bundle = {"image/png": image, "text/plain": caption}
         display(bundle, raw=True, metadata={"image/png": size, "probebook": notes})

@@ -121,7 +121,8 @@ def _describe_figure(cell: NotebookNode, found: dict[str, str]) -> None:
     if "phone" in found:
         at = next(at for at, output in enumerate(cell.outputs) if "alt" in _output_notes(output))
         source = f'src="{found["phone"]}" alt="{escape(found["alt"])}"'
-        html = {"text/html": f'<img class="for-phones" loading="lazy" {source}>'}
+        size = found.get("phone size", "")  # or the page would shift under a link as it loads
+        html = {"text/html": f'<img class="for-phones" loading="lazy" {source} {size}>'}
         cell.outputs.insert(at + 1, nbformat.v4.new_output("display_data", html))
 
 
