@@ -26,6 +26,7 @@ _FORKS = sys.platform == "linux"
 # As a script, it is this installation's whatever the path says.
 _START = [sys.executable, "-P", str(Path(__file__).with_name("kernel_process.py"))]
 _TEMPLATE_VARIABLES = {
+    "MALLOC_ARENA_MAX": "1",  # or a model that loads in threads cannot reuse the last one's memory
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as a kernel would set it
     "OPENBLAS_NUM_THREADS": "1",  # its threads spin while they wait, and would starve other kernels
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # any other check would spoil CUDA for the forks
