@@ -29,7 +29,7 @@ from lib.support.devices import Halving, batch_scale, choose_device, usual_setti
 __all__ = ["Encoder", "Encoding", "Tokens"]
 
 _STORED = ("ids", "names", "texts", "words", "cut")  # of `Tokens`
-_BATCH_TOKENS = 1536
+BATCH_TOKENS = 1536
 _TRIAL = "The owl slept in the barn , and the fox ran off ."
 
 
@@ -141,7 +141,7 @@ class Encoder:
                 if lowered:
                     self._in_float32 = cache(partial(Encoder, name, tokenizer=tokenizer, **options))
                 self._model = model.to(choose_device(device))
-            self._batch_tokens = batch_tokens or _BATCH_TOKENS * batch_scale(self._model.device)
+            self._batch_tokens = batch_tokens or BATCH_TOKENS * batch_scale(self._model.device)
             self._limit = families.token_limit(self._model, self._tokenizer)
             self._rows = families.vocabulary_size(self._model)
             folder = None if loaded else checkpoint.tokenizer_folder

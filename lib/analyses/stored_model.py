@@ -12,7 +12,7 @@ import torch
 from lib import source
 from lib.corpora.chats import as_messages
 from lib.errors import InputError, check_layer
-from lib.extraction import Encoder, Encoding
+from lib.extraction import BATCH_TOKENS, Encoder, Encoding
 from lib.models import families
 from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
@@ -28,7 +28,7 @@ from lib.support.progress import progress
 
 _TOKENISED_AT_ONCE = 5000
 _SAMPLE = 200  # sentences that are tokenised to estimate the tokens of many
-_BATCH_TOKENS, _SHARD_TOKENS = 1536, 8000
+_SHARD_TOKENS = 8000
 _PROCESS_BYTES, _SENTENCE_BYTES = 0.6 * GB, 3000
 # The last model that was read from disk. Two large ones might not fit in memory together.
 _last_model: dict[tuple[Any, ...], Any] = {}
@@ -255,7 +255,7 @@ class StoredModel:
             operations=2 * size["multiplied"] * tokens * max(layers) / size["layers"],
             pooled=vector * len(distinct),
             with_tokens=vector * (tokens + len(distinct)),
-            memory=fixed + 3 * vector * min(tokens, _BATCH_TOKENS),
+            memory=fixed + 3 * vector * min(tokens, BATCH_TOKENS),
             memory_with_tokens=fixed + 3 * vector * min(tokens, _SHARD_TOKENS),
         )
 

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import resources
 from pathlib import Path
@@ -163,16 +163,16 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
         )
         text = front_page.resting_on(findings, text)
         file.write_text(_MARK.sub(lambda mark: computed.get(mark[1], mark[0]), text), "utf-8")
-    calls = stage / "manual" / "calls.md"
-    text = _MARK.sub(lambda mark: signatures.describe(*mark[1].split()), calls.read_text("utf-8"))
-    calls.write_text(text, "utf-8")
-    options = stage / "manual" / "options.md"
-    text = _MARK.sub(lambda mark: reference.table(mark[1]), options.read_text("utf-8"))
-    options.write_text(text, "utf-8")
+    _fill_marks(stage / "manual" / "calls.md", lambda mark: signatures.describe(*mark.split()))
+    _fill_marks(stage / "manual" / "options.md", reference.table)
 
     contents = yaml.safe_load((stage / "_toc.yml").read_text(encoding="utf-8"))
     contents["parts"] = _parts(contents["parts"], [f"notebooks/{file}" for file in files])
     (stage / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
+
+
+def _fill_marks(page: Path, text_for: Callable[[str], str]) -> None:
+    page.write_text(_MARK.sub(lambda mark: text_for(mark[1]), page.read_text("utf-8")), "utf-8")
 
 
 def _edition_beside(folder: RunFolder) -> Run | None:
