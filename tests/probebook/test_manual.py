@@ -80,9 +80,9 @@ def test_a_block_of_commands(name, desk):
         for program, *arguments in COMMANDS[name]:
             arguments = [argument.replace("8786", port) for argument in arguments]
             if program == "make":  # the others set up, serve or replay, as CI and other tests do
-                recipe = subprocess.check_output(
-                    ["make", "-nB", *arguments], cwd=PROJECT, text=True
-                )
+                command = ["make", "-nB", *arguments]
+                alone = {"PATH": os.environ["PATH"]}  # a make that runs the tests passes on flags
+                recipe = subprocess.check_output(command, cwd=PROJECT, env=alone, text=True)
                 if arguments[0] != "book":
                     continue
                 program, (_, *arguments) = "probebook", shlex.split(recipe.splitlines()[-1])
