@@ -12,8 +12,8 @@
 # Niu et al. (2022) train GridLoc on 100,000 sentences a task, for 46,890 updates. In the earlier
 # chapters, most of our probes have 3,000 sentences or fewer. So where they differ from the paper's,
 # that may show only a lack of data. Here we train by the paper's recipe, on as many sentences as
-# `recipe_train_size` says, for the tasks in `recipe_tasks`. The reference edition has word order at
-# 60,000 sentences, from novels. Length has not been run at that size, so its largest has 20,000.
+# `recipe_train_size` says. The reference edition has 60,000 distinct sentences from novels, for
+# each of two tasks: word order and length.
 #
 # We fixed the design before the run: five seeds, 30 epochs of shuffled batches of 64, and a
 # learning rate of 0.0001. The rules are those of the earlier chapters.
@@ -35,7 +35,6 @@ test_size = None
 recipe_train_size = None  # 60,000 sentences take 25 GB a task; most profiles leave it at train_size
 gridloc_seeds = None  # at most five are used
 gridloc_epochs = None
-recipe_tasks = "BShift,SentLen"  # either or both
 
 # %%
 import pandas as pd
@@ -70,10 +69,7 @@ def by_recipe(task):
 @chapter.measure
 def runs():
     measured, size = {}, settings.recipe_train_size
-    names = [name for name in ("BShift", "SentLen") if name in recipe_tasks.split(",")]
-    if len(names) != len(recipe_tasks.split(",")):
-        raise ValueError(f"recipe_tasks is {recipe_tasks!r}. Give BShift, SentLen or both.")
-    for name, task in chapter.tasks(*names, train_size=size, largest=True).items():
+    for name, task in chapter.tasks("BShift", "SentLen", train_size=size, largest=True).items():
         study = by_recipe(task)
         measured[name] = {
             "sentences": len(task.train),
@@ -125,15 +121,16 @@ def statistics(task, run):
     """The draws of each statistic, for one run."""
     run = {part: rows.query("seed < 5") for part, rows in run.items() if part != "sentences"}
     opening = run["tokens"].assign(hit=run["tokens"]["role"] == "opening")
-    drift = bootstrap.means(niu.layer_drift(run["history"], "epoch"), "distance", task, by="epoch")
+    early, late = niu.early_and_late_drift(run["history"], task)
     several = run["layers"]["seed"].nunique() > 1
+    apart = niu.largest_distance(run["layers"], task) if several else float("nan")
     return {
         "test accuracy": bootstrap.means(run["layers"], "correct", task, by=None),
         "top token as expected": bootstrap.means(run.get("targets", opening), "hit", task, by=None),
         "layers that agree on a token": bootstrap.means(run["tokens"], "agreement", task, by=None),
-        "most that two seeds differ": niu.largest_distance(run["layers"], task) if several else 0,
-        "drift after one epoch": drift[0].clip(0, 1),
-        "drift in the last third": drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1).clip(0, 1),
+        "most that two seeds differ": apart,
+        "drift after one epoch": early,
+        "drift in the last third": late,
     }
 
 
@@ -217,15 +214,16 @@ def more_data_settles_the_layer():
 
 # %% tags=["hide-input"]
 places = {"BShift": "in the swapped pair", "SentLen": "the opening one"}
-chapter.answer(
-    *(
+sentences = []
+for (name, size), row in value.xs("this chapter", level="training").iterrows():
+    sentences.append(
         f"With {size:,} sentences, GridLoc reads {name} with an accuracy of"
         f" {row['test accuracy']:.2f}. Its top token is {places[name]} in"
-        f" {row['top token as expected']:.0%} of the cases, and its seeds' top layers differ by"
-        f" up to {row['most that two seeds differ']:.2f} in total variation."
-        for (name, size), row in value.xs("this chapter", level="training").iterrows()
+        f" {row['top token as expected']:.0%} of the cases."
     )
-)
+    if pd.notna(apart := row["most that two seeds differ"]):
+        sentences.append(f"Its seeds' top layers differ by up to {apart:.2f} in total variation.")
+chapter.answer(*sentences)
 
 
 # %% tags=["hide-input", "claims"]

@@ -91,15 +91,19 @@ def n9_layers_vary_by_seed(layers: ByTask) -> list[Check]:
     )
 
 
+def early_and_late_drift(history: pd.DataFrame, task: str) -> tuple[pd.Series, pd.Series]:
+    """Draws of `layer_drift` after the first epoch, and of the largest in the last third."""
+    drift = bootstrap.means(layer_drift(history, "epoch"), "distance", task, by="epoch").clip(0, 1)
+    return drift[0], drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
+
+
 def n10_weights_settle(history: pd.DataFrame) -> list[Check]:
     somo = history.query("task == 'SOMO'")
     if somo.empty:
         raise Unavailable("It needs SOMO.")
-    drift = bootstrap.means(layer_drift(somo, "epoch"), "distance", "SOMO", by="epoch")
-    drift = drift.clip(0, 1)
-    late = drift.iloc[:, drift.shape[1] * 2 // 3 :].max(axis=1)
+    early, late = early_and_late_drift(somo, "SOMO")
     return [
-        require("distance after one epoch", drift[0], ">=", 0.15),
+        require("distance after one epoch", early, ">=", 0.15),
         require("the largest in the last third", late, "<=", 0.1),
     ]
 

@@ -53,8 +53,6 @@ _PLACES = {
 _OF_BERT_LARGE = ("N4", "N5")
 # The scores that this claim is about miss its rule themselves, so the rule tests nothing.
 VOID_RULES = ("N5",)
-# This chapter judges some claims again, on a longer training. Its verdicts are those that count.
-AT_SIZE = "gridloc_at_size"
 
 
 @dataclass(frozen=True)

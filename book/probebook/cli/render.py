@@ -15,7 +15,6 @@ import yaml
 
 from lib.errors import InputError
 from probebook import markup
-from probebook.claims.rules import AT_SIZE
 from probebook.cli import (
     figure_index,
     front_page,
@@ -118,11 +117,10 @@ def _stage(folder: RunFolder, finished: dict[str, dict[str, Any]], stage: Path) 
     (stage / "notebooks").mkdir()
     chapters, changed = folder.record["chapters"], changed_chapters(finished)
     is_edition = bool(folder.record.get("edition"))
-    again = folder.shown_results().get(f"{AT_SIZE}/claims.csv") if AT_SIZE in finished else None
-    at_size = set(read_text(again)["id"]) if again else ()
-    run = Run(folder.record, join_claims(folder, finished), finished, changed, at_size)
+    run = Run(folder.record, join_claims(folder, finished), finished, changed)
     edition = _edition_beside(folder)
-    folder.written.write({"results/claims.csv": markup.as_csv(run.claims.reset_index())})
+    claims = run.claims.drop(columns="chapter").reset_index()
+    folder.written.write({"results/claims.csv": markup.as_csv(claims)})
     if changed:
         print(f"Edited since this run, and marked so: {', '.join(sorted(changed))}.")
     files = [chapter["file"] for chapter in chapters.values()]

@@ -22,12 +22,16 @@ def read_text(path: Path) -> pd.DataFrame:
 
 
 def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
-    """A row per claim, indexed by `id`. `null` names the nulls that meet its rule too."""
+    """A row per claim, by `id`, with the `chapter` that judges it and any `null` that meets it."""
     ours = folder.shown_results()
 
     def rows(table: str) -> list[dict[str, str]]:
-        files = filter(None, (ours.get(f"{name}/{table}.csv") for name in finished))
-        return [row for file in files for row in read_text(file).to_dict("records")]
+        return [
+            row | {"chapter": name}
+            for name in finished
+            if (file := ours.get(f"{name}/{table}.csv"))
+            for row in read_text(file).to_dict("records")
+        ]
 
     # A chapter of a user's own may have a table of either name. A later chapter has the last word.
     judged = {row["id"]: row for row in rows("claims") if {*CLAIM_COLUMNS, "remark"} <= set(row)}
@@ -48,6 +52,7 @@ def join_claims(folder: RunFolder, finished: Mapping[str, Mapping[str, Any]]) ->
             if chapter is None
             else chapter.get("stopped", "Its chapter did not test it."),
             "remark": "",
+            "chapter": rule.chapter,
         }
         row = {name: judged.get(rule.id, unjudged)[name] for name in unjudged}
         nulls = [entry["null"] for entry in met if entry["id"] == rule.id]

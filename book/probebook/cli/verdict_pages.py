@@ -10,7 +10,6 @@ import pandas as pd
 from probebook import markup
 from probebook.claims.boxes import anchor, badge, typeset
 from probebook.claims.rules import (
-    AT_SIZE,
     NOT_TESTABLE,
     VOID,
     rules,
@@ -59,21 +58,15 @@ class Run:
 
     Attributes:
         changed: Those of them whose notebooks have been edited since.
-        at_size: The claims that the chapter `AT_SIZE` has judged again.
     """
 
     record: Mapping[str, Any]
     claims: pd.DataFrame
     finished: Collection[str]
     changed: Collection[str] = ()
-    at_size: Collection[str] = ()
 
     def chapter(self, claim: str) -> str:
-        """That which judges it. The first release had no chapter on spans."""
-        if claim in self.at_size:
-            return AT_SIZE
-        moved = claim in ("N4", "N5") and "spans" not in self.record["chapters"]
-        return "scalar_mix" if moved else rules()[claim].chapter
+        return self.claims["chapter"][claim]
 
     @property
     def why_no_verdicts(self) -> str:
