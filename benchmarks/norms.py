@@ -24,7 +24,11 @@ def _in_full(weights: Tensor, values: Tensor, output_weight: Tensor) -> Tensor:
 def measure(task: Task, arguments: Namespace) -> list[Result]:
     encoder = Encoder(arguments.model, device="cpu")
     tokens = encoder.tokenize([example.text for example in task.train[:SENTENCES]])
-    blocks = [parts for batch in encoder._batches(tokens) for parts in encoder._attention(batch)]
+    blocks = [
+        parts
+        for batch in encoder._batches(tokens)
+        for parts in encoder._attention(encoder._model, batch)
+    ]
 
     def ours() -> list[Tensor]:
         projections = [weight.flatten(0, 1) for _, _, weight in blocks[: encoder.layers]]

@@ -4,7 +4,7 @@ Layer 0 is the embedding output and layer l the output of block l.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -21,6 +21,7 @@ from lib.fitting.streaming import stack_lazily
 from lib.models import checks, families
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
+from lib.models.lanes import in_lanes
 from lib.models.running import borrowed, hidden_states
 from lib.models.span_vectors import PooledSpans
 from lib.models.tokens import Tokens, tokenize
@@ -127,7 +128,7 @@ class Encoder:
         else:
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
             source = checkpoint.folder
-        self._in_float32 = None
+        self._in_float32, self._is_own = None, not loaded or random_seed is not None
         options: dict[str, Any] = {"device": device, "random_seed": random_seed}
         lowered = precision != "float32"
         failure = f"Cannot run {self._label} on text" + (f" in {precision}" if lowered else "")
@@ -153,7 +154,10 @@ class Encoder:
             ]
             exact = not lowered and self._model.dtype == torch.float32 and not loaded
             self.layers, self._width = checks.check_states(
-                self._label, self._hidden_states, pair, noise=1e-3 if exact else 0.2
+                self._label,
+                partial(self._hidden_states, self._model),
+                pair,
+                noise=1e-3 if exact else 0.2,
             )
 
     def only(self, layers: Sequence[int] | None) -> "Encoder":
@@ -232,29 +236,38 @@ class Encoder:
         return [maps[sentence] for sentence in tokens]
 
     def _each(
-        self, tokens: Sequence[Tokens], work: Callable[[list[Tokens]], Tensor]
+        self, tokens: Sequence[Tokens], work: Callable[[Any, list[Tokens]], Tensor]
     ) -> Iterator[tuple[Tokens, Tensor]]:
-        """Each distinct sentence with its row of what `work` makes of a batch."""
-        for batch in self._batches(tokens):
-            parts = self._in_parts(work, batch, cost=len(batch[0]))
-            yield from zip(batch, chain(*parts), strict=True)
+        """Each distinct sentence with its row of what `work` makes of the model and a batch."""
 
-    def _states(self, batch: list[Tokens]) -> Tensor:
+        @torch.no_grad()
+        def in_parts(model: Any, batch: list[Tokens]) -> list[Tensor]:
+            return self._in_parts(partial(work, model), batch, cost=len(batch[0]))
+
+        batches = sorted(self._batches(tokens), key=lambda batch: -sum(map(len, batch)))
+        if self._is_own and self._model.device.type == "cpu":  # a user's hooks expect one thread
+            results = in_lanes(in_parts, self._model, batches)
+        else:
+            results = (in_parts(self._model, batch) for batch in batches)
+        with closing(results):
+            for batch, parts in zip(batches, results, strict=True):
+                yield from zip(batch, chain(*parts), strict=True)
+
+    def _states(self, model: Any, batch: list[Tokens]) -> Tensor:
         """(sentences, tokens, layers, width)."""
         wanted = self._only_layers or range(self.layers + 1)
-        states = self._hidden_states(batch, up_to=max(wanted))
+        states = self._hidden_states(model, batch, up_to=max(wanted))
         return self._rounded([states[layer] for layer in wanted])
 
     @torch.no_grad()
-    def _hidden_states(self, batch: list[Tokens], up_to: int | None = None) -> Sequence[Tensor]:
+    def _hidden_states(
+        self, model: Any, batch: list[Tokens], up_to: int | None = None
+    ) -> Sequence[Tensor]:
         dtype = getattr(torch, self._precision)
-        is_lowered = dtype not in (
-            torch.float32,
-            self._model.dtype,
-        )  # a loaded model keeps its type
-        arithmetic = torch.autocast(self._model.device.type, dtype) if is_lowered else nullcontext()
-        with arithmetic, borrowed(self._model):
-            return hidden_states(self._model, self._inputs(batch), up_to=up_to)
+        is_lowered = dtype not in (torch.float32, model.dtype)  # a loaded model keeps its type
+        arithmetic = torch.autocast(model.device.type, dtype) if is_lowered else nullcontext()
+        with arithmetic, borrowed(model):
+            return hidden_states(model, self._inputs(batch), up_to=up_to)
 
     def _rounded(self, layers: Sequence[Tensor]) -> Tensor:
         """(..., layers + 1, width) on the CPU, in half precision unless that would overflow."""
@@ -272,8 +285,8 @@ class Encoder:
             stacked[..., at, :] = layer
         return stacked.cpu()
 
-    def _norms(self, batch: list[Tokens]) -> Tensor:
-        blocks = zip(self._attention(batch), self._overlaps, strict=True)
+    def _norms(self, model: Any, batch: list[Tokens]) -> Tensor:
+        blocks = zip(self._attention(model, batch), self._overlaps, strict=True)
         return torch.stack(
             [attention_norms(*parts, overlaps=overlaps) for parts, overlaps in blocks], 1
         ).cpu()
@@ -282,16 +295,18 @@ class Encoder:
     def _overlaps(self) -> list[Tensor]:
         return [b.output_weight @ b.output_weight.T for b in families.attention_blocks(self._model)]
 
-    def _attention(self, batch: Sequence[Tokens]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _attention(
+        self, model: Any, batch: Sequence[Tokens]
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """For each block, the arguments of `attention_norms`."""
-        blocks = families.attention_blocks(self._model)
+        blocks = families.attention_blocks(model)
         projected: list[Tensor] = []
-        with borrowed(self._model), families.explicit_attention(self._model), ExitStack() as hooks:
+        with borrowed(model), families.explicit_attention(model), ExitStack() as hooks:
             for block in blocks:
                 hook = block.value.register_forward_hook(lambda _, __, out: projected.append(out))
                 hooks.callback(hook.remove)
             options = {"output_attentions": True, "return_dict": True}
-            attentions = self._model(**self._inputs(batch), **options).attentions
+            attentions = model(**self._inputs(batch), **options).attentions
         for block, weights, values in zip(blocks, attentions, projected, strict=True):
             by_head = (weights.shape[1], -1)
             values = values[..., -len(block.output_weight) :]

@@ -21,7 +21,7 @@ _BOOK = _CHECKOUT if _CHECKOUT.is_dir() else LIB.parent / "probebook"
 
 _MAKE_VECTORS = """
     lib/extraction.py lib/models/checkpoints.py lib/models/checks.py lib/models/families.py
-    lib/models/loaded.py lib/models/running.py
+    lib/models/lanes.py lib/models/loaded.py lib/models/running.py
     lib/models/tokens.py lib/support/products.py lib/store/vectors.py
     lib/support/devices.py lib/support/scripts.py
 """

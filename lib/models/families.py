@@ -138,6 +138,9 @@ def load_model(
     model = model.get_encoder() if two_stacks else model
     for part in (module for module in model.modules() if hasattr(module, "base_model_prefix")):
         part.config.use_cache, part.config.return_dict = False, True
+    for part in (module for module in model.modules() if type(module).__name__ == "Conv1D"):
+        # The same numbers, laid out in memory as in nn.Linear: GPT-2's products are then faster.
+        part.weight.data = part.weight.data.T.contiguous().T
     return model.eval().requires_grad_(False)
 
 

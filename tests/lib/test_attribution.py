@@ -47,7 +47,7 @@ def test_attention_norm_vectors_sum_to_the_attention_output(any_model):
     outputs = []
     for block in blocks:
         block.output.register_forward_hook(lambda _, __, output: outputs.append(output))
-    parts = list(encoder._attention(encoder.tokenize(SENTENCES[:1])))
+    parts = list(encoder._attention(encoder._model, encoder.tokenize(SENTENCES[:1])))
     expected = []
     for block, output, (weights, values, projection) in zip(blocks, outputs, parts, strict=True):
         vectors = torch.einsum("bkij,bjkv,kvd->bijd", weights, values, projection)

@@ -139,7 +139,7 @@ def test_gridloc_halves_its_batches_and_makes_the_same_updates(monkeypatch):
 def test_the_encoder_halves_its_batches(tiny_bert, monkeypatch):
     expected, sizes = Encoder(tiny_bert).encode(SENTENCES).states(), []
     encoder = Encoder(tiny_bert)
-    limited = _short_of_memory(Encoder._hidden_states, lambda _, batch: len(batch), 12, sizes)
+    limited = _short_of_memory(Encoder._hidden_states, lambda *call: len(call[2]), 12, sizes)
     monkeypatch.setattr(Encoder, "_hidden_states", limited)
     torch.testing.assert_close(encoder.encode(SENTENCES).states(), expected, atol=4e-3, rtol=2e-3)
     assert sizes[:3] == [40, 20, 10]
