@@ -73,7 +73,10 @@ def _of_model(name: str, sentences: list[str], rounds: int, scratch: Path) -> li
             expected = torch.stack(theirs[row], dim=1)[: len(states)]
             assert ((states - expected).norm(dim=-1) < 1e-3 * expected.norm(dim=-1)).all()
     empty_the_store()
-    note = f"Encoding with {name}: {profile(ours, PARTS)}."
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the profiler does not see into the lanes
+    note = f"Encoding with {name}, on one thread: {profile(ours, PARTS)}."
+    torch.set_num_threads(threads)
     at_peak = [tokens * 2 * size["multiplied"] / peak for peak in peaks]
     rate = f"{tokens / median(seconds['ours']):,.0f} tokens/s"
     loop, peak = (

@@ -4,6 +4,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from probebook.cli.main import main
@@ -116,3 +117,12 @@ def any_model(request, tiny_models):
 @pytest.fixture(scope="session")
 def tiny_chat(tmp_path_factory):
     return save_chat_model(tmp_path_factory.mktemp("models") / "tiny-chat")
+
+
+@pytest.fixture
+def two_threads():
+    """`make test` gives torch one, and a model then never runs in lanes."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(usual)

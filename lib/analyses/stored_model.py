@@ -17,6 +17,7 @@ from lib.models import families
 from lib.models.checkpoints import Checkpoint
 from lib.models.facts import ModelFacts
 from lib.models.heads import Predictor
+from lib.models.lanes import LANES
 from lib.models.tokens import TYPED, Tokens, token_table
 from lib.store.budget import GB, Room, lease
 from lib.store.entries import Missing, Store
@@ -255,7 +256,7 @@ class StoredModel:
             operations=2 * size["multiplied"] * tokens * max(layers) / size["layers"],
             pooled=vector * len(distinct),
             with_tokens=vector * (tokens + len(distinct)),
-            memory=fixed + 3 * vector * min(tokens, BATCH_TOKENS),
+            memory=fixed + 3 * vector * min(tokens, LANES * BATCH_TOKENS),
             memory_with_tokens=fixed + 3 * vector * min(tokens, _SHARD_TOKENS),
         )
 

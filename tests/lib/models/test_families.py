@@ -30,7 +30,13 @@ SIZES = {
     "mamba2": {"num_heads": 8, "n_groups": 1},
     "rwkv": {"attention_hidden_size": 32, "num_hidden_layers": 3, "rescale_every": 2},
 }
-SENTENCES = ["the men and the children , but that does she .", "a b c d e", "f g h i j", "he"]
+SENTENCES = [
+    "the men and the children , but that does she .",
+    "a b c d e",
+    "f g h i j",
+    "he",
+    "a b",
+]
 
 
 def _refusal(*arguments, **options):
@@ -63,7 +69,9 @@ def _by_hooks(model, family, ids):
 
 @pytest.mark.parametrize("family", RUN)
 @torch.no_grad()
-def test_a_family_gives_its_blocks_outputs_alone_and_among_other_lengths(family, tmp_path):
+def test_a_family_gives_its_blocks_outputs_alone_and_among_other_lengths(
+    family, tmp_path, two_threads
+):
     model, tokenizer = save_small_model(tmp_path, family, **SIZES.get(family, {}))
     model = model.get_encoder() if model.config.is_encoder_decoder else model
     model = getattr(model, "language_model", model)

@@ -125,7 +125,7 @@ def test_the_table_gives_each_rule_and_marks_the_claims_of_an_edited_notebook(ju
         r["data-claim"]: r.get_text() for r in BeautifulSoup(table, "html.parser")("tr")[1:] if r.td
     }
     assert "Holds if: Spearman(layer, accuracy) ≤ -0.7" in rows["M1"]
-    assert [c for c, text in rows.items() if "has changed" in text] == ["M9", "M10", "M11", "M12"]
+    assert [c for c, text in rows.items() if "has changed" in text] == "M1 M9 M10 M11 M12".split()
 
 
 def test_another_model_is_an_analogue(judged):
