@@ -21,7 +21,7 @@ from lib.fitting.streaming import stack_lazily
 from lib.models import checks, families
 from lib.models.checkpoints import find_checkpoint
 from lib.models.facts import POOLINGS, PRECISIONS
-from lib.models.lanes import in_lanes
+from lib.models.lanes import LANES, in_lanes
 from lib.models.running import borrowed, hidden_states
 from lib.models.span_vectors import PooledSpans
 from lib.models.tokens import Tokens, tokenize
@@ -128,7 +128,8 @@ class Encoder:
         else:
             self._tokenizer = families.load_tokenizer(checkpoint.tokenizer_folder)
             source = checkpoint.folder
-        self._in_float32, self._is_own = None, not loaded or random_seed is not None
+        self._in_float32 = None
+        self._is_own = not loaded or random_seed is not None
         options: dict[str, Any] = {"device": device, "random_seed": random_seed}
         lowered = precision != "float32"
         failure = f"Cannot run {self._label} on text" + (f" in {precision}" if lowered else "")
@@ -238,14 +239,20 @@ class Encoder:
     def _each(
         self, tokens: Sequence[Tokens], work: Callable[[Any, list[Tokens]], Tensor]
     ) -> Iterator[tuple[Tokens, Tensor]]:
-        """Each distinct sentence with its row of what `work` makes of the model and a batch."""
+        """Each distinct sentence with its row of what `work` makes of a batch.
+
+        `work` must run the model that it is given, which may be a lane's copy of this one.
+        """
 
         @torch.no_grad()
         def in_parts(model: Any, batch: list[Tokens]) -> list[Tensor]:
             return self._in_parts(partial(work, model), batch, cost=len(batch[0]))
 
+        # The largest come first, so that the lanes end together.
         batches = sorted(self._batches(tokens), key=lambda batch: -sum(map(len, batch)))
-        if self._is_own and self._model.device.type == "cpu":  # a user's hooks expect one thread
+        # A user's model may have hooks that expect one thread.
+        is_plain = self._is_own and self._model.device.type == "cpu"
+        if is_plain and torch.get_num_threads() % LANES == 0 and len(batches) >= 2 * LANES:
             results = in_lanes(in_parts, self._model, batches)
         else:
             results = (in_parts(self._model, batch) for batch in batches)

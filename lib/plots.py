@@ -165,7 +165,9 @@ def interval_curve(
     """`y` by `x`, with a band from `low` to `high`."""
     options.setdefault("marker", "o")
     (line,) = ax.plot(data[x], data[y], **options)
-    if band:
+    if band and len(data) == 1:  # a band would have no width
+        ax.vlines(data[x], data["low"], data["high"], color=line.get_color(), linewidth=1)
+    elif band:
         ax.fill_between(
             data[x], data["low"], data["high"], color=line.get_color(), alpha=0.18, lw=0
         )
@@ -387,4 +389,4 @@ def against_chance(shares: pd.DataFrame, label: str) -> Figure:
 
 
 def _whole_numbers() -> MaxNLocator:
-    return MaxNLocator("auto", integer=True, steps=[1, 2, 4, 5, 10])
+    return MaxNLocator("auto", integer=True, steps=[1, 2, 4, 5, 10], min_n_ticks=1)

@@ -235,7 +235,8 @@ class Study:
     def baselines(self) -> pd.DataFrame:
         """baseline, accuracy, low, high; the probes' `lead`, its `p`, and whether it is `beaten`.
 
-        Probes are taken at the layer that validation chooses. `p` has Holm's correction.
+        Probes are taken at the layer that validation chooses. `p` has Holm's correction, and the
+        lead's interval has none.
         """
         return self._ask(scoring.baselines)
 

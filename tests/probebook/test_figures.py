@@ -84,3 +84,11 @@ def test_on_a_phone_no_panel_covers_another(four):
     assert figure.get_figwidth() == plots.PHONE_WIDTH
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
     assert min(box.width for box in boxes) > 0.4 * figure.bbox.width
+
+
+def test_a_single_layer_has_its_interval_and_a_whole_number():
+    _, (ax,) = plots.panels([""])
+    plots.interval_curve(ax, pd.DataFrame({"layer": [3], "value": 0.8, "low": 0.7, "high": 0.9}))
+    left, right = ax.get_xlim()
+    assert [tick for tick in ax.get_xticks() if left <= tick <= right] == [3]
+    assert ax.collections[0].get_segments()[0].tolist() == [[3, 0.7], [3, 0.9]]

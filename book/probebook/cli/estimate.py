@@ -75,7 +75,7 @@ class Estimate:
 
     def lines(self) -> list[str]:
         lines = [
-            f"Encode:  at most {counted(self.sentences, 'sentence')}, in about "
+            f"Encode:  at most {counted(self.sentences, 'sentence')} not yet stored, in about "
             f"{duration(self.seconds)} on this machine. Training comes on top.",
             f"Disk:    at most {size_text(sum(self.disk.values()))} of vectors, and at least "
             f"{size_text(self.least_disk)} at one time",

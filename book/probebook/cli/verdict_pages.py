@@ -174,7 +174,7 @@ def _finding(run: Run, claim: str, *, own: bool) -> str:
         lines.append(f"<i>{escape(' '.join(row['remark'].split()))}</i>")
     if row["null"]:
         lines.append(f"<i>{_flag(run, claim, 'notebooks/' if own else None)}</i>")
-    if run.chapter(claim) in run.changed:
+    if own and run.chapter(claim) in run.changed:
         lines.append("<i>Its notebook has changed since this run.</i>")
     return "<br>".join(lines)
 

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.usefixtures("two_threads")
 SENTENCES = [" ".join(["the"] * length) + end for length in range(1, 9) for end in (" a", " b")]
 
 
-def test_two_batches_run_at_once_on_the_same_weights_and_come_back_in_order():
-    model, both = torch.nn.Linear(2, 2), threading.Barrier(2, timeout=60)
+def test_two_batches_run_at_once_on_the_same_weights_and_come_back_in_order(tiny_bert):
+    model, both = Encoder(tiny_bert)._model, threading.Barrier(2, timeout=60)
 
     def work(own, batch):
         both.wait()
@@ -22,9 +22,25 @@ def test_two_batches_run_at_once_on_the_same_weights_and_come_back_in_order():
     batches, models, threads = zip(*in_lanes(work, model, range(6)), strict=True)
     assert batches == tuple(range(6))
     assert len(set(models) - {model}) == 2
-    assert all(own.weight is model.weight for own in models)
+    assert all(next(own.parameters()) is next(model.parameters()) for own in models)
     assert set(threads) == {1}
     assert torch.get_num_threads() == 2
+
+
+def test_a_lane_stops_in_the_middle_of_a_batch_that_is_no_longer_wanted(tiny_bert):
+    started, finished = threading.Event(), []
+
+    def work(model, passes):
+        for _ in range(passes):
+            model(torch.tensor([[5, 6]]))
+            started.set()
+        finished.append(passes)
+
+    results = in_lanes(work, Encoder(tiny_bert)._model, [0, 20_000])
+    next(results)
+    assert started.wait(60)
+    results.close()
+    assert finished == [0]
 
 
 def test_an_error_comes_through_and_the_threads_are_given_back(tiny_bert):

@@ -12,7 +12,7 @@ from lib.errors import Unavailable
 from probebook import markup
 from probebook.claims.checks import require
 from probebook.claims.ledger import Ledger
-from probebook.cli import verdict_pages
+from probebook.cli import render, verdict_pages
 from probebook.cli.scorecard import join_claims, tally_lines
 from probebook.page import Page
 from probebook.settings import Settings
@@ -141,3 +141,10 @@ def test_a_trial_has_values_and_no_verdict(judged, run):
     row = judged(**run).claims.loc["M9"]
     assert (row["verdict"], row["value"]) == ("not testable here", "gain: 2.00 [1.00, 3.00]")
     assert row["reason"] and not pd.isna(row["reason"])
+
+
+def test_the_edition_stands_beside_a_run(judged):
+    edition = render._edition_beside(SimpleNamespace(record={}))
+    assert edition.claims.loc["M9", "value"].split("; ")[0] in verdict_pages.table(
+        judged(), edition
+    )

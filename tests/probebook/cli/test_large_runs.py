@@ -205,7 +205,9 @@ def test_a_dry_run_sizes_up_the_work_and_does_none(tiny_bert, empty_store, tmp_p
 
     encode, disk, memory = lines()
     # The report also encodes its 200 rows with random weights.
-    assert re.match(r"Encode: +at most 400 sentences, in about \d+ s on this machine", encode)
+    assert re.match(
+        r"Encode: +at most 400 sentences not yet stored, in about \d+ s on this machine", encode
+    )
     assert re.match(r"Disk: +at most \d+ [kM]B of vectors, and at least \d+ [kM]B", disk)
     assert re.match(r"Memory: +\d+ MB for the weights and a batch", memory)
     assert not stored_bytes()["vectors"] and not (tmp_path / "out").exists()
