@@ -347,12 +347,12 @@ if by_size and chapter.model.opening:
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def length_is_seldom_read_from_the_opening():
-    """Our length probe seldom looks at `[CLS]`, and longer training does not bring it there.
+    """Our length probe seldom looks at `[CLS]`, even with 20,000 training sentences.
 
     Trained like the other probes, it chooses that token in over half of the short sentences and
     in hardly any others. By the paper's recipe, eight times the data adds ten points of accuracy,
     while the share stays near a fifth. That is still a fifth of the paper's training, on other
-    text, so it does not show that their picture is wrong.
+    text. [The last chapter](22_gridloc_at_size.ipynb) has three times as much.
     """
     on_opening = opens.groupby(short).mean()
     assert on_opening[True] > 0.5 and on_opening[False] < 0.01

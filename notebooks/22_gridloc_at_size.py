@@ -178,38 +178,60 @@ value = by_size.set_index(["task", "training", "sentences", "statistic"])["value
 def more_data_keeps_the_token():
     """With twenty times the data, the probe for word order still looks at the swapped words.
 
-    They are on top in about four sentences of five, much as in the short run. Its layers agree on a
-    token even less than before, so a lack of data is not why our vertical lines are broken. The
-    length probe tells the same story as far as it goes: from 2,500 sentences to 20,000, its top
-    token is the opening one in about a fifth to a quarter of them.
+    They are on top in about four sentences of five, much as in the short run. In both tasks, the
+    layers agree on a token less than in any smaller run, so a lack of data is not why our vertical
+    lines are broken.
     """
-    large, short = (
-        value.loc["BShift", "this chapter", 60_000],
-        value.loc["BShift", "short run", 3_000],
+    on_swap = value.loc["BShift", "top token as expected"].droplevel("sentences")
+    assert 0.75 < on_swap["this chapter"] < on_swap["short run"] < 0.85
+    agreeing = value["layers that agree on a token"]
+    assert agreeing.max() < 0.75
+    assert [size for *_, size in agreeing.groupby("task").idxmin()] == [60_000, 60_000]
+
+
+# %% tags=["hide-input", "finding"]
+@chapter.finding
+def length_uses_the_opening_when_short():
+    """The length probe reads `[CLS]` in short sentences only, and one seed of five hardly ever.
+
+    Four seeds choose it in most sentences of up to 15 tokens, and almost never beyond 24. Over all
+    the sentences, its share grows from 0.21 to 0.29 with 24 times the data. No seed reaches the
+    rule's half. But they differ so much that the interval just does, so the claim is left open.
+    """
+    tops = runs["SentLen"]["tokens"]
+    tops = tops.assign(opening=tops["role"] == "opening")
+    overall, short, long = (
+        tops.query(rows).groupby("seed")["opening"].mean()
+        for rows in ("tokens > 0", "tokens <= 15", "tokens > 24")
     )
-    assert 0.75 < large["top token as expected"] < short["top token as expected"] < 0.85
-    assert large["layers that agree on a token"] < short["layers that agree on a token"] < 0.75
-    assert value.loc["SentLen"]["top token as expected"].between(0.19, 0.26).all()
+    assert overall.min() < 0.01 and overall.max() < 0.5
+    assert (short > 0.8).sum() == 4 and long.max() < 0.02
+    share = by_size.query("task == 'SentLen' and statistic == 'top token as expected'")
+    share = share.set_index("sentences").round(2)
+    assert share["value"][[2_500, 60_000]].tolist() == [0.21, 0.29]
+    assert share["high"][60_000] == 0.51
 
 
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def more_data_settles_the_layer():
-    """But its seeds now agree on the layer, which the paper says they do not.
+    """For word order the seeds now agree on the layer, against the paper; for length they do not.
 
-    All five weigh layer 8 most. The most that two of them differ falls from 0.52 to 0.19, just
-    under the rule's 0.2, so the claim is left open. It is one task and five seeds, and the text and
-    the learning rate changed along with the size.
+    For word order all five weigh layer 8 most. The most that two of them differ falls from 0.52 to
+    0.19, just under the rule's 0.2, so the claim is left open. The text and the learning rate
+    changed along with the size. For length they choose among layers 4, 5 and 6, and still differ
+    by a half.
 
-    For the other eight tasks, this suggests that what the short runs say of *tokens* may stand, and
-    that their disagreement about *layers* may partly come from their training. Length warns against
-    taking that far: at 20,000 sentences its seeds still differ by a half.
+    For the other eight tasks, this suggests that what the short runs say of *tokens* may stand.
+    Their disagreement about *layers* may come from their short training in one task, and be lasting
+    in another.
     """
-    heaviest = history.query("task == 'BShift' and best").pivot_table("weight", "seed", "layer")
-    assert heaviest.idxmax(axis=1).tolist() == [8] * 5
+    weights = history.query("best").pivot_table("weight", ["task", "seed"], "layer")
+    heaviest = weights.idxmax(axis=1)
+    assert heaviest["BShift"].tolist() == [8] * 5 and set(heaviest["SentLen"]) == {4, 5, 6}
     apart = value["most that two seeds differ"].round(2)
     assert apart["BShift"].tolist() == [0.52, 0.19]
-    assert apart["SentLen", "paper's recipe", 20_004] == 0.52
+    assert apart["SentLen", "this chapter", 60_000] == 0.51
 
 
 # %% tags=["hide-input"]
