@@ -72,7 +72,7 @@ class Page:
         size, notes = {"width": round(figure.get_figwidth() * 96)}, {"alt": caption}
         if figure.get_figwidth() > plots.PHONE_WIDTH:
             figures.narrow(figure)
-            notes["phone"] = self._write(f"{name}.png", plots.image(figure, "png"))
+            notes["phone"] = self._write(f"{name}_for_phones.png", plots.image(figure, "png"))
             notes["phone size"] = 'width="{:.0f}" height="{:.0f}"'.format(*figure.bbox.size)
         plt.close(figure)
         bundle = {"image/png": image, "text/plain": caption}

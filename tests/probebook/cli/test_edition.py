@@ -40,6 +40,14 @@ def test_the_readme_agrees_with_the_edition():
     assert " ".join(f"- {line}" for line in tally_lines(claims)) in readme
 
 
+def test_no_page_is_out_of_date(edition):
+    pages = sorted((edition / "html/notebooks").glob("*.html"))
+    assert len(pages) == len(list((PROJECT / "notebooks").glob("*.py")))
+    chapters = RunFolder(edition).record["chapters"]
+    assert [name for name, chapter in chapters.items() if "outdated" in chapter] == []
+    assert [page.name for page in pages if "Out of date." in _text(page)] == []
+
+
 def test_the_readme_opens_as_the_front_page_does(edition):
     readme = " ".join((PROJECT / "README.md").read_text("utf-8").split())
     page = BeautifulSoup((edition / "html/index.html").read_text("utf-8"), "html.parser")
