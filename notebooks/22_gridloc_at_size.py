@@ -90,6 +90,7 @@ for name, above, below in zip(runs, axes, axes[len(runs) :], strict=False):
     rows = history[history["task"] == name]
     plots.curve(above, rows.query("layer == 1"), "validation_accuracy", x="updates", marker=None)
     above.set(ylabel="validation accuracy")
+    above.locator_params(axis="x", nbins=4)
     for _, weights in rows.query("best").groupby("seed"):
         plots.curve(below, weights, "weight", color=plots.BLUE, ms=3, linewidth=1)
     below.set(ylabel="mean layer weight", title="each seed, at its best epoch")
@@ -179,8 +180,8 @@ def more_data_keeps_the_token():
     """With twenty times the data, the probe for word order still looks at the swapped words.
 
     They are on top in about four sentences of five, much as in the short run. In both tasks, the
-    layers agree on a token less than in any smaller run, so a lack of data is not why our vertical
-    lines are broken.
+    layers agree on a token less than in any smaller run, so more data does not mend our broken
+    vertical lines.
     """
     on_swap = value.loc["BShift", "top token as expected"].droplevel("sentences")
     assert 0.75 < on_swap["this chapter"] < on_swap["short run"] < 0.85
@@ -192,7 +193,7 @@ def more_data_keeps_the_token():
 # %% tags=["hide-input", "finding"]
 @chapter.finding
 def length_uses_the_opening_when_short():
-    """The length probe reads `[CLS]` in short sentences only, and one seed of five hardly ever.
+    """The length probe reads `[CLS]` mainly in short sentences, and one seed of five hardly ever.
 
     Four seeds choose it in most sentences of up to 15 tokens, and almost never beyond 24. Over all
     the sentences, its share grows from 0.21 to 0.29 with 24 times the data. No seed reaches the
