@@ -22,6 +22,7 @@ class DaskCluster:
         self._folder, self._environment, self._running = folder, environment, running
         self._file = folder / "scheduler.json"
         self._start("scheduler", ["--port", "0"], "Scheduler at", {})
+        until(lambda: self._file.read_text().endswith("}"))  # it is empty at first
         self.address = json.loads(self._file.read_text())["address"]
 
     def add_worker(self, **environment):

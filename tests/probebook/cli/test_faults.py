@@ -50,7 +50,7 @@ class Build:
         )
 
     def shards(self):
-        files = self.store.glob("vectors/*/*/tensors.safetensors")
+        files = self.store.glob("vectors/*/*/manifest.json")  # until then, a shard is not written
         return {file.parent.name: file.stat().st_mtime_ns for file in files}
 
     def epochs(self):
