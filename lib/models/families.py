@@ -138,10 +138,6 @@ def load_model(
     model = model.get_encoder() if two_stacks else model
     for part in (module for module in model.modules() if hasattr(module, "base_model_prefix")):
         part.config.use_cache, part.config.return_dict = False, True
-    for part in model.modules():
-        if type(part).__name__ == "Conv1D" and dtype == torch.float32:
-            # The same numbers, laid out in memory as in nn.Linear, make GPT-2's products faster.
-            part.weight.data = part.weight.data.T.contiguous().T
     return model.eval().requires_grad_(False)
 
 
