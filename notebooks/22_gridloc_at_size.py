@@ -202,8 +202,8 @@ def length_uses_the_opening_when_short():
     tops = runs["SentLen"]["tokens"]
     tops = tops.assign(opening=tops["role"] == "opening")
     overall, short, long = (
-        tops.query(rows).groupby("seed")["opening"].mean()
-        for rows in ("tokens > 0", "tokens <= 15", "tokens > 24")
+        rows.groupby("seed")["opening"].mean()
+        for rows in (tops, tops.query("tokens <= 15"), tops.query("tokens > 24"))
     )
     assert overall.min() < 0.01 and overall.max() < 0.5
     assert (short > 0.8).sum() == 4 and long.max() < 0.02

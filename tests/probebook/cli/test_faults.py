@@ -130,7 +130,7 @@ def build(tmp_path, tiny_bert, undisturbed):
 def test_a_dry_run_counts_the_sentences_and_bounds_the_disk(undisturbed):
     sizes = Settings.from_parameters({"profile": "smoke", "train_size": 2000}).sizes
     sentences = find_source("builtin").task("TreeDepth", sizes).rows["text"].nunique()
-    assert f"at most {sentences:,} sentences not yet stored" in undisturbed.quoted
+    assert f"at most {sentences:,} sentences not yet stored, in about" in undisturbed.quoted
     assert "for the weights and a batch" in undisturbed.quoted
     files = undisturbed.store.glob("vectors/*/*/tensors.safetensors")
     assert 1 < undisturbed.quoted_bytes / sum(file.stat().st_size for file in files) < 2
